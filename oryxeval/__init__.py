@@ -1,0 +1,22 @@
+"""I changed a prompt: is it better?
+
+Names load on first use, so that a cached sweep never pays for imports that it does not need.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_EXPORTS = {
+    "oryxeval.api.sweeps": ("sweep", "asweep"),
+    "oryxeval.api.result": ("EvalResult",),
+    "oryxeval.verdict.metric": ("Metric",),
+    "oryxeval.cases.load": ("load_cases",),
+    "oryxstore.errors": ("OryxError",),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'oryxeval' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

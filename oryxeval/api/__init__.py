@@ -1,0 +1,1 @@
+"""Three thin doors to one engine, and the results that they return."""

@@ -1,0 +1,53 @@
+"""The `oryx` command. Subcommands load on demand and import the library only when they run."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from oryxeval.commands.exits import clean_exit
+
+# Each command, in the order that the help lists them, and the module that defines it.
+COMMANDS = {
+    "init": "init",
+    "plan": "plan",
+    "cases": "cases",
+    "sweep": "sweep",
+    "status": "sweep",
+    "runs": "runs",
+    "show": "runs",
+    "view": "view",
+    "query": "query",
+    "diff": "history",
+    "log": "history",
+    "bisect": "history",
+    "gate": "gate",
+    "label": "label",
+    "push": "store",
+    "pull": "store",
+    "verify": "store",
+    "gc": "store",
+}
+
+
+class Oryx(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(
+            import_module(f"oryxeval.commands.{COMMANDS[cmd_name]}"), cmd_name
+        )
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with clean_exit():
+            return super().invoke(ctx)
+
+
+@click.group("oryx", cls=Oryx, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="oryxeval")
+def main() -> None:
+    """I changed a prompt: is it better?"""

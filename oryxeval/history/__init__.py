@@ -1,0 +1,1 @@
+"""Runs matched to commits: diff, log and bisect."""

@@ -1,0 +1,1 @@
+"""What an arm or a scorer depends on."""

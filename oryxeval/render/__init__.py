@@ -1,0 +1,1 @@
+"""One verdict as text, Markdown, JSON, JUnit and HTML."""

@@ -1,0 +1,168 @@
+"""What the store holds, as plain tuples.
+
+A *key* says what was asked; an *id* names one answer. Two people who pay for the same call make
+two records with one key, and each one's runs keep their own. Fields marked JSON hold ASCII JSON
+text, so that lone surrogates survive Parquet. Times are whole milliseconds since the epoch.
+"""
+
+import itertools
+import os
+import time
+from typing import Any, NamedTuple
+
+from oryxstore.keys import Key
+
+
+class Case(NamedTuple):
+    key: Key
+    """The inputs and their occurrence among equal inputs. Cases pair across runs by this."""
+    truth: Key
+    """The expected value and the metadata: what a scorer sees besides the call."""
+    name: str
+    inputs: str  # JSON
+    expected: str | None  # JSON
+    metadata: str | None  # JSON
+
+
+class Output(NamedTuple):
+    """One finished call. Exactly one of `value` and `error` is set."""
+
+    id: int
+    scope: Key
+    """The arm's code version, parameters and prompts. Records are looked up by scope."""
+    key: Key
+    reads: int
+    """The group of `Read`s that must still hold for this record to be reused; 0 for none."""
+    created: int
+    duration: float  # seconds
+    value: str | None = None  # JSON
+    shape: str | None = None  # JSON: the Python types that `value` alone does not tell
+    error: str | None = None
+    metrics: str | None = None  # JSON: {name: number}
+    attributes: str | None = None  # JSON: {name: value}
+    artifacts: str | None = None  # JSON: {name: value}
+    trace: str | None = None  # JSON: a list of spans; None when the call was not traced
+    named: str | None = None
+    """The case's name, if the call looked at it."""
+
+
+class Score(NamedTuple):
+    """One scorer's reading of one output. Exactly one of `results` and `error` is set."""
+
+    id: int
+    scope: Key
+    """The scope of the output."""
+    key: Key
+    reads: int
+    created: int
+    duration: float
+    output: int
+    scorer: Key
+    """The scorer's fingerprint."""
+    label: str
+    """The scorer's name, for people."""
+    results: str | None = None  # JSON: {column: bool, number or text}; {} is "not measured"
+    reasons: str | None = None  # JSON: {column: text}
+    error: str | None = None
+    metrics: str | None = None  # JSON: what a judge used
+    named: str | None = None
+
+
+class Read(NamedTuple):
+    """Something outside the key that a group of records depends on.
+
+    Groups only grow, so that a crash leaves them whole. An entry held on suspicion is withdrawn
+    by a copy of it with `released` set.
+    """
+
+    group: int
+    kind: str
+    name: str
+    digest: str
+    released: bool = False
+
+
+class Label(NamedTuple):
+    """A person's judgement of one output. The newest one for a case, output and name stands."""
+
+    case: Key
+    output: Key
+    """`digest(Output.value)`."""
+    name: str
+    value: str  # JSON
+    created: int
+
+
+class Row(NamedTuple):
+    """One case and repeat of one arm, with the exact records that a run used."""
+
+    case: Case
+    rep: int
+    output: Output | None
+    """None for a case that was held out."""
+    scores: tuple[Score, ...] = ()
+
+
+class Source(NamedTuple):
+    """A project file or folder that a run rests on, for matching runs to commits."""
+
+    role: str  # "eval", "code", "prompt", "cases" or "scorer"
+    kind: str  # as in `Read`, or "code" for a Python module
+    name: str
+    digest: str
+
+
+class Arm(NamedTuple):
+    name: str
+    params: dict[str, Any]
+    """Axis values and settings, as JSON data with credentials removed."""
+    scope: Key
+    cell: Key
+    sheet: Key
+    """Names this arm's rows: see `Store.add_sheet`."""
+    parts: dict[str, str]
+    """A digest for each named piece of the scope, to explain a later re-run."""
+    sources: tuple[Source, ...]
+    ref: str | None = None
+    """The commit whose tree the arm ran from, when that was not the working tree."""
+
+
+class Run(NamedTuple):
+    id: str
+    """Hex digest of all but `created` and `verdict`, so an unchanged re-run adds nothing."""
+    eval: str
+    file: str | None
+    """The eval file, relative to the project root."""
+    created: int
+    commit: str | None
+    branch: str | None
+    dirty: bool
+    arms: tuple[Arm, ...]
+    axes: tuple[str, ...]
+    scorers: dict[str, str]
+    """Each scorer's name and fingerprint."""
+    spec: dict[str, Any]
+    """What the verdict was asked: metrics, guardrails, slices and baseline."""
+    verdict: dict[str, Any]
+    notes: dict[str, Any]
+    """How the run departed from its eval file: `limit`, `repeats`, `adopted`."""
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def new_id() -> int:
+    """A positive 63-bit id. They count up from a random start, so Parquet packs them tightly."""
+    return next(_ids)
+
+
+def _restart_ids() -> None:
+    global _ids
+    _ids = itertools.count(1 + (int.from_bytes(os.urandom(8)) >> 2))
+
+
+_ids: "itertools.count[int]"
+_restart_ids()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart_ids)
