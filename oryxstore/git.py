@@ -1,0 +1,308 @@
+"""Read-only access to a git repository: names, commits, trees and the state of the working tree.
+
+dulwich reads the objects. Nothing here writes to the repository, and nothing runs a hook or a
+filter program. What dulwich would get wrong (reftable, missing history, missing objects) becomes
+an error that names the cure.
+"""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from dulwich.errors import NotGitRepository
+from dulwich.objects import Blob, ObjectID, Tag, parse_tree
+from dulwich.objects import Commit as GitCommit
+from dulwich.refs import Ref
+from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
+
+from oryxstore.errors import InputError
+from oryxstore.project import FOLDER
+from oryxstore.records import Source
+
+if TYPE_CHECKING:
+    from dulwich.ignore import IgnoreFilterManager
+
+SUBMODULE = 0o160000
+DEEPEN = (
+    "This clone is shallow: run `git fetch --unshallow` (in GitHub Actions, set `fetch-depth: 0`)."
+)
+
+# Looking at every tracked file costs about 15 µs each, on every sweep.
+_MAX_FILES_TO_SCAN = 3000
+_REVISION = re.compile(r"([^~^]+)((?:\^\{(?:commit)?\}|[~^]\d{0,9})*)")
+_STEP = re.compile(r"([~^])(?!\{)(\d*)")
+_NAMESPACES = ("{}", "refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}")
+
+
+class GitError(InputError):
+    """The repository cannot answer."""
+
+
+class Commit(NamedTuple):
+    sha: str
+    tree: bytes
+    parents: tuple[str, ...]
+    time: int
+    subject: str
+
+
+class Entry(NamedTuple):
+    mode: int
+    id: bytes
+
+
+class Repository:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._folders: dict[bytes, dict[str, Entry]] = {}
+        try:
+            self.repo = Repo(root)
+        except NotGitRepository:
+            raise GitError(f"{root} is not in a git repository. Run `git init` there.") from None
+        except (UnsupportedExtension, UnsupportedVersion) as error:
+            raise GitError(
+                f"The repository at {root} uses a git extension that oryx cannot read ({error}). "
+                "Work in a plain `git clone` of it."
+            ) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.repo.close()
+
+    def head(self) -> tuple[str | None, str | None]:
+        """The commit and the branch. Either may be missing: no commit yet, or a detached HEAD."""
+        self._require_plain_refs()
+        names, sha = self.repo.refs.follow(Ref(b"HEAD"))
+        branch = names[-1].removeprefix(b"refs/heads/") if len(names) > 1 else None
+        return sha.decode() if sha else None, branch.decode(errors="replace") if branch else None
+
+    def resolve(self, revision: str) -> Commit:
+        """The commit that a branch, tag or sha names, with any `~n` and `^n` after it."""
+        match = _REVISION.fullmatch(revision)
+        if not match or "@{" in revision or ":" in revision:
+            raise GitError(
+                f"Cannot read {revision!r} as a commit. Use a branch, a tag or a sha, with ~ and ^ "
+                "if needed; `git rev-parse` turns any other form into a sha."
+            )
+        commit = self._named("HEAD" if match[1] == "@" else match[1])
+        for sign, digits in _STEP.findall(match[2]):
+            number = int(digits or 1)
+            for nth in (1 for _ in range(number)) if sign == "~" else [number] * (number > 0):
+                if nth > len(commit.parents):
+                    cure = DEEPEN if commit.sha in self.shallow else "Check `git log --graph`."
+                    raise GitError(f"{revision} goes past commit {commit.sha[:7]}. {cure}")
+                commit = self.commit(commit.parents[nth - 1])
+        return commit
+
+    def commit(self, sha: str) -> Commit:
+        found = GitCommit.from_string(self.content(sha.encode()))
+        parents = () if sha in self.shallow else tuple(id_.decode() for id_ in found.parents)
+        subject = (found.message or b"").partition(b"\n")[0].decode(errors="replace")
+        return Commit(sha, found.tree, parents, found.commit_time, subject)
+
+    def first_parents(self, tip: Commit) -> Iterator[Commit]:
+        """A branch's own line of history, newest first. A merge stands for all it brought in."""
+        yield tip
+        while tip.parents:
+            tip = self.commit(tip.parents[0])
+            yield tip
+
+    def merge_base(self, one: Commit, other: Commit) -> Commit:
+        from dulwich.graph import find_merge_base
+
+        bases = find_merge_base(self.repo, [ObjectID(c.sha.encode()) for c in (one, other)])
+        if not bases:
+            cure = DEEPEN if self.shallow else "Compare them directly, as A B."
+            raise GitError(f"{one.sha[:7]} and {other.sha[:7]} have no common ancestor. {cure}")
+        return max((self.commit(sha.decode()) for sha in bases), key=lambda commit: commit.time)
+
+    def content(self, object_id: bytes) -> bytes:
+        try:
+            return self.repo.object_store.get_raw(ObjectID(object_id))[1]
+        except KeyError:
+            cure = "If it is a partial clone, run `git fetch --refetch --no-filter`."
+            raise GitError(
+                f"{self.root} lacks git object {object_id[:12].decode()}. "
+                f"{DEEPEN if self.shallow else cure}"
+            ) from None
+
+    def folder(self, tree: bytes) -> dict[str, Entry]:
+        if tree not in self._folders:
+            entries = parse_tree(self.content(tree), self.repo.object_format.oid_length)
+            self._folders[tree] = {os.fsdecode(name): Entry(*rest) for name, *rest in entries}  # type: ignore[arg-type]
+        return self._folders[tree]
+
+    def entry(self, tree: bytes, name: str) -> Entry | None:
+        """What a tree holds at a path, or the link or submodule that the path runs through."""
+        found = Entry(stat.S_IFDIR, tree)
+        for part in name.split("/") if name != "." else ():
+            if stat.S_ISLNK(found.mode) or found.mode == SUBMODULE:
+                break
+            if not stat.S_ISDIR(found.mode) or part not in self.folder(found.id):
+                return None
+            found = self.folder(found.id)[part]
+        return found
+
+    def walk(self, tree: bytes, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+        """Every file, link and submodule under a tree."""
+        for name, entry in self.folder(tree).items():
+            if stat.S_ISDIR(entry.mode):
+                yield from self.walk(entry.id, f"{prefix}{name}/")
+            else:
+                yield prefix + name, entry
+
+    def blob_id(self, content: bytes) -> bytes:
+        return Blob.from_string(content).get_id(self.repo.object_format)
+
+    def versions(self, name: str) -> bool:
+        """Whether an untracked path is one that a commit could be expected to hold."""
+        if os.path.isabs(name) or name.partition("/")[0] in (FOLDER, ".git"):
+            return False
+        if "__pycache__" in name.split("/"):
+            return False
+        slash = "/" if (self.root / name).is_dir() else ""
+        return name == "." or not self._ignores.is_ignored(name + slash)
+
+    @cached_property
+    def shallow(self) -> set[str]:
+        """The commits whose parents a shallow clone left out."""
+        listed = Path(self.repo.commondir(), "shallow")
+        return set(listed.read_text().split()) if listed.exists() else set()
+
+    @cached_property
+    def _ignores(self) -> "IgnoreFilterManager":
+        from dulwich.ignore import IgnoreFilterManager
+
+        return IgnoreFilterManager.from_repo(self.repo)
+
+    def _require_plain_refs(self) -> None:
+        if Path(self.repo.commondir(), "reftable").exists():
+            raise GitError(
+                "This repository keeps its refs in a reftable, which oryx cannot read. Give a full "
+                "sha from `git rev-parse`, or run `git refs migrate --ref-format=files`."
+            )
+
+    def _named(self, name: str) -> Commit:
+        is_hex = re.fullmatch(r"[0-9a-fA-F]{4,64}", name)
+        ids: list[ObjectID] = []
+        if not is_hex or len(name) != self.repo.object_format.hex_length:
+            ids = self._ref(name)
+        if is_hex and not ids:
+            ids = list(self.repo.object_store.iter_prefix(name.lower().encode()))
+        commits = {sha for sha in map(self._peeled, ids) if sha}
+        if len(commits) == 1:
+            return self.commit(commits.pop())
+        if commits:
+            raise GitError(f"{name} starts the sha of several commits. Give more of it.")
+        if name == "HEAD":
+            raise GitError("This branch has no commit yet. Make one with `git commit`.")
+        cure = DEEPEN if self.shallow else "Check the spelling, or run `git fetch`."
+        if not is_hex and self._ref(f"origin/{name}"):
+            cure = f"Did you mean origin/{name}?"
+        raise GitError(f"No branch, tag or commit is named {name!r}. {cure}")
+
+    def _ref(self, name: str) -> list[ObjectID]:
+        """The first ref that a name can mean, in git's order."""
+        from dulwich.refs import check_ref_format
+
+        self._require_plain_refs()
+        for form in (*_NAMESPACES, "refs/remotes/{}/HEAD"):
+            ref = Ref(os.fsencode(form.format(name)))
+            if ref == b"HEAD" or (ref.startswith(b"refs/") and check_ref_format(ref)):
+                _, sha = self.repo.refs.follow(ref)
+                if sha:
+                    return [sha]
+        return []
+
+    def _peeled(self, object_id: ObjectID) -> str | None:
+        """The commit behind any annotated tags; None for a tree or a blob."""
+        store = self.repo.object_store
+        while object_id in store and isinstance(found := store[object_id], Tag):
+            object_id = found.object[1]
+        is_commit = object_id in store and isinstance(found, GitCommit)
+        return object_id.decode() if is_commit else None
+
+
+def head_state(root: Path, sources: Iterable[Source]) -> tuple[str | None, str | None, bool]:
+    """The commit, the branch, and whether the working tree differs from the commit.
+
+    A run's own sources are always compared, tracked or not. Other tracked files count too, unless
+    there are so many that every sweep would wait for them.
+    """
+    if not (root / ".git").exists():
+        return None, None, False
+    try:
+        with Repository(root) as git:
+            sha, branch = git.head()
+            if sha is None:
+                return None, branch, True
+            tree = git.commit(sha).tree
+            names = {source.name for source in sources}
+            dirty = any(_differs(git, tree, name) for name in names) or _tracked_changes(git, tree)
+            return sha, branch, dirty
+    except GitError:  # a sweep needs no git; the commands that do will say what is wrong
+        return None, None, False
+
+
+def _differs(git: Repository, tree: bytes, name: str) -> bool:
+    path, entry = git.root / name, git.entry(tree, name)
+    if entry is None:
+        return os.path.lexists(path) and git.versions(name)
+    if stat.S_ISDIR(entry.mode) and path.is_dir():
+        strays = git.folder(entry.id).keys() ^ set(os.listdir(path))
+        return any(git.versions(Path(name, stray).as_posix()) for stray in strays)
+    return _edited(git, name, entry)
+
+
+def _edited(git: Repository, name: str, entry: Entry) -> bool:
+    path = git.root / name
+    if entry.mode == SUBMODULE:
+        return False
+    if stat.S_ISLNK(entry.mode):
+        return path.is_symlink() and git.blob_id(os.fsencode(os.readlink(path))) != entry.id
+    if not path.is_file():
+        return True
+    content = path.read_bytes()
+    return git.blob_id(content) != entry.id and (
+        git.blob_id(content.replace(b"\r\n", b"\n")) != entry.id
+    )
+
+
+def _tracked_changes(git: Repository, tree: bytes) -> bool:
+    from dulwich.index import read_index, read_index_header
+
+    index = Path(git.repo.index_path())
+    if not index.exists():
+        return False
+    with index.open("rb") as file:
+        if read_index_header(file)[1] > _MAX_FILES_TO_SCAN:
+            return False
+        file.seek(0)
+        staged = {os.fsdecode(e.name): e for e in read_index(file, git.repo.object_format)}
+    if any(
+        entry.extended_flags for entry in staged.values()
+    ):  # sparse: files are missing by design
+        return False
+    committed = dict(git.walk(tree))
+    if committed != {name: (entry.mode, entry.sha) for name, entry in staged.items()}:
+        return True
+    written = index.stat().st_mtime_ns
+    for name, entry in staged.items():
+        try:
+            status = os.lstat(os.path.join(git.root, name))
+        except OSError:
+            return True
+        untouched = status.st_mtime_ns < written and (entry.size, entry.mtime, entry.ctime) == (
+            status.st_size,
+            divmod(status.st_mtime_ns, 10**9),
+            divmod(status.st_ctime_ns, 10**9),
+        )
+        if not untouched and _edited(git, name, committed[name]):
+            return True
+    return False
