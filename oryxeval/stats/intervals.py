@@ -1,0 +1,107 @@
+"""Intervals for the mean of bounded per-case values.
+
+Cases are the sample; repeats only sharpen a case's value. Two methods, both free of any
+assumption about the values' distribution:
+
+- The *padded* interval adds one imaginary case at the far end of the range and reads the bound
+  from a beta distribution with the padded mean and variance. On 0/1 values it is exactly
+  Clopper-Pearson. The pad stands for the rare collapse that a small sample has not met yet.
+- The *anytime* interval holds however often it is looked at. It keeps each mean against which
+  a spread of constant bets has not grown rich.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+Bounds = tuple[float, float]
+
+ALPHA = 0.05
+_STAKES = np.arange(1, 10) / 10
+
+
+class Interval(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+    @property
+    def side(self) -> int:
+        """1 if wholly above zero, -1 if wholly below, else 0."""
+        return (self.low > 0) - (self.high < 0)
+
+
+class Confidence(NamedTuple):
+    alpha: float = ALPHA
+    anytime: bool = False
+
+    def shared_by(self, claims: int) -> "Confidence":
+        return self._replace(alpha=self.alpha / max(1, claims))
+
+
+def mean_interval(
+    values: Floats, bounds: Bounds, confidence: Confidence, weights: Floats | None = None
+) -> Interval:
+    """The mean of at least one value, each weighted by its rows if `weights` is given."""
+    floor, span = bounds[0], bounds[1] - bounds[0]
+    value = float(np.average(values, weights=weights))
+    if abs(value) < span * 1e-14:  # what rounding left of thirds that cancel
+        value = 0.0
+    scaled = np.clip((values - floor) / span, 0, 1)
+    if confidence.anytime:
+        low, high = _anytime(scaled, confidence.alpha)
+    else:
+        low, high = _padded(scaled, weights, confidence.alpha)
+    return Interval(value, min(value, floor + span * low), max(value, floor + span * high))
+
+
+def _padded(values: Floats, weights: Floats | None, alpha: float) -> Bounds:
+    n = len(values)
+    shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+    mean = float(np.average(values, weights=weights))
+    pulls = shares * (values - mean)
+    moments = (mean, float((pulls**2).sum()), float((pulls * shares).sum()))
+    pad = float((shares**2).sum())
+    return _end(0, *moments, pad, n, alpha / 2), _end(1, *moments, pad, n, 1 - alpha / 2)
+
+
+def moment_ends(mean: float, variance: float, n: int, alpha: float) -> Bounds:
+    """The padded interval of n values in [0, 1], from their mean and plain variance."""
+    moments = (mean, variance / n, 0.0, 1 / n, n)
+    return _end(0, *moments, alpha / 2), _end(1, *moments, 1 - alpha / 2)
+
+
+def _end(
+    edge: float, mean: float, squares: float, skew: float, pad: float, n: int, quantile: float
+) -> float:
+    """With shares s that sum to 1: squares = Σ(s(x − mean))², skew = Σs²(x − mean), pad = Σs²."""
+    from scipy.special import betaincinv
+
+    centre = (mean + pad * edge) / (1 + pad)
+    shift = mean - centre
+    about_centre = squares + 2 * shift * skew + shift**2 * pad + (pad * (edge - centre)) ** 2
+    variance = about_centre / (1 + pad) ** 2 * (n + 1) / (n + 2)
+    if variance <= 0 or abs(mean - edge) < 1e-14:
+        return edge
+    size = centre * (1 - centre) / variance - 1
+    return float(betaincinv(centre * size, (1 - centre) * size, quantile)) if size > 0 else edge
+
+
+def _anytime(values: Floats, alpha: float) -> Bounds:
+    distinct, counts = np.unique(values, return_counts=True)
+    return _anytime_low(distinct, counts, alpha), 1 - _anytime_low(1 - distinct, counts, alpha)
+
+
+def _anytime_low(values: Floats, counts: Ints, alpha: float) -> float:
+    """The highest mean that betting has ruled out. Wealth falls as the mean rises."""
+    target = np.log(len(_STAKES) * 2 / alpha)
+    low, high = 0.0, 1.0
+    for _ in range(24):
+        mean = (low + high) / 2
+        wealth = np.log1p(np.outer(_STAKES, values / mean - 1)) @ counts
+        low, high = (mean, high) if np.logaddexp.reduce(wealth) >= target else (low, mean)
+    return low

@@ -1,0 +1,219 @@
+"""What a verdict is asked: metrics, guardrails, slices and a baseline."""
+
+import difflib
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any
+
+from oryxstore.errors import IncompleteError, InputError
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One number that arms are judged on.
+
+    Args:
+        label: Its name in the verdict.
+        column: A boolean or numeric column of the per-case table, or a function from a DataFrame
+            of rows to a number.
+        where: A boolean column that picks the rows; `~name` picks the others.
+        higher_is_better: False for error rates, latency and cost.
+        budget: The worst acceptable value: a floor, or a ceiling if lower is better.
+        coverage: A metric to show first, saying how often this one applies.
+        human: The column of human labels to check a judge against.
+        range: The lowest and highest possible value. Without it a number's interval is approximate.
+    """
+
+    label: str
+    column: str | Callable[[Any], float]
+    where: str | None = None
+    higher_is_better: bool = True
+    budget: float | None = None
+    coverage: "Metric | None" = None
+    human: str | None = None
+    range: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        self._require(isinstance(self.label, str) and self.label, "the label must be text")
+        self._require(
+            isinstance(self.column, str) or callable(self.column),
+            "the column must be a column's name or a function of a DataFrame",
+        )
+        self._require(isinstance(self.where, str | None), "where= takes 'column' or '~column'")
+        self._require(isinstance(self.human, str | None), "human= takes a column's name")
+        self._require(
+            self.human is None or isinstance(self.column, str),
+            "human= checks a judge's column, so the metric cannot be a function",
+        )
+        self._require(isinstance(self.coverage, Metric | None), "coverage= takes a Metric")
+        self._require(isinstance(self.higher_is_better, bool), "higher_is_better= is True or False")
+        if self.range is not None:
+            ends = tuple(self.range) if isinstance(self.range, tuple | list) else ()
+            self._require(
+                len(ends) == 2 and all(map(is_number, ends)) and ends[0] < ends[1],
+                "range= takes (lowest, highest), such as (1, 5)",
+            )
+            object.__setattr__(self, "range", tuple(map(float, ends)))
+        if self.budget is not None:
+            self._require(is_number(self.budget), "budget= takes a number, such as 0.05 for 5%")
+            object.__setattr__(self, "budget", float(self.budget))
+
+    def _require(self, holds: object, cure: str) -> None:
+        if not holds:
+            raise InputError(f"Metric {self.label!r}: {cure}.")
+
+    @property
+    def where_column(self) -> str | None:
+        return self.where and self.where.removeprefix("~").strip()
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.higher_is_better else -1
+
+    def to_json(self) -> dict[str, Any]:
+        return _fields_of(self) | {
+            "column": self.column if isinstance(self.column, str) else None,
+            "coverage": self.coverage and self.coverage.to_json(),
+            "range": self.range and list(self.range),
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Metric":
+        column = _lost if data["column"] is None else data["column"]
+        coverage = data["coverage"] and cls.from_json(data["coverage"])
+        return cls(**{**data, "column": column, "coverage": coverage})
+
+
+def _lost(frame: object) -> float:
+    raise IncompleteError(
+        "This metric is a Python function, which a stored run does not hold. "
+        "Run the eval file to compute it: stored calls are not paid for again."
+    )
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    metric: Metric | None = None
+    """None reports every column of `scores`, the first as the primary metric."""
+    guardrails: tuple[Metric, ...] = ()
+    slices: tuple[str, ...] = ()
+    baseline: str | None = None
+    scores: tuple[str, ...] = ()
+    """The evaluators' result columns."""
+    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Score ranges that evaluators declared, by column."""
+    labelled: tuple[str, ...] = ()
+    """Columns that hold human labels on outputs."""
+    planned_cases: int | None = None
+    """Under early stopping, how many cases the run would have had, held-out ones aside."""
+    identical: tuple[tuple[str, ...], ...] = ()
+    """Groups of arms that run the same code on the same prompts."""
+    analyses: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    """By arm, the results of pydantic-evals report evaluators."""
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        metric: Metric | str | None = None,
+        guardrail: Metric | Iterable[Metric] | None = None,
+        slices: str | Iterable[str] | None = (),
+        baseline: object = None,
+    ) -> "Spec":
+        """From the forms that users write."""
+        if isinstance(metric, str):
+            metric = Metric(metric, metric)
+        if not isinstance(metric, Metric | None):
+            raise InputError("metric= takes one Metric, such as Metric('accuracy', 'correct').")
+        guardrails = _several(guardrail, Metric, "guardrail= takes a Metric or a list of them.")
+        for rail in guardrails:
+            if rail.budget is None:
+                raise InputError(f"The guardrail {rail.label!r} needs a budget, as in budget=0.05.")
+        columns = _several(slices, str, "slices= takes column names, such as ('topic',).")
+        return cls(name, metric, guardrails, columns, None if baseline is None else str(baseline))
+
+    def metrics(self) -> Iterator[Metric]:
+        """Every metric named, coverage included."""
+        for metric in (self.metric, *self.guardrails):
+            while metric:
+                yield metric
+                metric = metric.coverage
+
+    @property
+    def complete(self) -> bool:
+        """False if a metric was a function, which `to_json` could not keep."""
+        return all(metric.column is not _lost for metric in self.metrics())
+
+    def check(self, columns: Collection[str]) -> None:
+        """Refuse unknown columns. Human labels may arrive later, so theirs is not required."""
+        for metric in self.metrics():
+            for column in (metric.column, metric.where_column):
+                if isinstance(column, str):
+                    require(column, columns, f"Metric {metric.label!r} reads the column")
+        for column in self.slices:
+            require(column, columns, "slices= names the column")
+
+    def baseline_among(self, arms: Collection[str]) -> str | None:
+        if self.baseline is None:
+            return "baseline" if "baseline" in arms else None
+        require(self.baseline, arms, "baseline= names the arm")
+        return self.baseline
+
+    def to_json(self) -> dict[str, Any]:
+        return _fields_of(self) | {
+            "metric": self.metric and self.metric.to_json(),
+            "guardrails": [rail.to_json() for rail in self.guardrails],
+            "ranges": {column: list(ends) for column, ends in self.ranges.items()},
+            "identical": [list(arms) for arms in self.identical],
+            **{name: list(getattr(self, name)) for name in _NAME_LISTS},
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Spec":
+        rebuilt: dict[str, Any] = {
+            "metric": data["metric"] and Metric.from_json(data["metric"]),
+            "guardrails": tuple(map(Metric.from_json, data["guardrails"])),
+            "ranges": {column: tuple(ends) for column, ends in data["ranges"].items()},
+            "identical": tuple(map(tuple, data["identical"])),
+            **{name: tuple(data[name]) for name in _NAME_LISTS},
+        }
+        return cls(**{**data, **rebuilt})
+
+
+_NAME_LISTS = ("slices", "scores", "labelled")
+
+
+def _fields_of(record: Metric | Spec) -> dict[str, Any]:
+    return {item.name: getattr(record, item.name) for item in fields(record)}
+
+
+def _several(given: Any, kind: type, cure: str) -> tuple[Any, ...]:
+    if given is None:
+        return ()
+    many = isinstance(given, Iterable) and not isinstance(given, str)
+    items = tuple(given) if many else (given,)
+    if not all(isinstance(item, kind) for item in items):
+        raise InputError(cure)
+    return items
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def require(name: str, known: Collection[str], context: str) -> None:
+    """Refuse a name that is not among the known ones."""
+    if name not in known:
+        choices = ", ".join(map(str, list(known)[:40])) or "none"
+        hint = near_matches(name, known) or f" There are: {choices}."
+        raise InputError(f"{context} {name!r}, which does not exist.{hint}")
+
+
+def near_matches(name: str, known: Iterable[str]) -> str:
+    """A sentence to append, or nothing."""
+    spellings = {str(other).casefold(): other for other in known}
+    near = difflib.get_close_matches(str(name).casefold(), spellings)
+    return f" Did you mean {' or '.join(repr(spellings[key]) for key in near)}?" if near else ""

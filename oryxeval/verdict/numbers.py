@@ -1,0 +1,101 @@
+"""How a verdict writes its numbers, in every medium."""
+
+import math
+
+from oryxeval.verdict.types import Estimate, Score, Unit
+
+MINUS = "−"
+
+
+def amount(value: float | None, unit: Unit, digits: int = 0) -> str:
+    """86% or 1.25. Only a true 0% or 100% is written as one."""
+    if value is None:
+        return "n/a"
+    if unit == "number":
+        return _figure(value, 3 + digits).replace("-", MINUS)
+    return _points(value, digits).replace("-", MINUS) + "%"
+
+
+def gap(value: float | None, unit: Unit, digits: int = 0) -> str:
+    """+32pp or −0.25."""
+    if value is None:
+        return "n/a"
+    return (MINUS if value < 0 else "+") + gap_size(abs(value), unit, digits)
+
+
+def gap_size(value: float, unit: Unit, digits: int = 0) -> str:
+    return _figure(value, 3 + digits) if unit == "number" else _points(value, digits) + "pp"
+
+
+def interval(estimate: Estimate, unit: Unit) -> str:
+    low, high = estimate["low"], estimate["high"]
+    if low is None or high is None:
+        return "[no interval]"
+    digits = _digits(estimate, unit)
+    return f"[{amount(low, unit, digits)}, {amount(high, unit, digits)}]"
+
+
+def gap_interval(estimate: Estimate, unit: Unit) -> str:
+    low, high = estimate["low"], estimate["high"]
+    if low is None or high is None:
+        return "[no interval]"
+    digits = _digits(estimate, unit)
+    return f"[{gap(low, unit, digits)}, {gap(high, unit, digits)}]"
+
+
+def value_of(estimate: Estimate, unit: Unit) -> str:
+    """The value, as finely as its interval warrants."""
+    return amount(estimate["value"], unit, _digits(estimate, unit))
+
+
+def gap_of(estimate: Estimate, unit: Unit) -> str:
+    return gap(estimate["value"], unit, _digits(estimate, unit))
+
+
+def gap_with_interval(estimate: Estimate, unit: Unit) -> str:
+    return f"{gap_of(estimate, unit)} {gap_interval(estimate, unit)}"
+
+
+def tally(score: Score) -> str:
+    """(57/66) for a rate, (n=66) for any other number."""
+    return f"(n={score['n']})" if score["passes"] is None else f"({score['passes']}/{score['n']})"
+
+
+def apart(value: float, limit: float, unit: Unit) -> str:
+    """The value with enough digits to tell it from a limit."""
+    for digits in range(6):
+        if amount(value, unit, digits) != amount(limit, unit, digits):
+            return amount(value, unit, digits)
+    return amount(value, unit)
+
+
+def exact(value: float, unit: Unit) -> str:
+    """A budget or threshold, as it was given."""
+    text = f"{value * 100:.10g}%" if unit == "rate" else f"{value:,.10g}"
+    return text.replace("-", MINUS)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _digits(estimate: Estimate, unit: Unit) -> int:
+    low, high = estimate["low"], estimate["high"]
+    if low is None or high is None:
+        return 0
+    return int(high - low < (0.04 if unit == "rate" else 0.04 * abs(high)))
+
+
+def _points(value: float, digits: int) -> str:
+    while True:
+        text = f"{value * 100:.{digits}f}"
+        if float(text) not in (0, 100) or float(text) == value * 100 or digits >= 4:
+            return text
+        digits += 1
+
+
+def _figure(value: float, significant: int) -> str:
+    if value == 0 or not 1e-7 < abs(value) < 1e15:
+        return f"{value:.{significant}g}"
+    decimals = max(0, significant - 1 - math.floor(math.log10(abs(value))))
+    return f"{value:,.{decimals}f}"

@@ -1,0 +1,182 @@
+"""A verdict as JSON data. It is stored with its run, and is all that the renderers read.
+
+Numbers are in the metric's own units (a rate is 0 to 1) and are None, never NaN, where nothing
+was measured. Sentences are plain text that holds users' names: escape them for your medium.
+`oryxeval.verdict.numbers` formats the numbers.
+"""
+
+from typing import Literal, TypedDict
+
+State = Literal["better", "worse", "inside noise", "unproven", "not measured"]
+"""How an arm stands to another, in the metric's own direction. Only the first two are claims.
+"unproven": the interval excludes zero, but missing rows could account for that."""
+
+BudgetState = Literal["within", "over", "unproven", "not measured"]
+"""within: the whole interval keeps the budget, even if every failed call would have broken it.
+over: the value breaks it (for a floor, by falling short). unproven: neither."""
+
+Outcome = Literal["win", "no winner", "baseline", "single arm", "not measured"]
+Unit = Literal["rate", "number"]
+Cell = str | int | float | bool | None
+
+
+class Estimate(TypedDict):
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class Score(Estimate):
+    passes: int | None
+    """The k of k/n: rows that are true. None unless the column is boolean."""
+    n: int
+    """Rows measured."""
+    cases: int
+
+
+class JudgeCheck(TypedDict):
+    """A judge against human labels, for one arm."""
+
+    labels: int
+    tpr: float | None
+    tnr: float | None
+    kappa: float | None
+    agreement: float | None
+    informative: bool
+    corrected: Estimate | None
+    assumed: bool
+    """The labels describe another arm's outputs, so the correction assumes the same errors."""
+
+
+class ArmScore(Score):
+    arm: str
+    errors: int
+    """Rows out of the value because the call failed."""
+    unmeasured: int
+    filtered: int
+    """Rows that `where` left out."""
+    budget: BudgetState | None
+    surely_over: bool
+    """The whole interval breaks the budget."""
+    synthetic: Score | None
+    judge: JudgeCheck | None
+
+
+class Comparison(Estimate):
+    """`arm` minus `against`, over the cases measured in both."""
+
+    arm: str
+    against: str
+    cases: int
+    state: State
+    alpha: float
+    """The interval's error rate: under 0.05 where several comparisons share it."""
+    survives_worst_case: bool | None
+    """Whether the gap holds however missing rows fell. None with no gap or no missing row."""
+    uncorrected: Estimate | None
+    """The judge's own gap, when the estimate was corrected by human labels."""
+
+
+class Reading(TypedDict):
+    """One metric across all arms."""
+
+    label: str
+    column: str | None
+    """None for a callable."""
+    where: str | None
+    unit: Unit
+    higher_is_better: bool
+    budget: float | None
+    approximate: bool
+    """No range was declared, so the intervals assume one."""
+    arms: list[ArmScore]
+    comparisons: list[Comparison]
+    coverage: "Reading | None"
+    """To be shown above this reading."""
+    notes: list[str]
+
+
+class Alarm(TypedDict):
+    kind: Literal["dead", "saturated", "denominator", "errors", "identical", "judge"]
+    text: str
+
+
+class Variance(TypedDict):
+    """The fields of `oryxeval.stats.planning.Spread`."""
+
+    between: float
+    within: float | None
+    binary: bool
+
+
+class Advice(TypedDict):
+    """What it takes to find a gap four times in five."""
+
+    resolves: float | None
+    """The smallest such gap at the present size."""
+    gap: float
+    cases: int
+    """Cases in all that `gap` needs at the present repeats."""
+    repeats: int | None
+    """Repeats that would do instead, on the present cases."""
+    text: str
+
+
+class Slice(TypedDict):
+    column: str
+    value: str
+    arms: dict[str, Score]
+
+
+class Analysis(TypedDict):
+    """A report evaluator's result as a table. A single figure has no header."""
+
+    arm: str
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+
+
+class Stopping(TypedDict):
+    planned_cases: int
+    stopped: bool
+    calls_saved: int
+
+
+class Verdict(TypedDict):
+    name: str
+    arms: list[str]
+    baseline: str | None
+    cases: int
+    """Cases run: synthetic ones are among them, held-out ones are not."""
+    repeats: int
+    rows: int
+    holdout_cases: int
+    synthetic_cases: int
+    errors: dict[str, int]
+    """Failed calls by arm."""
+    alarms: list[Alarm]
+    primary: Reading | None
+    guardrails: list[Reading]
+    others: list[Reading]
+    """The remaining scores, when no metric was named."""
+    notes: list[str]
+    outcome: Outcome
+    leader: str | None
+    """The arm in front, perhaps by chance."""
+    winner: str | None
+    """The leader, if it beats every other arm outside noise. Never set with a baseline."""
+    clean: bool
+    """The leader's gain, if it has a rival, is outside noise, and nothing counts against it."""
+    summary: str
+    """What follows the word VERDICT. One line for each arm that is compared with a baseline."""
+    advice: Advice | None
+    variance: Variance | None
+    """Of the primary metric's per-case gaps, on a scale of 0 to 1, for planning."""
+    sliced_arm: str | None
+    slices: list[Slice]
+    """Weakest first, for `sliced_arm`."""
+    usage: dict[str, dict[str, float]]
+    """Totals by column, then by arm."""
+    analyses: list[Analysis]
+    stopping: Stopping | None
