@@ -1,0 +1,91 @@
+"""Cases as the engine reads them, and as users handle them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
+
+if TYPE_CHECKING:
+    import pydantic_evals
+
+Item: TypeAlias = "pydantic_evals.Case[Any, Any, Any]"
+
+FLAGS = ("holdout", "synthetic")
+"""Metadata that oryx acts on. Where present, they are bools."""
+
+
+@dataclass(slots=True)
+class Case:
+    """The fields of a `pydantic_evals.Case`, without the cost of importing it."""
+
+    name: str
+    inputs: Any
+    expected_output: Any = None
+    metadata: dict[str, Any] | None = None
+    evaluators: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(cls, item: Item) -> "Case":
+        return cls(
+            item.name or "",
+            item.inputs,
+            item.expected_output,
+            item.metadata,
+            tuple(item.evaluators),
+        )
+
+
+class CaseSet(Sequence[Item]):
+    """A sequence of `pydantic_evals.Case` objects, each made when it is first asked for."""
+
+    def __init__(self, cases: Iterable["Case | Item"], files: Iterable[Path] = ()) -> None:
+        self._cases = list(cases)
+        self.files = list(dict.fromkeys(files))
+        """The case file, then the files that its `@` references name."""
+
+    @property
+    def rows(self) -> list[Case]:
+        """The cases in plain form, with any changes made to the items handed out."""
+        return [case if isinstance(case, Case) else Case.of(case) for case in self._cases]
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    @overload
+    def __getitem__(self, index: int) -> Item: ...
+    @overload
+    def __getitem__(self, index: slice) -> "CaseSet": ...
+    def __getitem__(self, index: int | slice) -> "Item | CaseSet":
+        if isinstance(index, slice):
+            return CaseSet(self._cases[index], self.files)
+        case = self._cases[index]
+        if isinstance(case, Case):
+            import pydantic_evals
+
+            case = self._cases[index] = pydantic_evals.Case(
+                name=case.name,
+                inputs=case.inputs,
+                expected_output=case.expected_output,
+                metadata=case.metadata,
+                evaluators=case.evaluators,
+            )
+        return case
+
+    def __iter__(self) -> Iterator[Item]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __add__(self, other: Iterable[Item]) -> "CaseSet":
+        more = other if isinstance(other, CaseSet) else CaseSet(other)
+        return CaseSet(self._cases + more._cases, self.files + more.files)
+
+    def __radd__(self, other: Iterable[Item]) -> "CaseSet":
+        return CaseSet(other) + self
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, CaseSet | list):
+            return NotImplemented
+        return self.rows == other.rows if isinstance(other, CaseSet) else list(self) == other
+
+    def __repr__(self) -> str:
+        source = f" from {self.files[0].name}" if self.files else ""
+        return f"<{len(self):,} cases{source}>"

@@ -1,0 +1,40 @@
+"""Every case gets one name, and no two cases share one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from oryxeval.cases.case import Case
+from oryxstore.errors import InputError
+from oryxstore.keys import digest
+
+
+def settle_names(cases: list[Case], place: Callable[[int], str], cure: str = "") -> None:
+    """Refuse repeated names, and name the unnamed by their inputs, so that order is no part of it."""
+    taken = {case.name for case in cases}
+    if len(taken) == len(cases) and "" not in taken:
+        return
+    first: dict[str, int] = {}
+    copies: dict[str, int] = {}
+    for index, case in enumerate(cases):
+        if case.name:
+            if first.setdefault(case.name, index) != index:
+                raise InputError(
+                    f"{place(index)}: the name {case.name!r} is already that of "
+                    f"{place(first[case.name])}. Give each case its own name{cure}."
+                )
+            continue
+        name = stem = "case-" + content_key(case.inputs)[:5].hex()
+        while name in taken:
+            copies[stem] = copies.get(stem, 1) + 1
+            name = f"{stem}-{copies[stem]}"
+        taken.add(name)
+        case.name = name
+
+
+def content_key(value: Any) -> bytes:
+    try:
+        return digest(value)
+    except KeyError:  # not plain data
+        from oryxstore.values import encode
+
+        return digest(encode(value)[0])

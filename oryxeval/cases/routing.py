@@ -1,0 +1,249 @@
+"""The one step that decides what each column is, whatever form the file has.
+
+Each column has a *target*: `name`, `inputs`, `expected` or `metadata`, or one field of the last
+three, written `inputs.question`. Rows with the same columns share one `Route`, so the deciding
+is done once for a table and only the copying is done for each row.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from oryxeval.cases.case import FLAGS, Case
+from oryxeval.cases.shapes import Shape, misspelling
+from oryxeval.cases.sheet import CellError, Header, brief, fold
+from oryxstore.errors import InputError
+
+PARTS = {
+    "input": "inputs",
+    "inputs": "inputs",
+    "expected": "expected",
+    "expected_output": "expected",
+    "metadata": "metadata",
+}
+_TRUTH = {
+    **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "x", "on"), True),
+    **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "off"), False),
+}
+
+
+def truth(value: Any) -> bool | None:
+    """A yes or a no as people type it, or None if it is neither."""
+    return _TRUTH.get(str(value).strip().lower())
+
+
+def flag(value: Any, column: str) -> bool:
+    if value is None or value != value or not str(value).strip():
+        return False
+    if (found := truth(value)) is None:
+        raise CellError(column, f"{brief(value)} is not a flag. Write true, false or nothing.")
+    return found
+
+
+class Rules:
+    """What the caller of `load_cases` asked for."""
+
+    def __init__(
+        self,
+        inputs: Any = None,
+        expected: Any = None,
+        name_col: str | None = "name",
+        rename: Mapping[str, str] | None = None,
+    ) -> None:
+        self.name_col = name_col
+        self.rename = {fold(old): new for old, new in (rename or {}).items()}
+        self.inputs: Shape | None = None
+        self.fields: dict[str, bool] = {}
+        """The declared input fields, and whether each is required."""
+        self.bare = isinstance(inputs, str)
+        """The inputs are one column's value, with no dict around it."""
+        if isinstance(inputs, str | list | tuple):
+            self.fields = dict.fromkeys([inputs] if isinstance(inputs, str) else inputs, True)
+            if not self.fields or not all(isinstance(field, str) for field in self.fields):
+                raise InputError("inputs= takes a type, a column name or a list of column names.")
+        elif inputs is not None:
+            self.inputs = Shape(inputs, "inputs")
+            self.fields = self.inputs.fields
+        self.spellings = (
+            self.inputs.spellings if self.inputs else {fold(name): name for name in self.fields}
+        )
+        self.expected: Shape | None = None
+        if isinstance(expected, str):
+            self.rename[fold(expected)] = "expected"
+        elif expected is not None:
+            self.expected = Shape(expected, "expected")
+
+    @property
+    def known(self) -> set[str]:
+        """Folded names that mark a row as the header."""
+        return {fold(self.name_col or "name"), "id", *PARTS, *FLAGS, *self.spellings, *self.rename}
+
+
+class Route:
+    """Where each column of one header goes."""
+
+    def __init__(self, header: Header, rules: Rules, tabular: bool, name_col: str | None) -> None:
+        self.header = header
+        self._rules = rules
+        self._tabular = tabular
+        names = [self._spelling(column) for column in header]
+        folded = [fold(name) for name in names]
+        self.name = folded.index(name_col) if name_col in folded else None
+        nested = any(PARTS.get(name.partition(".")[0]) == "inputs" for name in folded)
+        self._rest = "metadata" if nested or rules.fields else "inputs"
+        self.targets: dict[str, int] = {}
+        for index, name in enumerate(names):
+            if index == self.name and folded[index] not in rules.spellings:
+                continue
+            target = self._target(name)
+            if self.targets.setdefault(target, index) != index:
+                first = header[self.targets[target]]
+                raise CellError(header[index], f"it and {first!r} both give {target}. Keep one.")
+        self._inputs, self._input_fields = self._part("inputs")
+        self._expected, self._expected_fields = self._part("expected")
+        self._metadata, self._metadata_fields = self._part("metadata")
+        self._evaluators = self.targets.get("evaluators")
+        self._check_spelling(names)
+        self._check_inputs()
+
+    def case(self, values: Sequence[Any]) -> Case:
+        """The row's case: unnamed if it gives no name, and with its evaluators as written."""
+        return Case(
+            "" if self.name is None else self.name_of(values),
+            self._inputs_of(values),
+            self._expected_of(values),
+            self._metadata_of(values),
+            () if self._evaluators is None else tuple(values[self._evaluators] or ()),
+        )
+
+    def name_of(self, values: Sequence[Any]) -> str:
+        value = None if self.name is None else values[self.name]
+        return "" if value is None else str(value).strip()
+
+    def _spelling(self, column: object) -> str:
+        """Keys stay as written. A table's `Customer Tier` is `customer_tier`; `userId` stays."""
+        if not isinstance(column, str):
+            raise CellError(None, f"the key {brief(column)} is not text. Put quotes around it.")
+        if fold(column) in self._rules.rename:
+            return self._rules.rename[fold(column)]
+        if not self._tabular:
+            return column
+        return "_".join((column if column[0].islower() else column.lower()).split())
+
+    def _target(self, name: str) -> str:
+        rules, folded = self._rules, fold(name)
+        head, dot, field = name.partition(".")
+        if folded in rules.spellings:
+            return f"inputs.{rules.spellings[folded]}"
+        if part := PARTS.get(fold(head)):
+            if not dot:
+                return "metadata.metadata" if part == "metadata" and self._tabular else part
+            typed = rules.expected.spellings if rules.expected else {}
+            spellings = {"inputs": rules.spellings, "expected": typed}.get(part, {})
+            return f"{part}.{spellings.get(fold(field), field)}"
+        if folded in FLAGS:
+            return f"metadata.{folded}"
+        if name == "evaluators" and not self._tabular:
+            return name
+        return f"{'metadata' if folded.startswith('expect_') else self._rest}.{name}"
+
+    def _part(self, part: str) -> tuple[int | None, list[tuple[str, int]]]:
+        """The column that gives the whole part, and those that give its fields."""
+        whole = self.targets.get(part)
+        fields = [
+            (target.partition(".")[2], index)
+            for target, index in self.targets.items()
+            if target.startswith(f"{part}.")
+        ]
+        if whole is not None and fields and part != "metadata":
+            other = self.header[fields[0][1]]
+            raise CellError(other, f"{self.header[whole]!r} already gives all of {part}. Keep one.")
+        return whole, fields
+
+    def _check_spelling(self, names: list[str]) -> None:
+        """A misspelt column would pass for metadata, and its field would keep its default."""
+        rules = self._rules
+        meant = {fold(name) for name in [*rules.spellings, *rules.rename.values(), *FLAGS]}
+        spare = {
+            names[index]: self.header[index]
+            for target, index in self.targets.items()
+            if target == f"{self._rest}.{names[index]}" and fold(names[index]) not in meant
+        }
+        absent = [name for name in FLAGS if f"metadata.{name}" not in self.targets]
+        if self._expected is None and not self._expected_fields:
+            absent.append("expected")
+        if self._inputs is None:
+            absent += [field for field in rules.fields if f"inputs.{field}" not in self.targets]
+        if slip := misspelling(spare, absent):
+            column, name = spare[slip[0]], slip[1]
+            raise CellError(
+                column,
+                f"this looks like a slip for {name!r}, which is missing. Correct it, or, if it is "
+                f"something else, pass rename={{{column!r}: '{self._rest}.{slip[0]}'}}.",
+            )
+        for shape, fields in (
+            (rules.inputs, self._input_fields),
+            (rules.expected, self._expected_fields),
+        ):
+            for field, index in fields:
+                if shape and shape.fields and field not in shape.fields:
+                    known = ", ".join(shape.fields)
+                    raise CellError(self.header[index], f"the fields of {shape.name} are {known}.")
+
+    def _check_inputs(self) -> None:
+        if self._inputs is not None and (self._rules.inputs or not self._rules.fields):
+            return
+        columns = ", ".join(map(brief, self.header))
+        for field, required in self._rules.fields.items():
+            if required and f"inputs.{field}" not in self.targets:
+                raise CellError(
+                    None,
+                    f"there is no {field!r} among {columns}. Add it, or pass "
+                    f"rename={{'its name in the file': {field!r}}}.",
+                )
+        if not self._input_fields:
+            wanted = " or ".join(map(repr, self._rules.fields or ["input"]))
+            raise CellError(None, f"none of {columns} holds the inputs. Add {wanted}.")
+
+    def _inputs_of(self, values: Sequence[Any]) -> Any:
+        shape = self._rules.inputs
+        if self._inputs is not None:
+            value = values[self._inputs]
+            return shape.from_value(value, self.header[self._inputs]) if shape else value
+        if self._rules.bare:
+            return values[self._input_fields[0][1]]
+        cells = {field: values[index] for field, index in self._input_fields}
+        return shape.from_cells(cells, self._tabular) if shape else cells
+
+    def _expected_of(self, values: Sequence[Any]) -> Any:
+        shape = self._rules.expected
+        if self._expected is not None:
+            value = self._given(values[self._expected])
+            if shape and value is not None:
+                return shape.from_value(value, self.header[self._expected])
+            return value
+        if not self._expected_fields:
+            return None
+        given = {field: self._given(values[index]) for field, index in self._expected_fields}
+        if all(value is None for value in given.values()):
+            return None
+        if not shape:
+            return given
+        cells = {field: values[index] for field, index in self._expected_fields}
+        return shape.from_cells(cells, self._tabular, "expected.")
+
+    def _metadata_of(self, values: Sequence[Any]) -> dict[str, Any] | None:
+        if self._metadata is None and not self._metadata_fields:
+            return None
+        metadata = {field: self._given(values[index]) for field, index in self._metadata_fields}
+        if self._metadata is not None and (whole := values[self._metadata]) is not None:
+            whole = whole if isinstance(whole, dict) else {"metadata": whole}
+            if twice := whole.keys() & metadata.keys():
+                raise CellError(min(twice), "this is also a key of 'metadata'. Keep one.")
+            metadata = whole | metadata
+        for name in FLAGS:
+            if name in metadata:
+                metadata[name] = flag(metadata[name], name)
+        return metadata or None
+
+    def _given(self, value: Any) -> Any:
+        return None if self._tabular and not value.strip() else value

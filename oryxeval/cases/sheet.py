@@ -1,0 +1,86 @@
+"""What every reader hands to the routing step, and the limits that all of them keep."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from oryxstore.errors import InputError
+
+MAX_BYTES = 256 * 2**20
+"""Of a file, an unpacked workbook, or YAML with its aliases written out."""
+MAX_DEPTH = 64
+MAX_VALUES = 10_000_000
+"""Cells in a workbook, or values in YAML with its aliases written out."""
+
+Header = tuple[str, ...]
+Record = tuple[int, Header, Sequence[Any]]
+"""A row's number, its column names and its values."""
+
+
+class Sheet(NamedTuple):
+    source: str
+    unit: str
+    """What the numbers of the records count: "row", "line" or "case"."""
+    records: list[Record]
+    tabular: bool = False
+    """Cells are all text, and an empty one means that nothing was given."""
+    notes: tuple[str, ...] = ()
+    """What was read as something other than cases, such as a title."""
+    evaluators: Sequence[Any] = ()
+    """Specifications that a pydantic-evals dataset file applies to every case."""
+
+    def place(self, number: int) -> str:
+        return f"{self.source}, {self.unit} {number}"
+
+
+class CellError(Exception):
+    """A fault in one row, raised by code that does not know which row that is."""
+
+    def __init__(self, column: str | None, problem: str) -> None:
+        super().__init__(problem)
+        self.column = column
+
+    def at(self, place: str) -> InputError:
+        column = f", column {self.column!r}" if self.column else ""
+        return InputError(f"{place}{column}: {self}")
+
+
+def fold(column: str) -> str:
+    """A column name without the differences that people do not mean: case and spacing."""
+    return re.sub(r"[\s_-]+", "_", column.strip().lower())
+
+
+def brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def too_deep() -> str:
+    return f"values are nested more than {MAX_DEPTH} deep. Flatten them."
+
+
+def check_size(what: object, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{what} is over the limit of {MAX_BYTES >> 20} MB. Split it up.")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            check_size(path, path.stat().st_size)
+            return file.read()
+    except OSError as error:
+        raise InputError(f"Cannot read {path.absolute()}: {error.strerror}.") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        lines = re.split("\r\n|\r|\n", error.object[: error.start].decode())
+        after = f" (after {lines[-1][-30:]!r})" if lines[-1] else ""
+        raise InputError(
+            f"{path}, line {len(lines)}, column {len(lines[-1]) + 1}{after}: this is not UTF-8 "
+            'text. Save the file as UTF-8: in a spreadsheet, as "CSV UTF-8" or as .xlsx.'
+        ) from None
