@@ -11,6 +11,7 @@ _EXPORTS = {
     "oryxeval.api.result": ("EvalResult",),
     "oryxeval.verdict.metric": ("Metric",),
     "oryxeval.cases.load": ("load_cases",),
+    "oryxeval.identity.prompts": ("git_tree", "git_sha", "PromptArm", "Variant"),
     "oryxstore.errors": ("OryxError",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
