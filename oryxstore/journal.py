@@ -1,0 +1,190 @@
+"""Where a finished call goes at once, before it becomes Parquet.
+
+Each writer appends to a file of its own, and holds a lock on it that the system releases if the
+writer dies; whoever finds the lock free seals the file. A frame is a line `table length checksum`
+and then that many bytes of JSON lines. It counts whole or not at all, and reading stops at the
+first one that does not check, so what is recovered is always what was true at some moment.
+
+A frame survives SIGKILL as soon as `append` returns. A thread syncs the file twice a second,
+which bounds what a power cut can take.
+"""
+
+import json
+import logging
+import os
+import threading
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import filelock
+from xxhash import xxh3_64_intdigest
+
+from oryxstore import tables
+from oryxstore.errors import StoreError
+from oryxstore.files import if_free, sync, unwritable
+from oryxstore.keys import Key
+from oryxstore.objects import Objects
+from oryxstore.records import Case, Label, Output, Read, Row, Run, Score
+from oryxstore.tables import CASES, RUNS, SHEETS, TABLE_OF, TABLES, Fields, Table
+
+SYNC_SECONDS = 0.5
+_CASES_A_FRAME = 64
+
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_log = logging.getLogger("oryx")
+
+
+class Journal:
+    """Takes records from any thread. Lookups see them once the journal is closed."""
+
+    def __init__(
+        self, objects: Objects, has_sheet: Callable[[Key], bool], has_run: Callable[[str], bool]
+    ) -> None:
+        self._home = objects.home
+        self._has_sheet, self._has_run = has_sheet, has_run
+        self._added: set[Key | str] = set()
+        self._case_ids: dict[Case, int] = {}
+        self._failure: StoreError | None = None
+        self._mutex = threading.Lock()
+        self._closed = threading.Event()
+        self._unsynced = False
+
+        self.path = objects.local / "journals" / f"{os.urandom(8).hex()}.journal"
+        self._lock = filelock.FileLock(_lock_of(self.path), thread_local=False)
+        self._lock.acquire()
+        self._file = self.path.open("xb", buffering=0)
+        self._syncer = threading.Thread(target=self._keep_synced, name="oryx-journal", daemon=True)
+        self._syncer.start()
+
+    def append(self, record: Output | Score | Read | Label) -> None:
+        table = TABLE_OF[type(record)]
+        self._write(table, _encode(tables.fields_of(table, record)))
+
+    def add_sheet(self, sheet: Key, rows: Sequence[Row]) -> None:
+        """Record one arm's rows, which any number of runs may then name by `sheet`."""
+        if sheet in self._added or self._has_sheet(sheet):
+            return
+        new = self._new_cases(rows)
+        while cases := list(islice(new, _CASES_A_FRAME)):
+            self._write_all(CASES, cases)
+        ids = (self._case_ids[row.case] for row in rows)
+        self._write_all(SHEETS, tables.sheet_fields(sheet, rows, ids))
+        self._added.add(sheet)
+
+    def add_run(self, run: Run) -> None:
+        if run.id not in self._added and not self._has_run(run.id):
+            self._write_all(RUNS, [tables.run_fields(run)])
+            self._added.add(run.id)
+
+    def close(self) -> None:
+        """Stop writing, and leave the file for `seal_orphans`."""
+        with self._mutex:
+            self._failure = StoreError("This journal is closed.")
+        self._closed.set()
+        self._syncer.join()
+        self._file.close()
+        self._lock.release()
+
+    def _new_cases(self, rows: Sequence[Row]) -> Iterator[Fields]:
+        for row in rows:
+            if row.case not in self._case_ids:
+                self._case_ids[row.case] = case_id = tables.case_id(row.case)
+                yield tables.fields_of(CASES, row.case) | {"id": case_id}
+
+    def _write_all(self, table: Table, rows: Iterable[Fields]) -> None:
+        if lines := "\n".join(map(_encode, rows)):
+            self._write(table, lines)
+
+    def _write(self, table: Table, lines: str) -> None:
+        body = lines.encode() + b"\n"
+        frame = b"%b %d %x\n%b" % (table.name.encode(), len(body), xxh3_64_intdigest(body), body)
+        with self._mutex:
+            if self._failure:  # nothing after a torn frame could be read back
+                raise StoreError(*self._failure.args)
+            try:
+                while frame:
+                    frame = frame[self._file.write(frame) :]
+            except OSError as error:
+                self._failure = unwritable(self._home, error)
+                raise self._failure from error
+            self._unsynced = True
+
+    def _keep_synced(self) -> None:
+        try:
+            while not self._closed.wait(SYNC_SECONDS):
+                if self._unsynced:
+                    self._unsynced = False
+                    os.fsync(self._file.fileno())
+                    sync(self.path.parent)
+        except OSError as error:
+            self._failure = unwritable(self._home, error)
+
+
+def journals(objects: Objects) -> list[Path]:
+    return sorted((objects.local / "journals").glob("*.journal"))
+
+
+def seal_orphans(objects: Objects, scratch: Path) -> None:
+    """Turn every journal that has no writer into segments. The caller holds `commit_lock`."""
+    for path in journals(objects):
+        with if_free(_lock_of(path)) as orphaned:
+            if orphaned:
+                if path.stat().st_size:
+                    _seal(path, objects, scratch)
+                path.unlink()
+        if orphaned:
+            _lock_of(path).unlink(missing_ok=True)
+
+
+def _lock_of(journal: Path) -> Path:
+    return journal.with_suffix(".lock")
+
+
+def _seal(path: Path, objects: Objects, scratch: Path) -> None:
+    from oryxstore import segments
+
+    with path.open("rb") as file:
+        drafts = [
+            segments.from_lines(TABLES[name], _chunks(file, spans, segments.GROUP_BYTES), scratch)
+            for name, spans in _index(file, path.stat().st_size).items()
+        ]
+    objects.admit(drafts, scratch)
+
+
+def _index(file: BinaryIO, size: int) -> dict[str, Sequence[int]]:
+    """For each table, the start and length of the body of each of its whole frames."""
+    spans: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    end = 0
+    while header := file.readline(64):
+        try:
+            name, digits, checksum = header.decode().split()
+            start, length = end + len(header), int(digits)
+            whole = name in TABLES and 0 < length <= size - start
+            if not whole or xxh3_64_intdigest(file.read(length)) != int(checksum, 16):
+                break
+        except ValueError:
+            break
+        spans[name].extend((start, length))
+        end = start + length
+    if end < size:
+        _log.warning(
+            "A journal was cut short. Its whole records were kept; the last %d bytes were not.",
+            size - end,
+        )
+    return dict(spans)
+
+
+def _chunks(file: BinaryIO, spans: Sequence[int], limit: int) -> Iterator[bytes]:
+    chunk = bytearray()
+    for start, length in zip(spans[::2], spans[1::2], strict=True):
+        file.seek(start)
+        chunk += file.read(length)
+        if len(chunk) >= limit:
+            yield bytes(chunk)
+            chunk.clear()
+    if chunk:
+        yield bytes(chunk)

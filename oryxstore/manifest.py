@@ -1,0 +1,77 @@
+"""The list of the segments that make up a store.
+
+Replacing this one file commits a change to several tables at once, and lets a missing segment be
+named. It holds nothing that was paid for: if it is lost, the segments are listed again.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from oryxstore.errors import StoreError
+from oryxstore.files import write_text
+from oryxstore.tables import FORMAT, TABLES
+
+MANIFEST = "manifest.json"
+FORMAT_FILE = "FORMAT"
+SEGMENT_PATH = re.compile(rf"({'|'.join(TABLES)})/[0-9a-f]{{32}}\.parquet")
+
+
+class Segment(NamedTuple):
+    table: str
+    name: str
+    rows: int
+    weight: int
+    """Bytes that the rows take in memory."""
+    remotes: tuple[str, ...] = ()
+    """The remotes known to hold every row."""
+
+    @property
+    def path(self) -> str:
+        return f"{self.table}/{self.name}"
+
+
+class Draft(NamedTuple):
+    """A finished file that is not yet part of the store."""
+
+    file: Path
+    segment: Segment
+
+    @staticmethod
+    def path_in(folder: Path) -> Path:
+        return folder / f"{os.urandom(8).hex()}.tmp"
+
+
+def read_manifest(objects: Path) -> list[Segment]:
+    try:
+        segments = list(map(_segment, json.loads((objects / MANIFEST).read_bytes())))
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):
+        return []
+    return [segment for segment in segments if SEGMENT_PATH.fullmatch(segment.path)]
+
+
+def _segment(row: dict[str, Any]) -> Segment:
+    table, name = str(row["path"]).split("/")
+    return Segment(table, name, int(row["rows"]), int(row["weight"]), tuple(row["remotes"]))
+
+
+def write_manifest(objects: Path, segments: Iterable[Segment]) -> None:
+    rows = (
+        json.dumps({"path": s.path, "rows": s.rows, "weight": s.weight, "remotes": s.remotes})
+        for s in segments
+    )
+    write_text(objects / MANIFEST, "[\n" + ",\n".join(rows) + "\n]\n")
+
+
+def check_format(marker: bytes, place: object) -> None:
+    """Refuse a store, here or remote, that this release cannot read."""
+    if not marker.strip().isdigit():
+        raise StoreError(f"{place}: objects/{FORMAT_FILE} should hold the store's format number.")
+    if int(marker) > FORMAT:
+        raise StoreError(
+            f"The store in {place} has format {int(marker)}, and this oryx reads up to format "
+            f"{FORMAT}. It was left untouched. Upgrade with: pip install --upgrade oryxeval"
+        )

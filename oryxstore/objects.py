@@ -1,0 +1,208 @@
+"""The folder of immutable segments: which ones can be read, and how they come and go.
+
+A segment is named by the hash of its bytes. It is hashed when first seen and again whenever its
+size, times or inode change, so a damaged file is not read and an intact one costs one `stat`.
+
+No row is in two listed segments, so queries need no DISTINCT. `admit` keeps it so: rows from a
+journal, a remote or a stray file all enter there, less those already present. That also makes
+every step safe to repeat after a crash.
+
+Two locks order writers. `commit_lock` is held to change the manifest. `upkeep_lock` is held by
+whoever removes segments or needs them to stay, and is always taken first. Readers take neither.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+
+from oryxstore import sql
+from oryxstore.errors import StoreError
+from oryxstore.files import content_name, ignored_folder, sync, write_text
+from oryxstore.manifest import (
+    FORMAT_FILE,
+    SEGMENT_PATH,
+    Draft,
+    Segment,
+    check_format,
+    read_manifest,
+    write_manifest,
+)
+from oryxstore.tables import FORMAT, TABLES, Table
+
+
+class Snapshot(NamedTuple):
+    """The store at one moment."""
+
+    folder: Path
+    intact: list[Segment]
+    damaged: dict[Segment, str]
+    """Listed segments that cannot be read, and why."""
+
+    def files(self, table: Table) -> list[Path]:
+        return [self.folder / s.path for s in self.intact if s.table == table.name]
+
+    def scan(self, table: Table) -> str:
+        return sql.scan(table, self.files(table))
+
+
+class Objects:
+    def __init__(self, store_dir: Path) -> None:
+        self.home = store_dir
+        self.folder = store_dir / "objects"
+        self.local = store_dir / "local"
+        self.commit_lock = filelock.FileLock(self.local / "locks" / "commit")
+        self.upkeep_lock = filelock.FileLock(self.local / "locks" / "upkeep")
+        self._checked_path = self.local / "checked.json"
+        self._checked: dict[str, list[int]] = {}
+        with suppress(OSError, ValueError, TypeError):
+            self._checked = dict(json.loads(self._checked_path.read_bytes()))
+        self.check_format()
+
+    def check_format(self) -> None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            check_format((self.folder / FORMAT_FILE).read_bytes(), self.home)
+
+    def create(self) -> None:
+        self.check_format()
+        ignored_folder(self.local)
+        if not (ignored_folder(self.folder) / FORMAT_FILE).exists():
+            write_text(self.folder / FORMAT_FILE, f"{FORMAT}\n")
+
+    def listed(self) -> list[Segment]:
+        return read_manifest(self.folder)
+
+    def snapshot(self, rehash: Iterable[Segment] = ()) -> Snapshot:
+        """The listed segments, checked. Those in `rehash` are read even if they look unchanged."""
+        doubted = {segment.path for segment in rehash}
+        while True:
+            listed = self.listed()
+            known = {path: stamp for path, stamp in self._checked.items() if path not in doubted}
+            checked: dict[str, list[int]] = {}
+            damaged = {s: why for s in listed if (why := self._fault(s, known, checked))}
+            # A segment that was compacted away while we looked is not missing.
+            if not damaged or listed == self.listed():
+                break
+        if checked != self._checked:
+            self._checked = checked
+            with suppress(OSError):  # a read-only store is hashed on every start
+                ignored_folder(self.local)
+                write_text(self._checked_path, json.dumps(checked), durable=False)
+        return Snapshot(self.folder, [s for s in listed if s not in damaged], damaged)
+
+    def _fault(
+        self, segment: Segment, known: dict[str, list[int]], checked: dict[str, list[int]]
+    ) -> str | None:
+        file = self.folder / segment.path
+        try:
+            stat = file.stat()
+            stamp = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
+            if known.get(segment.path) != stamp and content_name(file) != segment.name:
+                return "truncated or altered"
+        except FileNotFoundError:
+            return "missing"
+        except OSError as error:
+            return f"unreadable ({error.strerror})"
+        checked[segment.path] = stamp
+        return None
+
+    @contextmanager
+    def scratch(self, lock: filelock.BaseFileLock) -> Iterator[Path]:
+        """Hold a lock and give an empty folder that only its holder uses."""
+        self.create()
+        folder = self.local / "tmp" / Path(lock.lock_file).name
+        with lock:
+            shutil.rmtree(folder, ignore_errors=True)  # left by a holder that was killed
+            folder.mkdir(parents=True)
+            try:
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def admit(self, drafts: Sequence[Draft], scratch: Path) -> list[Segment]:
+        """Add the rows that the store lacks, all at once. The caller holds `commit_lock`."""
+        from oryxstore import segments
+
+        snapshot = self.snapshot()
+        fresh = []
+        for table in TABLES.values():
+            arriving = [draft for draft in drafts if draft.segment.table == table.name]
+            repeats = _repeats(table, [d.file for d in arriving], snapshot.files(table), scratch)
+            for index, draft in enumerate(arriving):
+                known = repeats.get(index, ())
+                if not known:
+                    fresh.append(draft)
+                elif len(known) < draft.segment.rows:
+                    file, rest = segments.without(table, draft.file, known, scratch)
+                    fresh.append(Draft(file, rest._replace(remotes=draft.segment.remotes)))
+        self.commit(add=fresh)
+        return [draft.segment for draft in fresh]
+
+    def commit(self, add: Sequence[Draft] = (), drop: Collection[Segment] = ()) -> None:
+        """Put some segments in the place of others. A crash leaves strays, never a gap."""
+        with self.commit_lock:
+            for file, segment in add:
+                (self.folder / segment.table).mkdir(exist_ok=True)
+                file.replace(self.folder / segment.path)
+            for table in {segment.table for _, segment in add}:
+                sync(self.folder / table)
+            added = {segment.path: segment for _, segment in add}
+            dropped = {segment.path for segment in drop}
+            kept = {s.path: s for s in self.listed() if s.path not in dropped}
+            write_manifest(self.folder, (kept | added).values())
+            for path in dropped - added.keys():
+                with suppress(FileNotFoundError, PermissionError):  # Windows: a reader has it
+                    (self.folder / path).unlink()
+
+    def strays(self) -> list[Path]:
+        """Segments that are not listed: left by a crash, or copied in from another store."""
+        present = {f"{table}/{name}" for table in TABLES for name in _names(self.folder / table)}
+        unlisted = present - {segment.path for segment in self.listed()}
+        return [self.folder / path for path in sorted(unlisted) if SEGMENT_PATH.fullmatch(path)]
+
+    def adopt_strays(self, scratch: Path) -> None:
+        """The caller holds `commit_lock`."""
+        if not (strays := self.strays()):
+            return
+        from oryxstore import segments
+
+        drafts, broken = [], []
+        for file in strays:
+            if content_name(file) == file.name:
+                with suppress(StoreError):
+                    drafts.append(segments.described(TABLES[file.parent.name], file))
+            else:  # listed as it is, for `verify` to name
+                broken.append(Draft(file, Segment(file.parent.name, file.name, 0, 0)))
+        taken = {segment.path for segment in self.admit(drafts, scratch)}
+        self.commit(add=broken, drop=[s for _, s in drafts if s.path not in taken])
+
+
+def _names(folder: Path) -> Iterable[str]:
+    return os.listdir(folder) if folder.is_dir() else ()
+
+
+def _repeats(
+    table: Table, arriving: Sequence[Path], present: Sequence[Path], scratch: Path
+) -> dict[int, list[int]]:
+    """For each arriving file, the numbers of its rows that the store or an earlier file has."""
+    if not arriving or len(arriving) + len(present) == 1:
+        return {}
+    identity = sql.names(table.identity)
+    new = sql.scan(table, arriving)
+    query = f"""
+        WITH firsts AS (
+            SELECT {identity}, min(file_index) AS first FROM {new} GROUP BY ALL
+        ), stored AS (
+            SELECT DISTINCT {identity}, true AS stored
+            FROM {sql.scan(table, present)} SEMI JOIN firsts USING ({identity})
+        )
+        SELECT file_index, list(file_row_number)
+        FROM {new} JOIN firsts USING ({identity}) LEFT JOIN stored USING ({identity})
+        WHERE stored OR file_index > first GROUP BY ALL"""
+    with sql.connect(spill=scratch / "spill") as database:
+        return dict(database.execute(query).fetchall())

@@ -1,0 +1,123 @@
+"""Writing Parquet segments. This is the one module that imports pyarrow, and only writers load it.
+
+Rows pass through one row group at a time, so memory does not grow with the size of a segment.
+Nothing here builds an array from Python values, which would import pandas.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.json
+import pyarrow.parquet as pq
+
+from oryxstore.errors import StoreError
+from oryxstore.files import content_name, sync
+from oryxstore.manifest import Draft, Segment
+from oryxstore.tables import ARM_COLUMNS, FORMAT, Table
+
+GROUP_BYTES = 16 << 20
+GROUP_ROWS = 1 << 17
+
+_TYPES = {
+    "key": pa.string(),
+    "text": pa.string(),
+    "json": pa.string(),
+    "int": pa.int64(),
+    "serial": pa.int64(),
+    "float": pa.float64(),
+    "bool": pa.bool_(),
+    "ids": pa.list_(pa.int64()),
+    "numbers": pa.list_(pa.struct({"key": pa.string(), "value": pa.float64()})),
+    "arms": pa.list_(pa.struct(dict.fromkeys(ARM_COLUMNS, pa.string()))),
+}
+# Columns whose values seldom repeat, and would only be slowed by a dictionary.
+_DISTINCT = {"key", "duration", "inputs", "trace", "verdict"}
+
+
+def schema(table: Table) -> pa.Schema:
+    return pa.schema({name: _TYPES[kind] for name, kind in table.columns.items()})
+
+
+def from_lines(table: Table, chunks: Iterable[bytes], folder: Path) -> Draft:
+    """Write chunks of JSON lines, one row group each."""
+    parsing = pyarrow.json.ParseOptions(explicit_schema=schema(table))
+
+    def parsed(chunk: bytes) -> pa.Table:
+        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk) + 1)
+        return _sorted(pyarrow.json.read_json(pa.BufferReader(chunk), reading, parsing))
+
+    return _write(table, map(parsed, chunks), folder)
+
+
+def merged(table: Table, paths: Sequence[Path], folder: Path) -> Draft:
+    """Write the rows of several segments as one. They must fit in memory together."""
+    rows = _sorted(pa.concat_tables(group for path in paths for group in _row_groups(path)))
+    step = max(1, min(GROUP_ROWS, GROUP_BYTES * len(rows) // rows.nbytes))
+    return _write(table, (rows.slice(at, step) for at in range(0, len(rows), step)), folder)
+
+
+def without(table: Table, path: Path, row_numbers: Iterable[int], folder: Path) -> Draft:
+    """Write a segment again, less some of its rows."""
+    keep = bytearray(b"\1") * pq.read_metadata(path).num_rows
+    for number in row_numbers:
+        keep[number] = 0
+    mask = pa.Array.from_buffers(pa.uint8(), len(keep), [None, pa.py_buffer(keep)]).cast(pa.bool_())
+
+    def kept() -> Iterator[pa.Table]:
+        start = 0
+        for group in _row_groups(path):
+            yield group.filter(mask.slice(start, len(group)))
+            start += len(group)
+
+    return _write(table, kept(), folder)
+
+
+def described(table: Table, path: Path) -> Draft:
+    """Take in a file that was written elsewhere, if it is a segment of this table."""
+    try:
+        with pq.ParquetFile(path) as file:
+            notes = file.metadata.metadata or {}
+            if file.schema_arrow.equals(schema(table)) and int(notes[b"oryx.format"]) == FORMAT:
+                rows, weight = file.metadata.num_rows, int(notes[b"oryx.weight"])
+                return Draft(path, Segment(table.name, path.name, rows, weight))
+    except (OSError, ValueError, KeyError):
+        pass
+    raise StoreError(f"{table.name}/{path.name} is not a segment of format {FORMAT}")
+
+
+def _sorted(rows: pa.Table) -> pa.Table:
+    """The sort is stable, so ids still count up within a scope."""
+    return rows.sort_by(rows.column_names[0])
+
+
+def _row_groups(path: Path) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path) as file:
+        for index in range(file.num_row_groups):
+            yield file.read_row_group(index, use_threads=False)
+
+
+def _write(table: Table, groups: Iterable[pa.Table], folder: Path) -> Draft:
+    path = Draft.path_in(folder)
+    encodings = {name: "DELTA_BINARY_PACKED" for name, k in table.columns.items() if k == "serial"}
+    encodings["scores.list.element"] = "DELTA_BINARY_PACKED"
+    encodings["key"] = "DELTA_LENGTH_BYTE_ARRAY"
+    repeating = [name for name in table.columns if name not in _DISTINCT and name not in encodings]
+    rows = weight = 0
+    with pq.ParquetWriter(
+        path,
+        schema(table),
+        compression="zstd",
+        use_dictionary=[*repeating, "numbers.list.element.key", "numbers.list.element.value"],
+        column_encoding=encodings,
+        write_statistics=[name for name, kind in table.columns.items() if kind != "json"],
+        write_batch_size=64,
+        store_schema=False,
+    ) as writer:
+        for group in filter(len, groups):
+            writer.write_table(group)
+            rows += len(group)
+            weight += group.nbytes
+        writer.add_key_value_metadata({"oryx.format": str(FORMAT), "oryx.weight": str(weight)})
+    sync(path)
+    return Draft(path, Segment(table.name, content_name(path), rows, weight))

@@ -1,0 +1,60 @@
+"""DuckDB connections, and the SQL that names files and values safely."""
+
+import glob
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import duckdb
+
+from oryxstore.tables import ARM_COLUMNS, Table
+
+_TYPES = {
+    "key": "VARCHAR",
+    "text": "VARCHAR",
+    "json": "VARCHAR",
+    "int": "BIGINT",
+    "serial": "BIGINT",
+    "float": "DOUBLE",
+    "bool": "BOOLEAN",
+    "ids": "BIGINT[]",
+    "numbers": "STRUCT(key VARCHAR, value DOUBLE)[]",
+    "arms": f"STRUCT({', '.join(f'{name} VARCHAR' for name in ARM_COLUMNS)})[]",
+}
+
+
+def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
+    """An in-memory database that fetches no extension and sees no Python variable."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "allow_community_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": str(spill or ""),
+        }
+    )
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def literal(value: str | int) -> str:
+    return str(value) if isinstance(value, int) else "'" + value.replace("'", "''") + "'"
+
+
+def among(column: str, values: Iterable[str | int]) -> str:
+    listed = ", ".join(map(literal, values))
+    return f'"{column}" IN ({listed})' if listed else "false"
+
+
+def names(columns: Iterable[str]) -> str:
+    return ", ".join(f'"{column}"' for column in columns)
+
+
+def scan(table: Table, paths: Sequence[Path]) -> str:
+    """A table's rows in these files, as something to select from."""
+    if not paths:
+        nulls = (f'NULL::{_TYPES[kind]} AS "{name}"' for name, kind in table.columns.items())
+        return f"(SELECT {', '.join(nulls)} LIMIT 0)"
+    # DuckDB would take a folder named `[old]` for a pattern, and one named `id=1` for a column.
+    listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
+    return f"read_parquet([{listed}], hive_partitioning = false)"

@@ -1,0 +1,241 @@
+"""The store as its users see it: look records up, and add them through a journal.
+
+Lookups go through DuckDB alone, so a run that adds nothing never imports pyarrow. docs/store.md
+describes the files.
+"""
+
+import logging
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from operator import itemgetter
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+import filelock
+
+from oryxstore import compaction, sql, tables
+from oryxstore.errors import IncompleteError, InputError, StoreError
+from oryxstore.files import ignored_folder, write_text, writing_to
+from oryxstore.journal import Journal, journals, seal_orphans
+from oryxstore.keys import Key
+from oryxstore.objects import Objects, Snapshot
+from oryxstore.project import Project
+from oryxstore.records import Case, Label, Output, Read, Row, Run, Score
+from oryxstore.tables import CASES, LABELS, OUTPUTS, READS, RUNS, SCORES, SHEETS, Table
+
+T = TypeVar("T")
+R = TypeVar("R", Case, Label, Output, Read, Run, Score)
+
+_OLDEST_FIRST = "ORDER BY created, id"
+_NEWEST_FIRST = "ORDER BY created DESC, id"
+_log = logging.getLogger("oryx")
+
+
+class Store:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.objects = Objects(project.store_dir)
+        self._latest = self.objects.local / "latest"
+        self._open: set[Path] = set()
+        self._warned: set[str] = set()
+
+    def outputs(self, scopes: Iterable[Key], traces: bool = False) -> list[Output]:
+        """Oldest first. Without `traces`, a stored trace comes back as ""."""
+        clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))} {_OLDEST_FIRST}"
+        return self.read(lambda now: self._select(now, Output, OUTPUTS, clause, traces))
+
+    def scores(self, scopes: Iterable[Key]) -> list[Score]:
+        """Oldest first."""
+        clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))} {_OLDEST_FIRST}"
+        return self.read(lambda now: self._select(now, Score, SCORES, clause))
+
+    def reads(self, groups: Iterable[int]) -> dict[int, list[Read]]:
+        """What each group still depends on. A group that is absent cannot be trusted."""
+        clause = f"WHERE {sql.among('group', set(groups))}"
+        entries = dict.fromkeys(self.read(lambda now: self._select(now, Read, READS, clause)))
+        found: dict[int, list[Read]] = {entry.group: [] for entry in entries}
+        for entry in entries:
+            if entry._replace(released=True) not in entries:
+                found[entry.group].append(entry)
+        return found
+
+    def labels(self) -> list[Label]:
+        """Oldest first."""
+        clause = "ORDER BY created"
+        return self.read(lambda now: self._select(now, Label, LABELS, clause))
+
+    def runs(self, eval: str | None = None, limit: int | None = None) -> list[Run]:
+        """Newest first."""
+        where = "true" if eval is None else sql.among("eval", [tables.escape(eval)])
+        return self._runs(where, limit)
+
+    def run(self, id_prefix: str) -> Run:
+        found = self._runs(f"starts_with(id, {sql.literal(tables.escape(id_prefix.lower()))})", 5)
+        if not found:
+            raise InputError(f"No run starts with {id_prefix!r}. `oryx runs` lists them.")
+        if len(found) > 1:
+            some = ", ".join(run.id[: len(id_prefix) + 8] for run in found)
+            raise InputError(f"Several runs start with {id_prefix!r} ({some}). Give more of one.")
+        return found[0]
+
+    def has_run(self, id: str) -> bool:
+        return self.read(lambda now: self._holds(now, RUNS, tables.escape(id)))
+
+    def latest(self) -> Run | None:
+        """The run last made or found again on this machine, else the newest."""
+        marked = self._runs(sql.among("id", [self._marked()]), 1) or self.runs(limit=1)
+        return marked[0] if marked else None
+
+    def mark_latest(self, run_id: str) -> None:
+        if run_id != self._marked():
+            with suppress(OSError):  # a cached sweep works on a read-only store
+                ignored_folder(self.objects.local)
+                write_text(self._latest, run_id, durable=False)
+
+    def rows(self, sheet: Key, traces: bool = False) -> list[Row]:
+        """One arm's rows, in the order added."""
+        return self.read(lambda now: self._rows(now, sheet, traces))
+
+    def revision(self) -> Hashable:
+        """Changes when anyone adds records."""
+        self._recover_if_possible()
+        return tuple(segment.name for segment in self.objects.listed())
+
+    def lock(self, scope: Key) -> filelock.BaseFileLock:
+        """Held while paying for a scope's calls, so that two processes don't both pay."""
+        with writing_to(self.objects.home):
+            folder = ignored_folder(self.objects.local) / "locks"
+            folder.mkdir(exist_ok=True)
+            (folder / scope.hex()).touch()
+        return filelock.FileLock(folder / scope.hex(), thread_local=False)
+
+    @contextmanager
+    def journal(self) -> Iterator[Journal]:
+        """Add records. They become segments when the block ends, however it ends."""
+        self.recover()
+        with writing_to(self.objects.home):
+            self.objects.create()
+            journal = Journal(self.objects, self._has_sheet, self.has_run)
+        self._open.add(journal.path)
+        try:
+            yield journal
+        finally:
+            journal.close()
+            self._open.remove(journal.path)
+            self.recover()
+        self.compact_if_due()
+
+    def recover(self) -> None:
+        """Take in the journals and segments that no writer is looking after."""
+        objects = self.objects
+        if not self._open.issuperset(journals(objects)) or objects.strays():
+            with writing_to(objects.home), objects.scratch(objects.commit_lock) as scratch:
+                seal_orphans(objects, scratch)
+                objects.adopt_strays(scratch)
+
+    def compact_if_due(self) -> None:
+        if compaction.is_due(self.objects):
+            # If another process is at it, or the disk is full, it can wait for the next run.
+            with suppress(OSError), self.objects.upkeep_lock.acquire(blocking=False):
+                compaction.compact(self.objects)
+
+    def read(self, reader: Callable[[Snapshot], T]) -> T:
+        """Run `reader` on the intact segments, and again if they were compacted under it."""
+        self._recover_if_possible()
+        snapshot = self.objects.snapshot()
+        for segment, fault in snapshot.damaged.items():
+            self._warn(f"objects/{segment.path} is {fault} and was not read. Run `oryx verify`.")
+        try:
+            return reader(snapshot)
+        except duckdb.Error:
+            if all((snapshot.folder / segment.path).exists() for segment in snapshot.intact):
+                raise
+        with writing_to(self.objects.home), self.objects.upkeep_lock:
+            return reader(self.objects.snapshot())
+
+    def fetch(self, query: str) -> list[Any]:
+        with self._database.cursor() as cursor:
+            return cursor.execute(query).fetchall()
+
+    @cached_property
+    def _database(self) -> duckdb.DuckDBPyConnection:
+        return sql.connect()
+
+    def _recover_if_possible(self) -> None:
+        try:
+            self.recover()
+        except StoreError as error:
+            self._warn(f"Some records are waiting to be sealed and were not read. {error}")
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            _log.warning(message)
+
+    def _marked(self) -> str:
+        try:
+            return self._latest.read_text("ascii")
+        except (OSError, ValueError):
+            return ""
+
+    def _has_sheet(self, sheet: Key) -> bool:
+        def whole(now: Snapshot) -> bool:
+            cases_lost = any(segment.table == CASES.name for segment in now.damaged)
+            return not cases_lost and self._holds(now, SHEETS, sheet.hex())
+
+        return self.read(whole)
+
+    def _holds(self, now: Snapshot, table: Table, name: str) -> bool:
+        where = sql.among(table.identity[0], [name])
+        return bool(self.fetch(f"SELECT 1 FROM {now.scan(table)} WHERE {where} LIMIT 1"))
+
+    def _runs(self, where: str, limit: int | None) -> list[Run]:
+        clause = f"WHERE {where} {_NEWEST_FIRST}" + ("" if limit is None else f" LIMIT {limit:d}")
+        stored = self.read(lambda now: self._select(now, Run, RUNS, clause))
+        return list(map(tables.decoded_run, stored))
+
+    def _rows(self, now: Snapshot, sheet: Key, traces: bool) -> list[Row]:
+        mine = f"FROM {now.scan(SHEETS)} WHERE sheet = '{sheet.hex()}'"
+        entries = self.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
+        scopes = self.fetch(f"SELECT DISTINCT scope {mine} AND scope IS NOT NULL")
+        in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND id IN"
+        outputs = self._select(now, Output, OUTPUTS, f"{in_scope} (SELECT output {mine})", traces)
+        scores = self._select(now, Score, SCORES, f"{in_scope} (SELECT unnest(scores) {mine})")
+        cases = self._select(now, Case, CASES, f'WHERE id IN (SELECT "case" {mine})')
+
+        case_of = {tables.case_id(case): case for case in cases}
+        output_of = {None: None} | {output.id: output for output in outputs}
+        score_of = {score.id: score for score in scores}.__getitem__
+        with suppress(KeyError):
+            if entries:
+                return [
+                    Row(case_of[case], rep, output_of[output], tuple(map(score_of, ids)))
+                    for case, rep, output, ids in entries
+                ]
+        raise IncompleteError(
+            "Some of this run's records are missing or damaged. `oryx verify` names the files, "
+            "and `oryx pull` restores them from a remote."
+        )
+
+    def _select(
+        self, now: Snapshot, record: type[R], table: Table, clause: str, traces: bool = True
+    ) -> list[R]:
+        if not now.files(table):
+            return []
+        kinds = [table.columns[name] for name in record._fields]
+        columns = [
+            f'unhex("{name}")' if kind == "key" else f'"{name}"'
+            for name, kind in zip(record._fields, kinds, strict=True)
+        ]
+        if not traces:
+            columns[record._fields.index("trace")] = "left(trace, 0)"
+        rows = self.fetch(f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}")
+        texts = [index for index, kind in enumerate(kinds) if kind == "text"]
+        if any("\uffff" in "".join(filter(None, map(itemgetter(at), rows))) for at in texts):
+            rows = [
+                [v and tables.unescape(v) if at in texts else v for at, v in enumerate(row)]
+                for row in rows
+            ]
+        return list(map(partial(tuple.__new__, record), rows))

@@ -1,0 +1,78 @@
+"""Made-up records for tests of the store."""
+
+import json
+
+from oryxstore.keys import digest
+from oryxstore.project import Project
+from oryxstore.records import Arm, Case, Output, Read, Row, Run, Score, Source, new_id, now
+from oryxstore.store import Store
+
+SCOPE = digest("scope")
+
+
+def store_in(folder):
+    return Store(Project(folder, folder / ".oryx"))
+
+
+def case(number):
+    inputs = json.dumps({"text": f"question {number}"})
+    return Case(digest(inputs), digest("yes"), f"case-{number}", inputs, '"yes"', '{"topic": "a"}')
+
+
+def output(number=0, scope=SCOPE, **fields):
+    record = Output(new_id(), scope, digest(scope, number), 0, now(), 0.25, value='"yes"')
+    return record._replace(**fields)
+
+
+def score(of, results='{"correct": true}', **fields):
+    key, scorer = digest(of.id), digest("scorer")
+    record = Score(new_id(), of.scope, key, 0, now(), 0.0, of.id, scorer, "exact", results)
+    return record._replace(**fields)
+
+
+def scored_rows(count, scope=SCOPE):
+    """Every fourth row is wrong."""
+    outputs = [output(number, scope) for number in range(count)]
+    return [
+        Row(case(number), 0, made, (score(made, json.dumps({"correct": number % 4 != 3})),))
+        for number, made in enumerate(outputs)
+    ]
+
+
+def run_of(rows, scope=SCOPE, **fields):
+    sheet = digest([(row.case.name, row.output and row.output.id) for row in rows])
+    source = Source("prompt", "file", "prompts/a.md", "0" * 40)
+    arm = Arm("prod", {"style": "prod"}, scope, digest("cell"), sheet, {"f": "1"}, (source,))
+    return Run(
+        id=digest(sheet, repr(fields)).hex(),
+        eval="router",
+        file="eval.py",
+        created=now(),
+        commit="c" * 40,
+        branch="main",
+        dirty=False,
+        arms=(arm,),
+        axes=("style",),
+        scorers={"exact": "ab"},
+        spec={"name": "router"},
+        verdict={"line": "fine"},
+        notes={},
+    )._replace(**fields)
+
+
+def record(store, rows, scope=SCOPE, **fields):
+    """Store rows as a sweep would, and return their run."""
+    run = run_of(rows, scope, **fields)
+    with store.journal() as journal:
+        journal.append(Read(new_id(), "file", "prompts/a.md", "0" * 40))
+        for row in rows:
+            for made in filter(None, (row.output, *row.scores)):
+                journal.append(made)
+        journal.add_sheet(run.arms[0].sheet, rows)
+        journal.add_run(run)
+    return run
+
+
+def contents(store):
+    """Every run with its rows."""
+    return {run.id: (run, [store.rows(arm.sheet) for arm in run.arms]) for run in store.runs()}
