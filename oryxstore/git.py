@@ -25,6 +25,7 @@ from oryxstore.records import Source
 
 if TYPE_CHECKING:
     from dulwich.ignore import IgnoreFilterManager
+    from dulwich.index import SerializedIndexEntry
 
 SUBMODULE = 0o160000
 DEEPEN = (
@@ -59,6 +60,7 @@ class Repository:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._folders: dict[bytes, dict[str, Entry]] = {}
+        self._submodules: dict[str, Repository] = {}
         try:
             self.repo = Repo(root)
         except NotGitRepository:
@@ -73,6 +75,8 @@ class Repository:
         return self
 
     def __exit__(self, *_: object) -> None:
+        for submodule in self._submodules.values():
+            submodule.__exit__()
         self.repo.close()
 
     def head(self) -> tuple[str | None, str | None]:
@@ -169,6 +173,46 @@ class Repository:
         slash = "/" if (self.root / name).is_dir() else ""
         return name == "." or not self._ignores.is_ignored(name + slash)
 
+    def tracks(self, name: str) -> bool:
+        """Whether HEAD has this path."""
+        sha = None if self._has_reftable else self.head()[0]
+        return sha is not None and self.entry(self.commit(sha).tree, name) is not None
+
+    def holds_unedited(self, name: str, entry: Entry) -> bool:
+        """Whether git wrote or added this blob at this path, and the file has not moved since."""
+        staged = self.index.get(name)
+        if staged is None or staged.sha != entry.id or not os.path.lexists(self.root / name):
+            return False
+        status = os.lstat(self.root / name)
+        # An edit in the same instant as the index's writing would leave the same times.
+        settled = status.st_mtime_ns < os.stat(self.repo.index_path()).st_mtime_ns
+        return settled and (staged.size, staged.mtime, staged.ctime) == (
+            status.st_size,
+            divmod(status.st_mtime_ns, 10**9),
+            divmod(status.st_ctime_ns, 10**9),
+        )
+
+    def submodule(self, name: str) -> "Repository":
+        if name not in self._submodules:
+            self._submodules[name] = Repository(self.root / name)
+        return self._submodules[name]
+
+    @cached_property
+    def index(self) -> "dict[str, SerializedIndexEntry]":
+        from dulwich.index import read_index
+
+        if not os.path.exists(self.repo.index_path()):
+            return {}
+        with open(self.repo.index_path(), "rb") as file:
+            return {os.fsdecode(e.name): e for e in read_index(file, self.repo.object_format)}
+
+    @cached_property
+    def line_endings(self) -> tuple[str, bytes]:
+        """`core.eol` and `core.autocrlf`."""
+        from dulwich.line_ending import read_eol_config
+
+        return read_eol_config(self.repo.get_config_stack())[:2]
+
     @cached_property
     def shallow(self) -> set[str]:
         """The commits whose parents a shallow clone left out."""
@@ -181,8 +225,12 @@ class Repository:
 
         return IgnoreFilterManager.from_repo(self.repo)
 
+    @property
+    def _has_reftable(self) -> bool:
+        return Path(self.repo.commondir(), "reftable").exists()
+
     def _require_plain_refs(self) -> None:
-        if Path(self.repo.commondir(), "reftable").exists():
+        if self._has_reftable:
             raise GitError(
                 "This repository keeps its refs in a reftable, which oryx cannot read. Give a full "
                 "sha from `git rev-parse`, or run `git refs migrate --ref-format=files`."
@@ -269,40 +317,31 @@ def _edited(git: Repository, name: str, entry: Entry) -> bool:
     if not path.is_file():
         return True
     content = path.read_bytes()
-    return git.blob_id(content) != entry.id and (
-        git.blob_id(content.replace(b"\r\n", b"\n")) != entry.id
+    if git.blob_id(content) == entry.id:
+        return False
+    # Line endings, LFS and filters can explain a difference; the index knows when they do.
+    converted = git.line_endings[1] != b"false" or (git.root / ".gitattributes").exists()
+    return not converted or not (
+        git.blob_id(content.replace(b"\r\n", b"\n")) == entry.id or git.holds_unedited(name, entry)
     )
 
 
 def _tracked_changes(git: Repository, tree: bytes) -> bool:
-    from dulwich.index import read_index, read_index_header
+    from dulwich.index import read_index_header
 
-    index = Path(git.repo.index_path())
-    if not index.exists():
+    if not os.path.exists(git.repo.index_path()):
         return False
-    with index.open("rb") as file:
+    with open(git.repo.index_path(), "rb") as file:
         if read_index_header(file)[1] > _MAX_FILES_TO_SCAN:
             return False
-        file.seek(0)
-        staged = {os.fsdecode(e.name): e for e in read_index(file, git.repo.object_format)}
-    if any(
-        entry.extended_flags for entry in staged.values()
-    ):  # sparse: files are missing by design
-        return False
+    if any(entry.is_sparse_dir() or not entry.name for entry in git.index.values()):
+        return False  # a sparse or split index does not list the files
     committed = dict(git.walk(tree))
-    if committed != {name: (entry.mode, entry.sha) for name, entry in staged.items()}:
+    if committed != {name: (entry.mode, entry.sha) for name, entry in git.index.items()}:
         return True
-    written = index.stat().st_mtime_ns
-    for name, entry in staged.items():
-        try:
-            status = os.lstat(os.path.join(git.root, name))
-        except OSError:
-            return True
-        untouched = status.st_mtime_ns < written and (entry.size, entry.mtime, entry.ctime) == (
-            status.st_size,
-            divmod(status.st_mtime_ns, 10**9),
-            divmod(status.st_ctime_ns, 10**9),
-        )
-        if not untouched and _edited(git, name, committed[name]):
-            return True
-    return False
+    return any(
+        not git.index[name].extended_flags  # left out of a sparse checkout
+        and not git.holds_unedited(name, entry)
+        and _edited(git, name, entry)
+        for name, entry in committed.items()
+    )
