@@ -12,6 +12,8 @@ _EXPORTS = {
     "oryxeval.verdict.metric": ("Metric",),
     "oryxeval.cases.load": ("load_cases",),
     "oryxeval.identity.prompts": ("git_tree", "git_sha", "PromptArm", "Variant"),
+    "oryxeval.engine.current": ("current_case",),
+    "oryxeval.engine.errors": ("EvalFailureRateError", "PreflightError", "CapReachedError"),
     "oryxstore.errors": ("OryxError",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -98,8 +98,7 @@ class Row(NamedTuple):
 
     case: Case
     rep: int
-    output: Output | None
-    """None for a case that was held out."""
+    output: Output
     scores: tuple[Score, ...] = ()
 
 

@@ -21,3 +21,31 @@ def format_option(*forms: str) -> Callable[[F], F]:
 
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
+
+# What `oryx sweep` and `ev.cli` both take. An option left out leaves the eval's own value.
+_RUN_OPTIONS = [
+    click.option("--repeats", type=click.IntRange(1), help="Calls for each case and arm."),
+    click.option("--concurrency", type=click.IntRange(1), help="Calls in flight at once."),
+    click.option("--limit", type=click.IntRange(1), help="Run only the first N cases."),
+    click.option("--reset", is_flag=True, help="Call again, whatever is stored."),
+    click.option("--rescore", is_flag=True, help="Score the stored outputs again."),
+    click.option("--max-calls", type=click.IntRange(0), help="Stop an eval at this many calls."),
+    click.option("--max-cost", type=click.FloatRange(0), help="Stop an eval at this cost."),
+    yes_option,
+]
+
+
+def run_options(command: F) -> F:
+    for option in reversed(_RUN_OPTIONS):
+        command = option(command)
+    return command
+
+
+def overrides(flags: dict[str, Any]) -> dict[str, Any]:
+    """The engine's options that these flags set."""
+    given = {
+        name: value for name, value in flags.items() if value is not None and value is not False
+    }
+    if given.pop("yes", False):
+        given["confirm"] = False
+    return given

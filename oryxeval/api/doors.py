@@ -1,0 +1,68 @@
+"""What every door shares: finding the calling script, and handing its eval to the engine."""
+
+import sys
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+from oryxeval.api.result import EvalResult
+from oryxeval.engine.definition import Eval
+from oryxeval.engine.run import Sweep
+from oryxeval.engine.script import NotRun, current_host
+from oryxeval.engine.stored import StoredRun
+from oryxstore.project import Project
+
+
+def calling_script() -> tuple[Project, Path | None]:
+    """The user's file that called into oryx, and its project. A notebook has no file."""
+    frame = sys._getframe()
+    inside = ("oryxeval.", "asyncio.", "click.")
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(inside):
+        frame = frame.f_back
+    return located(frame.f_globals.get("__file__"))
+
+
+def located(file: str | None) -> tuple[Project, Path | None]:
+    path = Path(file).resolve() if file and Path(file).is_file() else None
+    if path and "site-packages" in path.parts:
+        path = None
+    host = current_host()
+    return (host and host.project) or Project.find(path or "."), path
+
+
+def run(definition: Eval) -> EvalResult:
+    sweep = _start(definition)
+    return _finish(sweep, sweep.run()) if sweep else _PLANNED
+
+
+async def arun(definition: Eval) -> EvalResult:
+    sweep = _start(definition)
+    return _finish(sweep, await sweep.arun()) if sweep else _PLANNED
+
+
+def _start(definition: Eval) -> Sweep | None:
+    host = current_host()
+    return cast(Sweep | None, host.handle(definition)) if host else Sweep(definition)
+
+
+def _finish(sweep: Sweep, stored: StoredRun) -> EvalResult:
+    stored.store.mark_latest(stored.run.id)
+    file, host = sweep.plan.eval.file, current_host()
+    result = EvalResult.of(stored, file.parent if file else Path.cwd(), printed=host is not None)
+    if host:
+        host.finished(result)
+    return result
+
+
+class _Planned:
+    """Stands in for the result of an eval that was not run, so that later evals are still found."""
+
+    def verdict(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    report = side_by_side = assert_passes = verdict
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotRun
+
+
+_PLANNED = cast(EvalResult, _Planned())

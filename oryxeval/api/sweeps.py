@@ -1,0 +1,110 @@
+"""`sweep`: one function, run on every case for every arm."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+from oryxeval.api import doors
+from oryxeval.api.arms import check_signature, expand
+from oryxeval.api.result import EvalResult
+from oryxeval.cases.load import CaseSet, as_cases
+from oryxeval.engine.definition import Arm, Eval, Options
+from oryxeval.verdict.metric import Metric, Spec
+from oryxstore.errors import InputError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def define(
+    target: Callable[..., Any],
+    *,
+    cases: Any = None,
+    dataset: Any = None,
+    metric: Metric | None = None,
+    guardrail: Metric | Sequence[Metric] | None = None,
+    slices: str | Sequence[str] = (),
+    repeats: int = 1,
+    concurrency: int = 4,
+    evaluators: Any = (),
+    baseline: str | None = None,
+    name: str | None = None,
+    watch: Any = None,
+    version: Any = None,
+    reset: bool = False,
+    rescore: bool = False,
+    confirm: bool | None = None,
+    cost_per_call: float | None = None,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    timeout: float | None = None,
+    retries: int = 2,
+    max_failure_rate: float = 0.2,
+    early_stop: bool = False,
+    executor: Any = None,
+    **arms: Any,
+) -> Eval:
+    """Run `target(inputs, **arm)` on every case for every arm, and judge the results.
+
+    Any other keyword that holds a list is an axis; the rest are settings for every arm. Whatever
+    the store already holds for this code, these prompts and these cases is reused.
+    """
+    if not callable(target):
+        raise InputError(f"The first argument is the function to run, not {type(target).__name__}.")
+    check_signature(target, arms, list(inspect.signature(define).parameters))
+    project, file = doors.calling_script()
+    case_set, evaluators = cases_and_evaluators(cases, dataset, evaluators)
+    function_name = getattr(getattr(target, "func", target), "__name__", type(target).__name__)
+    name = name or (function_name if function_name != "<lambda>" else file.stem if file else "eval")
+    return Eval(
+        project,
+        file,
+        [
+            Arm(arm, target, params, labels, watch=watch, version=version)
+            for arm, params, labels in expand(arms)
+        ],
+        case_set,
+        evaluators,
+        Spec.of(name, metric=metric, guardrail=guardrail, slices=slices, baseline=baseline),
+        Options(
+            repeats=repeats,
+            concurrency=concurrency,
+            reset=reset,
+            rescore=rescore,
+            confirm=confirm,
+            cost_per_call=cost_per_call,
+            max_calls=max_calls,
+            max_cost=max_cost,
+            timeout=timeout,
+            retries=retries,
+            max_failure_rate=max_failure_rate,
+            early_stop=early_stop,
+            executor=executor,
+        ),
+    )
+
+
+def cases_and_evaluators(cases: Any, dataset: Any, evaluators: Any) -> tuple[CaseSet, list[Any]]:
+    """A pydantic-evals `Dataset` brings evaluators of its own."""
+    if (cases is None) == (dataset is None):
+        raise InputError("Pass either cases= or dataset=, such as cases=load_cases('cases.csv').")
+    given = dataset if cases is None else cases
+    extra = list(evaluators) if isinstance(evaluators, list | tuple) else [evaluators]
+    if not hasattr(given, "report_evaluators"):
+        return as_cases(given), extra
+    return as_cases(given.cases), [*given.evaluators, *given.report_evaluators, *extra]
+
+
+def _door(name: str, build: Callable[P, Eval], run: Callable[[Eval], R]) -> Callable[P, R]:
+    def door(*args: P.args, **kwargs: P.kwargs) -> R:
+        return run(build(*args, **kwargs))
+
+    signature = inspect.signature(build).replace(return_annotation=EvalResult)
+    vars(door)["__signature__"] = signature
+    door.__name__ = door.__qualname__ = name
+    door.__doc__ = build.__doc__
+    return door
+
+
+sweep = _door("sweep", define, doors.run)
+asweep = _door("asweep", define, doors.arun)

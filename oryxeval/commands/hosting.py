@@ -1,0 +1,106 @@
+"""Running eval files for a command, with its flags applied to every eval in them."""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from oryxeval.api.result import EvalResult
+from oryxeval.engine.billing import dependencies
+from oryxeval.engine.definition import Eval
+from oryxeval.engine.run import Sweep
+from oryxeval.engine.script import Host, eval_files, run_script
+from oryxeval.render.bill import bill_text, dependencies_text
+from oryxeval.render.text import verdict_text
+from oryxstore.errors import InputError
+
+
+def print_verdicts(
+    files: Sequence[Path], options: dict[str, Any], against: Sequence[str], form: str
+) -> None:
+    printer = _Printer(form)
+
+    def finished(result: EvalResult) -> None:
+        verdict = result.to_dict()
+        if form == "markdown":
+            from oryxeval.render.markdown import verdict_markdown
+
+            return printer.show(verdict, verdict_markdown(verdict))
+        return printer.show(verdict, verdict_text(verdict))
+
+    with printer:
+        _host(files, options, against, lambda sweep: sweep, finished)
+
+
+def print_bills(
+    files: Sequence[Path],
+    options: dict[str, Any],
+    against: Sequence[str],
+    form: str,
+    verbose: bool = False,
+) -> None:
+    printer = _Printer(form)
+
+    def planned(sweep: Sweep) -> None:
+        if not verbose:
+            return printer.show(sweep.bill, bill_text(sweep.bill))
+        found = dependencies(sweep.plan)
+        text = f"{bill_text(sweep.bill)}\n\n{dependencies_text(found)}"
+        return printer.show({**sweep.bill, "depends_on": found}, text)
+
+    with printer:
+        _host(files, options, against, planned, lambda _: None)
+
+
+def _host(
+    files: Sequence[Path],
+    options: dict[str, Any],
+    against: Sequence[str],
+    planned: Callable[[Sweep], Sweep | None],
+    finished: Callable[[EvalResult], None],
+) -> None:
+    notes = {name: options[name] for name in ("limit", "repeats") if name in options}
+    seen: list[str] = []
+
+    def handle(definition: Eval) -> Sweep | None:
+        seen.append(definition.name)
+        definition = replace(definition, options=replace(definition.options, **options))
+        if against:
+            from oryxeval.history.against import with_baselines
+
+            definition = baselines.enter_context(with_baselines(definition, against))
+        return planned(Sweep(definition, notes))
+
+    for path in eval_files(files):
+        seen.clear()
+        with ExitStack() as baselines:
+            run_script(path, Host(handle, finished))
+        if not seen:
+            raise InputError(
+                f"{path.name} holds no eval. It must call sweep() or evaluate(), "
+                "or define a TaskEval."
+            )
+
+
+class _Printer(ExitStack):
+    """Prints text as it comes, or JSON as one list at the end."""
+
+    def __init__(self, form: str) -> None:
+        super().__init__()
+        self._form = form
+        self._stdout = sys.stdout
+        self._shown: list[Any] = []
+        if form != "text":  # what the scripts print would spoil it
+            self.enter_context(redirect_stdout(sys.stderr))
+        if form == "json":
+            self.callback(lambda: click.echo(json.dumps(self._shown, indent=2), self._stdout))
+
+    def show(self, data: Any, text: str) -> None:
+        if self._form != "json":
+            click.echo(("\n" if self._shown else "") + text, self._stdout)
+        self._shown.append(data)

@@ -1,0 +1,32 @@
+"""`oryx runs` and `oryx show`: stored runs, without the code that made them."""
+
+import click
+
+from oryxeval.commands.options import format_option
+
+
+@click.command()
+@click.option("--eval", "name", metavar="NAME", help="Only the runs of this eval.")
+@click.option("--limit", "-n", type=click.IntRange(1), default=30, show_default=True)
+@format_option("text", "markdown", "json")
+def runs(name: str | None, limit: int, form: str) -> None:
+    """List stored runs, newest first."""
+    from oryxeval.render.runs import runs_listing
+    from oryxstore.project import Project
+    from oryxstore.store import Store
+
+    click.echo(runs_listing(Store(Project.find()).runs(eval=name, limit=limit), form))
+
+
+@click.command()
+@click.argument("run", required=False)
+@format_option("text", "markdown", "json")
+def show(run: str | None, form: str) -> None:
+    """Print a stored verdict. RUN is the start of a run's id; the default is the latest."""
+    from oryxeval.engine.stored import find_run
+    from oryxeval.render.runs import run_page
+    from oryxstore.project import Project
+    from oryxstore.store import Store
+
+    stored = find_run(Store(Project.find()), run)
+    click.echo(run_page(stored.run, stored.verdict, form))

@@ -1,0 +1,180 @@
+"""What a plan will cost, and why."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from oryxeval.engine.plan import Lane, Plan, Slot
+from oryxeval.identity.fingerprint import Fingerprint, changes
+from oryxeval.render.bill import ArmBill, Bill
+from oryxeval.verdict.numbers import count
+from oryxstore.errors import IncompleteError
+from oryxstore.keys import Key
+from oryxstore.records import Arm, Output, Row, Run, Score
+
+_RECENT_RUNS = 20
+
+
+def cost_of(record: Output | Score) -> float | None:
+    cost: float | None = json.loads(record.metrics).get("cost") if record.metrics else None
+    return cost
+
+
+class Past:
+    """The eval's recent runs, read only if something needs explaining."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        store, name = self._plan.store, self._plan.eval.name
+        latest = store.latest()
+        recent = store.runs(eval=name, limit=_RECENT_RUNS)
+        return [latest, *recent] if latest and latest.eval == name else recent
+
+    def arm(self, lane: Lane) -> Arm | None:
+        named = (arm for run in self.runs for arm in run.arms if arm.name == lane.arm.name)
+        return next(named, None)
+
+    def rows(self, lane: Lane, traces: bool = False) -> list[Row]:
+        arm = self.arm(lane)
+        try:
+            return self._plan.store.rows(arm.sheet, traces=traces) if arm else []
+        except IncompleteError:
+            return []
+
+
+def bill_for(plan: Plan) -> Bill:
+    past = Past(plan)
+    arms = [_arm_bill(plan, lane, past) for lane in plan.lanes]
+    costs = [arm["cost"] for arm in arms if arm["new"] or arm["judge_calls"]]
+    return Bill(
+        eval=plan.eval.name,
+        cases=len(plan.items),
+        held_out=plan.held_out,
+        repeats=plan.options.repeats,
+        arms=arms,
+        cached=sum(arm["cached"] for arm in arms),
+        new=sum(arm["new"] for arm in arms),
+        rescored=sum(arm["rescored"] for arm in arms),
+        judge_calls=sum(arm["judge_calls"] for arm in arms),
+        cost=None if None in costs else sum(cost or 0.0 for cost in costs),
+        early_stop=plan.options.early_stop,
+    )
+
+
+def dependencies(plan: Plan) -> dict[str, list[str]]:
+    """For each arm and scorer, the pieces of its key and what its stored results read."""
+
+    def listed(fingerprint: Fingerprint, records: list[Output | Score | None]) -> list[str]:
+        reads = {f"{read.name} ({read.kind})" for read in plan.reads_of(records)}
+        return [*sorted(fingerprint.parts), *sorted(reads)]
+
+    found = {
+        f"arm {lane.arm.name}": listed(
+            lane.caller.fingerprint, [slot.output or slot.passed_over for slot in lane.slots]
+        )
+        for lane in plan.lanes
+    }
+    scores: dict[Key, list[Output | Score | None]] = {}
+    for score in plan.scores:
+        scores.setdefault(score.scorer, []).append(score)
+    for scorer in plan.scorers:
+        known = found.setdefault(f"scorer {scorer.label}", [])
+        own = listed(scorer.fingerprint, scores.get(scorer.key, []))
+        known[:] = dict.fromkeys(known + own)
+    return found
+
+
+def _arm_bill(plan: Plan, lane: Lane, past: Past) -> ArmBill:
+    pending = [slot for slot in lane.slots if not slot.done]
+    new = [slot for slot in pending if slot.output is None]
+    rescored = [slot for slot in pending if slot.output is not None]
+    judge_calls = sum(
+        scorer.is_judge and score is None
+        for slot in pending
+        for scorer, score in zip(slot.scorers, slot.scores, strict=True)
+    )
+    return ArmBill(
+        name=lane.arm.name,
+        cached=len(lane.slots) - len(new),
+        new=len(new),
+        rescored=len(rescored),
+        judge_calls=judge_calls,
+        reasons=_why_called(plan, lane, new, past) if new else [],
+        scoring_reasons=_why_scored(plan, rescored) if rescored else [],
+        cost=_estimate(plan, lane, past, len(new), judge_calls) if new or judge_calls else 0.0,
+    )
+
+
+def _estimate(plan: Plan, lane: Lane, past: Past, calls: int, judge_calls: int) -> float | None:
+    outputs = [output for output in plan.outputs if output.scope == lane.scope]
+    scores = [score for score in plan.scores if score.scope == lane.scope]
+    if not outputs:
+        rows = past.rows(lane)
+        outputs = [row.output for row in rows]
+        scores = [score for row in rows for score in row.scores]
+    given = plan.options.cost_per_call
+    per_call = _mean_cost(outputs) if given is None else given
+    per_judge_call = _mean_cost(scores) or per_call
+    if (calls and per_call is None) or (judge_calls and per_judge_call is None):
+        return None
+    return calls * (per_call or 0.0) + judge_calls * (per_judge_call or 0.0)
+
+
+def _mean_cost(records: Iterable[Output | Score]) -> float | None:
+    costs = [cost for cost in map(cost_of, records) if cost is not None]
+    return sum(costs) / len(costs) if costs else None
+
+
+def _why_called(plan: Plan, lane: Lane, new: list[Slot], past: Past) -> list[str]:
+    if plan.options.reset:
+        return ["reset"]
+    if not any(output.scope == lane.scope for output in plan.outputs):
+        before = past.arm(lane)
+        if before is None:
+            return ["new arm" if past.runs else "first run"]
+        return changes(before.parts, lane.caller.fingerprint.parts) or ["its outputs are missing"]
+
+    reasons: dict[str, None] = {}
+    tally: Counter[str] = Counter()
+    known = {slot.item.record.key for slot in lane.slots if slot.output or slot.passed_over}
+    for slot in new:
+        if (old := slot.passed_over) is None:
+            tally["new repeat"] += slot.item.record.key in known
+            tally["new case"] += slot.item.record.key not in known and slot.rep == 0
+        elif old.error is not None:
+            tally["earlier failure"] += 1
+        elif lane.stale[old.reads]:
+            reasons |= dict.fromkeys(lane.stale[old.reads])
+        elif plan.traced and old.trace is None:
+            reasons["an evaluator needs traces, and none were stored"] = None
+        else:
+            reasons["the function reads the case's name, which changed"] = None
+    return [*reasons, *(count(number, what) for what, number in tally.items() if number)]
+
+
+def _why_scored(plan: Plan, slots: list[Slot]) -> list[str]:
+    if plan.options.rescore:
+        return ["rescore"]
+    stored = {(score.output, score.scorer): score for score in plan.scores}
+    used = {score.scorer for score in plan.scores}
+    labels = {score.label for score in plan.scores}
+    reasons: dict[str, None] = {}
+    for slot in slots:
+        assert slot.output is not None
+        for scorer, score in zip(slot.scorers, slot.scores, strict=True):
+            if score is not None:
+                continue
+            old = stored.get((slot.output.id, scorer.key))
+            if old is None:
+                change = "changed" if scorer.label in labels else "is new"
+                why = [f"{scorer.label} {'is unfinished' if scorer.key in used else change}"]
+            elif old.error is not None:
+                why = [f"{scorer.label} failed last time"]
+            else:
+                why = plan.stale_scores[old.reads] or ["expected values or metadata changed"]
+            reasons |= dict.fromkeys(why)
+    return list(reasons)

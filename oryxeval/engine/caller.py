@@ -1,0 +1,90 @@
+"""Where an arm's calls are made."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol
+
+from oryxstore.secrets import Scrubber
+
+from oryxeval.engine.definition import Arm
+from oryxeval.engine.items import Item
+from oryxeval.identity.fingerprint import Fingerprint, fingerprint
+from oryxeval.identity.reads import Checker
+from oryxeval.identity.sources import sources
+from oryxstore.project import Project
+from oryxstore.records import Read, Source
+from oryxstore.values import encode
+
+if TYPE_CHECKING:
+    from oryxeval.engine.attempt import Attempt, Bench
+
+# Code that names none of these has nothing for pydantic-evals to collect, and is spared its cost.
+OBSERVABLE = frozenset({"pydantic_ai", "pydantic_evals", "logfire", "opentelemetry"})
+
+
+class Caller(Protocol):
+    fingerprint: Fingerprint
+    ref: str | None
+    """The commit whose tree the calls run from; None for the working tree."""
+
+    def stale(self, reads: Iterable[Read]) -> list[str]:
+        """Which of these reads would give something else here."""
+
+    def sources(self, reads: Iterable[Read]) -> list[Source]: ...
+
+    def open(self, bench: "Bench", earlier: Iterable[Read], traced: bool) -> None:
+        """Get ready to call. `earlier` are the reads of the stored outputs that still stand."""
+
+    async def attempt(self, item: Item) -> "Attempt":
+        """Call once, giving the encoded output. Its reads go to `bench.sink` before it returns."""
+
+    def close(self) -> None:
+        """No more calls follow. The journal is still open."""
+
+
+class LocalCaller:
+    ref: str | None = None
+
+    def __init__(
+        self, project: Project, arm: Arm, input_types: Collection[type], scrubber: Scrubber
+    ) -> None:
+        self._project = project
+        self._arm = arm
+        self._checker = Checker(project)
+        self.fingerprint = fingerprint(
+            project,
+            arm.function,
+            arm.params,
+            types=tuple(input_types),
+            watch=arm.watch,
+            version=arm.version,
+            scrubber=scrubber,
+        )
+
+    def stale(self, reads: Iterable[Read]) -> list[str]:
+        return self._checker.stale(reads)
+
+    def sources(self, reads: Iterable[Read]) -> list[Source]:
+        return sources(self._project, "code", self.fingerprint, list(reads))
+
+    def open(self, bench: "Bench", earlier: Iterable[Read], traced: bool) -> None:
+        from oryxeval.engine.attempt import Manner, where_to_run
+
+        def finish(output: Any) -> tuple[str, str | None]:
+            value, shape = encode(output, "output")
+            return bench.scrubber.text(value), shape and bench.scrubber.text(shape)
+
+        self._bench = bench
+        self._manner = Manner(
+            bench.tracker.owner(self.fingerprint, earlier),
+            where_to_run(self._arm.function),
+            traced or not OBSERVABLE.isdisjoint(self.fingerprint.libraries),
+            finish,
+        )
+
+    async def attempt(self, item: Item) -> "Attempt":
+        work = partial(self._arm.function, item.inputs(), **self._arm.params)
+        return await self._bench.attempt(work, item.case.name, self._manner)
+
+    def close(self) -> None:
+        pass

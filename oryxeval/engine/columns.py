@@ -1,0 +1,44 @@
+"""Checks that the columns which a verdict names exist, and mean one thing."""
+
+from oryxeval.engine.plan import Plan, Slot
+from oryxeval.engine.table import CaseTable
+from oryxstore.errors import InputError
+
+
+def check_columns(plan: Plan, table: CaseTable, slots: list[Slot], *, sample: bool = False) -> None:
+    """Raise for a column that is unknown. One that may merely be unmeasured is added, empty."""
+    spec = plan.eval.spec
+    for name in sorted(spec.columns & set(table.clashes)):
+        raise InputError(
+            f"{spec.name}: the column {name!r} is ambiguous. It comes from several places, "
+            f"so use one of {', '.join(table.clashes[name])}, or rename one."
+        )
+    if spec.columns - set(table) and not _may_yet_appear(plan, slots, sample):
+        known = {*table, *(_case_columns(plan) if sample else ())}
+        try:
+            spec.check(known)
+        except InputError as error:
+            again = " If only some cases give that column, run again: preflight happens once."
+            raise InputError(f"{error}{again if sample else ''}") from None
+    for name in spec.columns - set(table):
+        table[name] = [None] * len(table["arm"])
+
+
+def _may_yet_appear(plan: Plan, slots: list[Slot], sample: bool) -> bool:
+    """An evaluator that has not said anything yet has not shown its columns either."""
+    heard = {
+        score.scorer
+        for slot in slots
+        for score in slot.scores
+        if score and score.results not in (None, "{}")
+    }
+    if sample:
+        return any(scorer.key not in heard for scorer in plan.scorers)
+    spoke = {scorer.label for scorer in plan.scorers if scorer.key in heard}
+    silent = any(scorer.label not in spoke for scorer in plan.scorers)
+    return silent or all(slot.output and slot.output.error for slot in slots)
+
+
+def _case_columns(plan: Plan) -> set[str]:
+    parts = (part for item in plan.items for part in (item.case.inputs, item.case.metadata))
+    return {name for part in parts if isinstance(part, dict) for name in part}

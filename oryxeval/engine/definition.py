@@ -1,0 +1,91 @@
+"""What the engine is asked to run. Every door builds an `Eval`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from oryxeval.cases.load import CaseSet
+from oryxeval.verdict.metric import Spec
+from oryxstore.errors import InputError
+from oryxstore.project import Project
+
+if TYPE_CHECKING:
+    from oryxeval.engine.caller import Caller
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One way of answering the cases: `function(inputs, **params)`."""
+
+    name: str
+    function: Callable[..., Any]
+    params: Mapping[str, Any] = field(default_factory=dict)
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    """The arm's value on each axis, as the per-case table shows it."""
+    watch: Any = None
+    version: Any = None
+    preflight: Callable[[], Any] | None = None
+    """Runs in place of the usual probe."""
+    caller: "Caller | None" = None
+    """Makes the calls, when they are not made in this process."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run an eval. None of this is in any key."""
+
+    repeats: int = 1
+    concurrency: int = 4
+    limit: int | None = None
+    reset: bool = False
+    rescore: bool = False
+    adopt: bool = False
+    confirm: bool | None = None
+    cost_per_call: float | None = None
+    max_calls: int | None = None
+    max_cost: float | None = None
+    timeout: float | None = None
+    retries: int = 2
+    max_failure_rate: float | None = 0.2
+    """None never gives up: every failure is just a recorded error."""
+    preflight: bool = True
+    early_stop: bool = False
+    executor: Any = None
+
+    def __post_init__(self) -> None:
+        whole = {"repeats": 1, "concurrency": 1, "limit": 1, "max_calls": 0, "retries": 0}
+        for name, least in whole.items():
+            self._check(name, f"a whole number, {least} or more", int, least)
+        for name in ("cost_per_call", "max_cost"):
+            self._check(name, "a number, 0 or more", int | float, 0)
+        self._check("timeout", "a number of seconds above 0", int | float, 1e-9)
+        self._check("max_failure_rate", "a fraction from 0 to 1", int | float, 0, 1)
+
+    def _check(self, name: str, form: str, kind: Any, least: float, most: float = 1e18) -> None:
+        value = getattr(self, name)
+        if value is None and name not in ("repeats", "concurrency", "retries"):
+            return
+        if isinstance(value, bool) or not isinstance(value, kind) or not least <= value <= most:
+            raise InputError(f"{name} must be {form}, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Eval:
+    project: Project
+    file: Path | None
+    """The script that defines the eval; None in a notebook."""
+    arms: Sequence[Arm]
+    cases: CaseSet
+    evaluators: Sequence[Any]
+    spec: Spec
+    options: Options
+    scorer_version: Any = None
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(axis for arm in self.arms for axis in arm.labels))

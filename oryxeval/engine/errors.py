@@ -1,0 +1,15 @@
+"""Why a sweep ended without a measurement."""
+
+from oryxstore.errors import IncompleteError
+
+
+class EvalFailureRateError(IncompleteError):
+    """Too many calls failed for the rest to count as a measurement. The successes are kept."""
+
+
+class PreflightError(EvalFailureRateError):
+    """An arm's first call failed, so no more were made."""
+
+
+class CapReachedError(IncompleteError):
+    """`max_calls` or `max_cost` ended the sweep. The next run goes on from there."""

@@ -1,0 +1,95 @@
+"""Cases made ready to run: keyed, and able to hand out copies of their values."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+from oryxstore.secrets import Scrubber
+
+from oryxeval.cases.case import FLAGS, Case
+from oryxstore import records
+from oryxstore.errors import InputError
+from oryxstore.keys import Key, digest
+from oryxstore.values import UnstorableError, encode
+
+Encoded = tuple[str, str | None]
+_NOTHING: Encoded = ("null", None)
+
+
+class Item(NamedTuple):
+    case: Case
+    record: records.Case
+    encoded: tuple[Encoded, Encoded, Encoded]
+
+    # Code that edits what it is given must not change what later calls see.
+    def inputs(self) -> Any:
+        return _copy(self.case.inputs, self.encoded[0])
+
+    def expected(self) -> Any:
+        return _copy(self.case.expected_output, self.encoded[1])
+
+    def metadata(self) -> Any:
+        return _copy(self.case.metadata, self.encoded[2])
+
+
+def _copy(value: Any, encoded: Encoded) -> Any:
+    text, shape = encoded
+    if shape:
+        return deepcopy(value)
+    return json.loads(text) if text[0] in "[{" else value
+
+
+def is_held_out(case: Case) -> bool:
+    flag = _fields(case.metadata).get("holdout")
+    return flag.strip().lower() in ("true", "yes", "1") if isinstance(flag, str) else bool(flag)
+
+
+def prepare(cases: Sequence[Case], scrubber: Scrubber) -> list[Item]:
+    seen: Counter[Encoded] = Counter()
+    truths: dict[tuple[Encoded, Encoded], tuple[Key, str | None, str | None]] = {}
+    items = []
+    for case in cases:
+        try:
+            inputs = encode(case.inputs, "inputs", modules=False)
+            expected = encode(case.expected_output, "expected", modules=False)
+            metadata = encode(case.metadata or None, "metadata", modules=False)
+        except UnstorableError as error:
+            raise InputError(f"Case {case.name!r}: {error}") from None
+        if (expected, metadata) not in truths:
+            truths[expected, metadata] = (
+                digest(*expected, *_unflagged(case.metadata)),
+                None if expected == _NOTHING else scrubber.text(expected[0]),
+                None if metadata == _NOTHING else scrubber.text(metadata[0]),
+            )
+        truth, *shown = truths[expected, metadata]
+        key = digest(*inputs, seen[inputs])
+        seen[inputs] += 1
+        record = records.Case(key, truth, case.name, scrubber.text(inputs[0]), *shown)
+        items.append(Item(case, record, (inputs, expected, metadata)))
+    return items
+
+
+def _unflagged(metadata: Any) -> Encoded:
+    """Flagging one case gives all the others a false flag, which should not re-score them."""
+    if isinstance(metadata, dict):
+        metadata = {k: v for k, v in metadata.items() if k not in FLAGS or v is not False}
+    return encode(metadata or None, modules=False)
+
+
+def refuse_reserved_columns(cases: Sequence[Case], axes: Collection[str]) -> None:
+    reserved = {"arm", *axes}
+    for case in cases:
+        for part in (case.inputs, case.metadata):
+            if not reserved.isdisjoint(fields := _fields(part)):
+                column = min(reserved.intersection(fields))
+                use = "an axis of this sweep" if column in axes else "the arm of each result"
+                raise InputError(
+                    f"Case {case.name!r} has a column named {column!r}, which is also {use}. "
+                    f"Rename it, as in load_cases(rename={{{column!r}: 'case_{column}'}})."
+                )
+
+
+def _fields(value: Any) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else getattr(value, "__dict__", {})

@@ -1,0 +1,125 @@
+"""A finished plan becomes a run: its verdict, and the exact records that it rests on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from oryxeval.engine.columns import check_columns
+from oryxeval.engine.plan import Lane, Plan
+from oryxeval.engine.progress import tell
+from oryxeval.engine.stored import StoredRun
+from oryxeval.identity.sources import script_sources, sources
+from oryxeval.render.escape import terminal
+from oryxeval.verdict.judge import judge
+from oryxstore.git import head_state
+from oryxstore.keys import Key, digest
+from oryxstore.records import Arm, Row, Run, Source, now
+from oryxstore.values import to_json
+
+
+def record(
+    plan: Plan, analyses: dict[str, list[dict[str, Any]]], notes: Mapping[str, Any]
+) -> StoredRun:
+    definition, store = plan.eval, plan.store
+    rows = {lane.arm.name: [slot.row() for slot in lane.slots] for lane in plan.lanes}
+    table = plan.table(rows)
+    check_columns(plan, table, list(plan.slots()))
+    for name, columns in table.clashes.items():
+        tell(terminal(f"  several columns are named {name}; they are {', '.join(columns)}"))
+
+    arms = _arms(plan, rows)
+    spec = replace(
+        definition.spec,
+        scores=tuple(table.scores),
+        labelled=tuple(table.labelled),
+        ranges=plan.ranges,
+        held_out=plan.held_out,
+        planned_cases=plan.planned_cases if plan.options.early_stop else None,
+        identical=_identical(arms),
+        analyses=analyses,
+    )
+    verdict = judge(table, spec)
+    project = definition.project
+    commit, branch, dirty = head_state(
+        project.root, [source for arm in arms if arm.ref is None for source in arm.sources]
+    )
+    run = Run(
+        id="",
+        eval=definition.name,
+        file=definition.file and project.name_of(definition.file),
+        created=0,
+        commit=commit,
+        branch=branch,
+        dirty=dirty,
+        arms=arms,
+        axes=definition.axes,
+        scorers=_scorer_versions(plan),
+        spec=spec.to_json(),
+        verdict={},
+        notes=dict(notes),
+    )
+    run = run._replace(id=_run_id(run), created=now(), verdict=dict(verdict))
+    if not store.has_run(run.id):
+        with store.journal() as journal:
+            for arm in arms:
+                journal.add_sheet(arm.sheet, rows[arm.name])
+            journal.add_run(run)
+    return StoredRun(store, run, spec, verdict)
+
+
+def _arms(plan: Plan, rows: Mapping[str, Sequence[Row]]) -> tuple[Arm, ...]:
+    used = {
+        record.reads for arm in rows.values() for row in arm for record in (row.output, *row.scores)
+    }
+    plan.reads |= plan.store.reads(used - set(plan.reads))
+    shared = _shared_sources(plan)
+    cases = digest([item.record.key + item.record.truth for item in plan.items])
+    names = digest([item.case.name for item in plan.items])
+    scorers = sorted({scorer.key for scorer in plan.scorers})
+
+    def arm_of(lane: Lane) -> Arm:
+        own = rows[lane.arm.name]
+        reads = plan.reads_of(row.output for row in own)
+        ids = [record.id for row in own for record in (row.output, *row.scores)]
+        return Arm(
+            name=lane.arm.name,
+            params=plan.scrubber.data({**lane.arm.params, **lane.arm.labels}),
+            scope=lane.scope,
+            cell=digest(lane.scope, sorted({read[1:4] for read in reads}), cases, scorers),
+            sheet=digest(cases, names, plan.options.repeats, to_json(ids)),
+            parts=lane.caller.fingerprint.parts,
+            sources=tuple(sorted({*lane.caller.sources(reads), *shared})),
+            ref=lane.caller.ref,
+        )
+
+    return tuple(map(arm_of, plan.lanes))
+
+
+def _shared_sources(plan: Plan) -> Iterable[Source]:
+    project, file = plan.eval.project, plan.eval.file
+    found = set(script_sources(project, file) if file else ())
+    for path, content in plan.eval.cases.files.items():
+        found.add(Source("cases", "file", project.name_of(path), content))
+    reads = plan.reads_of(score for slot in plan.slots() for score in slot.scores)
+    for at, scorer in enumerate({scorer.key: scorer for scorer in plan.scorers}.values()):
+        found.update(sources(project, "scorer", scorer.fingerprint, [] if at else reads))
+    return found
+
+
+def _scorer_versions(plan: Plan) -> dict[str, str]:
+    keys: dict[str, set[Key]] = {}
+    for scorer in plan.scorers:
+        keys.setdefault(scorer.label, set()).add(scorer.key)
+    return {label: digest(own).hex() for label, own in keys.items()}
+
+
+def _identical(arms: Sequence[Arm]) -> tuple[tuple[str, ...], ...]:
+    by_cell: dict[Key, list[str]] = {}
+    for arm in arms:
+        by_cell.setdefault(arm.cell, []).append(arm.name)
+    return tuple(tuple(names) for names in by_cell.values() if len(names) > 1)
+
+
+def _run_id(run: Run) -> str:
+    arms = [(arm.name, arm.params, arm.sheet.hex(), arm.sources, arm.ref) for arm in run.arms]
+    return digest(to_json(run._replace(arms=arms))).hex()  # type: ignore[arg-type]

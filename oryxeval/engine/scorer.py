@@ -1,0 +1,201 @@
+"""Evaluators, known by duck typing so that a cached sweep need not import pydantic-evals."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+from oryxstore.secrets import Scrubber
+
+from oryxeval.engine.caller import OBSERVABLE
+from oryxeval.engine.current import current_case
+from oryxeval.engine.items import Item
+from oryxeval.identity.fingerprint import fingerprint
+from oryxstore.errors import InputError
+from oryxstore.project import Project
+from oryxstore.records import Output, Read
+from oryxstore.values import Classes, decode, to_json
+
+if TYPE_CHECKING:
+    from oryxeval.engine.attempt import Attempt, Bench
+
+# pydantic-evals' own evaluators, by what they need.
+_INSTANT = {"Equals", "EqualsExpected", "Contains", "IsInstance", "MaxDuration"}
+_AGENTIC_MODULE = "pydantic_evals.evaluators.agentic"
+_CLIENTS = frozenset(
+    {"pydantic_ai", "openai", "anthropic", "litellm", "google", "mistralai", "cohere", "groq"}
+    | {"boto3", "ollama", "httpx", "httpx2", "aiohttp", "requests", "http", "urllib"}
+)
+
+
+class Scorer:
+    """An evaluator: an object with `evaluate(ctx)`, or a function of `ctx`.
+
+    It may say `needs_trace`, `is_judge` (it calls a model, so it is billed and retried),
+    `is_instant` (it never blocks, so it needs no thread) and `score_range`.
+    """
+
+    def __init__(self, project: Project, evaluator: Any, version: Any, scrubber: Scrubber) -> None:
+        kind = type(evaluator)
+        self._evaluate = _entry_point(evaluator)
+        self.label = _label(evaluator)
+        declared = getattr(evaluator, "get_evaluator_version", lambda: None)()
+        versions = [part for part in (version, declared) if part is not None]
+        self.fingerprint = fingerprint(
+            project, evaluator, version=versions or None, scrubber=scrubber
+        )
+        self.key = self.fingerprint.key
+        built_in = kind.__module__.startswith("pydantic_evals.")
+        inner = getattr(evaluator, "function", evaluator) if built_in else evaluator
+        self._agentic = any(base.__module__ == _AGENTIC_MODULE for base in kind.__mro__)
+        self.needs_trace = bool(
+            self._agentic
+            or getattr(inner, "needs_trace", False)
+            or _mentions(inner if inner is not evaluator else self._evaluate, "span_tree")
+        )
+        calls_out = not built_in or inner is not evaluator
+        self.is_judge = bool(
+            getattr(
+                inner,
+                "is_judge",
+                hasattr(inner, "model")
+                or (calls_out and not _CLIENTS.isdisjoint(self.fingerprint.libraries)),
+            )
+        )
+        self._instant = getattr(inner, "is_instant", built_in and kind.__name__ in _INSTANT)
+        self.score_range: tuple[float, float] | None = getattr(inner, "score_range", None)
+
+    def open(self, bench: "Bench", earlier: Iterable[Read]) -> None:
+        from oryxeval.engine.attempt import Manner, where_to_run
+
+        self._bench = bench
+        self._manner = Manner(
+            bench.tracker.owner(self.fingerprint, earlier),
+            "loop" if self._instant else where_to_run(self._evaluate),
+            self.is_judge and not OBSERVABLE.isdisjoint(self.fingerprint.libraries),
+            self._results,
+        )
+
+    async def attempt(self, item: Item, output: Output, classes: Classes) -> "Attempt":
+        """Score once. The attempt's value is the results and the reasons, as JSON."""
+        work = partial(self._score, item, output, classes)
+        return await self._bench.attempt(work, item.case.name, self._manner)
+
+    def _score(self, item: Item, output: Output, classes: Classes) -> Any:
+        # With no spans these would report a miss, though nothing was seen either way.
+        if self.needs_trace and (not output.trace or (self._agentic and output.trace == "[]")):
+            return {}
+        assert output.value is not None
+        context = _context_class("pydantic_evals" in sys.modules)(
+            name=item.case.name,
+            inputs=item.inputs(),
+            metadata=item.metadata(),
+            expected_output=item.expected(),
+            output=decode(output.value, output.shape, classes),
+            duration=output.duration,
+            attributes=json.loads(output.attributes) if output.attributes else {},
+            metrics=json.loads(output.metrics) if output.metrics else {},
+            _span_tree=output.trace if self.needs_trace else None,
+        )
+        return self._evaluate(context)
+
+    def _results(self, returned: Any) -> tuple[str, str | None]:
+        results, reasons = {}, {}
+        named = returned if isinstance(returned, Mapping) else {self.label: returned}
+        for name, result in named.items():
+            if hasattr(result, "reason") and hasattr(result, "value"):
+                if result.reason is not None:
+                    reasons[name] = str(result.reason)
+                result = result.value
+            if (value := _scalar(result, name)) is not None:
+                results[str(name)] = value
+        clean = self._bench.scrubber.text
+        return clean(to_json(results)), clean(to_json(reasons)) if reasons else None
+
+
+def is_report_evaluator(evaluator: Any) -> bool:
+    return any(base.__name__ == "ReportEvaluator" for base in type(evaluator).__mro__)
+
+
+def _entry_point(evaluator: Any) -> Callable[[Any], Any]:
+    if isinstance(evaluator, type):
+        name = evaluator.__name__
+        raise InputError(f"evaluators= holds the class {name}. Pass an instance: {name}().")
+    own_async = getattr(evaluator, "evaluate_async", None)
+    if own_async and not own_async.__module__.startswith("pydantic_evals."):
+        return own_async  # type: ignore[no-any-return]
+    entry: Callable[[Any], Any] = getattr(evaluator, "evaluate", evaluator)
+    if not callable(entry):
+        raise InputError(f"{evaluator!r} is not an evaluator. Pass an Evaluator or a function.")
+    return entry
+
+
+def _label(evaluator: Any) -> str:
+    if hasattr(evaluator, "get_default_evaluation_name"):
+        return str(evaluator.get_default_evaluation_name())
+    function = getattr(evaluator, "func", evaluator)
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def _mentions(function: Any, name: str) -> bool:
+    codes = [function.__code__] if hasattr(function, "__code__") else []
+    for code in codes:
+        codes += [constant for constant in code.co_consts if hasattr(constant, "co_names")]
+    return any(name in code.co_names for code in codes)
+
+
+def _scalar(result: Any, name: str) -> bool | int | float | str | None:
+    if isinstance(result, Enum):
+        result = result.value
+    if getattr(result, "ndim", None) == 0:
+        result = result.item()
+    if isinstance(result, float) and not math.isfinite(result):
+        raise TypeError(f"the result {name!r} is {result}; return {{}} for nothing to measure")
+    if result is None or isinstance(result, bool | int | float | str):
+        return result
+    raise TypeError(
+        f"the result {name!r} is a {type(result).__name__}; "
+        "return a bool, a number, text, or a dict of those"
+    )
+
+
+@dataclass(kw_only=True)
+class _BareContext:
+    """The fields of pydantic-evals' context, for programs that never import it."""
+
+    name: str | None
+    inputs: Any
+    metadata: Any
+    expected_output: Any
+    output: Any
+    duration: float
+    attributes: dict[str, Any]
+    metrics: dict[str, float]
+    _span_tree: Any
+
+
+@cache
+def _context_class(genuine: bool) -> Any:
+    base: Any = _BareContext
+    if genuine:
+        from pydantic_evals.evaluators import EvaluatorContext
+
+        base = EvaluatorContext
+
+    class Context(base):  # type: ignore[misc]
+        # Going through the current case notes that the score depends on the name.
+        name = property(lambda _: current_case().id, lambda *_: None)
+
+        @property
+        def span_tree(self) -> Any:
+            if not self._span_tree:
+                raise TypeError("this evaluator reads the trace, so give it `needs_trace = True`")
+            from oryxeval.engine.tracing import span_tree
+
+            return span_tree(self._span_tree)
+
+    return Context

@@ -1,0 +1,121 @@
+"""Eval files are ordinary scripts. This runs one, and lets a command stand behind its evals."""
+
+import glob
+import os
+import sys
+import types
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from oryxstore.secrets import Scrubber
+
+from oryxeval.engine.definition import Eval
+from oryxeval.engine.failures import OWN_CODE, user_traceback
+from oryxstore.errors import InputError, OryxError
+from oryxstore.project import Project
+
+
+class ScriptError(InputError):
+    """An eval file raised. The message holds the user's own frames."""
+
+
+class NotRun(BaseException):
+    """A script used a result that was only planned, so it can go no further."""
+
+
+@dataclass
+class Host:
+    """The command that is running a script. It decides what becomes of each eval."""
+
+    handle: Callable[[Eval], Any]
+    """Gives the eval's `Sweep` to have it run, or None to pass it over."""
+    finished: Callable[[Any], None] = lambda result: None
+    """Is shown each result before the script is."""
+    project: Project | None = None
+    """Stands in for the project that the script would find for itself."""
+    deferred: list[Callable[[], Any]] = field(default_factory=list)
+    """Evals that the script defines without running; they run when it ends."""
+
+
+_hosts: list[Host] = []
+_last: list[tuple[Path, Path, set[str]]] = []
+
+
+def current_host() -> Host | None:
+    return _hosts[-1] if _hosts else None
+
+
+def eval_files(given: Sequence[Path] = ()) -> list[Path]:
+    """The given files, or else those that the project's configuration lists."""
+    if given:
+        return [path.resolve() for path in given]
+    project = Project.find()
+    files: list[Path] = []
+    for pattern in project.config().evals:
+        if not (matches := sorted(glob.glob(pattern, root_dir=project.root, recursive=True))):
+            raise InputError(f"{project.config_path}: no file matches {pattern!r} in evals.")
+        files += [(project.root / match).resolve() for match in matches]
+    if not files:
+        raise InputError(
+            "No eval file was given, and .oryx/config.toml lists none. "
+            "Name one, or start one with `oryx init NAME`."
+        )
+    return list(dict.fromkeys(files))
+
+
+def run_script(path: Path, host: Host) -> None:
+    """Run a file as `python FILE` would. It stays `__main__`, where stored classes are sought."""
+    _leave_last_script()
+    _last[:] = [(path.parent, Path.cwd(), set(sys.modules))]
+    module = types.ModuleType("__main__")
+    module.__file__ = str(path)
+    sys.modules["__main__"] = module
+    sys.argv[:] = [str(path)]
+    sys.path.insert(0, str(path.parent))
+    _hosts.append(host)
+    try:
+        with _user_errors(path):
+            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        while host.deferred:
+            with _user_errors(path):
+                host.deferred.pop(0)()
+    finally:
+        _hosts.pop()
+
+
+def _leave_last_script() -> None:
+    """Two eval folders may each have a `helpers.py`; the second must not get the first one's."""
+    for folder, working_directory, loaded in _last:
+        os.chdir(working_directory)
+        if str(folder) in sys.path:
+            sys.path.remove(str(folder))
+        for name in set(sys.modules) - loaded:
+            file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+            if file and not file.startswith(OWN_CODE) and "site-packages" not in file:
+                del sys.modules[name]
+
+
+def collect(path: Path, project: Project | None = None) -> list[Eval]:
+    """The evals of a file, with none of them run."""
+    evals: list[Eval] = []
+    run_script(path, Host(evals.append, project=project))
+    return evals
+
+
+@contextmanager
+def _user_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except NotRun:
+        pass
+    except SystemExit as ending:
+        if ending.code:
+            raise
+    except OryxError:
+        raise
+    except Exception as error:
+        frames = Scrubber().message(user_traceback(error))
+        raise ScriptError(f"{path.name} raised:\n{frames}") from None

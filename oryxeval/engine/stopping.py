@@ -1,0 +1,35 @@
+"""Early stopping: finished cases go to the rule strictly in the plan's shuffled order."""
+
+from dataclasses import replace
+
+from oryxeval.engine.plan import Plan
+from oryxeval.verdict.stopping import EarlyStop
+
+_CASES_A_LOOK = 5
+
+
+class Stopping:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._seen = 0
+        self._rule: EarlyStop | None = None
+        self.settled = False
+
+    def advance(self) -> bool:
+        """Look at the cases that have finished. Once settled, the plan holds only those seen."""
+        plan = self._plan
+        while not self.settled and (until := self._seen + _CASES_A_LOOK) < len(plan.items):
+            span = slice(self._seen * plan.options.repeats, until * plan.options.repeats)
+            if not all(slot.done for lane in plan.lanes for slot in lane.slots[span]):
+                break
+            rows = {lane.arm.name: [slot.row() for slot in lane.slots[span]] for lane in plan.lanes}
+            table = plan.table(rows)
+            spec = replace(plan.eval.spec, scores=tuple(table.scores), ranges=plan.ranges)
+            for column in spec.columns - set(table):  # these few cases may not have it
+                table[column] = [None] * len(table["arm"])
+            self._rule = self._rule or EarlyStop(spec, list(rows), plan.planned_cases)
+            self._seen = until
+            if self._rule.settled(table):
+                self.settled = True
+                plan.keep_first(until)
+        return self.settled

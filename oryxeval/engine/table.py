@@ -1,0 +1,182 @@
+"""Stored rows, spread into the per-case table.
+
+Columns come from several places that know nothing of each other. When two share a name, each
+takes a longer one and the short name is ambiguous, unless one only echoes an axis or an input.
+"""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from oryxstore.keys import digest
+from oryxstore.records import Label, Row
+from oryxstore.values import decode
+
+Column = list[Any]
+_SCORE = "score:"
+
+
+class CaseTable(dict[str, Column]):
+    """One list a column, one entry a row. None is "not measured"."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.clashes: dict[str, list[str]] = {}
+        """Each ambiguous name, and the columns that it could mean."""
+        self.scores: list[str] = []
+        """The columns that evaluators gave."""
+        self.labelled: list[str] = []
+        """The columns that hold people's labels on outputs."""
+
+
+def case_table(
+    rows: Mapping[str, Sequence[Row]],
+    axes: Mapping[str, Mapping[str, Any]],
+    scorers: Iterable[str] = (),
+    labels: Iterable[Label] = (),
+) -> CaseTable:
+    """`rows` and `axes` are by arm name. A scorer that gave nothing still has its column."""
+    flat = [row for arm in rows.values() for row in arm]
+    table = CaseTable()
+    table["arm"] = arms = [name for name, arm in rows.items() for _ in arm]
+    table["case_name"] = [row.case.name for row in flat]
+    table["rep"] = [row.rep for row in flat]
+    table["error"] = [row.output.error for row in flat]
+    for axis in dict.fromkeys(axis for values in axes.values() for axis in values):
+        table.setdefault(axis, [axes[arm].get(axis) for arm in arms])
+
+    found = _Columns(len(flat))
+    parse = cache(lambda text: text and json.loads(text))  # most texts recur
+    output = cache(lambda text, shape: text and decode(text, shape))
+    found.whole("case", "inputs", inputs := [parse(row.case.inputs) for row in flat])
+    found.fields("inputs", inputs)
+    found.value("output", [output(row.output.value, row.output.shape) for row in flat], "output")
+    found.value("expected", [parse(row.case.expected) for row in flat], None, "expected.")
+    found.value("metadata", [parse(row.case.metadata) for row in flat])
+    _add_scores(found, flat, parse, scorers)
+    found.fields("metrics", [parse(row.output.metrics) for row in flat])
+    found.fields("attributes", [parse(row.output.attributes) for row in flat])
+    found.fields("artifacts", [parse(row.output.artifacts) for row in flat], "artifacts.")
+    found.whole("call", "duration", [row.output.duration for row in flat])
+    if given := _newest(labels):
+        outputs = [(row.case.key, digest(row.output.value)) for row in flat]
+        found.fields("label", [given.get(output) for output in outputs])
+    found.settle(table)
+    return table
+
+
+class _Columns:
+    """Columns by name, then by where they came from."""
+
+    def __init__(self, length: int) -> None:
+        self._length = length
+        self._columns: dict[str, dict[str, Column]] = {}
+
+    def column(self, origin: str, name: str) -> Column:
+        origins = self._columns.setdefault(name, {})
+        if origin not in origins:
+            origins[origin] = [None] * self._length
+        return origins[origin]
+
+    def whole(self, origin: str, name: str, values: Column) -> None:
+        self._columns.setdefault(name, {})[origin] = values
+
+    def fields(self, origin: str, values: Column, prefix: str = "") -> None:
+        records = [value if isinstance(value, dict) else _EMPTY for value in values]
+        for field in dict.fromkeys(field for record in records for field in record):
+            self.whole(origin, f"{prefix}{field}", [record.get(field) for record in records])
+
+    def value(
+        self, origin: str, values: Column, always: str | None = None, prefix: str = ""
+    ) -> None:
+        """A column for each field of the dicts, and one named after the origin for the rest."""
+        kinds = set(map(type, values)) - {type(None)}
+        records = {kind for kind in kinds if issubclass(kind, dict)}
+        if records:
+            self.fields(origin, values, prefix)
+        if kinds - records or (always and not records):
+            rest = [None if type(value) in records else value for value in values]
+            self.whole(origin, origin, rest)
+
+    def settle(self, table: CaseTable) -> None:
+        for name, origins in self._columns.items():
+            given = table.get(name) or origins.get("inputs")
+            if given is not None and all(_echoes(column, given) for column in origins.values()):
+                table[name] = given
+                continue
+            if name not in table and (only := _only(origins)) is not None:
+                names = dict.fromkeys(origins, name)
+                table[name] = only
+            else:
+                names = {origin: _longer(origin, name) for origin in origins}
+                table.clashes[name] = [name] * (name in table) + list(names.values())
+                table.update({names[origin]: column for origin, column in origins.items()})
+            table.scores += {to: None for origin, to in names.items() if origin.startswith(_SCORE)}
+            table.labelled += [names["label"]] if "label" in names else []
+
+
+_EMPTY: dict[str, Any] = {}
+
+
+def _longer(origin: str, name: str) -> str:
+    if not origin.startswith(_SCORE):
+        return f"{origin}.{name}"
+    label, _, nth = origin.removeprefix(_SCORE).rpartition("#")
+    return f"{label}_{nth}" if label == name else f"{label}{'' if nth == '1' else '_' + nth}.{name}"
+
+
+def _echoes(column: Column, given: Column) -> bool:
+    return column is given or all(
+        value is None or (value == original) is True
+        for value, original in zip(column, given, strict=True)
+    )
+
+
+def _only(origins: dict[str, Column]) -> Column | None:
+    """The one column of this name. Evaluators may share one, if no two fill the same row."""
+    if len(origins) == 1:
+        return next(iter(origins.values()))
+    if not all(origin.startswith(_SCORE) for origin in origins):
+        return None
+    filled = [[v for v in row if v is not None] for row in zip(*origins.values(), strict=True)]
+    if any(len(values) > 1 for values in filled):
+        return None
+    return [values[0] if values else None for values in filled]
+
+
+def _add_scores(
+    found: _Columns, rows: list[Row], parse: Callable[[str | None], Any], scorers: Iterable[str]
+) -> None:
+    silent = dict.fromkeys(scorers)
+
+    @cache
+    def origins(*labels: str) -> list[str]:
+        return [f"{_SCORE}{name}#{labels[: at + 1].count(name)}" for at, name in enumerate(labels)]
+
+    for at, row in enumerate(rows):
+        labels = [score.label for score in row.scores]
+        for origin, score in zip(origins(*labels), row.scores, strict=True):
+            if score.error is not None:
+                errors = found.column("scoring", "score_error")
+                errors[at] = "; ".join(filter(None, [errors[at], f"{score.label}: {score.error}"]))
+                continue
+            for name, value in parse(score.results).items():
+                found.column(origin, name)[at] = value
+                silent.pop(score.label, None)
+            if score.reasons:
+                for name, reason in parse(score.reasons).items():
+                    found.column(origin.removeprefix(_SCORE), f"{name}_reason")[at] = reason
+            if score.metrics:
+                for name, amount in parse(score.metrics).items():
+                    used = found.column("scoring", f"judge_{name}")
+                    used[at] = (used[at] or 0) + amount
+    for label in silent:
+        found.column(f"{_SCORE}{label}#1", label)
+
+
+def _newest(labels: Iterable[Label]) -> dict[tuple[bytes, bytes], dict[str, Any]]:
+    given: dict[tuple[bytes, bytes], dict[str, Any]] = {}
+    for label in sorted(labels, key=lambda label: label.created):
+        given.setdefault((label.case, label.output), {})[label.name] = json.loads(label.value)
+    return given

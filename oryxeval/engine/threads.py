@@ -1,0 +1,107 @@
+"""Running plain functions beside the event loop, and the event loop beside plain code."""
+
+import asyncio
+import atexit
+import contextlib
+import contextvars
+import queue
+import threading
+from collections.abc import Callable, Coroutine
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_Outcome = tuple[Any, BaseException | None]
+
+
+class Threads:
+    """A pool that grows on demand.
+
+    The standard pools join their threads at exit, so one hung call would outlive both its timeout
+    and Ctrl-C. These threads are daemons.
+    """
+
+    def __init__(self) -> None:
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._started = 0
+        self._busy = 0
+
+    async def run(self, function: Callable[[], T]) -> T:
+        loop = asyncio.get_running_loop()
+        context = contextvars.copy_context()
+        future: asyncio.Future[_Outcome] = loop.create_future()
+
+        def task() -> None:
+            try:
+                outcome: _Outcome = (context.run(function), None)
+            except BaseException as error:
+                outcome = (None, error)
+            with contextlib.suppress(RuntimeError):  # an abandoned call may outlive the loop
+                loop.call_soon_threadsafe(self._deliver, future, outcome)
+
+        self._busy += 1
+        if self._busy > self._started:
+            self._started += 1
+            threading.Thread(target=self._serve, name="oryx-call", daemon=True).start()
+        self._tasks.put(task)
+        value: T
+        value, error = await future
+        if error is not None:
+            raise error
+        return value
+
+    def close(self) -> None:
+        for _ in range(self._started):
+            self._tasks.put(None)
+
+    def _serve(self) -> None:
+        while task := self._tasks.get():
+            task()
+
+    def _deliver(self, future: "asyncio.Future[_Outcome]", outcome: _Outcome) -> None:
+        self._busy -= 1
+        if not future.done():
+            future.set_result(outcome)
+
+
+def run_sync(work: Coroutine[Any, Any, None]) -> None:
+    """Run a coroutine to its end from plain code, also where a loop is already running."""
+    if threading.current_thread() is threading.main_thread() and not _loop_is_running():
+        return _main_runner().run(work, context=contextvars.copy_context())
+    ended = threading.Event()
+
+    async def watched() -> None:
+        try:
+            await work
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), _side_loop())
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        future.cancel()
+        ended.wait(30)
+        raise
+
+
+def _loop_is_running() -> bool:
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False
+
+
+# Both loops last as long as the process: an HTTP client kept between sweeps is bound to its loop.
+@cache
+def _main_runner() -> asyncio.Runner:
+    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    atexit.register(runner.get_loop().close)
+    return runner
+
+
+@cache
+def _side_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="oryx-loop", daemon=True).start()
+    return loop

@@ -1,0 +1,76 @@
+"""The bill: what a sweep will reuse, what it will pay for, and why."""
+
+from typing import TypedDict
+
+from oryxeval.render.escape import terminal
+from oryxeval.verdict.numbers import count
+
+_REASONS_SHOWN = 4
+
+
+class ArmBill(TypedDict):
+    name: str
+    cached: int
+    new: int
+    rescored: int
+    judge_calls: int
+    reasons: list[str]
+    scoring_reasons: list[str]
+    cost: float | None
+
+
+class Bill(TypedDict):
+    eval: str
+    cases: int
+    held_out: int
+    repeats: int
+    arms: list[ArmBill]
+    cached: int
+    new: int
+    rescored: int
+    judge_calls: int
+    cost: float | None
+    early_stop: bool
+
+
+def bill_text(bill: Bill) -> str:
+    size = [(bill["cases"], "case"), (len(bill["arms"]), "arm"), (bill["repeats"], "rep")]
+    title = f"{bill['eval']} · {' × '.join(count(*part) for part in size)}"
+    totals = [f"cached {bill['cached']:,}", f"new {bill['new']:,}"]
+    if bill["rescored"]:
+        totals.append(f"re-scored {bill['rescored']:,}")
+    if bill["judge_calls"]:
+        totals.append(f"judge calls {bill['judge_calls']:,}")
+    lines = [
+        f"{title} = {count(bill['cached'] + bill['new'], 'call')}",
+        "  " + " · ".join(totals) + (" at most" if bill["early_stop"] and bill["new"] else ""),
+    ]
+    width = max(len(arm["name"]) for arm in bill["arms"])
+    for arm in bill["arms"]:
+        name = arm["name"].ljust(width)
+        if arm["new"]:
+            lines.append(f"    {name}  {arm['new']:,} new: {_listed(arm['reasons'])}")
+        if arm["rescored"]:
+            why = _listed(arm["scoring_reasons"])
+            lines.append(f"    {name}  re-scoring {arm['rescored']:,} stored outputs: {why}")
+    if bill["new"] or bill["judge_calls"]:
+        cost = bill["cost"]
+        unknown = "unknown until a call records its cost; cost_per_call= gives a figure now"
+        lines.append(f"  estimated cost: {unknown if cost is None else _money(cost)}")
+    return "\n".join(map(terminal, lines))
+
+
+def dependencies_text(found: dict[str, list[str]]) -> str:
+    lines = []
+    for owner, pieces in found.items():
+        lines += [f"  {owner} depends on", *(f"    {piece}" for piece in pieces)]
+    return "\n".join(map(terminal, lines))
+
+
+def _listed(reasons: list[str]) -> str:
+    more = len(reasons) - _REASONS_SHOWN
+    return "; ".join(reasons[:_REASONS_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
+
+
+def _money(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.2g}"
