@@ -15,6 +15,8 @@ from oryxeval.cases.sheet import CellError, Header, Sheet, brief, fold
 from oryxeval.cases.tables import read_delimited
 from oryxstore.errors import InputError
 
+__all__ = ["CaseSet", "Loaded", "as_cases", "load", "load_cases", "read_sheet"]
+
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
 
@@ -51,7 +53,8 @@ def as_cases(cases: Any) -> CaseSet:
     if isinstance(cases, str | os.PathLike) or _is_frame(cases):
         return load_cases(cases)
     if isinstance(cases, CaseSet):
-        items, files = cases.rows, cases.files
+        items: list[Any] = cases.rows
+        files = cases.files
     else:
         items, files = _listed(cases), []
         if all(isinstance(item, Mapping) for item in items):
@@ -167,8 +170,9 @@ def _settle_metadata(cases: list[Case], tabular: bool) -> None:
         for name in FLAGS:
             if any(name in metadata for metadata in described):
                 for case in cases:
-                    case.metadata = case.metadata or {}
-                    case.metadata.setdefault(name, False)
+                    case.metadata = {name: False} | (case.metadata or {})
+        for case in cases:
+            case.metadata = case.metadata and dict(sorted(case.metadata.items(), key=_key_text))
         return
     # As text, "false" would count as true in an evaluator.
     for column in described[0].keys() - FLAGS if described else ():
@@ -177,6 +181,10 @@ def _settle_metadata(cases: list[Case], tabular: bool) -> None:
             truths = {cell: flag(cell, column) for cell in cells}
             for metadata in described:
                 metadata[column] = truths.get(metadata[column])
+
+
+def _key_text(item: tuple[Any, Any]) -> str:
+    return str(item[0])
 
 
 def _build_evaluators(cases: list[Case], sheet: Sheet) -> None:
@@ -210,12 +218,13 @@ def _checked(item: Any, number: int) -> Case:
                 "{'input': ..., 'expected': ...}, or all as pydantic_evals.Case objects."
             )
         item = Case.of(item)
-    if isinstance(metadata := item.metadata, dict):
+    case: Case = item
+    if isinstance(metadata := case.metadata, dict):
         for name in FLAGS:
             if not isinstance(metadata.get(name, False), bool):
                 try:
                     metadata = metadata | {name: flag(metadata[name], name)}
                 except CellError as error:
                     raise error.at(f"Case {number}") from None
-                item = replace(item, metadata=metadata)
-    return item
+                case = replace(case, metadata=metadata)
+    return case

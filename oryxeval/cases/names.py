@@ -6,10 +6,11 @@ from typing import Any
 from oryxeval.cases.case import Case
 from oryxstore.errors import InputError
 from oryxstore.keys import digest
+from oryxstore.values import encode
 
 
 def settle_names(cases: list[Case], place: Callable[[int], str], cure: str = "") -> None:
-    """Refuse repeated names, and name the unnamed by their inputs, so that order is no part of it."""
+    """Refuse repeated names. Name the unnamed by their inputs, so that an insertion moves none."""
     taken = {case.name for case in cases}
     if len(taken) == len(cases) and "" not in taken:
         return
@@ -33,8 +34,6 @@ def settle_names(cases: list[Case], place: Callable[[int], str], cure: str = "")
 
 def content_key(value: Any) -> bytes:
     try:
-        return digest(value)
+        return digest(getattr(value, "__dict__", value))
     except KeyError:  # not plain data
-        from oryxstore.values import encode
-
-        return digest(encode(value)[0])
+        return digest(encode(value, "inputs")[0])

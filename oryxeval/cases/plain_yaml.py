@@ -76,10 +76,11 @@ def _check_limits(text: str, source: str) -> None:
             more_values, more_characters = anchors.get(event.anchor, (0, 0))
             values += more_values
             characters += more_characters
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if len(opened) > MAX_DEPTH + 3:  # the dataset, its list and the case hold each value
-            raise InputError(f"{source}, line {event.start_mark.line + 1}: {too_deep()}")
+            raise InputError(f"{source}, line {line}: {too_deep()}")
         if values > MAX_VALUES or characters > MAX_BYTES:
             raise InputError(
-                f"{source}, line {event.start_mark.line + 1}: with its aliases written out, the "
+                f"{source}, line {line}: with its aliases written out, the "
                 f"file is over the limit of {MAX_VALUES:,} values or {MAX_BYTES >> 20} MB."
             )

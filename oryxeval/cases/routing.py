@@ -32,6 +32,8 @@ def truth(value: Any) -> bool | None:
 
 
 def flag(value: Any, column: str) -> bool:
+    if type(value) is str and value in _TRUTH:
+        return _TRUTH[value]
     if value is None or value != value or not str(value).strip():
         return False
     if (found := truth(value)) is None:
@@ -149,10 +151,13 @@ class Route:
     def _part(self, part: str) -> tuple[int | None, list[tuple[str, int]]]:
         """The column that gives the whole part, and those that give its fields."""
         whole = self.targets.get(part)
+        # A fixed order, so that moving a column changes no key.
+        declared = [f"inputs.{field}" for field in self._rules.fields]
+        ordered = dict.fromkeys([*declared, *sorted(self.targets)])
         fields = [
-            (target.partition(".")[2], index)
-            for target, index in self.targets.items()
-            if target.startswith(f"{part}.")
+            (target.partition(".")[2], self.targets[target])
+            for target in ordered
+            if target in self.targets and target.startswith(f"{part}.")
         ]
         if whole is not None and fields and part != "metadata":
             other = self.header[fields[0][1]]
@@ -228,7 +233,7 @@ class Route:
             return None
         if not shape:
             return given
-        cells = {field: values[index] for field, index in self._expected_fields}
+        cells = {field: cell or "" for field, cell in given.items()} if self._tabular else given
         return shape.from_cells(cells, self._tabular, "expected.")
 
     def _metadata_of(self, values: Sequence[Any]) -> dict[str, Any] | None:
@@ -246,4 +251,7 @@ class Route:
         return metadata or None
 
     def _given(self, value: Any) -> Any:
-        return None if self._tabular and not value.strip() else value
+        """Spaces that a spreadsheet does not show would make a right answer wrong."""
+        if not self._tabular:
+            return value
+        return (value if "\n" in value else value.strip()) or None

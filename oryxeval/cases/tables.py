@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,6 +13,7 @@ from oryxstore.errors import InputError
 Grid = list[list[str]]
 
 SEPARATORS = ",;\t|"
+SAMPLE = 2**16
 HEADER_SEARCH = 30
 """The header is looked for in this many rows."""
 
@@ -62,9 +64,10 @@ def header_index(rows: Grid, known: Collection[str]) -> int:
             return index
         widest_above = max(widest_above, len(row))
     index = next((index for index, row in enumerate(cells) if len(row) > 1), 0)
-    # A lone word straight above wider rows is the header of one column with stray separators.
-    lone_word = index == 1 and len(rows[0]) == 1 and rows[0][0].strip().isidentifier()
-    return 0 if lone_word and not all(map(str.isidentifier, cells[index])) else index
+    if not index or len(rows[index - 1]) > 1 or not cells[index - 1]:
+        return index
+    # Nothing sets these lines apart, so they may be one column of text with a stray separator.
+    return index if index <= 2 and all(map(_is_name, rows[index])) else 0
 
 
 def names_any(row: list[str], known: Collection[str]) -> bool:
@@ -81,14 +84,15 @@ def _cells(text: str, separator: str, **options: bool) -> Iterator[list[str]]:
 
 def _dialect(text: str, known: Collection[str], usual: str) -> tuple[str, bool]:
     """The separator that gives the best header, and whether a space is typed after it."""
-    sample = text[: 2**16].lstrip("\r\n")
+    sample = text[:SAMPLE].lstrip("\r\n")
 
     def reading(separator: str) -> tuple[tuple[bool, ...], str, bool]:
         rows = list(islice(_cells(sample, separator), HEADER_SEARCH)) or [[]]
         top = header_index(rows, known)
         header = rows[top]
         wide = len(_filled(header)) > 1
-        fits = all(len(row) == len(header) for row in rows[top + 1 : -1] if _filled(row))
+        whole = rows[top + 1 : -1 if len(text) > SAMPLE else None]
+        fits = all(len(row) == len(header) for row in whole if _filled(row))
         spaced = wide and all(cell.startswith(" ") for cell in header[1:])
         merit = names_any(header, known), wide and top == 0 and fits, wide and fits
         return (*merit, wide and top == 0, separator == usual), separator, spaced
@@ -98,6 +102,10 @@ def _dialect(text: str, known: Collection[str], usual: str) -> tuple[str, bool]:
 
 def _filled(row: list[str]) -> list[str]:
     return [cell.strip() for cell in row if cell.strip()]
+
+
+def _is_name(cell: str) -> bool:
+    return bool(re.fullmatch(r"(\w+([ .-]\w+){0,2})?", cell))
 
 
 def _counts_rows(rows: Grid) -> bool:

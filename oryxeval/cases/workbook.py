@@ -50,7 +50,7 @@ def _tabs(path: Path, content: bytes, computed: bool) -> dict[str, Cells]:
             for tab in book.worksheets:
                 if tab.sheet_state != "visible":
                     continue
-                tab.reset_dimensions()  # some programs record a wrong size, which would cut rows off
+                tab.reset_dimensions()  # a wrongly recorded size would cut rows off
                 rows = tabs[tab.title] = []
                 for row in tab.iter_rows():
                     count += len(row) + 1

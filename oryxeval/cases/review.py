@@ -1,0 +1,138 @@
+"""What `oryx cases check` finds in a case file, as JSON data."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, TypedDict
+
+from oryxeval.cases.case import Case
+from oryxeval.cases.leaks import leaks
+from oryxeval.cases.load import Loaded
+from oryxeval.cases.names import content_key
+from oryxeval.cases.sheet import fold
+
+MOST_LABELS = 200
+"""With more distinct expected values, they are answers and not a set of labels."""
+
+
+class Duplicate(TypedDict):
+    cases: list[str]
+    conflicting: bool
+    """Their inputs are equal but their expected values differ."""
+
+
+class Leak(TypedDict):
+    case: str
+    prompt: str
+
+
+class Review(TypedDict):
+    file: str
+    cases: int
+    holdout: int
+    synthetic: int
+    synthetic_share: float
+    scored: int
+    """Neither held out nor synthetic: the cases that a headline figure rests on."""
+    routing: dict[str, str]
+    labels: dict[str, dict[str, int]]
+    """For `expected`, or each field of it, the count of each label, commonest first."""
+    duplicates: list[Duplicate]
+    prompts: list[str]
+    leaks: list[Leak]
+    notes: list[str]
+
+
+def review(loaded: Loaded, prompts: Mapping[str, str]) -> Review:
+    cases = loaded.cases.rows
+    swept = [case for case in cases if not _flagged(case, "holdout")]
+    synthetic = sum(_flagged(case, "synthetic") for case in cases)
+    expected = _expected_values(swept)
+    return Review(
+        file=loaded.sheet.source,
+        cases=len(cases),
+        holdout=len(cases) - len(swept),
+        synthetic=synthetic,
+        synthetic_share=synthetic / len(cases),
+        scored=sum(not _flagged(case, "synthetic") for case in swept),
+        routing=_routing(loaded),
+        labels={
+            column: dict(counts.most_common())
+            for column, counts in expected.items()
+            if len(counts) <= min(MOST_LABELS, max(10, counts.total() // 2))
+        },
+        duplicates=_duplicates(swept),
+        prompts=list(prompts),
+        leaks=[Leak(case=case.name, prompt=prompt) for case, prompt in leaks(swept, prompts)],
+        notes=[*loaded.sheet.notes, *_notes(swept, expected, loaded.sheet.tabular)],
+    )
+
+
+def has_faults(found: Review) -> bool:
+    """Whether the file would make a result wrong, and not merely weak."""
+    return bool(found["leaks"]) or any(group["conflicting"] for group in found["duplicates"])
+
+
+def _flagged(case: Case, name: str) -> bool:
+    return bool(case.metadata and case.metadata.get(name))
+
+
+def _routing(loaded: Loaded) -> dict[str, str]:
+    routing: dict[str, str] = {}
+    for route in loaded.routes:
+        targets = {index: target for target, index in route.targets.items()}
+        routing |= {column: targets.get(index, "name") for index, column in enumerate(route.header)}
+    return routing
+
+
+def _expected_values(cases: list[Case]) -> dict[str, Counter[str]]:
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for case in cases:
+        whole = case.expected_output
+        parts = (
+            {f"expected.{field}": value for field, value in whole.items()}
+            if isinstance(whole, dict)
+            else {"expected": whole}
+        )
+        for column, value in parts.items():
+            if value is not None:
+                counts[column][_label(value)] += 1
+    return counts
+
+
+def _label(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _duplicates(cases: list[Case]) -> list[Duplicate]:
+    groups = defaultdict(list)
+    for case in cases:
+        groups[content_key(case.inputs)].append(case)
+    return [
+        Duplicate(
+            cases=[case.name for case in group],
+            conflicting=any(case.expected_output != group[0].expected_output for case in group),
+        )
+        for group in groups.values()
+        if len(group) > 1
+    ]
+
+
+def _notes(cases: list[Case], expected: dict[str, Counter[str]], tabular: bool) -> Iterator[str]:
+    unanswered = sum(case.expected_output is None for case in cases)
+    if unanswered:
+        yield f"{unanswered:,} of {len(cases):,} cases have no expected value"
+    for column, counts in expected.items():
+        spellings = defaultdict(list)
+        for label in counts if len(counts) <= MOST_LABELS else ():
+            spellings[fold(label)].append(label)
+        for labels in spellings.values():
+            if len(labels) > 1:
+                yield f"{column} spells one label in several ways: {', '.join(map(repr, labels))}"
+        typed = (re.fullmatch(r"-?\d+(\.\d+)?|true|false", label.lower()) for label in counts)
+        if tabular and all(typed):
+            yield (
+                f"{column} loads as text, and '3' does not equal 3: to compare numbers or "
+                "booleans, give load_cases a type, such as expected=int"
+            )

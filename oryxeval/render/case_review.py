@@ -1,0 +1,70 @@
+"""The report of `oryx cases check`."""
+
+from collections.abc import Iterator, Sequence
+from textwrap import indent
+
+from oryxeval.cases.review import Review
+from oryxeval.render.escape import terminal
+from oryxeval.render.tables import text_table
+
+SHOWN = 10
+
+
+def review_text(found: Review) -> str:
+    routing = [(column, "->", target) for column, target in found["routing"].items()]
+    sections = [
+        f"{terminal(found['file'])} · {found['cases']:,} cases · {found['holdout']:,} held out · "
+        f"{found['synthetic']:,} synthetic ({found['synthetic_share']:.0%})",
+        "ROUTING\n" + indent(text_table((), routing), "  "),
+        *(_balance(column, counts) for column, counts in found["labels"].items()),
+        _section("DUPLICATES", _duplicates(found) or ["none"]),
+        _section("CASES QUOTED IN A PROMPT", _leaks(found)),
+    ]
+    if notes := list(_notes(found)):
+        sections.append(_section("NOTES", notes))
+    return "\n\n".join(sections)
+
+
+def _section(title: str, lines: Sequence[str]) -> str:
+    return "\n  ".join(map(terminal, [title, *lines]))
+
+
+def _first(items: Sequence[str]) -> list[str]:
+    more = len(items) - SHOWN
+    return [*items[:SHOWN], f"and {more:,} more"] if more > 1 else list(items)
+
+
+def _balance(column: str, counts: dict[str, int]) -> str:
+    total = sum(counts.values())
+    rows = [(label[:60], f"{count:,}", f"{count / total:.0%}") for label, count in counts.items()]
+    if len(rows) > SHOWN + 1:
+        rows[SHOWN - 3 : -3] = [(f"({len(rows) - SHOWN} more)", "", "")]
+    return (
+        f"LABELS in {terminal(column)}\n{indent(text_table((), rows), '  ')}\n"
+        f"  Always giving the commonest label scores {rows[0][2]}."
+    )
+
+
+def _duplicates(found: Review) -> list[str]:
+    leads = {True: "!! same inputs, different expected values", False: "same inputs"}
+    groups = sorted(found["duplicates"], key=lambda group: not group["conflicting"])
+    return _first(
+        [f"{leads[group['conflicting']]}: {', '.join(_first(group['cases']))}" for group in groups]
+    )
+
+
+def _leaks(found: Review) -> list[str]:
+    if not found["prompts"]:
+        return ["not checked: no prompt file was found. Name yours with --prompts."]
+    if not found["leaks"]:
+        return [f"none in {', '.join(_first(found['prompts']))}"]
+    lines = _first([f"!! {leak['case']} is in {leak['prompt']}" for leak in found["leaks"]])
+    return [*lines, "Set holdout to true for these cases, or take them out of the prompt."]
+
+
+def _notes(found: Review) -> Iterator[str]:
+    if not found["scored"]:
+        yield "!! every case is held out or synthetic, which leaves none for the headline figure"
+    elif found["scored"] < found["cases"]:
+        yield f"the headline figure rests on {found['scored']:,} cases"
+    yield from found["notes"]
