@@ -69,14 +69,14 @@ def _padded(values: Floats, weights: Floats | None, alpha: float) -> Bounds:
     return _end(0, *moments, pad, n, alpha / 2), _end(1, *moments, pad, n, 1 - alpha / 2)
 
 
-def moment_ends(mean: float, variance: float, n: int, alpha: float) -> Bounds:
+def moment_ends(mean: float, variance: float, n: float, alpha: float) -> Bounds:
     """The padded interval of n values in [0, 1], from their mean and plain variance."""
     moments = (mean, variance / n, 0.0, 1 / n, n)
     return _end(0, *moments, alpha / 2), _end(1, *moments, 1 - alpha / 2)
 
 
 def _end(
-    edge: float, mean: float, squares: float, skew: float, pad: float, n: int, quantile: float
+    edge: float, mean: float, squares: float, skew: float, pad: float, n: float, quantile: float
 ) -> float:
     """With shares s that sum to 1: squares = Σ(s(x − mean))², skew = Σs²(x − mean), pad = Σs²."""
     from scipy.special import betaincinv
@@ -88,7 +88,11 @@ def _end(
     if variance <= 0 or abs(mean - edge) < 1e-14:
         return edge
     size = centre * (1 - centre) / variance - 1
-    return float(betaincinv(centre * size, (1 - centre) * size, quantile)) if size > 0 else edge
+    if size <= 0:
+        return edge
+    # Rounding gives back the whole numbers of Clopper-Pearson, and so its every digit.
+    shape = (float(f"{share * size:.12g}") for share in (centre, 1 - centre))
+    return float(betaincinv(*shape, quantile))
 
 
 def _anytime(values: Floats, alpha: float) -> Bounds:

@@ -109,6 +109,8 @@ class Spec:
     """Columns that hold human labels on outputs."""
     planned_cases: int | None = None
     """Under early stopping, how many cases the run would have had, held-out ones aside."""
+    held_out: int = 0
+    """Cases withheld before the table was made."""
     identical: tuple[tuple[str, ...], ...] = ()
     """Groups of arms that run the same code on the same prompts."""
     analyses: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
@@ -146,6 +148,12 @@ class Spec:
     def complete(self) -> bool:
         """False if a metric was a function, which `to_json` could not keep."""
         return all(metric.column is not _lost for metric in self.metrics())
+
+    @property
+    def columns(self) -> set[str]:
+        """Every column named. A metric that is a function may read others."""
+        named = ((metric.column, metric.where_column, metric.human) for metric in self.metrics())
+        return {name for names in named for name in names if isinstance(name, str)} | {*self.slices}
 
     def check(self, columns: Collection[str]) -> None:
         """Refuse unknown columns. Human labels may arrive later, so theirs is not required."""

@@ -1,0 +1,177 @@
+"""Signs that a run measured its own harness. They come first, as they void what follows."""
+
+from collections.abc import Iterator
+from itertools import combinations, islice
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from oryxeval.verdict.compare import Contest, lopsided
+from oryxeval.verdict.measure import ColumnMeasure
+from oryxeval.verdict.numbers import count, exact
+from oryxeval.verdict.rows import Rows
+from oryxeval.verdict.types import Alarm, Reading
+
+_STEADY_DENOMINATOR = 0.9
+_ROWS_TO_DIAGNOSE = 200
+
+
+def alarms(primary: Contest | None, readings: list[Reading], rows: Rows) -> list[Alarm]:
+    """`readings` starts with the primary metric's."""
+    stuck = [
+        alarm
+        for reading in readings
+        if (alarm := _stuck(reading, rows, is_primary=reading is readings[0] and bool(primary)))
+    ]
+    return [
+        *stuck,
+        *_identical(rows, None if stuck else primary),
+        *_lopsided_errors(rows),
+        *(alarm for reading in readings for alarm in _moved_denominator(reading)),
+        *(alarm for reading in readings for alarm in _blind_judge(reading)),
+    ]
+
+
+def shrank(fewer: int, more: int) -> bool:
+    return fewer < _STEADY_DENOMINATOR * more and more - fewer > 1
+
+
+def _stuck(reading: Reading, rows: Rows, is_primary: bool) -> Alarm | None:
+    arms = [arm for arm in reading["arms"] if arm["value"] is not None]
+    values = {arm["value"] for arm in arms}
+    value = values.pop() if len(values) == 1 else None
+    bounded = reading["unit"] == "rate" or reading["column"] is None
+    if value is None or value not in ((0, 1) if bounded else (0,)):
+        return None
+    perfect = value == reading["higher_is_better"]
+    if not is_primary and (perfect or arms[0]["budget"] in ("within", "unproven")):
+        return None
+    name = reading["label"].upper()
+    if perfect and len(arms) == 1:
+        return Alarm(
+            kind="saturated",
+            text=f"{name} is perfect on all {count(arms[0]['cases'], 'case')}. "
+            "This eval is saturated: it has no room to show a gain. Add harder cases.",
+        )
+    if perfect:
+        cause = "Either the check cannot fail, or the eval is saturated and needs harder cases."
+    else:
+        cause = _mismatch(rows) or "Look at what fills its column before reading on."
+    level = exact(value, reading["unit"]) + (" in all arms" if len(arms) > 1 else " on every case")
+    return Alarm(
+        kind="dead", text=f"{name} is identically {level}, which points at the harness. {cause}"
+    )
+
+
+def _mismatch(rows: Rows) -> str | None:
+    """Why outputs might never equal what was expected of them."""
+    columns = rows.columns
+    for expected in columns.names:
+        root, _, field = str(expected).partition(".")
+        output = field or "output"
+        if root != "expected" or output not in columns:
+            continue
+        pairs = zip(columns.table[output], columns.table[expected], strict=True)
+        for got, wanted in islice(pairs, _ROWS_TO_DIAGNOSE):
+            if _kind(got) and _kind(wanted) and _kind(got) != _kind(wanted):
+                return (
+                    f"Likely cause: {output} is {_kind(got)} ({got!r:.40}) but {expected} is "
+                    f"{_kind(wanted)} ({wanted!r:.40}). Give them one type."
+                )
+            texts = isinstance(got, str) and isinstance(wanted, str)
+            if texts and got != wanted and got.strip().casefold() == wanted.strip().casefold():
+                return (
+                    f"Likely cause: {output} differs from {expected} only in letter case or "
+                    f"spacing ({got!r:.40} against {wanted!r:.40})."
+                )
+    return None
+
+
+def _kind(value: Any) -> str | None:
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, bool | np.bool_):
+        return "a boolean"
+    if isinstance(value, Number):
+        return "a number" if value == value else None
+    return f"a {type(value).__name__}" if isinstance(value, list | dict | tuple) else None
+
+
+def _identical(rows: Rows, primary: Contest | None) -> Iterator[Alarm]:
+    for group in rows.spec.identical:
+        yield Alarm(
+            kind="identical",
+            text=f"{' and '.join(group)} are identical: the same code, parameters and prompts.",
+        )
+    measured = primary.measure if primary else None
+    if not isinstance(measured, ColumnMeasure):
+        return
+    told = {arm for group in rows.spec.identical for arm in group[1:]}
+    for arm, other in combinations(range(len(rows.arms)), 2):
+        names = rows.arms[arm], rows.arms[other]
+        if told.isdisjoint(names) and (same := _sameness(measured, arm, other)):
+            told.add(names[1])
+            yield Alarm(
+                kind="identical",
+                text=f"{' and '.join(names)} have identical {same} on every case. "
+                "Check that what you varied reaches the model.",
+            )
+
+
+def _sameness(measured: ColumnMeasure, arm: int, other: int) -> str | None:
+    rows = measured.rows
+    if np.count_nonzero(measured.counts[arm]) < 2 or not all(
+        np.array_equal(totals[arm], totals[other]) for totals in (measured.counts, measured.sums)
+    ):
+        return None
+    if "output" not in rows.columns:
+        return "scores"
+    outputs = rows.columns.codes("output")[0]
+    first, second = (
+        np.sort(rows.case[used] * len(outputs) + outputs[used])
+        for used in (measured.used[arm], measured.used[other])
+    )
+    return "outputs" if np.array_equal(first, second) else None
+
+
+def _lopsided_errors(rows: Rows) -> Iterator[Alarm]:
+    errors = [len(positions) for positions in rows.by_arm(rows.errored)]
+    if len(errors) < 2:
+        return
+    most, total = max(errors), sum(errors)
+    if most >= total * 2 / 3 and lopsided(most, (total - most) / (len(errors) - 1)):
+        yield Alarm(
+            kind="errors",
+            text=f"Errors fall mostly on {rows.arms[errors.index(most)]} ({most:,} of {total:,}). "
+            "Its rates leave those rows out, and they may not be typical ones.",
+        )
+
+
+def _moved_denominator(reading: Reading) -> Iterator[Alarm]:
+    arms = sorted(reading["arms"], key=lambda arm: arm["n"])
+    if arms and shrank(arms[0]["n"], arms[-1]["n"]):
+        most, fewest = arms[-1], arms[0]
+        yield Alarm(
+            kind="denominator",
+            text=f"{reading['label'].upper()}: denominator moved (n={most['n']} vs n={fewest['n']})"
+            f" from {most['arm']} to {fewest['arm']}. An arm can look better by covering less.",
+        )
+
+
+def blind_to(reading: Reading) -> list[str]:
+    """The arms on whose outputs the judge showed no signal."""
+    checks = ((arm["arm"], arm["judge"]) for arm in reading["arms"])
+    return [name for name, check in checks if check and not check["informative"]]
+
+
+def _blind_judge(reading: Reading) -> Iterator[Alarm]:
+    for arm in reading["arms"]:
+        check = arm["judge"]
+        if check and not check["informative"] and not check["assumed"]:
+            kappa = "undefined" if check["kappa"] is None else f"{check['kappa']:.2f}"
+            yield Alarm(
+                kind="judge",
+                text=f"{reading['label'].upper()}: the judge shows no signal on {arm['arm']} "
+                f"(kappa {kappa} on {count(check['labels'], 'label')}). No correction is made.",
+            )

@@ -1,0 +1,179 @@
+"""Metrics that are functions of a DataFrame, measured by resampling whole cases.
+
+The function is called thousands of times, so it is first tried without each column in turn to
+learn which it reads. That keeps the frames narrow, and tells which rows are unmeasured: pandas
+skips an empty number silently, which would count a row in one half of a ratio only.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oryxeval.stats.intervals import Confidence, Flags, Interval, Ints
+from oryxeval.stats.planning import Spread
+from oryxeval.stats.resampling import Replicates, survives_swaps
+from oryxeval.verdict.measure import ColumnMeasure, Measure
+from oryxeval.verdict.metric import Metric, require
+from oryxeval.verdict.rows import Rows
+from oryxeval.verdict.scale import scale_of
+from oryxstore.errors import InputError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def measure(rows: Rows, metric: Metric) -> Measure:
+    if isinstance(metric.column, str):
+        return ColumnMeasure(rows, metric, metric.column)
+    return FunctionMeasure(rows, metric, metric.column)
+
+
+class FunctionMeasure(Measure):
+    def __init__(self, rows: Rows, metric: Metric, function: Callable[[Any], float]) -> None:
+        self._function = function
+        self._frame = rows.columns.frame()
+        self._known: dict[bytes, Replicates] = {}
+        super().__init__(rows, metric)
+        values = [value for arm in self.used if (value := self.value(arm)) is not None]
+        if not metric.range:
+            values += [x for arm in self.used if len(arm) for x in self._replicates(arm).alone]
+        self.scale = scale_of(metric, np.array(values)[np.isfinite(values)], metric.range)
+
+    def _having_values(self, candidates: Flags) -> Flags:
+        columns = self.rows.columns
+        read: list[str] = []
+        while candidates.any():
+            # An empty cell can make the function fail before it has read all of its columns.
+            read = self._columns_read(self._frame[candidates].infer_objects())
+            numbers = [columns.numbers(name) for name in read if columns.is_numeric(name)]
+            complete = candidates & ~np.isnan(numbers).any(axis=0)
+            if complete.sum() == candidates.sum():
+                break
+            candidates = complete
+        frame = self._frame[candidates].infer_objects()
+        self._frame = frame[read] if self._outcome(frame[read]) == self._outcome(frame) else frame
+        self._place = np.cumsum(candidates) - 1
+        return candidates
+
+    def _columns_read(self, frame: "DataFrame") -> list[str]:
+        whole = self._outcome(frame)
+        return [name for name in frame.columns if self._outcome(frame.drop(columns=name)) != whole]
+
+    def _outcome(self, frame: "DataFrame") -> str:
+        try:
+            with _quietly():
+                return repr(self._function(frame.copy(deep=False)))
+        except Exception as error:
+            return repr(error)
+
+    def _call(self, positions: Ints) -> Any:
+        frame = self._frame.take(self._place[positions])
+        frame.index = range(len(frame))
+        return self._function(frame)
+
+    def value(self, positions: Ints) -> float | None:
+        if not len(positions):
+            return None
+        try:
+            with _quietly():
+                result = self._call(positions)
+        except ZeroDivisionError:
+            return None
+        except (KeyError, AttributeError) as error:
+            self._explain(error)
+            raise
+        try:
+            value = math.nan if result is None else float(result)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"Metric {self.metric.label!r} returned a {type(result).__name__}. "
+                "It must return one number, as in lambda d: d['hits'].sum() / d['tries'].sum()."
+            ) from None
+        return value if math.isfinite(value) else None
+
+    def _explain(self, error: KeyError | AttributeError) -> None:
+        if isinstance(error, KeyError):
+            name = error.args[0] if error.args else None
+        else:
+            name = error.name if isinstance(error.obj, type(self._frame)) else None
+        if isinstance(name, str):
+            require(name, self.rows.columns.names, f"Metric {self.metric.label!r} reads the column")
+
+    def _resampled(self, positions: Ints) -> float:
+        """A resample may lack a class or a denominator, and is then left out."""
+        try:
+            return float(self._call(positions)) if len(positions) else math.nan
+        except Exception:
+            return math.nan
+
+    def _replicates(self, positions: Ints) -> Replicates:
+        key = positions.tobytes()
+        if key not in self._known:
+            ordered = positions[np.argsort(self.rows.case[positions], kind="stable")]
+            _, starts, sizes = np.unique(
+                self.rows.case[ordered], return_index=True, return_counts=True
+            )
+
+            def statistic(cases: Ints) -> float:
+                taken = sizes[cases]
+                offsets = np.repeat(starts[cases] - np.cumsum(taken) + taken, taken)
+                return self._resampled(ordered[np.sort(offsets + np.arange(len(offsets)))])
+
+            with _quietly():
+                self._known[key] = Replicates.of(statistic, len(starts))
+        return self._known[key]
+
+    def level(self, positions: Ints, confidence: Confidence) -> Interval | None:
+        value = self.value(positions)
+        if value is None:
+            return None
+        replicates = self._replicates(positions)._replace(value=value)
+        return replicates.interval(self.scale.bounds, confidence.alpha)
+
+    def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Interval:
+        floor, ceiling = self.scale.bounds
+        level = self.level(self.used[arm], confidence) or Interval(math.nan, floor, ceiling)
+        share = self.share(arm, absent)
+        low, high = level.low + (floor - level.low) * share, level.high
+        return Interval(level.value, low, high + (ceiling - high) * share)
+
+    def _paired(self, arm: int, other: int) -> list[Ints]:
+        cases = self.shared_cases(arm, other)
+        return [self.used[side][cases[self.rows.case[self.used[side]]]] for side in (arm, other)]
+
+    def gap(self, arm: int, other: int, confidence: Confidence) -> Interval | None:
+        ours, theirs = self._paired(arm, other)
+        if self.value(ours) is None or self.value(theirs) is None:
+            return None
+        replicates = self._replicates(ours).minus(self._replicates(theirs))
+        gap = replicates.interval(self.scale.gap_bounds, confidence.alpha)
+        if gap.side and not self._survives_swaps(ours, theirs, confidence.alpha):
+            return Interval(gap.value, min(gap.low, 0.0), max(gap.high, 0.0))
+        return gap
+
+    def _survives_swaps(self, ours: Ints, theirs: Ints, alpha: float) -> bool:
+        both = np.concatenate([ours, theirs])
+        is_ours = np.arange(len(both)) < len(ours)
+
+        def gap(swapped: Flags) -> float:
+            first = is_ours ^ swapped[self.rows.case[both]]
+            return self._resampled(both[first]) - self._resampled(both[~first])
+
+        with _quietly():
+            return survives_swaps(gap, len(self.rows.case_names), alpha)
+
+    def spread(self, arm: int, other: int) -> Spread:
+        ours, theirs = map(self._replicates, self._paired(arm, other))
+        error = 2 * ours.squared_error if arm == other else ours.minus(theirs).squared_error
+        return Spread(ours.cases * error / self.scale.span**2, binary=False)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Resamples divide by zero, and the function would warn of it a thousand times."""
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        yield

@@ -1,0 +1,133 @@
+"""A per-case table in, a verdict out."""
+
+from collections.abc import Iterator
+
+from oryxeval.verdict import details
+from oryxeval.verdict.alarms import alarms
+from oryxeval.verdict.columns import Table
+from oryxeval.verdict.compare import Contest
+from oryxeval.verdict.metric import Metric, Spec
+from oryxeval.verdict.numbers import count
+from oryxeval.verdict.reading import read, why_not_measured
+from oryxeval.verdict.rows import Rows
+from oryxeval.verdict.summary import Conclusion, Summary, closest
+from oryxeval.verdict.types import Reading, Stopping, Variance, Verdict
+
+
+def judge(table: Table, spec: Spec) -> Verdict:
+    rows = Rows(table, spec)
+    spec.check(rows.columns.names)
+    contest, *rest = [Contest(rows, metric) for metric in headline_metrics(rows)] or [None]
+    leader = contest.standing[0] if contest else None
+    primary = read(contest, leader, deciding=True) if contest else None
+    guardrails = [read(Contest(rows, metric), leader) for metric in spec.guardrails]
+    conclusion = _conclude(contest, primary, guardrails)
+    errors = map(len, rows.by_arm(rows.errored))
+    verdict = Verdict(
+        name=spec.name,
+        arms=rows.arms,
+        baseline=None if rows.baseline is None else rows.arms[rows.baseline],
+        cases=rows.cases,
+        repeats=rows.repeats,
+        rows=int(rows.run.sum()),
+        holdout_cases=spec.held_out + rows.count_cases(rows.held_out),
+        synthetic_cases=rows.count_cases(rows.synthetic),
+        errors=dict(zip(rows.arms, errors, strict=True)),
+        alarms=alarms(contest, [primary, *guardrails] if primary else guardrails, rows),
+        primary=primary,
+        guardrails=guardrails,
+        others=[read(other, leader) for other in rest if other],
+        notes=[],
+        outcome=conclusion.outcome,
+        leader=None if leader is None else rows.arms[leader],
+        winner=rows.arms[leader or 0] if conclusion.outcome == "win" else None,
+        clean=conclusion.clean,
+        summary="\n".join(line.replace("\n", " ") for line in conclusion.lines),
+        advice=None,
+        variance=None,
+        sliced_arm=None,
+        slices=[],
+        usage=details.usage(rows),
+        analyses=list(details.analyses(rows)),
+        stopping=_stopping(rows),
+    )
+    verdict["notes"] = list(_notes(verdict, rows))
+    if contest and leader is not None:
+        _add_advice(verdict, contest, leader)
+        sliced = next((arm for arm in contest.ranking if arm != rows.baseline), leader)
+        sliced = leader if rows.baseline is None else sliced
+        verdict["slices"] = details.slices(contest, sliced)
+        verdict["sliced_arm"] = rows.arms[sliced] if verdict["slices"] else None
+    return verdict
+
+
+def headline_metrics(rows: Rows) -> list[Metric]:
+    """The metric that was named or, without one, each score that can be averaged."""
+    spec, columns = rows.spec, rows.columns
+    if spec.metric:
+        return [spec.metric]
+    guarded = {metric.column for metric in spec.guardrails}
+    scores = [name for name in spec.scores if name in columns and name not in guarded]
+    return [Metric(name, name) for name in scores if columns.is_numeric(name)]
+
+
+def _conclude(
+    contest: Contest | None, primary: Reading | None, guardrails: list[Reading]
+) -> Conclusion:
+    if not contest or not primary:
+        cure = "Name a column with metric=, or add an evaluator."
+        return Conclusion("not measured", [f"NOT MEASURED: there is no metric. {cure}"])
+    rows, leader = contest.rows, contest.standing[0]
+    if leader is None:
+        return Conclusion("not measured", [f"NOT MEASURED: {why_not_measured(contest)}"])
+    compared = primary["comparisons"] or primary["arms"]
+    size = (
+        f"{count(max(item['cases'] for item in compared), 'case')} × {count(rows.repeats, 'rep')}"
+    )
+    baseline = None if rows.baseline is None else rows.arms[rows.baseline]
+    return Summary(primary, guardrails, size).conclude(rows.arms[leader], baseline)
+
+
+def _add_advice(verdict: Verdict, contest: Contest, leader: int) -> None:
+    measured = [item for item in contest.standing[1] if item["value"] is not None]
+    unsettled = [item for item in measured if item["state"] == "inside noise"]
+    nearest = closest(unsettled or measured) if measured else None
+    pair = map(contest.rows.position, (nearest["arm"], nearest["against"])) if nearest else None
+    spread = contest.measure.spread(*pair or (leader, leader))
+    verdict["variance"] = Variance(
+        between=spread.between, within=spread.within, binary=spread.binary
+    )
+    # A gap corrected by human labels needs more labels, not more cases.
+    if nearest and unsettled and not nearest["uncorrected"]:
+        verdict["advice"] = details.advice(contest, spread, nearest["cases"])
+
+
+def _stopping(rows: Rows) -> Stopping | None:
+    planned = rows.spec.planned_cases
+    if planned is None:
+        return None
+    saved = max(0, planned - rows.cases) * len(rows.arms) * rows.repeats
+    return Stopping(planned_cases=planned, stopped=rows.stopped_early, calls_saved=saved)
+
+
+def _notes(verdict: Verdict, rows: Rows) -> Iterator[str]:
+    if errors := sum(verdict["errors"].values()):
+        by_arm = ", ".join(f"{arm} {n:,}" for arm, n in verdict["errors"].items() if n)
+        split = f" ({by_arm})" if len(rows.arms) > 1 else ""
+        yield f"Left out of every rate: {count(errors, 'errored row')}{split}."
+    if failures := int(rows.scorer_failed.sum()):
+        yield f"A scorer failed on {count(failures, 'row')}: see the score_error column."
+    if held_out := verdict["holdout_cases"]:
+        yield f"Withheld from every arm: {count(held_out, 'holdout case')}."
+    if synthetic := verdict["synthetic_cases"]:
+        yield f"Reported beside the headline, not in it: {count(synthetic, 'synthetic case')}."
+    if stopping := verdict["stopping"]:
+        planned, saved = stopping["planned_cases"], stopping["calls_saved"]
+        if stopping["stopped"]:
+            yield (
+                f"Stopped early at {rows.cases:,} of {count(planned, 'case')}: "
+                f"{count(saved, 'call')} saved ({1 - rows.cases / planned:.0%}). "
+                "The intervals allow for it, but a gap tends to read a little high."
+            )
+        else:
+            yield "Early stopping saved no calls: the result was not settled before the last case."

@@ -1,0 +1,121 @@
+"""Human labels beside a judge's column.
+
+A label describes one output. Labels made on each arm's own outputs correct that arm, and the
+gaps between arms. A column from the case file repeats on every arm and repeat, but can describe
+only one of them: it is taken for the first repeat of the baseline, or else of the first arm.
+"""
+
+import numpy as np
+
+from oryxeval.stats import judges
+from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints
+from oryxeval.verdict.measure import ColumnMeasure, Measure
+from oryxeval.verdict.rows import Rows
+from oryxeval.verdict.scale import UNIT
+from oryxeval.verdict.types import Estimate, JudgeCheck
+from oryxstore.errors import InputError
+
+
+class Labels:
+    def __init__(self, judged: ColumnMeasure, column: str) -> None:
+        self.judged = judged
+        self.rows = rows = judged.rows
+        self.human = answers(rows, column)
+        answers(rows, str(judged.metric.column))
+        present = ~np.isnan(self.human)
+        self.described: int | None = None
+        """The one arm that case-file labels describe. None for labels on outputs."""
+        if column not in rows.spec.labelled and _same_throughout_a_case(rows, self.human):
+            self.described = rows.baseline or 0
+            present &= _first_repeat(rows, self.described)
+        self.labelled = [used[present[used]] for used in judged.used]
+        self.alignments = [
+            judges.alignment(judged.values[positions], self.human[positions])
+            for positions in self.labelled
+        ]
+
+    @classmethod
+    def of(cls, measure: Measure) -> "Labels | None":
+        column = measure.metric.human
+        if not isinstance(measure, ColumnMeasure) or not column:
+            return None
+        labels = cls(measure, column) if column in measure.rows.columns else None
+        return labels if labels and any(map(len, labels.labelled)) else None
+
+    def check(self, arm: int, confidence: Confidence) -> JudgeCheck | None:
+        source = arm if self.described is None else self.described
+        tpr, tnr, kappa, agreement, n, informative = self.alignments[source]
+        judged = self.judged.level(self.judged.used[arm], confidence)
+        if not n or not judged:
+            return None
+        corrected = None
+        if informative and source == arm:
+            cases = self._cases(arm)
+            fixed = judges.corrected(judged, *self._answers(arm, cases), UNIT, confidence)
+            corrected = estimate(fixed)
+        elif informative and tpr is not None and tnr is not None:
+            value = judges.assuming_errors(judged.value, tpr, tnr)
+            corrected = Estimate(value=value, low=None, high=None)
+        return JudgeCheck(
+            labels=n,
+            tpr=tpr,
+            tnr=tnr,
+            kappa=kappa,
+            agreement=agreement,
+            informative=informative,
+            corrected=corrected,
+            assumed=source != arm,
+        )
+
+    def gap(
+        self, judged: Interval, arm: int, other: int, confidence: Confidence
+    ) -> Interval | None:
+        """The corrected gap. None unless some case is labelled in both arms."""
+        cases = self._cases(arm) & self._cases(other)
+        if not cases.any():
+            return None
+        judge, human = np.subtract(self._answers(arm, cases), self._answers(other, cases))
+        return judges.corrected(judged, judge, human, (-1.0, 1.0), confidence)
+
+    def _cases(self, arm: int) -> Flags:
+        return self.rows.per_case(self.labelled[arm]) > 0
+
+    def _answers(self, arm: int, cases: Flags) -> tuple[Floats, Floats]:
+        positions = self.labelled[arm]
+        counts = self.rows.per_case(positions)[cases]
+        return (
+            self.rows.per_case(positions, self.judged.values)[cases] / counts,
+            self.rows.per_case(positions, self.human)[cases] / counts,
+        )
+
+
+def answers(rows: Rows, column: str) -> Floats:
+    values = rows.columns.numbers(column)
+    if len(strays := values[(values != 0) & (values != 1) & ~np.isnan(values)]):
+        raise InputError(
+            f"Judges are checked on true and false, but the column {column!r} holds "
+            f"{strays[0]:g}. Turn the score into a yes or no."
+        )
+    return values
+
+
+def estimate(interval: Interval | None) -> Estimate:
+    if interval is None:
+        return Estimate(value=None, low=None, high=None)
+    return Estimate(value=interval.value, low=interval.low, high=interval.high)
+
+
+def _same_throughout_a_case(rows: Rows, human: Floats) -> bool:
+    marks, cases = np.nan_to_num(human, nan=-1)[~rows.errored], rows.case[~rows.errored]
+    last = np.empty(len(rows.case_names))
+    last[cases] = marks
+    return bool((last[cases] == marks).all())
+
+
+def _first_repeat(rows: Rows, arm: int) -> Flags:
+    positions: Ints = np.flatnonzero(rows.arm == arm)
+    if "rep" in rows.columns:
+        positions = positions[np.argsort(rows.columns.numbers("rep")[positions], kind="stable")]
+    first = np.zeros(rows.columns.size, bool)
+    first[positions[np.unique(rows.case[positions], return_index=True)[1]]] = True
+    return first

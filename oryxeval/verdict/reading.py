@@ -1,0 +1,135 @@
+"""One metric's part of a verdict, with notes on whatever its figures leave out."""
+
+from collections.abc import Iterator
+
+from oryxeval.stats.judges import ENOUGH_LABELS
+from oryxeval.stats.planning import cases_for_budget
+from oryxeval.verdict.compare import Contest
+from oryxeval.verdict.metric import near_matches
+from oryxeval.verdict.numbers import count
+from oryxeval.verdict.types import Comparison, Reading
+
+
+def read(contest: Contest, leader: int | None, deciding: bool = False) -> Reading:
+    """Only the deciding metric picks the pairs of arms. The others follow its leader."""
+    metric, scale = contest.metric, contest.measure.scale
+    if deciding:
+        comparisons = contest.standing[1]
+    elif leader is None or not contest.ranking:
+        comparisons = []
+    else:
+        comparisons = contest.around(leader, contest.possible_claims)
+    return Reading(
+        label=metric.label,
+        column=metric.column if isinstance(metric.column, str) else None,
+        where=metric.where,
+        unit=scale.unit,
+        higher_is_better=metric.higher_is_better,
+        budget=metric.budget,
+        approximate=scale.approximate,
+        arms=contest.arms,
+        comparisons=comparisons,
+        coverage=read(Contest(contest.rows, metric.coverage), leader) if metric.coverage else None,
+        notes=[
+            *_left_out(contest),
+            *_on_intervals(contest, deciding),
+            *(_on_gaps(contest, comparisons) if deciding else ()),
+            *_on_labels(contest, comparisons),
+        ],
+    )
+
+
+def _left_out(contest: Contest) -> Iterator[str]:
+    arms, label = contest.arms, contest.metric.label
+    measured, unmeasured, filtered = (
+        sum(arm[key] for arm in arms) for key in ("n", "unmeasured", "filtered")
+    )
+    if not contest.ranking:
+        yield f"NOT MEASURED: {why_not_measured(contest)}"
+        return
+    if unmeasured:
+        yield (
+            f"{unmeasured:,} of {count(measured + unmeasured, 'eligible row')} went unmeasured "
+            f"and stay out of {label}: a row without a verdict is no failure."
+        )
+    if filtered:
+        yield f"where={contest.metric.where} leaves out {count(filtered, 'row')}."
+
+
+def why_not_measured(contest: Contest) -> str:
+    rows, metric = contest.rows, contest.metric
+    if not rows.run.any():
+        return "no case was run."
+    if not rows.headline.any():
+        return "every case is synthetic, and those stay out of the headline. Add real cases."
+    if rows.errored[rows.headline].all():
+        return "every call failed."
+    if not any(arm["n"] + arm["unmeasured"] for arm in contest.arms):
+        return f"no row satisfies where={metric.where}."
+    if any(arm["n"] for arm in contest.arms):
+        return f"the function for {metric.label} gives no number on these rows."
+    return f"no row has a value for {metric.label}. See whether its scorer ran."
+
+
+def _on_intervals(contest: Contest, deciding: bool) -> Iterator[str]:
+    metric, scale = contest.metric, contest.measure.scale
+    arms = [arm for arm in contest.arms if arm["value"] is not None]
+    if arms and scale.approximate:
+        low, high = scale.bounds
+        yield (
+            f"Intervals are approximate: they assume values from {low:.3g} to {high:.3g}. "
+            "State the true limits with range=."
+        )
+    if deciding and (uniform := [arm for arm in arms if arm["passes"] in (0, arm["n"])]):
+        yield (
+            f"Every row of {uniform[0]['arm']} agrees, which leaves nothing to vary. The interval "
+            f"is what {count(uniform[0]['cases'], 'case')} cannot rule out."
+        )
+    unproven = [arm for arm in arms if arm["budget"] == "unproven"]
+    if unproven and scale.binary and metric.budget is not None:
+        start = 1 if metric.higher_is_better else 0
+        rate = min(abs(start - (arm["value"] or 0)) for arm in unproven)
+        needed = cases_for_budget(abs(start - metric.budget), rate, contest.confidence.alpha)
+        if needed and needed > max(arm["cases"] for arm in unproven):
+            yield f"Proving this budget takes about {count(needed, 'case')} at the present rate."
+    if any(len(contest.measure.failed[contest.rows.position(arm["arm"])]) for arm in unproven):
+        yield "A budget is proven only if it would hold had every failed call or scorer broken it."
+
+
+def _on_gaps(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]:
+    cases = {arm["arm"]: arm["cases"] for arm in contest.arms}
+    for item in comparisons:
+        pair = f"{item['arm']} vs {item['against']}"
+        if 0 < item["cases"] < max(cases[item["arm"]], cases[item["against"]]):
+            yield f"{pair} is over the {count(item['cases'], 'case')} measured in both."
+        if item["survives_worst_case"] is not None and item["state"] != "unproven":
+            holds = "also holds" if item["survives_worst_case"] else "would not hold"
+            yield (
+                f"{pair} holds with missing rows scored as failures. "
+                f"It {holds} if they all fell the least favourable way."
+            )
+    if comparisons and comparisons[0]["alpha"] < contest.confidence.alpha:
+        yield f"Each Δ interval is widened to allow for {contest.possible_claims} comparisons."
+
+
+def _on_labels(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]:
+    labels, column, rows = contest.labels, contest.metric.human, contest.rows
+    if not column:
+        return
+    if not labels:
+        hint = "" if column in rows.columns else near_matches(column, rows.columns.names)
+        yield f"The judge is unchecked: there are no human labels in {column!r} yet.{hint}"
+        return
+    fewest = min(alignment.n for alignment in labels.alignments if alignment.n)
+    if fewest < ENOUGH_LABELS:
+        yield (
+            f"Only {count(fewest, 'human label')}: too few to trust these figures. "
+            "Label about 100 outputs of each arm."
+        )
+    if labels.described is not None and (len(rows.arms) > 1 or rows.repeats > 1):
+        yield (
+            f"The labels in {column!r} belong to cases, not outputs, so they are taken to "
+            f"describe the first repeat of {rows.arms[labels.described]}."
+        )
+    if any(item["uncorrected"] is None for item in comparisons):
+        yield "Δ is the judge's own. To correct it, label the same cases' outputs in every arm."

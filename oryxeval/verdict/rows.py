@@ -1,0 +1,79 @@
+"""Which arm and case each row belongs to, and which rows count."""
+
+from functools import cached_property
+
+import numpy as np
+
+from oryxeval.stats.intervals import ALPHA, Confidence, Flags, Floats, Ints
+from oryxeval.verdict.columns import Columns, Table
+from oryxeval.verdict.metric import Spec, require
+from oryxstore.errors import InputError
+
+_EARLY_SHARE = 0.2
+"""Of the error rate, the part that early stopping spends on its looks."""
+
+
+class Rows:
+    def __init__(self, table: Table, spec: Spec) -> None:
+        self.columns = columns = Columns(table)
+        self.spec = spec
+        self.arm, arms = self._identify("arm")
+        self.case, cases = self._identify("case_name")
+        self.arms = list(map(str, arms))
+        self.case_names = cases
+        self.held_out = columns.flags("holdout")
+        self.run = ~self.held_out
+        self.synthetic = columns.flags("synthetic") & self.run
+        self.headline = self.run & ~self.synthetic
+        self.errored = columns.filled("error") & self.run
+        self.scorer_failed = columns.filled("score_error") & self.run
+
+    def _identify(self, column: str) -> tuple[Ints, list[object]]:
+        require(column, self.columns.names, "A per-case table needs the column")
+        codes, names = self.columns.codes(column)
+        if None in names:
+            raise InputError(f"Some rows have no {column!r}. Fill it in on every row.")
+        return codes, names
+
+    def position(self, arm: object) -> int:
+        require(str(arm), self.arms, "You named the arm")
+        return self.arms.index(str(arm))
+
+    @cached_property
+    def baseline(self) -> int | None:
+        name = self.spec.baseline_among(self.arms) if self.arms else None
+        return None if name is None else self.arms.index(name)
+
+    def by_arm(self, chosen: Flags) -> list[Ints]:
+        """The positions of the chosen rows in each arm."""
+        positions = np.flatnonzero(chosen)
+        arms = self.arm[positions]
+        return [positions[arms == arm] for arm in range(len(self.arms))]
+
+    def per_case(self, positions: Ints, values: Floats | None = None) -> Floats:
+        """For every case, how many of these rows it has, or the sum of their values."""
+        weights = None if values is None else values[positions]
+        return np.bincount(self.case[positions], weights, len(self.case_names)).astype(float)
+
+    def count_cases(self, chosen: Flags) -> int:
+        return int(np.count_nonzero(np.bincount(self.case[chosen])))
+
+    @cached_property
+    def cases(self) -> int:
+        return self.count_cases(self.run)
+
+    @cached_property
+    def repeats(self) -> int:
+        return max((int(self.per_case(arm).max()) for arm in self.by_arm(self.run)), default=0)
+
+    @property
+    def stopped_early(self) -> bool:
+        return self.spec.planned_cases is not None and self.cases < self.spec.planned_cases
+
+    def confidence(self, alpha: float = ALPHA) -> Confidence:
+        """Under early stopping, the looks and the final test share the error rate."""
+        if self.spec.planned_cases is None:
+            return Confidence(alpha)
+        if self.stopped_early:
+            return Confidence(alpha * _EARLY_SHARE, anytime=True)
+        return Confidence(alpha * (1 - _EARLY_SHARE))

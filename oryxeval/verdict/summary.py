@@ -1,0 +1,147 @@
+"""The conclusion: who leads, whether anything counts against it, and the sentences that say so."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from oryxeval.verdict import numbers
+from oryxeval.verdict.alarms import blind_to, shrank
+from oryxeval.verdict.compare import all_better, best_estimate
+from oryxeval.verdict.types import ArmScore, Comparison, Outcome, Reading
+
+
+class Conclusion(NamedTuple):
+    outcome: Outcome
+    lines: list[str]
+    clean: bool = False
+
+
+def score_of(reading: Reading, arm: str) -> ArmScore:
+    return next(score for score in reading["arms"] if score["arm"] == arm)
+
+
+def closest(comparisons: list[Comparison]) -> Comparison:
+    """The comparison that stands most in the way of a win."""
+    return min(comparisons, key=lambda item: (item["state"] == "better", abs(item["value"] or 0)))
+
+
+class Summary:
+    def __init__(self, primary: Reading, guardrails: list[Reading], size: str) -> None:
+        self.primary = primary
+        self.guardrails = guardrails
+        self.size = size
+        self.comparisons = primary["comparisons"]
+
+    def conclude(self, leader: str, baseline: str | None) -> Conclusion:
+        if not self.comparisons:
+            return self._single(leader)
+        if baseline is not None:
+            return self._against_baseline(leader, baseline)
+        return self._win(leader) if all_better(self.comparisons) else self._no_winner()
+
+    def _single(self, arm: str) -> Conclusion:
+        label, unit = self.primary["label"], self.primary["unit"]
+        score = best_estimate(score_of(self.primary, arm))
+        line = f"{label} is {numbers.value_of(score, unit)} {numbers.interval(score, unit)}"
+        corrected = "" if "arm" in score else ", corrected for judge error"
+        objections = self._objections(arm, [])
+        rest = f" It {_listed(objections)}." if objections else self._guardrails_hold()
+        return Conclusion("single arm", [f"{line}{corrected}.{rest}"], not objections)
+
+    def _win(self, arm: str) -> Conclusion:
+        nearest = closest(self.comparisons)
+        gap = numbers.gap_of(nearest, self.primary["unit"])
+        rivals = [item["against"] for item in self.comparisons]
+        rival = rivals[0]
+        if len(rivals) > 1:
+            rival, gap = "every other arm", f"{gap} over {nearest['against']}"
+        lead = f"{rival} on {self.primary['label']} ({gap}, outside noise)"
+        if objections := self._objections(arm, rivals):
+            line = f"{arm} is ahead of {lead}. But it {_listed(objections)}. Not a clean win."
+            return Conclusion("win", [line])
+        return Conclusion("win", [f"{arm} wins: it beats {lead}.{self._guardrails_hold()}"], True)
+
+    def _no_winner(self) -> Conclusion:
+        line = f"{self._gap(closest(self.comparisons))} No arm can be named best."
+        breaches = [self._breaches(score["arm"]) for score in self.primary["arms"]]
+        return Conclusion("no winner", [line, *filter(None, breaches)])
+
+    def _against_baseline(self, leader: str, baseline: str) -> Conclusion:
+        lines, clean = [], False
+        for item in self.comparisons:
+            arm, line = item["arm"], self._gap(item)
+            if item["state"] != "better":
+                lines.append(f"{line} {self._breaches(arm)}".rstrip())
+            elif objections := self._objections(arm, [baseline]):
+                lines.append(f"{line} But it {_listed(objections)}. Not a clean win.")
+            else:
+                lines.append(line + self._guardrails_hold())
+                clean = clean or arm == leader
+        return Conclusion("baseline", [*lines, *filter(None, [self._breaches(baseline)])], clean)
+
+    def _gap(self, item: Comparison) -> str:
+        pair = f"{item['arm']} vs {item['against']} on {self.primary['label']}"
+        if item["state"] == "not measured":
+            return f"{pair}: NOT MEASURED, as no case has a value in both."
+        standing = {
+            "inside noise": f"inside noise at {self.size}",
+            "unproven": "but missing rows could account for it",
+        }.get(item["state"], f"{item['state']}, outside noise")
+        return f"{pair}: {numbers.gap_with_interval(item, self.primary['unit'])}, {standing}."
+
+    def _budgets(self) -> Iterator[tuple[Reading, str]]:
+        for reading in (self.primary, self.primary["coverage"]):
+            if reading and reading["budget"] is not None:
+                yield reading, f"the {reading['label']} budget"
+        for reading in self.guardrails:
+            yield reading, f"the {reading['label']} guardrail"
+
+    def _breaches(self, arm: str) -> str:
+        broken = [
+            _budget_objection(reading, name, arm)
+            for reading, name in self._budgets()
+            if score_of(reading, arm)["budget"] == "over"
+        ]
+        return f"{arm} {_listed(broken)}." if broken else ""
+
+    def _objections(self, arm: str, rivals: list[str]) -> list[str]:
+        """Phrases that follow "it"."""
+        found = [
+            _budget_objection(reading, name, arm)
+            for reading, name in self._budgets()
+            if score_of(reading, arm)["budget"] != "within"
+        ]
+        own = score_of(self.primary, arm)["n"]
+        most = max((score_of(self.primary, rival)["n"] for rival in rivals), default=own)
+        if shrank(own, most):
+            found.append(f"was measured on fewer rows ({own:,} against {most:,})")
+        if (coverage := self.primary["coverage"]) and any(
+            item["arm"] == arm and item["state"] == "worse" for item in coverage["comparisons"]
+        ):
+            found.append(f"is worse on {coverage['label']}")
+        by_labels = self.comparisons and all(item["uncorrected"] for item in self.comparisons)
+        for reading in self.guardrails if by_labels else [self.primary, *self.guardrails]:
+            if {arm, *rivals} & set(blind_to(reading)):
+                found.append(f"rests on a judge of {reading['label']} that shows no signal")
+        return found
+
+    def _guardrails_hold(self) -> str:
+        if len(self.guardrails) == 1:
+            return f" The {self.guardrails[0]['label']} guardrail holds."
+        return " Every guardrail holds." if self.guardrails else ""
+
+
+def _budget_objection(reading: Reading, name: str, arm: str) -> str:
+    score = score_of(reading, arm)
+    estimate, unit, budget = best_estimate(score), reading["unit"], reading["budget"] or 0.0
+    value, limit = estimate["value"], numbers.exact(budget, unit)
+    if value is None:
+        return f"has no measurement for {name}"
+    if score["budget"] == "over":
+        sign = "<" if reading["higher_is_better"] else ">"
+        return f"breaks {name} ({numbers.apart(value, budget, unit)} {sign} {limit})"
+    shown = f"{numbers.value_of(estimate, unit)} {numbers.interval(estimate, unit)}"
+    return f"leaves {name} unproven ({shown} against {limit})"
+
+
+def _listed(phrases: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
