@@ -156,7 +156,7 @@ def test_a_reference_is_the_files_text(repo):
     )
     cases = load_cases(path)
     assert cases.rows == [Case("@x", {"docs": ["one\n@two\n"], "by": "@ada"})]
-    assert cases.files == [path, notes]
+    assert cases.files == {file: repo.git("hash-object", file) for file in (path, notes)}
     assert load_cases(path, files=False).rows[0].inputs["by"] == "@@ada"
 
 

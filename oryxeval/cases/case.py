@@ -1,6 +1,6 @@
 """Cases as the engine reads them, and as users handle them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
@@ -38,10 +38,10 @@ class Case:
 class CaseSet(Sequence[Item]):
     """A sequence of `pydantic_evals.Case` objects, each made when it is first asked for."""
 
-    def __init__(self, cases: Iterable["Case | Item"], files: Iterable[Path] = ()) -> None:
+    def __init__(self, cases: Iterable["Case | Item"], files: Mapping[Path, str] = {}) -> None:
         self._cases = list(cases)
-        self.files = list(dict.fromkeys(files))
-        """The case file, then the files that its `@` references name."""
+        self.files = dict(files)
+        """The case file, then the files that its `@` references name, with blob ids as loaded."""
 
     @property
     def rows(self) -> list[Case]:
@@ -76,7 +76,7 @@ class CaseSet(Sequence[Item]):
 
     def __add__(self, other: Iterable[Item]) -> "CaseSet":
         more = other if isinstance(other, CaseSet) else CaseSet(other)
-        return CaseSet(self._cases + more._cases, self.files + more.files)
+        return CaseSet(self._cases + more._cases, self.files | more.files)
 
     def __radd__(self, other: Iterable[Item]) -> "CaseSet":
         return CaseSet(other) + self
@@ -87,5 +87,5 @@ class CaseSet(Sequence[Item]):
         return self.rows == other.rows if isinstance(other, CaseSet) else list(self) == other
 
     def __repr__(self) -> str:
-        source = f" from {self.files[0].name}" if self.files else ""
+        source = f" from {next(iter(self.files)).name}" if self.files else ""
         return f"<{len(self):,} cases{source}>"

@@ -6,30 +6,31 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from oryxeval.cases.sheet import Record, Sheet, brief, read_text, too_deep
+from oryxeval.cases.sheet import File, Record, Sheet, brief, too_deep
 from oryxstore.errors import InputError
 
 
-def read_json(path: Path) -> Sheet:
-    return _dataset(str(path), _parse(read_text(path), path))
+def read_json(file: File) -> Sheet:
+    return _dataset(str(file.path), _parse(file.text(), file.path))
 
 
-def read_json_lines(path: Path) -> Sheet:
+def read_json_lines(file: File) -> Sheet:
     # Not splitlines(), which also breaks at U+2028 and other characters that JSON strings can hold.
-    text = read_text(path)
+    path, text = file.path, file.text()
     lines = enumerate(re.split("\r\n?|\n", text) if "\r" in text else text.split("\n"), 1)
     rows = ((number, _parse(line, path, number)) for number, line in lines if line.strip())
     return sheet_of_objects(str(path), "line", rows)
 
 
-def read_yaml(path: Path) -> Sheet:
+def read_yaml(file: File) -> Sheet:
     from oryxeval.cases.plain_yaml import parse_yaml
 
-    documents = [each for each in parse_yaml(read_text(path), str(path)) if each is not None]
+    source = str(file.path)
+    documents = [each for each in parse_yaml(file.text(), source) if each is not None]
     if len(documents) == 1:
-        return _dataset(str(path), documents[0])
+        return _dataset(source, documents[0])
     rows = [row for each in documents for row in (each if isinstance(each, list) else [each])]
-    return _dataset(str(path), rows)
+    return _dataset(source, rows)
 
 
 def sheet_of_objects(source: str, unit: str, rows: Iterable[tuple[int, Any]]) -> Sheet:

@@ -11,9 +11,10 @@ from oryxeval.cases.case import FLAGS, Case, CaseSet
 from oryxeval.cases.names import settle_names
 from oryxeval.cases.references import References
 from oryxeval.cases.routing import Route, Rules, flag
-from oryxeval.cases.sheet import CellError, Header, Sheet, brief, fold
+from oryxeval.cases.sheet import CellError, File, Header, Sheet, brief, fold
 from oryxeval.cases.tables import read_delimited
 from oryxstore.errors import InputError
+from oryxstore.keys import blob_id
 
 __all__ = ["CaseSet", "Loaded", "as_cases", "load", "load_cases", "read_sheet"]
 
@@ -56,7 +57,7 @@ def as_cases(cases: Any) -> CaseSet:
         items: list[Any] = cases.rows
         files = cases.files
     else:
-        items, files = _listed(cases), []
+        items, files = _listed(cases), {}
         if all(isinstance(item, Mapping) for item in items):
             return load_cases(items)
     if not items:
@@ -68,12 +69,12 @@ def as_cases(cases: Any) -> CaseSet:
 
 def load(source: Source, rules: Rules, files: bool = True) -> Loaded:
     if isinstance(source, str | os.PathLike):
-        path = Path(source)
-        sheet = read_sheet(path, rules.known)
-        folder, paths = path.parent, [path.absolute()]
+        file = File.read(Path(source))
+        sheet = read_sheet(file, rules.known)
+        folder, read = file.path.parent, {Path(os.path.abspath(source)): blob_id(file.content)}
     else:
         sheet = documents.sheet_of_objects("the cases", "row", enumerate(_listed(source), 1))
-        folder, paths = Path(), []
+        folder, read = Path(), {}
     if not sheet.records:
         raise InputError(f"There are no cases in {sheet.source}. Add at least one.")
     references = References(folder, files)
@@ -86,24 +87,26 @@ def load(source: Source, rules: Rules, files: bool = True) -> Loaded:
         lambda index: sheet.place(sheet.records[index][0]),
         ", or pass name_col=None to name the cases by their inputs",
     )
-    return Loaded(CaseSet(cases, [*paths, *references.texts]), sheet, list(routes.values()))
+    return Loaded(CaseSet(cases, read | references.files), sheet, list(routes.values()))
 
 
-def read_sheet(path: Path, known: Collection[str]) -> Sheet:
-    match path.suffix.lower():
+def read_sheet(file: File, known: Collection[str]) -> Sheet:
+    match file.path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
-            return read_delimited(path, known)
+            return read_delimited(file, known)
         case ".xlsx" | ".xlsm":
             from oryxeval.cases.workbook import read_workbook
 
-            return read_workbook(path, known)
+            return read_workbook(file, known)
         case ".json":
-            return documents.read_json(path)
+            return documents.read_json(file)
         case ".jsonl" | ".ndjson":
-            return documents.read_json_lines(path)
+            return documents.read_json_lines(file)
         case ".yaml" | ".yml":
-            return documents.read_yaml(path)
-    raise InputError(f"Cannot read {path}. Save it as .csv, .tsv, .xlsx, .json, .jsonl or .yaml.")
+            return documents.read_yaml(file)
+    raise InputError(
+        f"Cannot read {file.path}. Save it as .csv, .tsv, .xlsx, .json, .jsonl or .yaml."
+    )
 
 
 def _is_frame(rows: Any) -> bool:

@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from oryxeval.cases.sheet import MAX_DEPTH, CellError, brief, check_size, read_text, too_deep
+from oryxeval.cases.sheet import MAX_DEPTH, CellError, File, brief, check_size, too_deep
 from oryxstore.errors import InputError
+from oryxstore.keys import blob_id
 from oryxstore.project import Project
 
 _LITERAL = "For text that starts with @, write @@, or pass files=False to load_cases."
@@ -17,7 +18,8 @@ class References:
         self._root = Project.find(self._folder).root
         self._enabled = enabled
         self._named: dict[str, str] = {}
-        self.texts: dict[Path, str] = {}
+        self.files: dict[Path, str] = {}
+        """The blob id of each file read."""
         self._size = 0
 
     def expand(self, value: Any, column: str, depth: int = 0) -> Any:
@@ -59,12 +61,12 @@ class References:
             )
         if not os.path.isfile(path):
             raise CellError(column, missing)
-        if path not in self.texts:
-            try:
-                self._size += path.stat().st_size
-                check_size("The total of the @ files", self._size)
-                # Git may check a file out with either line ending; the case is the same.
-                self.texts[path] = read_text(path).replace("\r\n", "\n")
-            except InputError as error:
-                raise CellError(column, str(error)) from None
-        return self.texts[path]
+        try:
+            file = File.read(path)
+            self._size += len(file.content)
+            check_size("The total of the @ files", self._size)
+            self.files[path] = blob_id(file.content)
+            # Git may check a file out with either line ending; the case is the same.
+            return file.text().replace("\r\n", "\n")
+        except InputError as error:
+            raise CellError(column, str(error)) from None

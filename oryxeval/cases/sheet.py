@@ -65,22 +65,25 @@ def check_size(what: object, size: int) -> None:
         raise InputError(f"{what} is over the limit of {MAX_BYTES >> 20} MB. Split it up.")
 
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
+class File(NamedTuple):
+    path: Path
+    content: bytes
+
+    @classmethod
+    def read(cls, path: Path) -> "File":
+        try:
             check_size(path, path.stat().st_size)
-            return file.read()
-    except OSError as error:
-        raise InputError(f"Cannot read {path.absolute()}: {error.strerror}.") from None
+            return cls(path, path.read_bytes())
+        except OSError as error:
+            raise InputError(f"Cannot read {path.absolute()}: {error.strerror}.") from None
 
-
-def read_text(path: Path) -> str:
-    try:
-        return read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        lines = re.split("\r\n|\r|\n", error.object[: error.start].decode())
-        after = f" (after {lines[-1][-30:]!r})" if lines[-1] else ""
-        raise InputError(
-            f"{path}, line {len(lines)}, column {len(lines[-1]) + 1}{after}: this is not UTF-8 "
-            'text. Save the file as UTF-8: in a spreadsheet, as "CSV UTF-8" or as .xlsx.'
-        ) from None
+    def text(self) -> str:
+        try:
+            return self.content.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            lines = re.split("\r\n|\r|\n", error.object[: error.start].decode())
+            after = f" (after {lines[-1][-30:]!r})" if lines[-1] else ""
+            raise InputError(
+                f"{self.path}, line {len(lines)}, column {len(lines[-1]) + 1}{after}: this is not "
+                'UTF-8 text. Save the file as UTF-8: in a spreadsheet, as "CSV UTF-8" or as .xlsx.'
+            ) from None

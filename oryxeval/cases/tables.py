@@ -5,9 +5,8 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from itertools import islice
-from pathlib import Path
 
-from oryxeval.cases.sheet import MAX_BYTES, Header, Record, Sheet, brief, fold, read_text
+from oryxeval.cases.sheet import MAX_BYTES, File, Header, Record, Sheet, brief, fold
 from oryxstore.errors import InputError
 
 Grid = list[list[str]]
@@ -18,9 +17,9 @@ HEADER_SEARCH = 30
 """The header is looked for in this many rows."""
 
 
-def read_delimited(path: Path, known: Collection[str]) -> Sheet:
+def read_delimited(file: File, known: Collection[str]) -> Sheet:
     """Read CSV or TSV. `known` holds folded names that the header is likely to have."""
-    text = read_text(path)
+    path, text = file.path, file.text()
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     separator, spaced = _dialect(text, known, "\t" if path.suffix.lower() == ".tsv" else ",")
     grid: Grid = []

@@ -9,15 +9,15 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from oryxeval.cases.sheet import MAX_VALUES, Sheet, check_size, fold, read_bytes
+from oryxeval.cases.sheet import MAX_VALUES, File, Sheet, check_size, fold
 from oryxeval.cases.tables import HEADER_SEARCH, Grid, names_any, sheet_of
 from oryxstore.errors import InputError
 
 Cells = list[tuple[Any, ...]]
 
 
-def read_workbook(path: Path, known: Collection[str]) -> Sheet:
-    content = read_bytes(path)
+def read_workbook(file: File, known: Collection[str]) -> Sheet:
+    path, content = file
     tabs = _tabs(path, content, computed=False)
     title = _choose(path, tabs, known)
     cells = written = tabs[title]

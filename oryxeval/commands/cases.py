@@ -46,7 +46,7 @@ def check(
     from oryxeval.cases.load import load
     from oryxeval.cases.review import has_faults, review
     from oryxeval.cases.routing import Rules
-    from oryxeval.cases.sheet import read_bytes
+    from oryxeval.cases.sheet import File
     from oryxeval.render.case_review import review_text
     from oryxstore.project import Project
 
@@ -60,7 +60,7 @@ def check(
         named_prompts(prompts) if prompts else likely_prompts(project.root, file.resolve().parent)
     )
     texts = {
-        project.name_of(path): read_bytes(path).decode(errors="replace")
+        project.name_of(path): File.read(path).content.decode(errors="replace")
         for path in paths
         if path.resolve() not in own
     }
