@@ -6,17 +6,22 @@ Names load on first use, so that a cached sweep never pays for imports that it d
 from importlib import import_module
 from typing import Any
 
+from oryxeval.identity import hook
+
 _EXPORTS = {
     "oryxeval.api.sweeps": ("sweep", "asweep"),
     "oryxeval.api.result": ("EvalResult",),
     "oryxeval.verdict.metric": ("Metric",),
     "oryxeval.cases.load": ("load_cases",),
+    "oryxeval.identity.fingerprint": ("hash_files",),
     "oryxeval.identity.prompts": ("git_tree", "git_sha", "PromptArm", "Variant"),
     "oryxeval.engine.current": ("current_case",),
     "oryxeval.engine.errors": ("EvalFailureRateError", "PreflightError", "CapReachedError"),
     "oryxstore.errors": ("OryxError",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+hook.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,325 @@
+"""The key of an arm's function or of a scorer, and the named parts that explain it."""
+
+import functools
+import glob
+import os
+import sys
+import types
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any
+
+from oryxeval.identity import graph, hook, imports, loaded, origins, probes, suspects
+from oryxeval.identity.graph import Findings, Node
+from oryxeval.identity.libraries import home_of, release
+from oryxeval.identity.reach import Reach
+from oryxeval.identity.suspects import Suspect
+from oryxeval.identity.values import Encoder
+from oryxstore.errors import InputError
+from oryxstore.keys import Key, digest
+from oryxstore.project import Project
+from oryxstore.secrets import Scrubber
+
+# Setting these up changes how calls are watched or judged, never what they answer.
+_ONLOOKERS = frozenset({"pydantic_evals", "logfire", "opentelemetry"})
+
+
+class Local(Findings):
+    """Findings hold live objects, which mean nothing in another process."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Local, ()
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    key: Key
+    parts: dict[str, str]
+    """A short digest for each function, value, library and file that went into it."""
+    files: dict[str, str]
+    """The project modules reached, each with the `code_digest` of what was loaded."""
+    modules: frozenset[str]
+    libraries: frozenset[str]
+    """Top-level import names reached, the standard library's among them."""
+    suspects: tuple[Suspect, ...] = ()
+    declared: tuple[str, ...] = ()
+    """Files and folders that the arm's own arguments name."""
+    covered: dict[str, str] = field(default_factory=dict)
+    """Files whose content is in the key, with their digests."""
+    behind: dict[tuple[str, str], str] = field(default_factory=dict)
+    """What values in the key were read from: the digest for each kind and name."""
+    found: Findings = field(default_factory=Local, compare=False, repr=False)
+
+
+class Fingerprinter:
+    """Fingerprints the arms and scorers of one sweep, sharing the work among them.
+
+    It looks at each value once, so it must not outlive the sweep.
+    """
+
+    def __init__(self, project: Project, scrubber: Scrubber) -> None:
+        self.project = project
+        self.scrubber = scrubber
+        self._reach = Reach(project, scrubber)
+        self._traced: dict[frozenset[object], tuple[set[str], dict[tuple[str, str], str]]] = {}
+
+    def of(
+        self,
+        function: object,
+        params: Mapping[str, Any] = {},
+        *,
+        types: Iterable[type] = (),
+        watch: object = None,
+        version: object = None,
+    ) -> Fingerprint:
+        """`function` is any callable or evaluator; `types` are the classes of the cases' inputs."""
+        declared = _watched(self.project, watch) | _versioned(version)
+        return hook.unobserved(self._of, function, params, types, declared)  # type: ignore[no-any-return]
+
+    def _of(
+        self,
+        function: object,
+        params: Mapping[str, Any],
+        kinds: Iterable[type],
+        declared: dict[str, Any],
+    ) -> Fingerprint:
+        reach, project = self._reach, self.project
+        self.scrubber.learn(params)
+        arguments = [self._argument(name, params[name]) for name in sorted(params)]
+        roots = [self._entry(function, params), *arguments]
+        for kind in sorted(set(kinds), key=lambda kind: kind.__qualname__):
+            if reach.is_ours(kind):
+                roots.append(reach.of_class(kind))
+        roots += [reach.of_value(label, "", value) for label, value in declared.items()]
+        nodes, found = self._explore(roots)
+        if settings := self._library_settings(found):
+            nodes, found = self._explore(roots + settings)
+        if found.opaque and "version=" not in declared:
+            raise _refusal(function, found)
+
+        releases = {name: release(name) for name in sorted(found.libraries | _vendored(found))}
+        releases = {name: version for name, version in releases.items() if version}
+        shape = [(node.digest, [nodes[other] for other in node.edges]) for node in nodes]
+        files, behind = self._trace(found)
+        parts = {name: seen[:12] for (kind, name), seen in behind.items() if kind != probes.ENV}
+        parts |= _parts(nodes) | {f"library {name}": version for name, version in releases.items()}
+        own_files, own_folders = self._named_by(params, found)
+        covered = [str(path) for path in _ask(params, "__oryx_files__")]
+        prompts = [str(path) for path in _ask(params, "__oryx_folders__")]
+        return Fingerprint(
+            key=digest(sorted(params), shape, releases),
+            parts=parts,
+            files={project.name_of(file): loaded.digest_at(file) for file in sorted(files)},
+            modules=frozenset(found.modules),
+            libraries=frozenset(module.partition(".")[0] for module in found.modules),
+            suspects=tuple(suspects.find(project, found, own_folders)),
+            declared=(*own_files, *own_folders, *prompts),
+            covered={path: probes.look(project, probes.FILE, path) for path in covered},
+            behind=behind,
+            found=found,
+        )
+
+    def _explore(self, roots: list[Node]) -> tuple[dict[Node, int], Findings]:
+        self._reach.settle()
+        nodes, found = graph.walk(roots), Local()
+        for node in nodes:
+            found.absorb(node.found)
+        return nodes, found
+
+    def _entry(self, function: Any, params: Mapping[str, Any]) -> Node:
+        reach = self._reach
+        if isinstance(function, types.FunctionType) and reach.is_ours(function):
+            return reach.of_function(function, given=params)
+        if isinstance(function, types.MethodType) and isinstance(
+            function.__func__, types.FunctionType
+        ):
+            if reach.is_ours(function.__func__):
+                home = _home_of(function.__self__, function.__func__.__globals__)
+                return reach.of_function(function.__func__, function.__self__, params, home)
+        name = "the partial's arguments" if isinstance(function, functools.partial) else None
+        name = name or f"{getattr(function, '__name__', type(function).__name__)}'s settings"
+        return reach.of_value(name, "", function, _home_of(function))
+
+    def _argument(self, name: str, value: Any) -> Node:
+        label = f"argument {name}"
+        if not hasattr(type(value), "__oryx_identity__"):
+            return self._reach.of_value(label, name, value, _home_of(value))
+
+        def build(node: Node) -> object:
+            return Encoder(self._reach, node).encode(value.__oryx_identity__(as_argument=True))
+
+        return self._reach.node((label, id(value)), label, build)
+
+    def _library_settings(self, found: Findings) -> list[Node]:
+        """Top-level statements such as `openai.base_url = ...`, for the libraries reached."""
+        packages = {module.partition(".")[0] for module in found.modules}
+        wanted = (found.libraries | (packages & {"random", "decimal", "locale"})) - _ONLOOKERS
+        nodes = []
+        for namespace in found.namespaces.values() if wanted else ():
+            module = loaded.module_of(namespace)
+            for statement in module.statements if module else ():
+                things = [namespace.get(name) for name in statement.configures]
+                if any(_package_of(thing) in wanted for thing in things):
+                    nodes.append(self._reach.of_statement(statement, namespace))
+        return nodes
+
+    def _trace(self, found: Findings) -> tuple[set[str], dict[tuple[str, str], str]]:
+        """The modules reached or behind a value, and the files behind a value."""
+        key = frozenset(found.globals)
+        if key not in self._traced:
+            starts = [(namespace, (name,)) for (_, name), namespace in found.globals.items()]
+            traced = origins.trace(starts)
+            self._traced[key] = traced.files, origins.read_in(self.project, traced, found.texts)
+        files, behind = self._traced[key]
+        return files | found.files, behind
+
+    def _named_by(self, params: Mapping[str, Any], found: Findings) -> tuple[list[str], list[str]]:
+        texts = [str(value) for value in params.values() if isinstance(value, str | PurePath)]
+        return suspects.named(self.project, texts, found.files, exactly=True) if texts else ([], [])
+
+
+def fingerprint(
+    project: Project,
+    function: object,
+    params: Mapping[str, Any] = {},
+    *,
+    types: Iterable[type] = (),
+    watch: object = None,
+    version: object = None,
+    scrubber: Scrubber,
+) -> Fingerprint:
+    """One fingerprint by itself."""
+    alone = Fingerprinter(project, scrubber)
+    return alone.of(function, params, types=types, watch=watch, version=version)
+
+
+def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Why two fingerprints differ, from their parts."""
+    edited = [name for name in new if name in old and old[name] != new[name]]
+    reasons = [
+        f"{name} changed ({old[name]} to {new[name]})"
+        if name.startswith("library ")
+        else f"{name} changed"
+        for name in edited
+    ]
+    # An edit that calls a new helper is one change, not two.
+    if not reasons:
+        reasons += [f"{name} is new" for name in new if name not in old]
+        reasons += [f"{name} is no longer used" for name in old if name not in new]
+    return reasons
+
+
+def hash_files(
+    *patterns: str | os.PathLike[str], root: str | os.PathLike[str] | None = None
+) -> str:
+    """A digest of the names and contents of the files that match, for `watch=` or a version.
+
+    Patterns are globs, taken from `root` or else from the working directory. A folder stands for
+    every file in it. A pattern that matches nothing is an error.
+    """
+    if not patterns:
+        raise InputError("hash_files needs a pattern, such as hash_files('prompts/*.md').")
+    start = Path(root or ".").resolve()
+    project = Project.find(start)
+    files = [file for pattern in patterns for file in _matches(pattern, [start])]
+    return digest(sorted(_digests(project, files, start).items())).hex()
+
+
+def _matches(pattern: str | os.PathLike[str], starts: list[Path]) -> list[str]:
+    """The files that a pattern matches, from the first folder where it matches any."""
+    for start in starts:
+        names = glob.glob(os.fspath(pattern), root_dir=start, recursive=True)
+        paths = [os.path.abspath(start / name) for name in names]
+        inside = [imports.files_under(path) if os.path.isdir(path) else [path] for path in paths]
+        if files := [file for group in inside for file in group if "__pycache__" not in file]:
+            return files
+    raise InputError(
+        f"No file in {starts[0]} matches {os.fspath(pattern)!r}. Correct the pattern, or anchor it "
+        f"with ev.hash_files(pattern, root=...)."
+    )
+
+
+def _digests(project: Project, files: list[str], start: Path | None = None) -> dict[str, str]:
+    def name(file: str) -> str:
+        inside = start and Path(file).is_relative_to(start)
+        return (
+            Path(file).relative_to(start).as_posix() if start and inside else project.name_of(file)
+        )
+
+    return {name(file): probes.look(project, probes.FILE, file) for file in files}
+
+
+def _watched(project: Project, watch: object) -> dict[str, Any]:
+    watched: dict[str, Any] = {}
+    for entry in watch if isinstance(watch, list | tuple) else [] if watch is None else [watch]:
+        if callable(entry):
+            watched.setdefault("watch=", []).append(entry())
+        elif isinstance(entry, str | os.PathLike):
+            script = getattr(sys.modules["__main__"], "__file__", None)
+            starts = [
+                Path.cwd(),
+                *([Path(script).resolve().parent] if script else []),
+                project.root,
+            ]
+            watched |= _digests(project, _matches(entry, starts))
+        else:
+            raise InputError(
+                f"watch= takes file patterns, or a function that returns a version, not {entry!r}."
+            )
+    return dict(sorted(watched.items()))
+
+
+def _versioned(version: object) -> dict[str, Any]:
+    given = version if isinstance(version, list | tuple) else [version]
+    values = [
+        value for entry in given if (value := entry() if callable(entry) else entry) is not None
+    ]
+    return {"version=": values} if values else {}
+
+
+def _parts(nodes: Iterable[Node]) -> dict[str, str]:
+    digests: dict[str, set[Key]] = {}
+    for node in nodes:
+        if node.label:
+            digests.setdefault(node.label, set()).add(node.digest)
+    return {label: digest(found).hex()[:12] for label, found in digests.items()}
+
+
+def _ask(params: Mapping[str, Any], method: str) -> list[Path]:
+    able = [value for value in params.values() if hasattr(type(value), method)]
+    return [path for value in able for path in getattr(value, method)()]
+
+
+def _home_of(value: object, *namespaces: graph.Namespace) -> tuple[graph.Namespace, str] | None:
+    """The global that holds an object which was handed over directly, if one does."""
+    if value is None or isinstance(value, str | int | float | PurePath):
+        return None
+    for namespace in (*namespaces, vars(sys.modules["__main__"])):
+        for name, held in list(namespace.items()):
+            if held is value:
+                return namespace, name
+    return None
+
+
+def _package_of(thing: object) -> str | None:
+    if isinstance(thing, types.ModuleType):
+        return thing.__name__.partition(".")[0]
+    defined = isinstance(thing, type | types.FunctionType)
+    return str(thing.__module__).partition(".")[0] if defined else None
+
+
+def _vendored(found: Findings) -> set[str]:
+    """Packages outside site-packages may still have been installed, with `--target` for one."""
+    packages = {module.partition(".")[0] for module in found.modules} - {"__main__"}
+    return {name for name in packages if name in sys.modules and home_of(name) == hook.PROJECT}
+
+
+def _refusal(function: object, found: Findings) -> InputError:
+    label, kind = next(iter(found.opaque.items()))
+    name = getattr(function, "__name__", type(function).__name__)
+    return InputError(
+        f"{name} depends on a {kind} ({label}), whose state oryx cannot see, so it could not tell "
+        f'when stored results go stale. Pass version="1" and change it whenever that state '
+        f"changes, or create the object inside the function or at the top level of a module."
+    )

@@ -1,0 +1,69 @@
+"""What a function depends on, as a graph of functions, classes, values and statements."""
+
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any
+
+from oryxstore.keys import Key
+
+Namespace = dict[str, Any]
+"""A module's globals."""
+
+
+@dataclass
+class Findings:
+    """What was met on the way, besides the digests."""
+
+    files: set[str] = field(default_factory=set)
+    """Project modules."""
+    modules: set[str] = field(default_factory=set)
+    libraries: set[str] = field(default_factory=set)
+    """Installed packages whose release counts."""
+    texts: set[str] = field(default_factory=set)
+    """Strings that might name a file or a variable."""
+    paths: set[str] = field(default_factory=set)
+    """Strings known to be paths, whether or not anything is there."""
+    functions: set[CodeType] = field(default_factory=set)
+    memoised: set[CodeType] = field(default_factory=set)
+    """Functions under a cache that cannot be looked into."""
+    holders: set[tuple[int, object]] = field(default_factory=set)
+    """Where a call could keep what it read, as `state.changed` takes them."""
+    caches: dict[int, object] = field(default_factory=dict)
+    """The same, where a change would not show."""
+    statements: set[tuple[str, range]] = field(default_factory=set)
+    """Top-level code that counts in place of a value, so that what it read counts too."""
+    globals: dict[tuple[int, str], Namespace] = field(default_factory=dict)
+    """The module-level names that were followed."""
+    namespaces: dict[int, Namespace] = field(default_factory=dict)
+    opaque: dict[str, str] = field(default_factory=dict)
+    """Values that cannot be seen into and that no statement explains: label and type."""
+
+    def absorb(self, other: "Findings") -> None:
+        for name, found in vars(other).items():
+            if found:
+                getattr(self, name).update(found)
+
+
+@dataclass(eq=False)
+class Node:
+    label: str
+    """For people. It is not in the key, so that a file can be renamed."""
+    digest: Key = b""
+    """Of this node alone; what it refers to is in `edges`."""
+    edges: dict["Node", int] = field(default_factory=dict)
+    found: Findings = field(default_factory=Findings)
+
+    def link(self, other: "Node") -> int:
+        return self.edges.setdefault(other, len(self.edges))
+
+
+def walk(roots: list[Node]) -> dict[Node, int]:
+    """Number every node that the roots lead to, in an order that only the graph decides."""
+    order = list(dict.fromkeys(roots))
+    numbers = {node: number for number, node in enumerate(order)}
+    for node in order:
+        for other in node.edges:
+            if other not in numbers:
+                numbers[other] = len(order)
+                order.append(other)
+    return numbers

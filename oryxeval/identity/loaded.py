@@ -1,0 +1,234 @@
+"""Project modules as this process loaded them: their functions and their top-level statements."""
+
+import ast
+import linecache
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from types import CodeType
+
+from oryxeval.identity import hook, syntax
+from oryxeval.identity.syntax import Function, Uses, dotted
+from oryxstore.keys import Key, blob_id
+
+_DOORS = frozenset({"sweep", "asweep", "evaluate", "cli"})
+_CONFIGURES = re.compile(r"^(set|use|init|register|enable|disable|patch)|config|seed")
+_SHOWS = frozenset({"print", "display", "pprint", "repr", "len", "info", "debug"})
+
+
+class Statement:
+    """A top-level statement, and the names whose values it may have made or changed."""
+
+    def __init__(self, node: ast.stmt) -> None:
+        self.node = node
+        self.first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
+        self.binds: set[str] = set()
+        self.changes: set[str] = set()
+        self.configures: set[str] = set()
+        """Those of `changes` that it sets something on, as in `openai.base_url = ...`."""
+        self.imports: dict[str, list[tuple[str, int, syntax.Chain]]] = {}
+        pending: list[ast.AST] = [node]
+        while pending:
+            pending += self._scan(pending.pop())
+
+    def _scan(self, node: ast.AST) -> Iterator[ast.AST]:
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            self.binds.add(node.name)
+            self.changes.update(_root(decorator) for decorator in node.decorator_list)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                sources = self.imports.setdefault(syntax.bound_name(alias), [])
+                sources.append(syntax.import_of(node, alias))
+        elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+            if not isinstance(node.ctx, ast.Load):
+                if isinstance(node, ast.Name):
+                    self.binds.add(node.id)
+                else:
+                    self.changes.add(_root(node))
+                    self.configures.add(_root(node))
+        elif isinstance(node, ast.Expr):
+            if isinstance(call := node.value, ast.Call):
+                self._scan_call(call)
+        elif not isinstance(node, ast.expr) or isinstance(node, ast.Tuple | ast.List | ast.Starred):
+            yield from ast.iter_child_nodes(node)
+
+    def _scan_call(self, call: ast.Call) -> None:
+        names = dotted(call.func)
+        if names and names[-1] in _SHOWS:
+            return
+        given = [*call.args, *(keyword.value for keyword in call.keywords)]
+        self.changes.update(value.id for value in given if isinstance(value, ast.Name))
+        if isinstance(call.func, ast.Attribute):
+            self.changes.add(_root(call.func))
+        if names and _CONFIGURES.search(names[-1]):
+            self.configures.add(names[0])
+
+    @property
+    def is_import(self) -> bool:
+        return isinstance(self.node, ast.Import | ast.ImportFrom)
+
+    def imports_of(self, name: str) -> list[tuple[str, int, syntax.Chain]]:
+        """Where this statement may have imported the name from."""
+        starred = [(module, level, (name,)) for module, level, _ in self.imports.get("*", ())]
+        return self.imports.get(name, starred)
+
+    @cached_property
+    def digest(self) -> Key:
+        return syntax.tree_digest(self.node)
+
+    @cached_property
+    def uses(self) -> Uses:
+        return syntax.uses_of(self.node)
+
+    @property
+    def lines(self) -> range:
+        return range(self.first, (self.node.end_lineno or self.first) + 1)
+
+
+class Module:
+    def __init__(self, source: bytes | str, tree: ast.Module) -> None:
+        self._source = source
+        self.tree = tree
+        self._read: dict[CodeType, tuple[Key, Uses] | None] = {}
+
+    @cached_property
+    def digest(self) -> str:
+        return syntax.tree_digest(self.tree).hex()
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        """All but those that run evals: scorers, metrics and the list of arms stay out of keys."""
+        return [statement for statement, door in self._sliced if not door]
+
+    @cached_property
+    def results(self) -> set[str]:
+        """Names bound to what an eval returned."""
+        return {name for statement, door in self._sliced if door for name in statement.binds}
+
+    @cached_property
+    def _sliced(self) -> list[tuple[Statement, bool]]:
+        runners = {
+            node.name
+            for node in self.tree.body
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and _calls(node, _DOORS)
+        }
+        return list(_slice(self.tree.body, _DOORS | runners))
+
+    def shaping(self, name: str) -> list[Statement]:
+        return self._by_name.get(name, [])
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Statement]]:
+        index: dict[str, list[Statement]] = {}
+        for statement in self.statements:
+            for name in {*statement.binds, *statement.changes, *statement.imports}:
+                index.setdefault(name, []).append(statement)
+        return index
+
+    def function(self, code: CodeType, trusted: bool) -> tuple[Key, Uses] | None:
+        """None unless this source is what the code was compiled from."""
+        if code not in self._read:
+            node = self._node(code) if trusted or code in self._compiled else None
+            self._read[code] = node and (syntax.tree_digest(node), syntax.uses_of(node))
+        return self._read[code]
+
+    @cached_property
+    def _compiled(self) -> set[CodeType]:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                code = compile(self._source, "<loaded>", "exec", dont_inherit=True)
+        except SyntaxError:
+            return set()
+        return set(syntax.nested_code(code))
+
+    def _node(self, code: CodeType) -> Function | None:
+        line = code.co_firstlineno
+        found: list[Function] = []
+        pending: list[ast.AST] = list(self.tree.body)
+        while pending:
+            node = pending.pop()
+            if hasattr(node, "lineno"):
+                first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
+                if not first <= line <= node.end_lineno:  # type: ignore[attr-defined]
+                    continue
+                named = getattr(node, "name", "<lambda>") == code.co_name
+                if isinstance(node, Function) and first == line and named:
+                    found.append(node)
+            pending += ast.iter_child_nodes(node)
+        if len(found) > 1:
+            found = [node for node in found if _spans(node, code)][-1:]
+        return found[0] if found else None
+
+
+def module_at(file: str) -> Module | None:
+    path = os.path.abspath(file)
+    if path not in hook.loaded:
+        try:
+            with open(path, "rb") as source:
+                hook.loaded[path] = source.read()
+        except (OSError, ValueError):
+            return None
+    return _parsed(hook.loaded[path])
+
+
+def digest_at(file: str) -> str:
+    module = module_at(file)
+    return module.digest if module else blob_id(hook.loaded.get(file, b""))
+
+
+def module_of(namespace: dict[str, object]) -> Module | None:
+    file = namespace.get("__file__")
+    return module_at(file) if isinstance(file, str) and hook.origin(file) == hook.PROJECT else None
+
+
+def read_function(code: CodeType) -> tuple[Key, Uses]:
+    """A function's digest and uses: from its source where that is known, else from bytecode."""
+    file = code.co_filename
+    cell = file.startswith("<ipython-input") or "ipykernel" in file
+    module = _parsed("".join(linecache.getlines(file))) if cell else module_at(file)
+    # pytest rewrites asserts, so its code never equals a plain compilation.
+    rewritten = any("@pytest_ar" in each.co_names for each in syntax.nested_code(code))
+    found = module and module.function(code, trusted=cell or rewritten)
+    return found or syntax.read_bytecode(code)
+
+
+@lru_cache(maxsize=4096)
+def _parsed(source: bytes | str) -> Module | None:
+    tree = syntax.parse(source)
+    return tree and Module(source, tree)
+
+
+def _spans(node: Function, code: CodeType) -> bool:
+    """Tells apart the lambdas on one line."""
+    body = node.body if isinstance(node, ast.Lambda) else node
+    start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+    places = [place for place in code.co_positions() if place[3]]
+    inside = [start <= (a, c) and (b, d) <= end for a, b, c, d in places]  # type: ignore[operator]
+    # The instruction that returns may be placed at the whole lambda.
+    return any(inside) and inside.count(False) <= 1
+
+
+def _slice(body: list[ast.stmt], doors: frozenset[str]) -> Iterator[tuple[Statement, bool]]:
+    for node in body:
+        defines = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+        door = not defines and _calls(node, doors)
+        guard = isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
+        if (door or guard) and hasattr(node, "body"):
+            for block in (node, *getattr(node, "handlers", ())):
+                for name in ("body", "orelse", "finalbody"):
+                    yield from _slice(getattr(block, name, []), doors)
+        else:
+            yield Statement(node), door
+
+
+def _calls(statement: ast.stmt, names: frozenset[str]) -> bool:
+    calls = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
+    return any((dotted(called) or ("",))[-1] in names for called in calls)
+
+
+def _root(node: ast.AST) -> str:
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return getattr(node, "id", "")

@@ -1,0 +1,402 @@
+"""Following names from a function to everything that it can use.
+
+The walk starts from live objects, so it sees what the process loaded, however it got there. Each
+function gives its syntax and its chains of names. A chain such as `settings.CONFIG["model"]` is
+followed as far as it can be without running code, and what it ends on counts whole. Where a value
+cannot be seen into, the top-level statements that made it count instead. Where names are computed,
+the whole module counts, or the whole project.
+"""
+
+import functools
+import inspect
+import os
+import re
+import sys
+import types
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from oryxeval.identity import classes, hook, imports, loaded, natives, state, syntax, witness
+from oryxeval.identity.graph import Namespace, Node
+from oryxeval.identity.hook import OWN, PROJECT, origin
+from oryxeval.identity.libraries import home_of
+from oryxeval.identity.syntax import Chain, Item, Lookup, Uses
+from oryxeval.identity.values import Encoder
+from oryxstore.keys import digest
+from oryxstore.project import Project
+from oryxstore.secrets import Scrubber, without_password
+
+Home = tuple[Namespace, str]
+"""The module and the global that a value was reached through."""
+
+_NOTHING: Any = type("Nothing", (), {"__oryx_identity__": lambda self, as_argument: None})()
+_LOGS = (list, dict, set, deque, Counter, defaultdict, OrderedDict)
+
+
+class Reach:
+    """The graph for one sweep. Its arms and scorers share nodes, so each is worked out once."""
+
+    def __init__(self, project: Project, scrubber: Scrubber) -> None:
+        self.project = project
+        self.scrubber = scrubber
+        self._nodes: dict[Hashable, Node] = {}
+        self._pending: deque[tuple[Node, Callable[[Node], object]]] = deque()
+        self._views: dict[int, tuple[object, Any]] = {}
+        self._alive: list[object] = []
+        places = {str(project.root): "<root>", str(project.store_dir): "<store>"}
+        self._places = [
+            (place, re.compile(re.escape(place) + r"(?![\w.-])"), mark)
+            for place, mark in sorted(places.items(), key=lambda pair: -len(pair[0]))
+            if os.path.dirname(place) != place
+        ]
+
+    def settle(self) -> None:
+        """Work out every node asked for so far, and those that they ask for."""
+        while self._pending:
+            node, build = self._pending.popleft()
+            node.digest = digest(build(node))
+
+    def node(self, key: Hashable, label: str, build: Callable[[Node], object]) -> Node:
+        if key not in self._nodes:
+            self._nodes[key] = Node(label)
+            self._pending.append((self._nodes[key], build))
+            self._alive.append(build)  # Keys hold ids, which must not be given out again.
+        return self._nodes[key]
+
+    def view(self, holder: Any, read: Callable[[Any], Any]) -> Any:
+        if id(holder) not in self._views:
+            self._views[id(holder)] = holder, state.view(holder, read)
+        return self._views[id(holder)][1]
+
+    def portable(self, text: str) -> str:
+        """The text without credentials, and without the place of this clone."""
+        if len(text) < 4:
+            return text
+        for place, pattern, mark in self._places:
+            if place in text:
+                text = pattern.sub(mark, text)
+        return self.scrubber.text(without_password(text))
+
+    def is_ours(self, thing: Any) -> bool:
+        """Whether a function, class or module is the project's."""
+        if isinstance(thing, types.FunctionType):
+            return origin(thing.__code__.co_filename) == PROJECT
+        if isinstance(thing, types.ModuleType):
+            file = vars(thing).get("__file__")
+            return (origin(file) if file else home_of(thing.__name__)) in (PROJECT, None)
+        return classes.is_ours(thing)
+
+    def label(self, file: str | None, name: str) -> str:
+        name = name.replace(".<locals>", "")
+        known = file and os.path.isfile(file)
+        return f"{self.project.name_of(file)}: {name}" if file and known else name
+
+    def of_value(self, label: str, name: str, value: object, home: Home | None = None) -> Node:
+        def build(node: Node) -> object:
+            module = home and loaded.module_of(home[0])
+            explained = bool(home and module and (module.shaping(home[1]) or module.shaping("*")))
+            encoder = Encoder(self, node, explained)
+            encoded = encoder.named(name, value)
+            if home and explained and (encoder.unseen or encoder.blurred):
+                self._explain(node, *home)
+            elif encoder.unseen:
+                node.found.opaque[label] = encoder.unseen[0]
+            return encoded
+
+        return self.node(("value", label, id(value), home and id(home[0])), label, build)
+
+    def of_function(
+        self,
+        function: types.FunctionType,
+        owner: object = _NOTHING,
+        given: Mapping[str, Any] = {},
+        home: Home | None = None,
+    ) -> Node:
+        """`owner` is what it is bound to; `given` are arguments that every call will have."""
+        code, namespace = function.__code__, function.__globals__
+        label = self.label(code.co_filename, code.co_qualname)
+
+        def build(node: Node) -> object:
+            shape, uses = loaded.read_function(code)
+            node.found.functions.update(syntax.nested_code(code))
+            self._enter(node, namespace, code.co_filename)
+            known = dict(given)
+            if owner is not _NOTHING:
+                known |= self._follow_owner(node, function, owner, uses, home)
+            cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+            self.follow_uses(node, uses, namespace, cells, known)
+            encoder = Encoder(self, node)
+            named = code.co_varnames[: code.co_argcount][::-1]
+            defaults = dict(zip(named, (function.__defaults__ or ())[::-1], strict=False))
+            extras = defaults | (function.__kwdefaults__ or {}) | encoder.view(vars(function), dict)
+            for name, value in extras.items():
+                if name not in ("pytestmark", "__signature__", "__type_params__"):
+                    node.link(self.of_value(f"{label}: {name}", name, value))
+            # A docstring can be set after the fact, and tools are described by theirs.
+            return shape, syntax.clean_docstring(str(function.__doc__ or ""))
+
+        arguments = tuple((name, id(value)) for name, value in given.items())
+        return self.node(("function", id(function), id(owner), arguments, bool(home)), label, build)
+
+    def of_class(self, kind: type) -> Node:
+        namespace = classes.namespace_of(kind)
+        label = self.label(namespace.get("__file__"), kind.__qualname__)
+
+        def build(node: Node) -> object:
+            self._enter(node, namespace, namespace.get("__file__"))
+            if "<locals>" not in kind.__qualname__:
+                node.found.globals[id(namespace), kind.__qualname__.partition(".")[0]] = namespace
+            encoder = Encoder(self, node)
+            shape = classes.describe(kind, encoder)
+            for note in classes.quoted_annotations(kind):
+                self.follow_uses(node, syntax.uses_of(note), namespace)
+            module = loaded.module_of(namespace)
+            if (encoder.unseen or encoder.blurred) and module and module.shaping(kind.__name__):
+                self._explain(node, namespace, kind.__name__)
+            elif encoder.unseen:
+                node.found.opaque[label] = encoder.unseen[0]
+            return shape
+
+        return self.node(("class", id(kind)), label, build)
+
+    def of_module(self, namespace: Namespace) -> Node:
+        """Every global of a module, for code that picks among them at run time."""
+
+        def build(node: Node) -> object:
+            self._enter(node, namespace, namespace.get("__file__"))
+            module = loaded.module_of(namespace)
+            hidden = re.compile(r"__\w+__|@.*" + ("" if module else r"|_+(i*|\d+|i\d+|.h)|In|Out"))
+            names = [name for name in self.view(namespace, dict) if not hidden.fullmatch(name)]
+            names = sorted(set(names) - (module.results if module else set()))
+            for name in names:
+                self._follow_global(node, namespace, (name,), True, {})
+            return names
+
+        label = self.label(namespace.get("__file__"), "its list of names")
+        return self.node(("module", id(namespace)), label, build)
+
+    def of_statement(self, statement: loaded.Statement, namespace: Namespace) -> Node:
+        file = namespace["__file__"]
+
+        def build(node: Node) -> object:
+            node.found.statements.add((os.path.abspath(file), statement.lines))
+            node.found.paths.update(filter(imports.looks_like_file, statement.uses.literals))
+            self.follow_uses(node, statement.uses, namespace)
+            return statement.digest
+
+        names = ", ".join(sorted(statement.binds or statement.changes))
+        return self.node((statement, id(namespace)), self.label(file, names), build)
+
+    def follow_uses(
+        self,
+        node: Node,
+        uses: Uses,
+        namespace: Namespace,
+        cells: Mapping[str, types.CellType] = {},
+        known: Mapping[str, Any] = {},
+    ) -> None:
+        node.found.texts.update(uses.literals)
+        for chain, read in uses.chains.items():
+            if chain[0] not in cells:
+                self._follow_global(node, namespace, chain, read, known)
+                continue
+            node.found.holders.add((id(cells[chain[0]]), None))
+            for value in self.view(cells[chain[0]], natives.cell_contents):
+                self._follow(node, value, f"{node.label}: {chain[0]}", chain, read, known)
+        for name, level, taken in uses.imports:
+            self._follow_import(node, namespace, name, level, taken, known)
+        for start in uses.computed_imports:
+            self._widen(node, namespace, start)
+        if uses.dynamic:
+            node.link(self.of_module(namespace))
+
+    def _enter(self, node: Node, namespace: Namespace, file: str | None) -> None:
+        node.found.namespaces[id(namespace)] = namespace
+        node.found.modules.add(str(namespace.get("__name__")))
+        if file and os.path.isfile(file):
+            node.found.files.add(os.path.abspath(file))
+
+    def _follow_owner(
+        self, node: Node, function: types.FunctionType, owner: object, uses: Uses, home: Home | None
+    ) -> dict[str, object]:
+        """Follow `self`. Gives it back by name if its attributes stay put, as a TaskEval's do."""
+        code = function.__code__
+        name = code.co_varnames[0] if code.co_argcount else None
+        kind = owner if isinstance(owner, type) else type(owner)
+        label = self.label(code.co_filename, kind.__qualname__)
+        if name is None or name in uses.rebound:
+            node.link(self.of_value(label, "", owner, home))
+            return {}
+        for chain, read in uses.arguments.items():
+            if chain[0] == name or (chain[0] == "super" and isinstance(owner, type)):
+                self._follow(node, owner, label, chain, read, {}, home)
+            elif chain[0] == "super":
+                for member in classes.definitions(kind, chain[1]):
+                    if not self._follow_member(node, owner, member, home):
+                        node.link(self.of_value(label, "", owner, home))
+        return {name: owner} if any(home_of(b.__module__) == OWN for b in kind.__mro__) else {}
+
+    def _follow_global(
+        self, node: Node, namespace: Namespace, chain: Chain, read: bool, known: Mapping[str, Any]
+    ) -> None:
+        name = chain[0]
+        node.found.holders.add((id(namespace), name))
+        value = self.view(namespace, dict).get(name, _NOTHING)
+        if value is not _NOTHING and name not in ("__name__", "__package__", "__builtins__"):
+            if read:
+                node.found.globals[id(namespace), name] = namespace
+            if name == "__file__":
+                value = os.path.abspath(value)
+            label = self.label(namespace.get("__file__"), name)
+            self._follow(node, value, label, chain, read, known, (namespace, name))
+
+    def _follow(
+        self,
+        node: Node,
+        value: Any,
+        label: str,
+        chain: Chain,
+        read: bool,
+        known: Mapping[str, Any],
+        home: Home | None = None,
+    ) -> None:
+        """`value` is what the first name of the chain holds."""
+        name, rest = chain[0], chain[1:]
+        while rest:
+            if isinstance(value, types.ModuleType):
+                return self._follow_module(node, value, rest, read, known)
+            if type(value) is dict and (item := _key(rest[0], known)):
+                node.found.holders.add((id(value), None))
+                name, value = item.key, self.view(value, dict).get(item.key, _NOTHING)
+                label += f"[{name!r}]"
+            elif isinstance(rest[0], str) and classes.is_plain_instance(value):
+                member = classes.member(value, rest[0], Encoder(self, node))
+                if member is None:
+                    break
+                if member.code is not None and not self._follow_member(
+                    node, value, member.code, home
+                ):
+                    break
+                if not member.values:
+                    return None
+                name, value, label = rest[0], member.values[0], f"{label}.{rest[0]}"
+            else:
+                break
+            rest = rest[1:]
+        if read or (rest and type(value) not in _LOGS):
+            node.link(self.of_value(label, name, value, home))
+        return None
+
+    def _follow_member(
+        self, node: Node, owner: object, member: Any, home: Home | None = None
+    ) -> bool:
+        """Follow a method or property. False if a library's code gets hold of the whole object."""
+        if isinstance(member, property):
+            functions = [function for function in (member.fget, member.fset) if function]
+        else:
+            functions = [member.func if isinstance(member, functools.cached_property) else member]
+        if not all(isinstance(function, types.FunctionType) for function in functions):
+            return False
+        if OWN in (whose := {origin(function.__code__.co_filename) for function in functions}):
+            return True
+        if whose != {PROJECT}:
+            return False
+        for function in functions:
+            node.link(self.of_function(function, owner, home=home))
+        return True
+
+    def _follow_module(
+        self,
+        node: Node,
+        module: types.ModuleType,
+        rest: Chain,
+        read: bool,
+        known: Mapping[str, Any],
+    ) -> None:
+        namespace, name = vars(module), rest[0]
+        if not self.is_ours(module):
+            self._follow_library(node, module.__name__, rest)
+            return
+        self._enter(node, namespace, namespace.get("__file__"))
+        if not isinstance(name, str) or name == "__dict__":
+            node.link(self.of_module(namespace))
+        elif name in self.view(namespace, dict) or not read:
+            self._follow_global(node, namespace, rest, read, known)
+        elif inner := imports.load(f"{module.__name__}.{name}"):
+            self._follow(node, inner, name, rest, read, known)
+        elif "__getattr__" in namespace:
+            self._follow_global(node, namespace, ("__getattr__",), True, {})
+
+    def _follow_library(self, node: Node, module: str, taken: Chain) -> None:
+        def build(inner: Node) -> object:
+            encoder = Encoder(self, inner)
+            arguments = encoder.encode(sys.argv[1:]) if (module, name) == ("sys", "argv") else None
+            return encoder.from_library(module, name), arguments
+
+        name = str(taken[0]) if taken else ""
+        if name != "__name__":
+            node.link(self.node(("library", module, name), "", build))
+        if (module, name) == ("sys", "modules") and (namespace := _first(node.found.namespaces)):
+            node.link(self.of_module(namespace))
+            self._widen(node, namespace, "")
+
+    def _follow_import(
+        self,
+        node: Node,
+        namespace: Namespace,
+        name: str,
+        level: int,
+        taken: Chain,
+        known: Mapping[str, Any] = {},
+    ) -> None:
+        name = imports.absolute(name, level, namespace)
+        if home_of(name) not in (PROJECT, None):
+            self._follow_library(node, name, taken)
+        elif module := imports.load(name):
+            self._follow(node, module, name, (name, *taken), True, known)
+        else:  # The call may find it all the same, and the reads net will see it run.
+            node.found.modules.add(witness.IMPORTS)
+
+    def _explain(self, node: Node, namespace: Namespace, name: str) -> None:
+        module = loaded.module_of(namespace)
+        assert module
+        for statement in module.shaping(name) or module.shaping("*"):
+            if name in statement.binds or name in statement.changes:
+                node.link(self.of_statement(statement, namespace))
+            for source, level, taken in statement.imports_of(name):
+                self._follow_import(node, namespace, source, level, taken)
+
+    def _widen(self, node: Node, namespace: Namespace, start: str) -> None:
+        """Every module that a computed import could name."""
+        node.found.modules.add(witness.IMPORTS)
+        for file in imports.candidates(self.project, start, namespace):
+            node.link(self.node(file, self.project.name_of(file), functools.partial(_whole, file)))
+
+
+def _whole(file: str, node: Node) -> object:
+    node.found.files.add(file)
+    node.found.statements.add((file, range(sys.maxsize)))
+    module = loaded.module_at(file)
+    for statement in module.statements if module else ():
+        node.found.texts.update(statement.uses.literals)
+    return module.digest if module else hook.loaded.get(file)
+
+
+def _key(step: object, known: Mapping[str, Any]) -> Item | None:
+    """The key that a step takes from a dict, if it is the same in every call."""
+    if not isinstance(step, Lookup):
+        return step if isinstance(step, Item) else None
+    if not step.argument or step.argument[0] not in known or len(step.argument) > 2:
+        return None
+    key = known[step.argument[0]]
+    if len(step.argument) == 2:
+        declared = inspect.getattr_static(type(key), step.argument[1], None)
+        if home_of(type(declared).__module__) != OWN:  # a Parameter
+            return None
+        key = getattr(key, step.argument[1])
+    return Item(key) if isinstance(key, str | int | float | None) else None
+
+
+def _first(namespaces: dict[int, Namespace]) -> Namespace | None:
+    return next(iter(namespaces.values()), None)

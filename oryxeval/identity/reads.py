@@ -1,0 +1,464 @@
+"""What calls read, and whether it still holds.
+
+A read cannot be pinned on one call: whatever one call reads may be kept and used by the next,
+even in another arm. So reads belong to an owner (an arm or a scorer), in a group that grows, and
+each record names the group as it stood. A record is stored the moment its call ends, before the
+sweep can know who needed what. So an owner also holds, on suspicion, the reads of others that it
+could have had a copy of, and the files that its code names. When the sweep ends, those shown to
+be somebody else's alone are released. A crash only leaves more dependencies than were needed.
+"""
+
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from types import TracebackType
+
+from oryxeval.identity import hook, probes, state, suspects, witness
+from oryxeval.identity.fingerprint import Fingerprint
+from oryxeval.identity.groups import Groups, Thing
+from oryxeval.identity.witness import Touch, note
+from oryxstore.project import Project
+from oryxstore.records import Read
+from oryxstore.secrets import Scrubber
+
+__all__ = ["Call", "Checker", "Owner", "Tracker", "note"]
+
+
+@dataclass
+class _Sighting:
+    """One owner's reading of one thing, through one stack of functions."""
+
+    touch: Touch
+    digest: str
+    reader: Fingerprint
+    claimed: bool
+    """The reader's code or arguments name it."""
+    ended: float = float("inf")
+    """When the first call that read it ended."""
+    reread: bool = False
+    """A later call read it again, so no copy is being kept."""
+
+    def could_reach(self, other: Fingerprint, *, hindsight: bool) -> bool:
+        """Whether `other` could use a kept copy. Hindsight knows which state calls changed."""
+        ours, theirs = self.reader.found, other.found
+        if self.reread:
+            return False
+        if not self.touch.stack.libraries.isdisjoint(other.libraries):
+            return True
+        if not ours.caches.keys().isdisjoint(theirs.caches):
+            return True
+        shared = ours.holders & theirs.holders
+        return any(itertools.starmap(state.changed, shared)) if hindsight else bool(shared)
+
+
+_SightingKey = tuple[Thing, object, bytes]
+_kept: dict[_SightingKey, _Sighting] = {}
+"""Reads of this process's earlier sweeps that may still sit in a cache."""
+
+
+class Tracker:
+    """Follows the reads of one sweep."""
+
+    def __init__(self, project: Project, sink: Callable[[Read], None], scrubber: Scrubber) -> None:
+        self.project = project
+        self.sink = sink
+        self.lock = threading.RLock()
+        self.clock = itertools.count()
+        self.owners: list[Owner] = []
+        self.sightings: dict[_SightingKey, _Sighting] = {}
+        self.relative: dict[str, str] = {}
+        self.written: set[str] = set()
+        """Paths and variables that calls wrote."""
+        self.consulted: set[str] = set()
+        """Those that some call read without writing: inputs, whoever else writes them."""
+        self._overwritten: set[str] = set()
+        self._scrubber = scrubber
+        self._names: dict[Thing, str | None] = {}
+
+    def __enter__(self) -> "Tracker":
+        hook.install()
+        state.calls_begin()
+        witness.listen(self._stray)
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        witness.stop_listening(self._stray)
+        hook.unobserved(state.calls_end)
+        with self.lock:
+            for key, sighting in self.sightings.items():
+                _kept.pop(key, None)
+                kept = sighting.could_reach(sighting.reader, hindsight=True)
+                if kept and not self.is_output(key[0]):
+                    _kept[key] = sighting
+            hook.unobserved(self._conclude)
+
+    def owner(self, fingerprint: Fingerprint, earlier: Iterable[Read] = ()) -> "Owner":
+        """`earlier` are the entries of its stored groups that still hold."""
+        with self.lock:
+            owner: Owner = hook.unobserved(Owner, self, fingerprint, list(earlier))
+            self.owners.append(owner)
+            for sighting in _kept.values():
+                if sighting.could_reach(fingerprint, hindsight=True):
+                    owner.inherit(sighting)
+            for sighting in self.sightings.values():
+                owner.overhear(sighting)
+        return owner
+
+    def name(self, thing: Thing) -> str | None:
+        """As records hold it. None for what is never a dependency."""
+        if thing not in self._names:
+            kind, target = thing
+            name = (
+                target if kind in (probes.ENV, probes.REF) else probes.name_in(self.project, target)
+            )
+            self._names[thing] = name and self._scrubber.text(name)
+        return self._names[thing]
+
+    def is_output(self, thing: Thing) -> bool:
+        """Whether it is a log, a counter or the like: every call that read it wrote it too."""
+        kind, target = thing
+        return target in self.written and (kind == probes.EXISTS or target not in self.consulted)
+
+    def publish(self, owner: "Owner", touch: Touch, digest: str, began: int) -> _Sighting:
+        thing = touch.kind, touch.target
+        key = thing, touch.stack.functions, owner.fingerprint.key
+        sighting = self.sightings.get(key)
+        if sighting and sighting.digest == digest:
+            sighting.reread |= began > sighting.ended
+        else:
+            if touch.relative:
+                self.relative[touch.target] = touch.relative
+            reread = bool(sighting and sighting.reread)
+            sighting = _Sighting(
+                touch, digest, owner.fingerprint, owner.names(thing), reread=reread
+            )
+            self.sightings[key] = sighting
+            for other in self.owners:
+                if other is not owner:
+                    other.overhear(sighting)
+        owner.own(touch, digest)
+        return sighting
+
+    def wrote(self, target: str, after_reading: bool) -> None:
+        if after_reading:
+            self._overwritten.add(target)
+        if target not in self.written:
+            self.written.add(target)
+            for owner in self.owners:
+                owner.forget_output(target)
+
+    def consult(self, thing: Thing) -> None:
+        target = thing[1]
+        if thing[0] != probes.EXISTS and target not in self.consulted:
+            self.consulted.add(target)
+            # It was taken for a counter, but is an input that a call edited after using it.
+            if target in self._overwritten:
+                for owner in self.owners:
+                    owner.groups.void(thing)
+
+    def _stray(self, action: str, touch: Touch) -> None:
+        """A touch in a thread of the user's own: it goes to each call that may have started it."""
+        with self.lock:
+            owners = [owner for owner in self.owners if owner.running]
+            if functions := touch.stack.functions:
+                owners = [owner for owner in owners if owner.runs(functions)]
+            naming = [owner for owner in owners if owner.declares(touch.target)]
+            naming = naming or [o for o in owners if o.names((touch.kind, touch.target))]
+            for owner in naming or owners:
+                for call in list(owner.running):
+                    call.notice(action, touch)
+
+    def _conclude(self) -> None:
+        by_thing: dict[Thing, list[_Sighting]] = {}
+        for key, sighting in (_kept | self.sightings).items():
+            by_thing.setdefault(key[0], []).append(sighting)
+        private = {name for owner in self.owners for name in owner.read_privately}
+        for owner in self.owners:
+            owner.conclude(by_thing, private)
+
+
+class Owner:
+    """An arm or a scorer."""
+
+    def __init__(self, tracker: Tracker, fingerprint: Fingerprint, earlier: list[Read]) -> None:
+        self.tracker = tracker
+        self.fingerprint = fingerprint
+        self.running: set[Call] = set()
+        self.groups = Groups(tracker.project, tracker.sink, tracker.name, tracker.relative)
+        self.read_privately = {read.name for read in earlier if read.kind == probes.REREAD}
+        self.writes_sql = suspects.writes_sql(fingerprint.found)
+        self._earlier = {read.name for read in earlier}
+        self._named = {(s.kind, s.target) for s in fingerprint.suspects if not s.folder}
+        self._own: set[Thing] = set()
+        self._by_folder: dict[str, list[Thing]] = {}
+        self._started = False
+
+    def call(self) -> "Call":
+        return Call(self)
+
+    def start(self) -> None:
+        """Look at the suspects, which an owner that makes no call never needs."""
+        if self._started:
+            return
+        self._started = True
+        for suspect in self.fingerprint.suspects:
+            thing = suspect.kind, suspect.target
+            if self.tracker.is_output(thing) or suspect.target in self.fingerprint.covered:
+                continue
+            if suspect.seen is None:
+                self.groups.watch(thing)
+            else:
+                self._own.add(thing)
+                self.groups.hold(thing, suspect.seen, suspect.site, own=False, unless_newer=True)
+            if suspect.folder:
+                self._by_folder.setdefault(suspect.folder, []).append(thing)
+
+    def names(self, thing: Thing) -> bool:
+        return (
+            thing in self._named
+            or self.declares(thing[1])
+            or self.tracker.name(thing) in self._earlier
+        )
+
+    def declares(self, path: str) -> bool:
+        return any(_is_within(path, place) for place in self.fingerprint.declared)
+
+    def runs(self, functions: Iterable[object]) -> bool:
+        known = self.fingerprint.found.functions
+        return not known.isdisjoint(functions) or witness.IMPORTS in self.fingerprint.modules
+
+    def own(self, touch: Touch, digest: str) -> None:
+        thing = touch.kind, touch.target
+        self._own.add(thing)
+        self._hold(touch, digest, own=True)
+
+    def inherit(self, sighting: _Sighting) -> None:
+        if sighting.reader.key == self.fingerprint.key:
+            self._hold(sighting.touch, sighting.digest, own=True)
+        else:
+            self.overhear(sighting)
+
+    def overhear(self, sighting: _Sighting) -> None:
+        if self._may_share(sighting) and sighting.could_reach(self.fingerprint, hindsight=False):
+            self._hold(sighting.touch, sighting.digest, own=False)
+
+    def _may_share(self, sighting: _Sighting) -> bool:
+        """Not if the reader named it and this owner did not: a rubric, or another arm's prompts."""
+        touch = sighting.touch
+        if any(_is_within(touch.target, place) for place in sighting.reader.declared):
+            return self.names((touch.kind, touch.target))
+        same_code = sighting.reader.found.functions == self.fingerprint.found.functions
+        return same_code or not sighting.claimed or self.names((touch.kind, touch.target))
+
+    def _hold(self, touch: Touch, digest: str, own: bool) -> None:
+        covered = self.fingerprint.covered.get(touch.target)
+        if covered is None or (covered != digest and touch.kind != probes.EXISTS):
+            # A library's cache is one for all, so whoever refills it does so for everybody.
+            replaces = own or bool(touch.stack.libraries)
+            self.groups.hold((touch.kind, touch.target), digest, witness.site_of(touch), replaces)
+
+    def forget_output(self, target: str) -> None:
+        for kind in (probes.FILE, probes.SETTINGS, probes.EXISTS, probes.ENV):
+            if self.tracker.is_output((kind, target)):
+                self.groups.release((kind, target))
+        for folder in [folder for folder in self._by_folder if _is_within(target, folder)]:
+            listing = probes.FOLDER, folder
+            if listing not in self._own:
+                self.groups.release(listing)
+
+    def check_suspects(self, *, finally_: bool = False) -> None:
+        for thing in self.groups.moved(finally_):
+            if self.writes_sql and thing[1].endswith(probes.DATABASES):
+                self.tracker.wrote(thing[1], after_reading=False)
+            else:
+                self.groups.restart_from(thing)
+
+    def conclude(self, sightings: dict[Thing, list[_Sighting]], private: set[str]) -> None:
+        fingerprint = self.fingerprint
+        explored = set()
+        if not suspects.is_blind(fingerprint.found):
+            touched = {target for _, target in sightings} | self.tracker.written
+            folders = [f for f in self._by_folder if any(_is_within(t, f) for t in touched)]
+            explored = {thing for f in folders for thing in self._by_folder[f]} - self._named
+        for thing in self.groups.things():
+            seen = sightings.get(thing, [])
+            if thing in self._own:
+                if seen and not any(s.could_reach(s.reader, hindsight=True) for s in seen):
+                    self.groups.mark_private(thing)
+                continue
+            shared = any(
+                self._may_share(s) and s.could_reach(fingerprint, hindsight=True)
+                and not (self.tracker.name(thing) in private and s.reader.key != fingerprint.key)
+                for s in seen
+            )  # fmt: skip
+            explained = (
+                seen or thing in explored or self.tracker.name(thing) in private - self._earlier
+            )
+            if explained and not shared and thing[1] not in fingerprint.declared:
+                self.groups.release(thing)
+        self.check_suspects(finally_=True)
+
+
+class Call:
+    """One call of an owner. After the block, `group` is what its record depends on."""
+
+    __slots__ = ("_began", "_made", "_owner", "_reads", "_since", "_token", "_wrote", "group")
+
+    def __init__(self, owner: Owner) -> None:
+        self.group = 0
+        self._owner = owner
+        self._reads: dict[Touch, _Reading] = {}
+        self._wrote: set[str] = set()
+        self._made: list[str] = []
+
+    def __enter__(self) -> "Call":
+        owner = self._owner
+        with owner.tracker.lock:
+            hook.unobserved(owner.start)
+            self._began, self._since = next(owner.tracker.clock), owner.groups.replaced
+            owner.running.add(self)
+        self._token = witness.CALL.set(self.notice)
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        witness.CALL.reset(self._token)
+        with self._owner.tracker.lock:
+            self._owner.running.discard(self)
+            self.group = hook.unobserved(self._finish)
+
+    def notice(self, action: str, touch: Touch) -> None:
+        tracker, target = self._owner.tracker, touch.target
+        thing = touch.kind, target
+        with tracker.lock:
+            if tracker.name(thing) is None:
+                return
+            if action in ("write", "setenv", "mkdir"):
+                if action == "mkdir" and not os.path.exists(target):
+                    self._made.append(target)
+                self._write(target)
+            elif target not in self._wrote and not any(_is_within(target, f) for f in self._made):
+                signature = probes.signature(target) if touch.kind in _FILES else None
+                digest = probes.look(tracker.project, *thing)
+                reading = self._reads.setdefault(touch, _Reading(action, signature, digest))
+                reading.torn |= reading.digest != digest
+                if not tracker.is_output(thing):
+                    reading.sighting = tracker.publish(self._owner, touch, digest, self._began)
+
+    def _write(self, target: str) -> None:
+        self._wrote.add(target)
+        used = any(
+            touch.target == target and touch.kind in _FILES and reading.digest != probes.MISSING
+            for touch, reading in self._reads.items()
+        )
+        self._owner.tracker.wrote(target, after_reading=used)
+
+    def _finish(self) -> int:
+        owner, tracker = self._owner, self._owner.tracker
+        read: dict[Thing, set[str]] = {}
+        for touch, reading in self._reads.items():
+            thing = touch.kind, touch.target
+            moved = touch.kind in _FILES and probes.signature(touch.target) != reading.signature
+            if moved and (
+                reading.action == "update" or (reading.action == "connect" and owner.writes_sql)
+            ):
+                self._write(touch.target)
+            if touch.target in self._wrote:
+                if tracker.is_output(thing):
+                    for other in tracker.owners:
+                        other.groups.release(thing)
+                    continue
+            elif reading.action == "connect" and owner.writes_sql and tracker.is_output(thing):
+                continue
+            elif not (touch.kind == probes.EXISTS and tracker.is_output(thing)):
+                if not (reading.action == "connect" and owner.writes_sql):
+                    tracker.consult(thing)
+                if reading.sighting is None:
+                    reading.sighting = tracker.publish(owner, touch, reading.digest, self._began)
+            else:
+                continue
+            if reading.sighting:
+                reading.sighting.ended = min(reading.sighting.ended, next(tracker.clock))
+            digests = read.setdefault(thing, set())
+            digests.add(reading.digest)
+            # We hash a moment before the call reads, so an edit since may be what it got.
+            if moved or reading.torn:
+                digests.add(probes.look(tracker.project, *thing))
+        owner.check_suspects()
+        return owner.groups.group_for(self._since, read)
+
+
+@dataclass(slots=True)
+class _Reading:
+    action: str
+    signature: probes.Signature
+    digest: str
+    torn: bool = False
+    sighting: _Sighting | None = None
+
+
+_FILES = (probes.FILE, probes.SETTINGS)
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder + os.sep)
+
+
+class Checker:
+    """Compares stored reads with what is there now, looking at each thing once."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._now: dict[tuple[str, str], str] = {}
+
+    def stale(self, reads: Iterable[Read]) -> list[str]:
+        """What has changed, in words. Empty when every read still holds."""
+        reasons: dict[str, str] = {}
+        for read in sorted(reads, key=lambda read: read.kind == probes.RELATIVE):
+            if (
+                read.kind == probes.REREAD
+                or (now := self._look(read.kind, read.name)) == read.digest
+            ):
+                continue
+            if read.kind != probes.RELATIVE:
+                reasons.setdefault(read.name, _reason(read, now))
+            elif now != probes.MISSING and not reasons:
+                reasons[read.name] = f"{read.name} is another file from this working directory"
+        return list(reasons.values())
+
+    def reread(self, group: int, reads: Iterable[Read], fingerprint: Fingerprint) -> list[Read]:
+        """The same things and the fingerprint's suspects, as they are now, in a new group."""
+        things = {(read.kind, read.name): None for read in reads}
+        for kind, target, *_ in fingerprint.suspects:
+            name = target if kind == probes.ENV else probes.name_in(self._project, target)
+            if name and target not in fingerprint.covered:
+                things[kind, name] = None
+        return [Read(group, kind, name, self._look(kind, name)) for kind, name in things]
+
+    def _look(self, kind: str, name: str) -> str:
+        if kind == probes.REREAD:
+            return ""
+        if (kind, name) not in self._now:
+            self._now[kind, name] = hook.unobserved(probes.current, self._project, kind, name)
+        return self._now[kind, name]
+
+
+def _reason(read: Read, now: str) -> str:
+    if read.kind == probes.ENV:
+        return f"${read.name} changed"
+    if read.kind == probes.REF:
+        return f"git ref {read.name} moved"
+    if now == probes.MISSING:
+        return f"{read.name} is gone"
+    if read.digest == probes.MISSING:
+        return f"{read.name} now exists"
+    if read.kind == probes.GLOB:
+        return f"other files match {read.name}"
+    return (
+        f"{read.name}/ holds other files" if read.kind == probes.FOLDER else f"{read.name} changed"
+    )

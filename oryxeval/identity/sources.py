@@ -1,0 +1,67 @@
+"""The project files that a run rests on, for matching runs to commits."""
+
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from oryxeval.identity import hook, loaded, origins, probes, syntax
+from oryxeval.identity.fingerprint import Fingerprint
+from oryxeval.identity.graph import Namespace
+from oryxeval.identity.probes import code_digest, listing_digest
+from oryxstore.project import Project
+from oryxstore.records import Read, Source
+
+__all__ = ["code_digest", "listing_digest", "script_sources", "sources"]
+
+_NOT_PATHS = (probes.ENV, probes.REF, probes.REREAD, probes.RELATIVE)
+
+
+def sources(project: Project, role: str, fp: Fingerprint, reads: Iterable[Read]) -> list[Source]:
+    """An arm's (role "code") or a scorer's modules and files. An arm's files are its prompts."""
+    found = {(probes.CODE, name, digest) for name, digest in fp.files.items()}
+    found |= {(kind, name, digest) for (kind, name), digest in fp.behind.items()}
+    found |= {(probes.FILE, project.name_of(path), digest) for path, digest in fp.covered.items()}
+    found |= {(read.kind, read.name, read.digest) for read in reads if not read.released}
+    return sorted(
+        Source("prompt" if role == "code" and kind != probes.CODE else role, kind, name, digest)
+        for kind, name, digest in found
+        if kind not in _NOT_PATHS and not os.path.isabs(name)
+    )
+
+
+def script_sources(project: Project, eval_file: str | os.PathLike[str]) -> list[Source]:
+    """The eval file, the project code that it reaches, and the data that it read outside calls."""
+    return hook.unobserved(_script_sources, project, os.path.abspath(project.root / eval_file))  # type: ignore[no-any-return]
+
+
+def _script_sources(project: Project, file: str) -> list[Source]:
+    module = loaded.module_at(file)
+    if module is None:
+        return []
+    namespace = _namespace_of(file)
+    traced = origins.trace(origins.followed(syntax.uses_of(module.tree), namespace))
+    traced.statements.add((file, range(sys.maxsize)))
+    found = {(probes.CODE, project.name_of(f)): loaded.digest_at(f) for f in {file, *traced.files}}
+    found |= origins.read_in(project, traced, traced.texts)
+    return sorted(
+        Source("eval", kind, name, digest)
+        for (kind, name), digest in found.items()
+        if kind not in _NOT_PATHS and not os.path.isabs(name)
+    )
+
+
+def _namespace_of(file: str) -> Namespace:
+    """The globals of the running script, which `sys.modules` need not hold."""
+    frame = sys._getframe()
+    running = []
+    while frame.f_back:
+        frame = frame.f_back
+        running.append(frame.f_globals)
+    modules = [vars(module) for module in list(sys.modules.values()) if type(module) is type(sys)]
+    for namespace in (*running, *modules):
+        known = namespace.get("__file__")
+        if isinstance(known, str) and Path(known).name == Path(file).name:
+            if os.path.realpath(known) == os.path.realpath(file):
+                return namespace
+    return {}

@@ -1,0 +1,174 @@
+"""Who touched what: turns the hook's events into touches, and hands them to whoever listens.
+
+Inside a call a touch goes to that call. In a thread that no call's context reached, it goes to
+the running sweeps. Anything else that project code does is kept in `outside`, with the statements
+that were running, for fingerprints to pick from.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from oryxeval.identity import hook, probes
+from oryxeval.identity.hook import LIBRARY, OWN, PROJECT, origin
+
+
+class Stack(NamedTuple):
+    functions: tuple[CodeType, ...]
+    """The project's functions that were running, innermost first."""
+    statements: tuple[tuple[str, int], ...]
+    """The file and line of each top-level statement that was running."""
+    libraries: frozenset[str]
+    """Libraries between the touch and the project's code: any of them may keep what it read."""
+
+
+class Touch(NamedTuple):
+    kind: str
+    target: str
+    """An absolute path, or a variable's name."""
+    stack: Stack
+    relative: str | None = None
+    """The path as it was asked for, if that rested on the working directory."""
+
+
+Listener = Callable[[str, Touch], None]
+"""Takes the action and the touch."""
+
+CALL: ContextVar[Listener | None] = ContextVar("oryx_call", default=None)
+sweeps: list[Listener] = []
+outside: dict[Touch, str] = {}
+"""Each read made outside calls, with the digest of what it found."""
+
+IMPORTS = "importlib"
+"""Stands among the libraries for `sys.modules`, which keeps whatever a module read."""
+
+_KINDS = {"list": probes.FOLDER, "glob": probes.GLOB, "stat": probes.EXISTS, "run": probes.CODE}
+_GLOBBERS = frozenset(
+    {"_iterdir", "_select_from", "_iterate_directories", "_scandir", "glob", "rglob", "_glob0"}
+    | {"select_wildcard", "select_recursive_step", "select_exists"}
+)
+_KEPT_OUTSIDE = frozenset({"read", "update", "list", "glob", "connect", "getenv"})
+_MOST_KEPT = 200_000
+
+
+def notice(action: str, target: str, frame: FrameType | None) -> None:
+    listener = CALL.get()
+    if action not in _KEPT_OUTSIDE and not (listener or sweeps):
+        return
+    traced = _trace(action, target, frame)
+    if traced is None:
+        return
+    stack, by_oryx, by_project = traced
+    stray = bool(sweeps) and threading.current_thread() is not threading.main_thread()
+    if not listener and (by_oryx or not (stray or stack.functions or stack.statements)):
+        return
+    touch = _touch(action, target, stack, by_project)
+    if touch is None:
+        return
+    if listener:
+        listener(action, touch)
+    elif stray:
+        for sweep in list(sweeps):
+            sweep(action, touch)
+    elif action in _KEPT_OUTSIDE and len(outside) < _MOST_KEPT:
+        outside.pop(touch, None)  # The newest comes last.
+        outside[touch] = probes.first_look(touch.kind, touch.target)
+
+
+def site_of(touch: Touch) -> str:
+    """The function that did the reading. When it reads again, it has let go of the old text."""
+    functions = touch.stack.functions
+    return functions[0].co_qualname if functions else ""
+
+
+def note(kind: str, name: str) -> None:
+    """Make the running call, if there is one, depend on something that no hook sees."""
+    if listener := CALL.get():
+        hook.unobserved(listener, "read", Touch(kind, name, Stack((), (), frozenset())))
+
+
+def _touch(action: str, target: str, stack: Stack, by_project: bool) -> Touch | None:
+    if action in ("getenv", "setenv"):
+        wanted = action == "setenv" or probes.is_setting(target, by_project)
+        return Touch(probes.ENV, target, stack) if wanted else None
+    if action == "connect":
+        target = target.removeprefix("file:").partition("?")[0]
+        if target in ("", ":memory:"):
+            return None
+    path = os.path.abspath(target)
+    if probes.is_machinery(path) or (action in ("pass", "run") and not os.path.isfile(path)):
+        return None
+    kind = _KINDS.get(action) or probes.kind_of_file(path)
+    relative = target if kind == probes.FILE and not os.path.isabs(target) else None
+    return Touch(kind, path, stack, relative if action == "read" else None)
+
+
+def _trace(action: str, target: str, frame: FrameType | None) -> tuple[Stack, bool, bool] | None:
+    """The stack, and whether oryx or the project itself asked. None if it is Python's business."""
+    functions, statements, libraries = [], [], set()
+    nearest = None
+    quoting = False
+    while frame:
+        code = frame.f_code
+        whose = origin(code.co_filename)
+        if whose == PROJECT:
+            nearest = nearest or PROJECT
+            if code.co_name == "<module>":
+                statements.append((code.co_filename, frame.f_lineno))
+            else:
+                functions.append(code)
+        elif whose == OWN:
+            nearest = nearest or OWN
+            if functions or statements:
+                break
+        elif nearest is None:
+            package = str(frame.f_globals.get("__name__")).partition(".")[0]
+            if whose == LIBRARY:
+                libraries.add(package)
+            elif _is_housekeeping(action, package, code):
+                return None
+            if package in ("linecache", "inspect") and target.endswith(".py"):
+                quoting = code.co_name != "getsource"
+        frame = frame.f_back
+    if quoting:  # a traceback or a warning, showing a line of source
+        return None
+    if action == "run" or (statements and CALL.get()):
+        libraries.add(IMPORTS)
+    stack = Stack(tuple(functions), tuple(statements), frozenset(libraries))
+    return stack, nearest == OWN, nearest == PROJECT and not libraries
+
+
+def _is_housekeeping(action: str, package: str, code: CodeType) -> bool:
+    """Importing a module, or a step of a glob that is recorded as a whole."""
+    if code.co_filename.startswith("<frozen importlib") or package == "zipimport":
+        return action != "run"
+    if package == "importlib" and "metadata" in code.co_filename:
+        return True
+    globbing = package in ("glob", "pathlib") and code.co_name in _GLOBBERS
+    return globbing and action in ("list", "stat")
+
+
+def _stat(path: Any, *args: Any, **options: Any) -> os.stat_result:
+    if options.get("dir_fd") is None:
+        hook.touch("stat", path, sys._getframe(1))
+    return hook.stat(path, *args, **options)
+
+
+def listen(sweep: Listener) -> None:
+    """Start a sweep. `exists()` raises no audit event, so `os.stat` is wrapped meanwhile."""
+    sweeps.append(sweep)
+    if os.stat is hook.stat:
+        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+            if hook.stat in able:
+                able.add(_stat)
+        os.stat = _stat
+
+
+def stop_listening(sweep: Listener) -> None:
+    sweeps.remove(sweep)
+    if not sweeps and os.stat is _stat:
+        os.stat = hook.stat

@@ -1,0 +1,160 @@
+"""Telling credentials from settings, and keeping them out of the store.
+
+Mistakes cost in both directions: a missed credential leaks, and a setting taken for a credential
+drops out of the key and serves stale results. So a name such as `api_key` settles it alone, while
+an everyday word (`token`, `key`, `secret`) needs a value that looks issued by a machine too.
+"""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Any
+
+REDACTED = "[redacted]"
+_SHORTEST = 8
+"""Shorter values are placeholders such as "ollama", and would be found in honest text."""
+
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
+_CERTAIN = re.compile(
+    r"(^|_)(api_?keys?|authorization|cookie|(secret|private|access|subscription|signing)_key"
+    r"|(api|access|auth|bearer|refresh|session|security|hf|github)_token"
+    r"|(api|app|client|webhook)_secret|access_key_id)(_\d+)?$"
+)
+_LIKELY = re.compile(r"(^|_)(token|secret|password|passwd|passphrase|credentials?|auth)(_\d+)?$")
+_POSSIBLE = re.compile(r"(^|_)(key|pat|pass|pwd|signature|sig)(_\d+)?$|api_?key|secret_")
+_NOT_ISSUED = re.compile(r"(^|_)(eos|bos|pad|unk|sep|stop|end|start|mask|cache|sort|prompt)_")
+_ISSUED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~:-]{20,}")
+_KEY_SHAPED = re.compile(
+    r"\b(?:sk-|sk_|gsk_|xai-|hf_|gh[pousr]_|github_pat_|xox[abp]-|AIza|AKIA|eyJ)"
+    r"(?=[\w.*-]*[\dA-Z])[\w.*-]{12,}"
+)
+_BEARER = re.compile(r"(?i)\b((?:bearer|basic) )(?=[\w+/=.~-]*[\d_=-])[\w+/=.~-]{8,}")
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)([^/\s@]+)(?=@)")
+_ASSIGNED = re.compile(r"""\b([\w-]{1,64})(\\?["']?\s?[=:]\s?\\?["']?)(?=([\w+/=.~-]{8,}))""")
+
+
+def is_credential(name: object, value: object, *, wary: bool = False) -> bool:
+    """Whether a named value is a credential. `wary` gives a likely name the benefit of doubt."""
+    if not isinstance(name, str) or not isinstance(value, str) or not (grade := _grade(name)):
+        return False
+    if grade == "certain":
+        return True
+    if value.startswith(("/", "./", "~/")) and os.path.exists(os.path.expanduser(value)):
+        return False
+    if wary and grade == "likely":
+        return not re.search(r"\s", value)
+    return any(shape.fullmatch(value) for shape in (_ISSUED, _KEY_SHAPED, _BEARER))
+
+
+def names_credential(name: str) -> bool:
+    """Whether the name alone says so, whatever the value, and even when there is none."""
+    return _grade(name) == "certain"
+
+
+@lru_cache(maxsize=4096)
+def _grade(name: str) -> str | None:
+    if len(name) > 80:
+        return None
+    words = _WORD_BREAK.sub("_", name).lower().strip("_")
+    if _CERTAIN.search(words):
+        return "certain"
+    if _NOT_ISSUED.search(words):
+        return None
+    return "likely" if _LIKELY.search(words) else "possible" if _POSSIBLE.search(words) else None
+
+
+def without_password(text: str) -> str:
+    """The text with the password of any URL in it removed."""
+    return _URL_PASSWORD.sub(rf"\1{REDACTED}", text) if "://" in text else text
+
+
+class Scrubber:
+    """Knows the credentials of this process by value, and removes them from text."""
+
+    def __init__(self) -> None:
+        self._known: list[str] = []
+        self.learn(os.environ.copy())
+
+    def learn(self, holder: object) -> None:
+        """Remember the credentials in parameters, headers or a model object."""
+        pending: list[tuple[object, object, int]] = [(None, holder, 0)]
+        seen = set()
+        while pending:
+            name, value, depth = pending.pop()
+            if isinstance(value, str):
+                if is_credential(name, value, wary=True) or _KEY_SHAPED.fullmatch(value):
+                    self.remember(value)
+                elif "://" in value and (url := _URL_PASSWORD.search(value)):
+                    self.remember(url[2])
+            elif depth < 6 and id(value) not in seen:
+                seen.add(id(value))
+                pending += [(key or name, item, depth + 1) for key, item in _members(value)]
+
+    def remember(self, secret: str) -> None:
+        secret = secret.strip().removeprefix("Bearer ").removeprefix("Basic ")
+        if len(secret) >= _SHORTEST and secret not in self._known and secret != REDACTED:
+            forms = {secret, json.dumps(secret)[1:-1], *self._known}
+            # Longest first, so that a secret which contains another goes whole.
+            self._known = sorted(forms, key=lambda form: (-len(form), form))
+
+    def text(self, text: str) -> str:
+        for secret in self._known:
+            if secret in text:
+                text = text.replace(secret, REDACTED)
+        return text
+
+    def message(self, text: str) -> str:
+        """Also remove what merely looks like a key: servers echo keys that we never saw."""
+        for name, _, value in _ASSIGNED.findall(text):
+            if is_credential(name, value, wary=True) and not value.isalpha():
+                text = text.replace(value, REDACTED)
+        text = _BEARER.sub(rf"\1{REDACTED}", without_password(self.text(text)))
+        return _KEY_SHAPED.sub(REDACTED, text)
+
+    def data(self, value: object) -> Any:
+        """Parameters as JSON data to show. Objects appear by name, never by their insides."""
+        self.learn(value)
+        return self._shown(None, value, 0)
+
+    def _shown(self, name: object, value: object, depth: int) -> Any:
+        if is_credential(name, value, wary=True):
+            return REDACTED
+        if value is None or isinstance(value, bool | int):
+            return value
+        if isinstance(value, float):
+            return value if value - value == 0 else str(value)
+        if depth > 20:
+            return "..."
+        if isinstance(value, Mapping):
+            return {self.text(str(k)): self._shown(k, v, depth + 1) for k, v in value.items()}
+        if isinstance(value, list | tuple | set | frozenset):
+            items = [self._shown(name, item, depth + 1) for item in value]
+            return items if isinstance(value, list | tuple) else sorted(items, key=repr)
+        return self.text(without_password(_name_of(value)))
+
+
+def _members(value: object) -> list[tuple[object, object]]:
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, list | tuple):
+        if len(value) == 2 and isinstance(value[0], str) and names_credential(value[0]):
+            return [(value[0], value[1])]
+        return [(None, item) for item in value]
+    if isinstance(value, type | type(os)):
+        return []
+    if hasattr(type(value), "get_secret_value"):
+        return [("api_key", value.get_secret_value())]  # type: ignore[attr-defined]
+    return list(getattr(value, "__dict__", {}).items())
+
+
+def _name_of(value: object) -> str:
+    if isinstance(value, PurePath):
+        return value.as_posix()
+    for attribute in ("__qualname__", "model_name"):
+        if isinstance(name := getattr(value, attribute, None), str):
+            return name
+    text = str(value)
+    return type(value).__name__ if " at 0x" in text and not isinstance(value, str) else text
