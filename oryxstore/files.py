@@ -59,19 +59,13 @@ def ignored_folder(folder: Path) -> Path:
     return folder
 
 
-@contextmanager
-def if_free(path: Path) -> Iterator[bool]:
-    """Hold a lock if nobody else does, and say whether it is held."""
-    lock = filelock.FileLock(path)
+def is_held(path: Path) -> bool:
+    """Whether some process, this one included, holds the lock at `path`."""
     try:
-        lock.acquire(blocking=False)
+        with filelock.FileLock(path).acquire(blocking=False):
+            return False
     except filelock.Timeout:
-        yield False
-        return
-    try:
-        yield True
-    finally:
-        lock.release()
+        return True
 
 
 @contextmanager

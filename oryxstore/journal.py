@@ -25,7 +25,7 @@ from xxhash import xxh3_64_intdigest
 
 from oryxstore import tables
 from oryxstore.errors import StoreError
-from oryxstore.files import if_free, sync, unwritable
+from oryxstore.files import is_held, sync, unwritable
 from oryxstore.keys import Key
 from oryxstore.objects import Objects
 from oryxstore.records import Case, Label, Output, Read, Row, Run, Score
@@ -131,12 +131,10 @@ def journals(objects: Objects) -> list[Path]:
 def seal_orphans(objects: Objects, scratch: Path) -> None:
     """Turn every journal that has no writer into segments. The caller holds `commit_lock`."""
     for path in journals(objects):
-        with if_free(_lock_of(path)) as orphaned:
-            if orphaned:
-                if path.stat().st_size:
-                    _seal(path, objects, scratch)
-                path.unlink()
-        if orphaned:
+        if not is_held(_lock_of(path)):
+            if path.stat().st_size:
+                _seal(path, objects, scratch)
+            path.unlink()
             _lock_of(path).unlink(missing_ok=True)
 
 

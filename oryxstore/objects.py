@@ -22,7 +22,6 @@ from typing import NamedTuple
 import filelock
 
 from oryxstore import sql
-from oryxstore.errors import StoreError
 from oryxstore.files import content_name, ignored_folder, sync, write_text
 from oryxstore.manifest import (
     FORMAT_FILE,
@@ -56,6 +55,7 @@ class Objects:
         self.home = store_dir
         self.folder = store_dir / "objects"
         self.local = store_dir / "local"
+        self.incoming = self.local / "incoming"
         self.commit_lock = filelock.FileLock(self.local / "locks" / "commit")
         self.upkeep_lock = filelock.FileLock(self.local / "locks" / "upkeep")
         self._checked_path = self.local / "checked.json"
@@ -140,7 +140,8 @@ class Objects:
                 elif len(known) < draft.segment.rows:
                     file, rest = segments.without(table, draft.file, known, scratch)
                     fresh.append(Draft(file, rest._replace(remotes=draft.segment.remotes)))
-        self.commit(add=fresh)
+        if fresh:
+            self.commit(add=fresh)
         return [draft.segment for draft in fresh]
 
     def commit(self, add: Sequence[Draft] = (), drop: Collection[Segment] = ()) -> None:
@@ -148,6 +149,7 @@ class Objects:
         with self.commit_lock:
             for file, segment in add:
                 (self.folder / segment.table).mkdir(exist_ok=True)
+                sync(file)
                 file.replace(self.folder / segment.path)
             for table in {segment.table for _, segment in add}:
                 sync(self.folder / table)
@@ -155,15 +157,40 @@ class Objects:
             dropped = {segment.path for segment in drop}
             kept = {s.path: s for s in self.listed() if s.path not in dropped}
             write_manifest(self.folder, (kept | added).values())
-            for path in dropped - added.keys():
+            # Runs go first, so that no stray run outlives its records.
+            for path in sorted(dropped - added.keys(), key=_table_order, reverse=True):
                 with suppress(FileNotFoundError, PermissionError):  # Windows: a reader has it
                     (self.folder / path).unlink()
+
+    def mark(self, remote: str, segments: Collection[Segment], held: bool) -> None:
+        """Note whether a remote has every row of these segments."""
+        paths = {segment.path for segment in segments if (remote in segment.remotes) != held}
+
+        def marked(segment: Segment) -> Segment:
+            others = set(segment.remotes) - {remote}
+            return segment._replace(remotes=tuple(sorted(others | {remote} if held else others)))
+
+        if paths:
+            with self.commit_lock:
+                listed = self.listed()
+                write_manifest(self.folder, (marked(s) if s.path in paths else s for s in listed))
 
     def strays(self) -> list[Path]:
         """Segments that are not listed: left by a crash, or copied in from another store."""
         present = {f"{table}/{name}" for table in TABLES for name in _names(self.folder / table)}
         unlisted = present - {segment.path for segment in self.listed()}
         return [self.folder / path for path in sorted(unlisted) if SEGMENT_PATH.fullmatch(path)]
+
+    def foreign(self) -> list[str]:
+        """The strays that can never be adopted."""
+        from oryxstore import segments
+
+        found = []
+        for file in self.strays():
+            table = TABLES[file.parent.name]
+            if not segments.described(table, file) and file.exists():
+                found.append(f"{table.name}/{file.name}")
+        return found
 
     def adopt_strays(self, scratch: Path) -> None:
         """The caller holds `commit_lock`."""
@@ -173,13 +200,17 @@ class Objects:
 
         drafts, broken = [], []
         for file in strays:
-            if content_name(file) == file.name:
-                with suppress(StoreError):
-                    drafts.append(segments.described(TABLES[file.parent.name], file))
-            else:  # listed as it is, for `verify` to name
+            if content_name(file) != file.name:  # listed as it is, for `verify` to name
                 broken.append(Draft(file, Segment(file.parent.name, file.name, 0, 0)))
+            elif draft := segments.described(TABLES[file.parent.name], file):
+                drafts.append(draft)
         taken = {segment.path for segment in self.admit(drafts, scratch)}
-        self.commit(add=broken, drop=[s for _, s in drafts if s.path not in taken])
+        if drafts or broken:
+            self.commit(add=broken, drop=[s for _, s in drafts if s.path not in taken])
+
+
+def _table_order(path: str) -> int:
+    return list(TABLES).index(path.partition("/")[0])
 
 
 def _names(folder: Path) -> Iterable[str]:

@@ -4,21 +4,24 @@ Rows pass through one row group at a time, so memory does not grow with the size
 Nothing here builds an array from Python values, which would import pandas.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 import pyarrow.parquet as pq
 
-from oryxstore.errors import StoreError
-from oryxstore.files import content_name, sync
+from oryxstore.files import content_name
 from oryxstore.manifest import Draft, Segment
-from oryxstore.tables import ARM_COLUMNS, FORMAT, Table
+from oryxstore.records import Run
+from oryxstore.tables import ARM_COLUMNS, FORMAT, RUNS, Table, decoded_run
 
 GROUP_BYTES = 16 << 20
 GROUP_ROWS = 1 << 17
 
+_KEY = "^[0-9a-f]{32}$"
 _TYPES = {
     "key": pa.string(),
     "text": pa.string(),
@@ -28,9 +31,12 @@ _TYPES = {
     "float": pa.float64(),
     "bool": pa.bool_(),
     "ids": pa.list_(pa.int64()),
-    "numbers": pa.list_(pa.struct({"key": pa.string(), "value": pa.float64()})),
+    "numbers": pa.map_(pa.string(), pa.float64()),
     "arms": pa.list_(pa.struct(dict.fromkeys(ARM_COLUMNS, pa.string()))),
 }
+# pyarrow's JSON reader has no maps, so one is read as the list of its entries.
+_ENTRIES = pa.list_(pa.struct({"key": pa.string(), "value": pa.float64()}))
+_PARSED_AS = _TYPES | {"numbers": _ENTRIES}
 # Columns whose values seldom repeat, and would only be slowed by a dictionary.
 _DISTINCT = {"key", "duration", "inputs", "trace", "verdict"}
 
@@ -41,18 +47,27 @@ def schema(table: Table) -> pa.Schema:
 
 def from_lines(table: Table, chunks: Iterable[bytes], folder: Path) -> Draft:
     """Write chunks of JSON lines, one row group each."""
-    parsing = pyarrow.json.ParseOptions(explicit_schema=schema(table))
+    kinds = table.columns
+    listed = pa.schema({name: _PARSED_AS[kind] for name, kind in kinds.items()})
+    parsing = pyarrow.json.ParseOptions(explicit_schema=listed)
 
     def parsed(chunk: bytes) -> pa.Table:
         reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk) + 1)
-        return _sorted(pyarrow.json.read_json(pa.BufferReader(chunk), reading, parsing))
+        rows = pyarrow.json.read_json(pa.BufferReader(chunk), reading, parsing)
+        columns = [_map(rows[n]) if kind == "numbers" else rows[n] for n, kind in kinds.items()]
+        return _sorted(pa.Table.from_arrays(columns, schema=schema(table)))
 
     return _write(table, map(parsed, chunks), folder)
 
 
 def merged(table: Table, paths: Sequence[Path], folder: Path) -> Draft:
     """Write the rows of several segments as one. They must fit in memory together."""
-    rows = _sorted(pa.concat_tables(group for path in paths for group in _row_groups(path)))
+    groups = (group for path in paths for group in _row_groups(path))
+    return from_rows(table, pa.concat_tables(groups), folder)
+
+
+def from_rows(table: Table, rows: pa.Table, folder: Path) -> Draft:
+    rows = _sorted(rows)
     step = max(1, min(GROUP_ROWS, GROUP_BYTES * len(rows) // rows.nbytes))
     return _write(table, (rows.slice(at, step) for at in range(0, len(rows), step)), folder)
 
@@ -73,17 +88,39 @@ def without(table: Table, path: Path, row_numbers: Iterable[int], folder: Path) 
     return _write(table, kept(), folder)
 
 
-def described(table: Table, path: Path) -> Draft:
-    """Take in a file that was written elsewhere, if it is a segment of this table."""
+def described(table: Table, path: Path) -> Draft | None:
+    """Take in a file that was written elsewhere, unless it is not a sound segment of this table."""
+    rows = weight = 0
     try:
-        with pq.ParquetFile(path) as file:
-            notes = file.metadata.metadata or {}
-            if file.schema_arrow.equals(schema(table)) and int(notes[b"oryx.format"]) == FORMAT:
-                rows, weight = file.metadata.num_rows, int(notes[b"oryx.weight"])
-                return Draft(path, Segment(table.name, path.name, rows, weight))
-    except (OSError, ValueError, KeyError):
-        pass
-    raise StoreError(f"{table.name}/{path.name} is not a segment of format {FORMAT}")
+        for group in _row_groups(path):
+            _validate(table, group)
+            rows += len(group)
+            weight += group.nbytes
+    except (OSError, pa.ArrowException, ValueError, TypeError, RecursionError):
+        return None
+    return Draft(path, Segment(table.name, path.name, rows, weight)) if rows else None
+
+
+def _validate(table: Table, rows: pa.Table) -> None:
+    """Keys and ids go into queries and file names, so they must be what they claim to be."""
+    rows.validate(full=True)
+    if not rows.schema.equals(schema(table)):
+        raise ValueError("other columns")
+    for name, kind in table.columns.items():
+        if kind in ("key", "int", "serial") and rows[name].null_count:
+            raise ValueError(f"a null {name}")
+        if kind == "key" and not pc.all(pc.match_substring_regex(rows[name], _KEY)).as_py():
+            raise ValueError(f"a {name} that is not a key")
+    if table is RUNS:
+        for run in (decoded_run(Run(**row)) for row in rows.to_pylist()):
+            ids = filter(None, [run.id, run.commit, *(arm.ref for arm in run.arms)])
+            if not all(re.fullmatch("[0-9a-f]+", id) for id in ids):
+                raise ValueError("an id that is not hex")
+
+
+def _map(column: pa.ChunkedArray) -> pa.MapArray:
+    entries = column.combine_chunks()
+    return pa.MapArray.from_arrays(entries.offsets, *entries.values.flatten())
 
 
 def _sorted(rows: pa.Table) -> pa.Table:
@@ -108,7 +145,7 @@ def _write(table: Table, groups: Iterable[pa.Table], folder: Path) -> Draft:
         path,
         schema(table),
         compression="zstd",
-        use_dictionary=[*repeating, "numbers.list.element.key", "numbers.list.element.value"],
+        use_dictionary=[*repeating, "numbers.key_value.key", "numbers.key_value.value"],
         column_encoding=encodings,
         write_statistics=[name for name, kind in table.columns.items() if kind != "json"],
         write_batch_size=64,
@@ -118,6 +155,5 @@ def _write(table: Table, groups: Iterable[pa.Table], folder: Path) -> Draft:
             writer.write_table(group)
             rows += len(group)
             weight += group.nbytes
-        writer.add_key_value_metadata({"oryx.format": str(FORMAT), "oryx.weight": str(weight)})
-    sync(path)
+        writer.add_key_value_metadata({"oryx.format": str(FORMAT)})
     return Draft(path, Segment(table.name, content_name(path), rows, weight))

@@ -17,12 +17,12 @@ _TYPES = {
     "float": "DOUBLE",
     "bool": "BOOLEAN",
     "ids": "BIGINT[]",
-    "numbers": "STRUCT(key VARCHAR, value DOUBLE)[]",
+    "numbers": "MAP(VARCHAR, DOUBLE)",
     "arms": f"STRUCT({', '.join(f'{name} VARCHAR' for name in ARM_COLUMNS)})[]",
 }
 
 
-def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
+def connect(spill: Path) -> duckdb.DuckDBPyConnection:
     """An in-memory database that fetches no extension and sees no Python variable."""
     connection = duckdb.connect(
         config={
@@ -30,7 +30,7 @@ def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
             "autoload_known_extensions": False,
             "allow_community_extensions": False,
             "python_enable_replacements": False,
-            "temp_directory": str(spill or ""),
+            "temp_directory": str(spill),
         }
     )
     connection.execute("SET enable_progress_bar = false")

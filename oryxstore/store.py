@@ -5,6 +5,8 @@ describes the files.
 """
 
 import logging
+import os
+import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -81,7 +83,8 @@ class Store:
         return found[0]
 
     def has_run(self, id: str) -> bool:
-        return self.read(lambda now: self._holds(now, RUNS, tables.escape(id)))
+        """False also when damage may have taken the run's rows, so that they are added again."""
+        return self._holds(RUNS, tables.escape(id))
 
     def latest(self) -> Run | None:
         """The run last made or found again on this machine, else the newest."""
@@ -100,13 +103,13 @@ class Store:
 
     def revision(self) -> Hashable:
         """Changes when anyone adds records."""
-        self._recover_if_possible()
+        self.recover_if_possible()
         return tuple(segment.name for segment in self.objects.listed())
 
     def lock(self, scope: Key) -> filelock.BaseFileLock:
         """Held while paying for a scope's calls, so that two processes don't both pay."""
         with writing_to(self.objects.home):
-            folder = ignored_folder(self.objects.local) / "locks"
+            folder = ignored_folder(self.objects.local) / "scopes"
             folder.mkdir(exist_ok=True)
             (folder / scope.hex()).touch()
         return filelock.FileLock(folder / scope.hex(), thread_local=False)
@@ -135,20 +138,31 @@ class Store:
                 seal_orphans(objects, scratch)
                 objects.adopt_strays(scratch)
 
+    def recover_if_possible(self) -> None:
+        """A store that cannot be written can still be read."""
+        try:
+            self.recover()
+        except StoreError as error:
+            self._warn(f"Some records are waiting to be sealed and were not read. {error}")
+
     def compact_if_due(self) -> None:
         if compaction.is_due(self.objects):
             # If another process is at it, or the disk is full, it can wait for the next run.
             with suppress(OSError), self.objects.upkeep_lock.acquire(blocking=False):
                 compaction.compact(self.objects)
 
-    def read(self, reader: Callable[[Snapshot], T]) -> T:
+    def read(self, reader: Callable[[Snapshot], T], quiet: bool = False) -> T:
         """Run `reader` on the intact segments, and again if they were compacted under it."""
-        self._recover_if_possible()
+        self.recover_if_possible()
         snapshot = self.objects.snapshot()
-        for segment, fault in snapshot.damaged.items():
+        for segment, fault in () if quiet else snapshot.damaged.items():
             self._warn(f"objects/{segment.path} is {fault} and was not read. Run `oryx verify`.")
         try:
             return reader(snapshot)
+        except RuntimeError as error:  # how DuckDB reports Ctrl-C
+            if isinstance(error.__cause__, KeyboardInterrupt):
+                raise error.__cause__ from None
+            raise
         except duckdb.Error:
             if all((snapshot.folder / segment.path).exists() for segment in snapshot.intact):
                 raise
@@ -161,13 +175,8 @@ class Store:
 
     @cached_property
     def _database(self) -> duckdb.DuckDBPyConnection:
-        return sql.connect()
-
-    def _recover_if_possible(self) -> None:
-        try:
-            self.recover()
-        except StoreError as error:
-            self._warn(f"Some records are waiting to be sealed and were not read. {error}")
+        # Only a very large check spills, and DuckDB makes the folder when it does.
+        return sql.connect(spill=Path(tempfile.gettempdir(), f"oryx-{os.urandom(8).hex()}"))
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:
@@ -181,15 +190,16 @@ class Store:
             return ""
 
     def _has_sheet(self, sheet: Key) -> bool:
+        return self._holds(SHEETS, sheet.hex())
+
+    def _holds(self, table: Table, name: str) -> bool:
         def whole(now: Snapshot) -> bool:
-            cases_lost = any(segment.table == CASES.name for segment in now.damaged)
-            return not cases_lost and self._holds(now, SHEETS, sheet.hex())
+            if any(segment.table in (CASES.name, SHEETS.name) for segment in now.damaged):
+                return False
+            where = sql.among(table.identity[0], [name])
+            return bool(self.fetch(f"SELECT 1 FROM {now.scan(table)} WHERE {where} LIMIT 1"))
 
         return self.read(whole)
-
-    def _holds(self, now: Snapshot, table: Table, name: str) -> bool:
-        where = sql.among(table.identity[0], [name])
-        return bool(self.fetch(f"SELECT 1 FROM {now.scan(table)} WHERE {where} LIMIT 1"))
 
     def _runs(self, where: str, limit: int | None) -> list[Run]:
         clause = f"WHERE {where} {_NEWEST_FIRST}" + ("" if limit is None else f" LIMIT {limit:d}")
@@ -199,14 +209,14 @@ class Store:
     def _rows(self, now: Snapshot, sheet: Key, traces: bool) -> list[Row]:
         mine = f"FROM {now.scan(SHEETS)} WHERE sheet = '{sheet.hex()}'"
         entries = self.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
-        scopes = self.fetch(f"SELECT DISTINCT scope {mine} AND scope IS NOT NULL")
+        scopes = self.fetch(f"SELECT DISTINCT scope {mine}")
         in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND id IN"
         outputs = self._select(now, Output, OUTPUTS, f"{in_scope} (SELECT output {mine})", traces)
         scores = self._select(now, Score, SCORES, f"{in_scope} (SELECT unnest(scores) {mine})")
         cases = self._select(now, Case, CASES, f'WHERE id IN (SELECT "case" {mine})')
 
         case_of = {tables.case_id(case): case for case in cases}
-        output_of = {None: None} | {output.id: output for output in outputs}
+        output_of = {output.id: output for output in outputs}
         score_of = {score.id: score for score in scores}.__getitem__
         with suppress(KeyError):
             if entries:

@@ -56,7 +56,8 @@ CASES = _table(
 )
 SHEETS = _table(
     "sheets",
-    "sheet:key position:serial case:int rep:int scope:key output:serial scores:ids numbers:numbers",
+    "sheet:key position:serial case:int rep:int scope:key output:serial scores:ids error:text"
+    " numbers:numbers",
     identity="sheet",
 )
 LABELS = _table(
@@ -119,7 +120,7 @@ def case_id(case: Case) -> int:
 
 
 def sheet_fields(sheet: Key, rows: Sequence[Row], case_ids: Iterable[int]) -> Iterable[Fields]:
-    """Score values are repeated beside the ids, so that a rate over all history needs no join."""
+    """Errors and score values are repeated beside the ids, so that a rate needs no join."""
     name = sheet.hex()
     for position, (row, case) in enumerate(zip(rows, case_ids, strict=True)):
         numbers: dict[str, float] = {}
@@ -130,9 +131,10 @@ def sheet_fields(sheet: Key, rows: Sequence[Row], case_ids: Iterable[int]) -> It
             "position": position,
             "case": case,
             "rep": row.rep,
-            "scope": row.output and row.output.scope.hex(),
-            "output": row.output and row.output.id,
+            "scope": row.output.scope.hex(),
+            "output": row.output.id,
             "scores": [score.id for score in row.scores],
+            "error": row.output.error and escape(row.output.error),
             "numbers": [{"key": key, "value": value} for key, value in numbers.items()],
         }
 
@@ -174,7 +176,8 @@ def decoded_run(stored: Run) -> Run:
     """Finish a run whose JSON columns and arms are still as the table holds them."""
     row: Fields = stored._asdict()
     row |= {name: json.loads(row[name]) for name, kind in RUNS.columns.items() if kind == "json"}
-    return Run(**row | {"axes": tuple(row["axes"]), "arms": tuple(map(_arm, row["arms"]))})
+    row |= {"axes": tuple(row["axes"]), "arms": tuple(map(_arm, row["arms"]))}
+    return Run(**row)
 
 
 def _arm(row: Fields) -> Arm:

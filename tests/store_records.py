@@ -40,7 +40,7 @@ def scored_rows(count, scope=SCOPE):
 
 
 def run_of(rows, scope=SCOPE, **fields):
-    sheet = digest([(row.case.name, row.output and row.output.id) for row in rows])
+    sheet = digest([(row.case.name, row.output.id) for row in rows])
     source = Source("prompt", "file", "prompts/a.md", "0" * 40)
     arm = Arm("prod", {"style": "prod"}, scope, digest("cell"), sheet, {"f": "1"}, (source,))
     return Run(
@@ -66,7 +66,7 @@ def record(store, rows, scope=SCOPE, **fields):
     with store.journal() as journal:
         journal.append(Read(new_id(), "file", "prompts/a.md", "0" * 40))
         for row in rows:
-            for made in filter(None, (row.output, *row.scores)):
+            for made in (row.output, *row.scores):
                 journal.append(made)
         journal.add_sheet(run.arms[0].sheet, rows)
         journal.add_run(run)

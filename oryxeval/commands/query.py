@@ -1,0 +1,84 @@
+"""`oryx query`: SQL over every stored run."""
+
+import json
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from oryxeval.commands.options import format_option
+
+CELL_WIDTH = 80
+
+
+@click.command()
+@click.argument("sql", required=False)
+@format_option("table", "csv", "json", "markdown")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the result to this Parquet file.",
+)
+def query(sql: str | None, form: str, output: Path | None) -> None:
+    """Run SQL on the stored results.
+
+    With no SQL, list the views and their columns. With -, read the SQL from standard input.
+
+    \b
+    oryx query "SELECT arm, avg(scores['correct']) FROM results GROUP BY arm"
+    """
+    from oryxstore.project import Project
+    from oryxstore.query import as_data, as_text, columns_of_views, to_parquet
+    from oryxstore.store import Store
+
+    store = Store(Project.find())
+    sql = sys.stdin.read() if sql == "-" else sql
+    if output:
+        if sql is None or output.suffix != ".parquet" or form != "table":
+            raise click.UsageError(
+                "--output takes SQL and a file ending in .parquet. "
+                "For another form, use --format and redirect the output."
+            )
+        to_parquet(store, sql, output)
+        click.echo(f"Wrote {click.format_filename(output)}", err=True)
+    elif sql is None:
+        _print_views(columns_of_views(store), form)
+    else:
+        _print(*(as_data if form == "json" else as_text)(store, sql), form)
+
+
+def _print(columns: Sequence[str], rows: Sequence[Sequence[Any]], form: str) -> None:
+    from oryxeval.render.spreadsheet import write_csv
+    from oryxeval.render.tables import markdown_table, text_table
+
+    if form == "json":
+        lines = (json.dumps(dict(zip(columns, row, strict=True))) for row in rows)
+        click.echo("[" + ",\n ".join(lines) + "]")
+    elif form == "csv":
+        write_csv({name: [row[at] for row in rows] for at, name in enumerate(columns)}, sys.stdout)
+    elif form == "markdown":
+        click.echo(markdown_table(columns, rows))
+    else:
+        click.echo(text_table(columns, (list(map(_shortened, row)) for row in rows)))
+        if any(cell != _shortened(cell) for row in rows for cell in row):
+            click.echo("Long values were shortened. --format csv or json has them whole.", err=True)
+
+
+def _shortened(cell: str | None) -> str | None:
+    return cell[: CELL_WIDTH - 1] + "…" if cell and len(cell) > CELL_WIDTH else cell
+
+
+def _print_views(views: dict[str, dict[str, str]], form: str) -> None:
+    from oryxstore.views import VIEWS
+
+    if form != "table":
+        rows = [(view, *column) for view, columns in views.items() for column in columns.items()]
+        _print(("view", "column", "type"), rows, form)
+        return
+    for view, columns in views.items():
+        click.echo(f"{view}: {VIEWS[view]}")
+        click.echo(textwrap.indent(textwrap.fill(", ".join(columns), 96), "    "))

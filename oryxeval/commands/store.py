@@ -1,0 +1,191 @@
+"""Sharing and upkeep: `oryx push`, `pull`, `verify` and `gc`."""
+
+import json
+import sys
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from oryxeval.commands.options import format_option, yes_option
+from oryxstore.errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from oryxstore.garbage import Removal
+    from oryxstore.store import Store
+    from oryxstore.sync import Transfer
+
+_RUNS_LISTED = 20
+
+
+@click.command()
+@click.argument("remote", required=False)
+@format_option("text", "json")
+def push(remote: str | None, form: str) -> None:
+    """Send results to a shared folder or bucket.
+
+    REMOTE is a folder or an s3://, gs:// or az:// address. The default is `remote` in
+    .oryx/config.toml.
+    """
+    from oryxstore import sync
+    from oryxstore.remote import find_remote
+
+    store = _store()
+    done = sync.push(store, find_remote(store.project, remote))
+    _report(done, form, "Pushed", "to", "Run `oryx verify`.")
+
+
+@click.command()
+@click.argument("remote", required=False)
+@format_option("text", "json")
+def pull(remote: str | None, form: str) -> None:
+    """Fetch results from a shared folder or bucket.
+
+    Damaged files of this store are restored too. REMOTE is as for `oryx push`.
+    """
+    from oryxstore import sync
+    from oryxstore.remote import find_remote
+
+    store = _store()
+    done = sync.pull(store, find_remote(store.project, remote))
+    cure = "Delete these from the remote, then `oryx push` from a store that has their results."
+    _report(done, form, "Pulled", "from", cure)
+
+
+@click.command()
+@format_option("text", "json")
+def verify(form: str) -> None:
+    """Check every stored file, and that each run has its records.
+
+    Exits 1 if anything is damaged or missing.
+    """
+    from oryxeval.render.escape import terminal
+    from oryxstore.verify import verify as check
+
+    store = _store()
+    found = check(store)
+    if form == "json":
+        click.echo(json.dumps({"ok": found.ok} | found._asdict(), indent=2))
+    elif found.ok:
+        click.echo(f"{_count(found.files, 'file')} and {_count(found.runs, 'run')}: all intact.")
+    else:
+        for path, fault in found.damaged.items():
+            click.echo(f"{store.objects.folder / path}: {fault}")
+        _list(
+            [f"run {id[:8]} ({terminal(of)}) lacks records" for id, of in found.incomplete.items()]
+        )
+        click.echo(
+            f"{len(found.damaged)} of {_count(found.files, 'file')} damaged, "
+            f"{len(found.incomplete)} of {_count(found.runs, 'run')} incomplete. "
+            "The rest is usable.\n"
+            "`oryx pull` restores what a remote has. `oryx gc --damaged` gives up on the rest."
+        )
+    sys.exit(Exit.OK if found.ok else Exit.FAILED)
+
+
+@click.command()
+@click.option(
+    "--before",
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="YYYY-MM-DD",
+    help="Remove the runs made before this day (UTC), and results that no other run uses.",
+)
+@click.option("--eval", "name", help="Remove this eval's runs. With --before, only its older ones.")
+@click.option("--damaged", is_flag=True, help="Remove damaged files, and runs that lack records.")
+@click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing.")
+@yes_option
+def gc(before: datetime | None, name: str | None, damaged: bool, dry_run: bool, yes: bool) -> None:
+    """Free checkouts and temporary files, and merge small segments.
+
+    Paid results go only by a rule that you give, after it is shown what would go.
+    """
+    from oryxstore import garbage
+
+    store = _store()
+    size = garbage.size_of(store.objects.home)
+    if damaged and (before or name):
+        raise click.UsageError("Use --damaged on its own.")
+    if damaged or before or name:
+        cutoff = int(before.replace(tzinfo=UTC).timestamp() * 1000) if before else None
+        rule = garbage.Rule(cutoff, name)
+        removal = garbage.plan_repair(store) if damaged else garbage.plan_removal(store, rule)
+        if _show(removal) and not dry_run:
+            _confirm(yes)
+            garbage.remove(store, removal)
+    if dry_run:
+        click.echo("Dry run: nothing was changed.")
+        return
+    if not garbage.tidy(store):
+        click.echo("Checkouts were kept, because another process is using them.")
+    left = garbage.size_of(store.objects.home)
+    click.echo(f"Freed {_size(max(0, size - left))}. The store takes {_size(left)}.")
+
+
+def _store() -> "Store":
+    from oryxstore.project import Project
+    from oryxstore.store import Store
+
+    return Store(Project.find())
+
+
+def _report(done: "Transfer", form: str, verb: str, way: str, cure: str) -> None:
+    if form == "json":
+        click.echo(json.dumps(asdict(done), indent=2))
+    else:
+        moved = f"{_count(done.runs, 'run')} ({_count(done.files, 'file')}, {_size(done.bytes)})"
+        click.echo(f"{verb} {moved if done.files else 'nothing new'} {way} {done.remote}.")
+        for path in done.repaired:
+            click.echo(f"Restored objects/{path}")
+        for path, fault in done.skipped.items():
+            click.echo(f"Skipped objects/{path}: {fault}")
+    if done.skipped:
+        click.echo(cure, err=True)
+        sys.exit(Exit.FAILED)
+
+
+def _show(removal: "Removal") -> bool:
+    """Say what would go, and whether that is anything."""
+    from oryxeval.render.escape import terminal
+
+    if not removal.rows and not removal.files:
+        click.echo("Nothing matches.")
+        return False
+    click.echo("To be removed from this store:")
+    for path in removal.files:
+        click.echo(f"  objects/{path}")
+    _list(
+        [
+            f"  run {id[:8]}  {datetime.fromtimestamp(at / 1000, UTC):%Y-%m-%d}  {terminal(name)}"
+            for id, name, at in removal.runs
+        ]
+    )
+    rows = removal.counts()
+    click.echo(
+        f"  in all: {_count(rows['runs'], 'run')}, {_count(rows['outputs'], 'paid output')} "
+        f"and {_count(rows['scores'], 'score')}"
+    )
+    return True
+
+
+def _confirm(yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InputError("Nothing was removed. Add --yes to go ahead.")
+    click.confirm("Remove them?", abort=True, err=True)
+
+
+def _list(lines: list[str]) -> None:
+    for line in lines[:_RUNS_LISTED]:
+        click.echo(line)
+    if len(lines) > _RUNS_LISTED:
+        click.echo(f"  and {len(lines) - _RUNS_LISTED:,} more")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 1e6 else f"{size / 1e3:,.0f} kB"

@@ -1,0 +1,175 @@
+"""Freeing space: what cost nothing to make, and paid results by an explicit rule."""
+
+import shutil
+import time
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from oryxstore import sql, tables
+from oryxstore.compaction import compact
+from oryxstore.errors import InputError, StoreError
+from oryxstore.files import is_held, writing_to
+from oryxstore.journal import journals
+from oryxstore.leases import unleased
+from oryxstore.manifest import Draft, Segment
+from oryxstore.objects import Objects, Snapshot
+from oryxstore.store import Store
+from oryxstore.tables import CASES, OUTPUTS, RUNS, SCORES, SHEETS, TABLES
+from oryxstore.verify import verify, whole_sheets
+
+# A temporary file this old has no writer.
+_ABANDONED_SECONDS = 3600
+
+
+class Rule(NamedTuple):
+    """Runs made before a time, or of one eval, or both."""
+
+    before: int | None = None
+    eval: str | None = None
+
+
+class Removal(NamedTuple):
+    runs: list[tuple[str, str, int]]
+    """The id, eval and time of each run that would go."""
+    rows: dict[Segment, list[int]]
+    """The numbers of the rows that would go from each segment."""
+    files: list[str]
+    """Damaged files that would go whole."""
+    snapshot: Snapshot
+
+    def counts(self) -> Counter[str]:
+        """Rows by table."""
+        counts: Counter[str] = Counter()
+        for segment, numbers in self.rows.items():
+            counts[segment.table] += len(numbers)
+        return counts
+
+
+def size_of(folder: Path) -> int:
+    size = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # another process tidied it away
+            size += 0 if path.is_dir() else path.lstat().st_size
+    return size
+
+
+def tidy(store: Store) -> bool:
+    """Compact, and remove what can be made again. False if checkouts were in use and so stay."""
+    objects = store.objects
+    if not objects.local.exists() and not objects.folder.exists():
+        return True
+    store.recover()
+    with writing_to(objects.home):
+        compact(objects, eager=True)
+        with objects.scratch(objects.upkeep_lock), objects.scratch(objects.commit_lock):
+            shutil.rmtree(objects.incoming, ignore_errors=True)
+        for folder in (objects.folder, objects.folder / "remotes", objects.local):
+            for path in folder.glob(".*.tmp"):
+                with suppress(FileNotFoundError):
+                    if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                        path.unlink()
+        with unleased(objects.local) as idle:
+            if idle:
+                _remove_checkouts(objects.local)
+    return idle
+
+
+def _remove_checkouts(local: Path) -> None:
+    # The records beside the trees stay: they tell exported files from the user's own.
+    for path in [*local.glob("checkouts/*/"), *local.glob("trees/*/")]:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def plan_removal(store: Store, rule: Rule) -> Removal:
+    """The runs that match, and the records that no other run uses."""
+
+    def plan(now: Snapshot) -> Removal:
+        if now.damaged:
+            raise StoreError(
+                "The store has damaged files, so oryx cannot tell which results are still used. "
+                "Run `oryx verify` first."
+            )
+        return _removal(store, now, _doomed(now, rule), [])
+
+    store.objects.snapshot(rehash=store.objects.listed())
+    return store.read(plan, quiet=True)
+
+
+def plan_repair(store: Store) -> Removal:
+    """What `verify` names: damaged files, and runs and sheets that lack records. No output."""
+    found = verify(store)
+
+    def plan(now: Snapshot) -> Removal:
+        doomed = {
+            RUNS.name: sql.among("id", found.incomplete),
+            SHEETS.name: f"sheet NOT IN ({whole_sheets(now)})",
+        }
+        return _removal(store, now, doomed, list(found.damaged))
+
+    return store.read(plan, quiet=True)
+
+
+def _removal(store: Store, now: Snapshot, doomed: dict[str, str], files: list[str]) -> Removal:
+    rows: dict[Segment, list[int]] = {}
+    for table, condition in doomed.items():
+        if segments := [segment for segment in now.intact if segment.table == table]:
+            found = f"FROM {now.scan(TABLES[table])} WHERE {condition} GROUP BY ALL"
+            numbers = store.fetch(f"SELECT file_index, list(file_row_number) {found}")
+            rows |= {segments[index]: listed for index, listed in numbers}
+    runs = f"FROM {now.scan(RUNS)} WHERE {doomed[RUNS.name]} ORDER BY created"
+    return Removal(store.fetch(f"SELECT id, eval, created {runs}"), rows, files, now)
+
+
+def _matching(rule: Rule) -> str:
+    terms = [] if rule.before is None else [f"created < {rule.before:d}"]
+    terms += [] if rule.eval is None else [sql.among("eval", [tables.escape(rule.eval)])]
+    return f"({' AND '.join(terms) or 'false'})"
+
+
+def _doomed(now: Snapshot, rule: Rule) -> dict[str, str]:
+    """For each table, the condition that its doomed rows meet."""
+    matches = _matching(rule)
+    sheets_of = f"SELECT unnest(arms).sheet FROM {now.scan(RUNS)} WHERE"
+    kept = f"FROM {now.scan(SHEETS)} WHERE sheet IN ({sheets_of} NOT {matches})"
+    gone = f"FROM {now.scan(SHEETS)} WHERE sheet IN ({sheets_of} {matches})"
+    # A record that no run names, left by an interrupted sweep, has an age but no eval.
+    old = matches if rule.eval is None else "false"
+    output = f"(id IN (SELECT output {gone}) OR {old}) AND id NOT IN (SELECT output {kept})"
+    return {
+        RUNS.name: matches,
+        SHEETS.name: f"sheet IN (SELECT sheet {gone} EXCEPT SELECT sheet {kept})",
+        CASES.name: f'id IN (SELECT "case" {gone}) AND id NOT IN (SELECT "case" {kept})',
+        OUTPUTS.name: output,
+        SCORES.name: f"""id NOT IN (SELECT unnest(scores) {kept})
+            AND (id IN (SELECT unnest(scores) {gone})
+                OR output IN (SELECT id FROM {now.scan(OUTPUTS)} WHERE {output}))""",
+    }
+
+
+def remove(store: Store, removal: Removal) -> None:
+    """Remove exactly what was planned, all at once."""
+    from oryxstore import segments
+
+    objects = store.objects
+    with writing_to(objects.home), objects.scratch(objects.upkeep_lock) as scratch:
+        rest = []
+        for segment, numbers in removal.rows.items():
+            if len(numbers) < segment.rows and segment in objects.listed():
+                path = objects.folder / segment.path
+                file, kept = segments.without(TABLES[segment.table], path, numbers, scratch)
+                rest.append(Draft(file, kept._replace(remotes=segment.remotes)))
+        with objects.commit_lock:
+            planned = {*removal.snapshot.intact, *removal.snapshot.damaged}
+            if set(objects.listed()) != planned or _sweep_is_running(objects):
+                raise InputError(
+                    "A sweep is using the store. Nothing was removed: try again later."
+                )
+            objects.commit(add=rest, drop=[*removal.rows, *removal.snapshot.damaged])
+            for name in set(objects.foreign()).intersection(removal.files):
+                (objects.folder / name).unlink()
+
+
+def _sweep_is_running(objects: Objects) -> bool:
+    return bool(journals(objects)) or any(map(is_held, objects.local.glob("scopes/*")))
