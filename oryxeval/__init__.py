@@ -11,6 +11,7 @@ from oryxeval.identity import hook
 _EXPORTS = {
     "oryxeval.api.sweeps": ("sweep", "asweep"),
     "oryxeval.api.result": ("EvalResult",),
+    "oryxeval.api.estimates": ("rate_ci", "delta_ci", "judge_alignment"),
     "oryxeval.verdict.metric": ("Metric",),
     "oryxeval.cases.load": ("load_cases",),
     "oryxeval.identity.fingerprint": ("hash_files",),

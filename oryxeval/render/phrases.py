@@ -1,12 +1,27 @@
 """Wording that the text, Markdown and HTML forms of a verdict share. Nothing here is escaped."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import count
 from oryxeval.verdict.types import ArmScore, Comparison, Reading, Verdict
+from oryxstore.errors import Exit
+
+if TYPE_CHECKING:
+    from oryxeval.verdict.gate import Decision, Gate
+
+Grid = tuple[list[str], list[list[str]]]
+"""A header and its rows."""
 
 SLICES_SHOWN = 5
+_GATE_OUTCOMES = {
+    Exit.OK: "passed",
+    Exit.FAILED: "failed",
+    Exit.NOT_ENOUGH_EVIDENCE: "blocked: not enough evidence",
+    Exit.MANUAL_REVIEW: "blocked: needs manual review",
+    Exit.INCOMPLETE: "blocked: results are missing",
+}
 
 
 def size(verdict: Verdict) -> str:
@@ -35,6 +50,38 @@ def _kind(reading: Reading, role: str) -> str:
     if budget is not None:
         parts.append(f"budget {'≥ ' if higher else ''}{numbers.exact(budget, reading['unit'])}")
     return " · ".join(parts)
+
+
+def conclusion(verdict: Verdict) -> list[str]:
+    advice = verdict["advice"]
+    return [*verdict["summary"].split("\n"), *([advice["text"]] if advice else [])]
+
+
+def arm_table(reading: Reading) -> Grid:
+    """Without the columns that no arm fills."""
+    unit, arms = reading["unit"], reading["arms"]
+    columns = {
+        "arm": [score["arm"] for score in arms],
+        "value": [numbers.value_of(score, unit) for score in arms],
+        "rows": list(map(numbers.tally, arms)),
+        "95% CI": ["" if x["value"] is None else numbers.interval(x, unit) for x in arms],
+        "budget": list(map(budget_state, arms)),
+        "synthetic": [synthetic(score, reading) for score in arms],
+    }
+    filled = {title: cells for title, cells in columns.items() if title == "arm" or any(cells)}
+    return list(filled), list(map(list, zip(*filled.values(), strict=True)))
+
+
+def gap_table(reading: Reading) -> Grid:
+    return ["Δ", "gap", "interval", "reading"], [
+        [
+            f"{item['arm']} − {item['against']}",
+            numbers.gap_of(item, reading["unit"]),
+            "" if item["value"] is None else numbers.gap_interval(item, reading["unit"]),
+            gap_state(item, reading),
+        ]
+        for item in reading["comparisons"]
+    ]
 
 
 def budget_state(score: ArmScore) -> str:
@@ -98,7 +145,25 @@ def usage(verdict: Verdict) -> str:
     )
 
 
+def usage_table(verdict: Verdict) -> Grid:
+    totals = verdict["usage"]
+    return ["arm", *(column.replace("_", " ") for column in totals)], [
+        [arm, *(used(column, by_arm[arm]) for column, by_arm in totals.items())]
+        for arm in verdict["arms"]
+    ]
+
+
 def used(column: str, total: float) -> str:
     if not column.endswith("cost"):
         return f"{total:,.0f}"
     return f"${total:,.2f}" if total >= 1 or not total else f"${numbers.amount(total, 'number')}"
+
+
+def gate_outcome(gate: "Gate") -> str:
+    return _GATE_OUTCOMES[Exit(gate.exit_code)]
+
+
+def decision_state(item: "Decision") -> str:
+    if item.state == "PASS" or item.effect == "blocks":
+        return item.state
+    return f"{item.state} ({'warning' if item.effect == 'warns' else 'not blocking'})"

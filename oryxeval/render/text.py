@@ -3,29 +3,42 @@
 import re
 from collections.abc import Iterable, Iterator
 from textwrap import indent
+from typing import TYPE_CHECKING
 
 from oryxeval.render import phrases
 from oryxeval.render.escape import terminal
 from oryxeval.render.tables import text_table, width
-from oryxeval.verdict import numbers
 from oryxeval.verdict.types import Reading, Verdict
 
+if TYPE_CHECKING:
+    from oryxeval.verdict.gate import Gate
+
 _WIDTH = 100
+# The space after an arm keeps a name such as 0.7 flush left.
+_ARM_CELLS = {"arm": "{} ", "95% CI": " 95% CI {}", "budget": " {}", "synthetic": " synthetic {}"}
 
 
 def verdict_text(verdict: Verdict) -> str:
     heading = terminal(f"{verdict['name']} · {phrases.size(verdict)}")
-    conclusion = verdict["summary"].split("\n")
-    if advice := verdict["advice"]:
-        conclusion.append(advice["text"])
     blocks = [
         "\n".join([heading, *(_flow("  ", [note]) for note in verdict["notes"])]),
         "\n".join(_flow("!! ", [alarm["text"]]) for alarm in verdict["alarms"]),
         *("\n".join(_reading(*section)) for section in phrases.sections(verdict)),
-        _flow("VERDICT  ", conclusion),
+        _flow("VERDICT  ", phrases.conclusion(verdict)),
         *_details(verdict),
     ]
     return "\n\n".join(filter(None, blocks))
+
+
+def gate_text(gate: "Gate") -> str:
+    several_arms = len({item.arm for item in gate.decisions}) > 1
+    rows = []
+    for item in gate.decisions:
+        lead = [phrases.decision_state(item), item.rule_id, *[item.arm] * several_arms]
+        for index, reason in enumerate(item.reasons):
+            rows.append([*([""] * len(lead) if index else lead), reason])
+    outcome = f"GATE  {terminal(gate.name)} {phrases.gate_outcome(gate)} (exit {gate.exit_code})"
+    return f"{outcome}\n{_table([], rows)}"
 
 
 def _reading(reading: Reading, kind: str, with_gaps: bool) -> Iterator[str]:
@@ -38,31 +51,15 @@ def _reading(reading: Reading, kind: str, with_gaps: bool) -> Iterator[str]:
         yield _flow("  ", [line])
 
 
-def _arm_rows(reading: Reading) -> list[list[str]]:
-    unit = reading["unit"]
-    rows = [
-        [
-            f"{score['arm']} ",  # the space keeps a name such as 0.7 flush left
-            numbers.value_of(score, unit),
-            numbers.tally(score),
-            "" if score["value"] is None else f" 95% CI {numbers.interval(score, unit)}",
-            f" {phrases.budget_state(score)}".rstrip(),
-            f" synthetic {made}" if (made := phrases.synthetic(score, reading)) else "",
-        ]
-        for score in reading["arms"]
-    ]
-    filled = [index for index, column in enumerate(zip(*rows, strict=True)) if any(column)]
-    return [[row[index] for index in filled] for row in rows]
+def _arm_rows(reading: Reading) -> Iterator[list[str]]:
+    header, rows = phrases.arm_table(reading)
+    for row in rows:
+        yield [cell and _ARM_CELLS.get(x, "{}").format(cell) for x, cell in zip(header, row, strict=True)]
 
 
 def _gap_rows(reading: Reading) -> Iterator[list[str]]:
-    for item in reading["comparisons"]:
-        yield [
-            f"Δ  {item['arm']} − {item['against']}",
-            f"= {numbers.gap_of(item, reading['unit'])}",
-            "" if item["value"] is None else numbers.gap_interval(item, reading["unit"]),
-            f" {phrases.gap_state(item, reading)}",
-        ]
+    for pair, gap, interval, state in phrases.gap_table(reading)[1]:
+        yield [f"Δ  {pair}", f"= {gap}", interval, f" {state}"]
 
 
 def _details(verdict: Verdict) -> Iterator[str]:

@@ -5,7 +5,7 @@ Cached runs pass through here, so pandas is used only when the table already is 
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
@@ -105,7 +105,15 @@ class Columns:
     def frame(self) -> "DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(self.table)
+        if not isinstance(self.table, Mapping):
+            return cast("DataFrame", self.table)
+        series = {}
+        for name, column in self.table.items():
+            try:
+                series[name] = pd.Series(column)
+            except UnicodeEncodeError:  # pandas' own text type cannot hold a lone surrogate
+                series[name] = pd.Series(column, dtype=object)
+        return pd.DataFrame(series)
 
 
 def _factorised(column: Any) -> tuple[Ints, list[Any]]:

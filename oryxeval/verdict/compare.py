@@ -25,7 +25,7 @@ class Contest:
         self.metric = metric
         self.measure = measure(rows, metric)
         self.labels = Labels.of(self.measure)
-        self.confidence = rows.confidence()
+        self.confidence = rows.confidence
 
     def score(self, positions: Ints, interval: bool = True) -> Score:
         measured = self.measure
@@ -80,12 +80,16 @@ class Contest:
             ends += self.measure.widened(arm, failed, self.confidence)[1:]
         return "within" if all(map(keeps, ends)) else "unproven", False
 
+    def _gaps(
+        self, arm: int, other: int, confidence: Confidence
+    ) -> tuple[Interval | None, Interval | None]:
+        """The gap as measured and, where both arms have labels, as corrected."""
+        gap = self.measure.gap(arm, other, confidence)
+        return gap, gap and self.labels and self.labels.gap(gap, arm, other, confidence)
+
     def compare(self, arm: int, other: int, confidence: Confidence) -> Comparison:
         measured = self.measure
-        judged = measured.gap(arm, other, confidence)
-        corrected = (
-            self.labels.gap(judged, arm, other, confidence) if self.labels and judged else None
-        )
+        judged, corrected = self._gaps(arm, other, confidence)
         gap = corrected or judged
         state: State = "inside noise" if gap else "not measured"
         survives = None
@@ -94,11 +98,12 @@ class Contest:
             state = "better" if ahead else "worse"
             lost = [len(measured.missing[side]) for side in (arm, other)]
             if any(lost):
+                despite = measured.shifted if corrected else measured.gap_despite_missing
                 as_failures, survives = (
-                    self._despite_missing(gap, arm, other, confidence, harshest, bool(corrected))
+                    despite(gap, arm, other, confidence, harshest).side == gap.side
                     for harshest in (False, True)
                 )
-                # Counting missing rows as failures cannot save a loser that lost its passes.
+                # Scoring missing rows as failures is no guard when the loser lost its passes.
                 loser_lost_more = lopsided(*(lost[::-1] if ahead else lost))
                 if not as_failures or (loser_lost_more and not survives):
                     state = "unproven"
@@ -113,19 +118,23 @@ class Contest:
             uncorrected=estimate(judged) if corrected else None,
         )
 
-    def _despite_missing(
-        self,
-        gap: Interval,
-        arm: int,
-        other: int,
-        confidence: Confidence,
-        harshest: bool,
-        corrected: bool,
-    ) -> bool:
-        if corrected:
-            return self.measure.shifted(gap, arm, other, harshest).side == gap.side
-        filled = self.measure.gap_despite_missing(gap, arm, other, confidence, harshest)
-        return filled.side == gap.side
+    def widest_level(self, arm: int) -> Estimate:
+        """An arm's value, in an interval that covers whatever its missing rows would have been."""
+        measured, score = self.measure, self.arms[arm]
+        best, absent = best_estimate(score), measured.missing[arm]
+        value, low, high = best["value"], best["low"], best["high"]
+        if best is score or value is None or low is None or high is None:
+            widest = measured.widened(arm, absent, self.confidence)
+        else:
+            widest = measured.stretched(Interval(value, low, high), arm, absent)
+        return Estimate(value=value, low=widest.low, high=widest.high)
+
+    def widest_gap(self, arm: int, other: int) -> Interval | None:
+        """The same for the gap between two arms."""
+        judged, corrected = self._gaps(arm, other, self.confidence)
+        despite = self.measure.shifted if corrected else self.measure.gap_despite_missing
+        gap = corrected or judged
+        return gap and despite(gap, arm, other, self.confidence, True)
 
     @cached_property
     def ranking(self) -> list[int]:
@@ -136,17 +145,13 @@ class Contest:
 
     def around(self, leader: int, claims: int) -> list[Comparison]:
         """Every arm against the baseline if there is one, else the leader against every arm."""
-        arms, baseline = range(len(self.rows.arms)), self.rows.baseline
-        if baseline is None:
-            pairs = [(leader, other) for other in arms if other != leader]
-        else:
-            pairs = [(arm, baseline) for arm in arms if arm != baseline]
+        rivals = [(leader, other) for other in range(len(self.rows.arms)) if other != leader]
+        pairs = self.rows.pairs or rivals
         return [self.compare(*pair, self.confidence.shared_by(claims)) for pair in pairs]
 
     @property
     def possible_claims(self) -> int:
-        arms = len(self.rows.arms)
-        return math.comb(arms, 2) if self.rows.baseline is None else arms - 1
+        return len(self.rows.pairs) or math.comb(len(self.rows.arms), 2)
 
     @cached_property
     def standing(self) -> tuple[int | None, list[Comparison]]:
@@ -154,7 +159,7 @@ class Contest:
         if not self.ranking:
             return None, []
         leader = self.ranking[0]
-        if self.rows.baseline is not None:
+        if self.rows.pairs:
             return leader, self.around(leader, self.possible_claims)
         comparisons = self.around(leader, 1)
         # An arm can top the table on cases of its own, yet lose on those that it shares.

@@ -23,7 +23,7 @@ _CONFUSIONS = 10
 def advice(contest: Contest, spread: planning.Spread, cases: int) -> Advice:
     rows, scale = contest.rows, contest.measure.scale
     repeats, gap = rows.repeats, planning.DEFAULT_GAP
-    alpha = contest.confidence.shared_by(1 if rows.baseline is None else len(rows.arms) - 1).alpha
+    alpha = contest.confidence.shared_by(len(rows.pairs)).alpha
     smallest = planning.smallest_gap(spread, cases, repeats, alpha)
     needed = planning.cases_for_gap(gap, spread, repeats, alpha)
     instead = planning.repeats_for_gap(gap, spread, cases, alpha) if needed > cases else None
@@ -61,9 +61,13 @@ def slices(contest: Contest, arm: int) -> list[Slice]:
                 name: contest.score(used[own == code], isinstance(measured, ColumnMeasure))
                 for name, (used, own) in zip(rows.arms, by_arm, strict=True)
             }
-            value = "(blank)" if names[code] in (None, "") else str(names[code])
+            value = slice_name(names[code])
             found.append((merit, Slice(column=column, value=value, arms=scores)))
     return [item for _, item in sorted(found, key=lambda pair: pair[0])]
+
+
+def slice_name(cell: object) -> str:
+    return "(blank)" if cell is None or cell == "" else str(cell)
 
 
 def _merits(contest: Contest, used: Ints, codes: Ints) -> Iterator[tuple[float, int, int]]:

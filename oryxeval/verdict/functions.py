@@ -9,6 +9,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from oryxeval.stats.resampling import Replicates, survives_swaps
 from oryxeval.verdict.measure import ColumnMeasure, Measure
 from oryxeval.verdict.metric import Metric, require
 from oryxeval.verdict.rows import Rows
-from oryxeval.verdict.scale import scale_of
+from oryxeval.verdict.scale import Scale, scale_of
 from oryxstore.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,10 +39,14 @@ class FunctionMeasure(Measure):
         self._frame = rows.columns.frame()
         self._known: dict[bytes, Replicates] = {}
         super().__init__(rows, metric)
+
+    @cached_property
+    def scale(self) -> Scale:
         values = [value for arm in self.used if (value := self.value(arm)) is not None]
-        if not metric.range:
+        if not self.metric.range:
             values += [x for arm in self.used if len(arm) for x in self._replicates(arm).alone]
-        self.scale = scale_of(metric, np.array(values)[np.isfinite(values)], metric.range)
+        defined = np.array(values)[np.isfinite(values)]
+        return scale_of(self.metric, defined, self.metric.range, [defined])
 
     def _having_values(self, candidates: Flags) -> Flags:
         columns = self.rows.columns
@@ -56,6 +61,7 @@ class FunctionMeasure(Measure):
             candidates = complete
         frame = self._frame[candidates].infer_objects()
         self._frame = frame[read] if self._outcome(frame[read]) == self._outcome(frame) else frame
+        self.reads = read
         self._place = np.cumsum(candidates) - 1
         return candidates
 
@@ -135,11 +141,8 @@ class FunctionMeasure(Measure):
         return replicates.interval(self.scale.bounds, confidence.alpha)
 
     def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Interval:
-        floor, ceiling = self.scale.bounds
-        level = self.level(self.used[arm], confidence) or Interval(math.nan, floor, ceiling)
-        share = self.share(arm, absent)
-        low, high = level.low + (floor - level.low) * share, level.high
-        return Interval(level.value, low, high + (ceiling - high) * share)
+        level = self.level(self.used[arm], confidence)
+        return self.stretched(level or Interval(math.nan, *self.scale.bounds), arm, absent)
 
     def _paired(self, arm: int, other: int) -> list[Ints]:
         cases = self.shared_cases(arm, other)

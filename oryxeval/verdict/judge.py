@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from oryxeval.stats.intervals import ALPHA
 from oryxeval.verdict import details
 from oryxeval.verdict.alarms import alarms
 from oryxeval.verdict.columns import Table
@@ -14,8 +15,9 @@ from oryxeval.verdict.summary import Conclusion, Summary, closest
 from oryxeval.verdict.types import Reading, Stopping, Variance, Verdict
 
 
-def judge(table: Table, spec: Spec) -> Verdict:
-    rows = Rows(table, spec)
+def judge(table: Table, spec: Spec, alpha: float = ALPHA) -> Verdict:
+    """A caller that makes several verdicts shares the error rate among them through `alpha`."""
+    rows = Rows(table, spec, alpha)
     spec.check(rows.columns.names)
     contest, *rest = [Contest(rows, metric) for metric in headline_metrics(rows)] or [None]
     leader = contest.standing[0] if contest else None
@@ -54,8 +56,8 @@ def judge(table: Table, spec: Spec) -> Verdict:
     verdict["notes"] = list(_notes(verdict, rows))
     if contest and leader is not None:
         _add_advice(verdict, contest, leader)
-        sliced = next((arm for arm in contest.ranking if arm != rows.baseline), leader)
-        sliced = leader if rows.baseline is None else sliced
+        sliced = next((arm for arm in contest.ranking if arm in rows.candidates), leader)
+        sliced = sliced if rows.pairs else leader
         verdict["slices"] = details.slices(contest, sliced)
         verdict["sliced_arm"] = rows.arms[sliced] if verdict["slices"] else None
     return verdict
@@ -63,11 +65,15 @@ def judge(table: Table, spec: Spec) -> Verdict:
 
 def headline_metrics(rows: Rows) -> list[Metric]:
     """The metric that was named or, without one, each score that can be averaged."""
-    spec, columns = rows.spec, rows.columns
-    if spec.metric:
-        return [spec.metric]
-    guarded = {metric.column for metric in spec.guardrails}
-    scores = [name for name in spec.scores if name in columns and name not in guarded]
+    if rows.spec.metric:
+        return [rows.spec.metric]
+    guarded = {metric.column for metric in rows.spec.guardrails}
+    return [metric for metric in score_metrics(rows) if metric.column not in guarded]
+
+
+def score_metrics(rows: Rows) -> list[Metric]:
+    columns = rows.columns
+    scores = [name for name in rows.spec.scores if name in columns]
     return [Metric(name, name) for name in scores if columns.is_numeric(name)]
 
 
@@ -84,8 +90,7 @@ def _conclude(
     size = (
         f"{count(max(item['cases'] for item in compared), 'case')} × {count(rows.repeats, 'rep')}"
     )
-    baseline = None if rows.baseline is None else rows.arms[rows.baseline]
-    return Summary(primary, guardrails, size).conclude(rows.arms[leader], baseline)
+    return Summary(primary, guardrails, size).conclude(rows.arms[leader], bool(rows.pairs))
 
 
 def _add_advice(verdict: Verdict, contest: Contest, leader: int) -> None:

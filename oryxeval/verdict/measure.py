@@ -5,6 +5,7 @@ but has no value: its call failed, its scorer failed, or nothing judged it.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from oryxstore.errors import InputError
 
 
 class Measure(ABC):
-    scale: Scale
+    reads: list[str]
+    """The columns that the value comes from."""
 
     def __init__(self, rows: Rows, metric: Metric) -> None:
         self.rows = rows
@@ -29,6 +31,10 @@ class Measure(ABC):
         self.missing = rows.by_arm(rows.headline & ~self.excluded & ~self.measured)
         broke = rows.errored | rows.scorer_failed
         self.failed = [positions[broke[positions]] for positions in self.missing]
+
+    @property
+    @abstractmethod
+    def scale(self) -> Scale: ...
 
     @abstractmethod
     def _having_values(self, candidates: Flags) -> Flags: ...
@@ -57,9 +63,11 @@ class Measure(ABC):
         self, gap: Interval, arm: int, other: int, confidence: Confidence, harshest: bool
     ) -> Interval:
         """The gap with missing rows taken as failures or, if `harshest`, as anything at all."""
-        return self.shifted(gap, arm, other, harshest)
+        return self.shifted(gap, arm, other, confidence, harshest)
 
-    def shifted(self, gap: Interval, arm: int, other: int, harshest: bool) -> Interval:
+    def shifted(
+        self, gap: Interval, arm: int, other: int, confidence: Confidence, harshest: bool
+    ) -> Interval:
         """As `gap_despite_missing`, for estimates that cannot be computed on filled-in rows."""
         ours, theirs = (self.share(side, self.missing[side]) for side in (arm, other))
         if harshest:
@@ -69,6 +77,12 @@ class Measure(ABC):
             down, up = max(0, excess), max(0, -excess)
         span = self.scale.span
         return Interval(gap.value, gap.low - down * span, gap.high + up * span)
+
+    def stretched(self, level: Interval, arm: int, absent: Ints) -> Interval:
+        """As `widened`, for the same kind of estimate."""
+        (floor, ceiling), share = self.scale.bounds, self.share(arm, absent)
+        value, low, high = level
+        return Interval(value, low + (floor - low) * share, high + (ceiling - high) * share)
 
     def share(self, arm: int, absent: Ints) -> float:
         return len(absent) / max(1, len(absent) + len(self.used[arm]))
@@ -82,17 +96,22 @@ class ColumnMeasure(Measure):
         require(column, rows.columns.names, f"Metric {metric.label!r} reads the column")
         self.values = rows.columns.numbers(column)
         super().__init__(rows, metric)
-        declared = metric.range or rows.spec.ranges.get(column)
-        self.scale = scale_of(metric, self.values[self.measured], declared)
+        self.reads = [column]
         self.sums = [rows.per_case(positions, self.values) for positions in self.used]
         if not 0 <= (metric.budget or 0) <= 1 and self.measured.any():
             self._refuse_percent_budget(column)
 
+    @cached_property
+    def scale(self) -> Scale:
+        declared = self.metric.range or self.rows.spec.ranges.get(self.reads[0])
+        means = (self.case_means(arm, counts > 0) for arm, counts in enumerate(self.counts))
+        return scale_of(self.metric, self.values[self.measured], declared, means)
+
     def _refuse_percent_budget(self, column: str) -> None:
         if self.rows.columns.is_boolean(column):
             raise InputError(
-                f"Metric {self.metric.label!r} is a rate, so its budget lies between 0 and 1. "
-                "Write budget=0.05 for 5%."
+                f"Metric {self.metric.label!r} is a rate, so a budget or limit for it lies between "
+                "0 and 1. Write 0.05 for 5%."
             )
 
     def _having_values(self, candidates: Flags) -> Flags:

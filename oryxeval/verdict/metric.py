@@ -109,6 +109,8 @@ class Spec:
     """Columns that hold human labels on outputs."""
     planned_cases: int | None = None
     """Under early stopping, how many cases the run would have had, held-out ones aside."""
+    pairs: tuple[tuple[str, str], ...] = ()
+    """Each arm with its own baseline, where there is more than one."""
     held_out: int = 0
     """Cases withheld before the table was made."""
     identical: tuple[tuple[str, ...], ...] = ()
@@ -165,6 +167,8 @@ class Spec:
             require(column, columns, "slices= names the column")
 
     def baseline_among(self, arms: Collection[str]) -> str | None:
+        if self.pairs:
+            return self.pairs[0][1]
         if self.baseline is None:
             return "baseline" if "baseline" in arms else None
         require(self.baseline, arms, "baseline= names the arm")
@@ -175,7 +179,7 @@ class Spec:
             "metric": self.metric and self.metric.to_json(),
             "guardrails": [rail.to_json() for rail in self.guardrails],
             "ranges": {column: list(ends) for column, ends in self.ranges.items()},
-            "identical": [list(arms) for arms in self.identical],
+            **{name: list(map(list, getattr(self, name))) for name in _ARM_GROUPS},
             **{name: list(getattr(self, name)) for name in _NAME_LISTS},
         }
 
@@ -185,13 +189,14 @@ class Spec:
             "metric": data["metric"] and Metric.from_json(data["metric"]),
             "guardrails": tuple(map(Metric.from_json, data["guardrails"])),
             "ranges": {column: tuple(ends) for column, ends in data["ranges"].items()},
-            "identical": tuple(map(tuple, data["identical"])),
+            **{name: tuple(map(tuple, data.get(name, ()))) for name in _ARM_GROUPS},
             **{name: tuple(data[name]) for name in _NAME_LISTS},
         }
         return cls(**{**data, **rebuilt})
 
 
 _NAME_LISTS = ("slices", "scores", "labelled")
+_ARM_GROUPS = ("identical", "pairs")
 
 
 def _fields_of(record: Metric | Spec) -> dict[str, Any]:

@@ -14,9 +14,10 @@ _EARLY_SHARE = 0.2
 
 
 class Rows:
-    def __init__(self, table: Table, spec: Spec) -> None:
+    def __init__(self, table: Table, spec: Spec, alpha: float = ALPHA) -> None:
         self.columns = columns = Columns(table)
         self.spec = spec
+        self.alpha = alpha
         self.arm, arms = self._identify("arm")
         self.case, cases = self._identify("case_name")
         self.arms = list(map(str, arms))
@@ -42,7 +43,22 @@ class Rows:
     @cached_property
     def baseline(self) -> int | None:
         name = self.spec.baseline_among(self.arms) if self.arms else None
-        return None if name is None else self.arms.index(name)
+        return None if name is None else self.position(name)
+
+    @cached_property
+    def pairs(self) -> list[tuple[int, int]]:
+        """Each arm that has a baseline, with that baseline."""
+        if self.spec.pairs:
+            return [(self.position(arm), self.position(other)) for arm, other in self.spec.pairs]
+        if self.baseline is None:
+            return []
+        return [(arm, self.baseline) for arm in range(len(self.arms)) if arm != self.baseline]
+
+    @property
+    def candidates(self) -> list[int]:
+        """The arms that are not baselines."""
+        baselines = {other for _, other in self.pairs}
+        return [arm for arm in range(len(self.arms)) if arm not in baselines]
 
     def by_arm(self, chosen: Flags) -> list[Ints]:
         """The positions of the chosen rows in each arm."""
@@ -70,10 +86,11 @@ class Rows:
     def stopped_early(self) -> bool:
         return self.spec.planned_cases is not None and self.cases < self.spec.planned_cases
 
-    def confidence(self, alpha: float = ALPHA) -> Confidence:
+    @property
+    def confidence(self) -> Confidence:
         """Under early stopping, the looks and the final test share the error rate."""
         if self.spec.planned_cases is None:
-            return Confidence(alpha)
+            return Confidence(self.alpha)
         if self.stopped_early:
-            return Confidence(alpha * _EARLY_SHARE, anytime=True)
-        return Confidence(alpha * (1 - _EARLY_SHARE))
+            return Confidence(self.alpha * _EARLY_SHARE, anytime=True)
+        return Confidence(self.alpha * (1 - _EARLY_SHARE))

@@ -4,6 +4,7 @@ Without a range no method can keep its error rate: one unseen outlier moves a me
 where none is declared a cautious one is assumed, and the intervals are marked approximate.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from oryxstore.errors import InputError
 
 _USED = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "requests")
 USAGE = tuple(f"{user}{name}" for user in ("", "judge_") for name in (*_USED, "cost"))
+AMOUNTS = (*USAGE, "duration")
+"""Columns that oryx records itself: never rates, and better when lower."""
 UNIT = (0.0, 1.0)
 _LEAST_FRACTION = 0.1
 """Values that all lie under this are more likely prices than shares of something."""
@@ -41,10 +44,10 @@ class Scale(NamedTuple):
         return "rate" if self.bounds == UNIT and not self.approximate else "number"
 
 
-def scale_of(metric: Metric, values: Floats, declared: Bounds | None) -> Scale:
-    """From the values that were measured."""
+def scale_of(metric: Metric, values: Floats, declared: Bounds | None, by_case: Iterable[Floats]) -> Scale:
+    """From every value that was measured, and each arm's values for whole cases."""
     low, high = (float(values.min()), float(values.max())) if len(values) else declared or UNIT
-    amount = metric.column in (*USAGE, "duration")
+    amount = metric.column in AMOUNTS
     whole = isinstance(metric.column, str) and bool(np.all((values == 0) | (values == 1)))
     if declared:
         slack = (declared[1] - declared[0]) * 1e-9
@@ -63,5 +66,7 @@ def scale_of(metric: Metric, values: Floats, declared: Bounds | None) -> Scale:
             return Scale(UNIT, UNIT, approximate=True)
     # Any case may collapse to zero. A few cases under a budget must not prove it is kept, so
     # the bounds reach past the budget as well as past everything seen.
-    extent = (min(low, 0.0), max(high, 0.0)) if low or high else (0.0, abs(budget) or 1.0)
-    return Scale((2 * min(extent[0], budget), 2 * max(extent[1], budget)), extent, True)
+    seen = np.concatenate([[0.0], *by_case])
+    extent = (float(seen.min()), float(seen.max())) if seen.any() else (0.0, abs(budget) or 1.0)
+    bounds = (min(2 * extent[0], 2 * budget, low), max(2 * extent[1], 2 * budget, high))
+    return Scale(bounds, extent, approximate=True)

@@ -49,7 +49,7 @@ class EarlyStop:
             return False
         primary = Contest(rows, metrics[0])
         leader, comparisons = primary.standing
-        if rows.baseline is None:
+        if not rows.pairs:
             candidates = [leader] if leader is not None and all_better(comparisons) else None
         elif comparisons and all(item["state"] in ("better", "worse") for item in comparisons):
             candidates = [rows.position(c["arm"]) for c in comparisons if c["state"] == "better"]

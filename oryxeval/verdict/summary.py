@@ -6,7 +6,8 @@ from typing import NamedTuple
 from oryxeval.verdict import numbers
 from oryxeval.verdict.alarms import blind_to, shrank
 from oryxeval.verdict.compare import all_better, best_estimate
-from oryxeval.verdict.types import ArmScore, Comparison, Outcome, Reading
+from oryxeval.verdict.types import ArmScore, Comparison, Outcome, Reading, Verdict
+from oryxstore.errors import InputError
 
 
 class Conclusion(NamedTuple):
@@ -31,11 +32,11 @@ class Summary:
         self.size = size
         self.comparisons = primary["comparisons"]
 
-    def conclude(self, leader: str, baseline: str | None) -> Conclusion:
+    def conclude(self, leader: str, has_baseline: bool) -> Conclusion:
         if not self.comparisons:
             return self._single(leader)
-        if baseline is not None:
-            return self._against_baseline(leader, baseline)
+        if has_baseline:
+            return self._against_baseline(leader)
         return self._win(leader) if all_better(self.comparisons) else self._no_winner()
 
     def _single(self, arm: str) -> Conclusion:
@@ -43,7 +44,7 @@ class Summary:
         score = best_estimate(score_of(self.primary, arm))
         line = f"{label} is {numbers.value_of(score, unit)} {numbers.interval(score, unit)}"
         corrected = "" if "arm" in score else ", corrected for judge error"
-        objections = self._objections(arm, [])
+        objections = self.objections(arm, [])
         rest = f" It {_listed(objections)}." if objections else self._guardrails_hold()
         return Conclusion("single arm", [f"{line}{corrected}.{rest}"], not objections)
 
@@ -55,30 +56,31 @@ class Summary:
         if len(rivals) > 1:
             rival, gap = "every other arm", f"{gap} over {nearest['against']}"
         lead = f"{rival} on {self.primary['label']} ({gap}, outside noise)"
-        if objections := self._objections(arm, rivals):
+        if objections := self.objections(arm, rivals):
             line = f"{arm} is ahead of {lead}. But it {_listed(objections)}. Not a clean win."
             return Conclusion("win", [line])
         return Conclusion("win", [f"{arm} wins: it beats {lead}.{self._guardrails_hold()}"], True)
 
     def _no_winner(self) -> Conclusion:
-        line = f"{self._gap(closest(self.comparisons))} No arm can be named best."
+        line = f"{self.gap(closest(self.comparisons))} No arm can be named best."
         breaches = [self._breaches(score["arm"]) for score in self.primary["arms"]]
         return Conclusion("no winner", [line, *filter(None, breaches)])
 
-    def _against_baseline(self, leader: str, baseline: str) -> Conclusion:
+    def _against_baseline(self, leader: str) -> Conclusion:
         lines, clean = [], False
         for item in self.comparisons:
-            arm, line = item["arm"], self._gap(item)
+            arm, line = item["arm"], self.gap(item)
             if item["state"] != "better":
                 lines.append(f"{line} {self._breaches(arm)}".rstrip())
-            elif objections := self._objections(arm, [baseline]):
+            elif objections := self.objections(arm, [item["against"]]):
                 lines.append(f"{line} But it {_listed(objections)}. Not a clean win.")
             else:
                 lines.append(line + self._guardrails_hold())
                 clean = clean or arm == leader
-        return Conclusion("baseline", [*lines, *filter(None, [self._breaches(baseline)])], clean)
+        baselines = dict.fromkeys(item["against"] for item in self.comparisons)
+        return Conclusion("baseline", [*lines, *filter(None, map(self._breaches, baselines))], clean)
 
-    def _gap(self, item: Comparison) -> str:
+    def gap(self, item: Comparison) -> str:
         pair = f"{item['arm']} vs {item['against']} on {self.primary['label']}"
         if item["state"] == "not measured":
             return f"{pair}: NOT MEASURED, as no case has a value in both."
@@ -88,7 +90,7 @@ class Summary:
         }.get(item["state"], f"{item['state']}, outside noise")
         return f"{pair}: {numbers.gap_with_interval(item, self.primary['unit'])}, {standing}."
 
-    def _budgets(self) -> Iterator[tuple[Reading, str]]:
+    def budgets(self) -> Iterator[tuple[Reading, str]]:
         for reading in (self.primary, self.primary["coverage"]):
             if reading and reading["budget"] is not None:
                 yield reading, f"the {reading['label']} budget"
@@ -98,16 +100,16 @@ class Summary:
     def _breaches(self, arm: str) -> str:
         broken = [
             _budget_objection(reading, name, arm)
-            for reading, name in self._budgets()
+            for reading, name in self.budgets()
             if score_of(reading, arm)["budget"] == "over"
         ]
         return f"{arm} {_listed(broken)}." if broken else ""
 
-    def _objections(self, arm: str, rivals: list[str]) -> list[str]:
+    def objections(self, arm: str, rivals: list[str]) -> list[str]:
         """Phrases that follow "it"."""
         found = [
             _budget_objection(reading, name, arm)
-            for reading, name in self._budgets()
+            for reading, name in self.budgets()
             if score_of(reading, arm)["budget"] != "within"
         ]
         own = score_of(self.primary, arm)["n"]
@@ -128,6 +130,30 @@ class Summary:
         if len(self.guardrails) == 1:
             return f" The {self.guardrails[0]['label']} guardrail holds."
         return " Every guardrail holds." if self.guardrails else ""
+
+
+def shortfalls(verdict: Verdict) -> list[str]:
+    """Why a run without a policy does not pass: an unproven budget, or a drop from a baseline."""
+    primary, leader = verdict["primary"], verdict["leader"]
+    if primary is None or leader is None:
+        return [verdict["summary"]]
+    summary = Summary(primary, verdict["guardrails"], "")
+    gaps = primary["comparisons"] if verdict["outcome"] == "baseline" else []
+    if not gaps and not any(summary.budgets()):
+        raise InputError(
+            "assert_passes() has nothing to check. "
+            "Give the eval a policy, a baseline, or a metric with a budget."
+        )
+    sign = 1 if primary["higher_is_better"] else -1
+    found = [
+        summary.gap(item)
+        for item in gaps
+        if item["state"] != "inside noise" and (item["value"] or 0) * sign <= 0
+    ]
+    for arm in [item["arm"] for item in gaps] or [leader]:
+        if objections := summary.objections(arm, []):
+            found.append(f"{arm} {_listed(objections)}.")
+    return found
 
 
 def _budget_objection(reading: Reading, name: str, arm: str) -> str:

@@ -1,0 +1,55 @@
+"""The cases worth reading: where arms disagree, or something failed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from oryxeval.stats.intervals import Flags
+from oryxeval.verdict.functions import measure
+from oryxeval.verdict.judge import headline_metrics
+from oryxeval.verdict.measure import ColumnMeasure
+from oryxeval.verdict.rows import Rows
+
+
+class Notable(NamedTuple):
+    """Flags in the order of `Rows.case_names`."""
+
+    columns: list[str]
+    """The columns that the verdict reads."""
+    disagree: Flags
+    errored: Flags
+    """A call or a scorer raised."""
+    wrong: Flags
+    """Some row fails the primary metric or a guardrail, where those are true or false."""
+
+
+def notable_cases(rows: Rows) -> Notable:
+    metrics = dict.fromkeys([*headline_metrics(rows), *rows.spec.metrics()])
+    measures = [measure(rows, metric) for metric in metrics]
+    named = (name for item in measures for name in (*item.reads, item.metric.where_column))
+    columns = [name for name in dict.fromkeys(named) if name and name not in ("arm", "case_name")]
+    disagree = np.zeros(len(rows.case_names), bool)
+    for column in columns:
+        disagree |= _differs(rows, column)
+    wrong = np.zeros(rows.columns.size, bool)
+    for item in measures:
+        if isinstance(item, ColumnMeasure) and item.scale.binary:
+            wrong |= item.measured & (item.values != item.metric.higher_is_better)
+    errored, failing = (
+        rows.per_case(np.flatnonzero(chosen)) > 0
+        for chosen in (rows.errored | rows.scorer_failed, wrong)
+    )
+    return Notable(columns, disagree, errored, failing)
+
+
+def _differs(rows: Rows, column: str) -> Flags:
+    """Whether a case's mean differs between arms. Each distinct text stands for a number."""
+    if rows.columns.is_numeric(column):
+        values = rows.columns.numbers(column)
+    else:
+        codes, texts = rows.columns.codes(column)
+        values = np.random.default_rng(0).random(len(texts))[codes]
+    arms = rows.by_arm(rows.run & ~rows.errored & ~np.isnan(values))
+    with np.errstate(invalid="ignore"):
+        means = np.array([rows.per_case(arm, values) / rows.per_case(arm) for arm in arms])
+    return np.asarray(~np.isclose(means, means[:1], 1e-12, 0, equal_nan=True).all(axis=0))

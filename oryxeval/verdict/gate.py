@@ -1,0 +1,211 @@
+"""A policy applied to a run.
+
+A rule passes when the whole interval satisfies it and fails when none of it does. The interval
+covers whatever the missing rows would have scored, so an outage cannot pass a gate. A gate opens
+only if every rule passes for every arm, which is why the rules need not share the error rate.
+"""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+from oryxeval.verdict import numbers
+from oryxeval.verdict.columns import Table
+from oryxeval.verdict.compare import Contest
+from oryxeval.verdict.labels import estimate
+from oryxeval.verdict.measure import ColumnMeasure
+from oryxeval.verdict.metric import Metric, Spec
+from oryxeval.verdict.policy import COMPARISONS, Policy, Rule, RuleState
+from oryxeval.verdict.rows import Rows
+from oryxeval.verdict.scale import AMOUNTS
+from oryxeval.verdict.types import Estimate
+from oryxstore.errors import Exit, InputError
+
+_EXITS = {
+    "FAIL": Exit.FAILED,
+    "INSUFFICIENT_EVIDENCE": Exit.NOT_ENOUGH_EVIDENCE,
+    "MANUAL_REVIEW": Exit.MANUAL_REVIEW,
+}
+_PRECEDENCE = (Exit.FAILED, Exit.INCOMPLETE, Exit.MANUAL_REVIEW, Exit.NOT_ENOUGH_EVIDENCE)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """One rule, for one arm."""
+
+    rule_id: str
+    state: RuleState
+    reasons: list[str]
+    effect: Literal["blocks", "warns", "none"]
+    metric: str
+    arm: str
+    against: str | None
+    value: float | None
+    """The arm's value, its gap to `against`, or its count of failures. None if not measured."""
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Gate:
+    name: str
+    exit_code: int
+    confidence_level: float
+    decisions: list[Decision]
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == Exit.OK
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"passed": self.passed}
+
+
+class _Finding(NamedTuple):
+    state: RuleState
+    evidence: Estimate
+    reasons: list[str]
+
+
+def decide(table: Table, spec: Spec, policy: Policy, incomplete: bool = False) -> Gate:
+    """`incomplete` says that the run itself was cut short."""
+    rows = Rows(table, spec, alpha=round(1 - policy.confidence_level, 12))
+    policy.check(rows.columns.names, spec)
+    decisions: list[Decision] = []
+    for rule in policy.rules:
+        try:
+            decisions += _apply(rule, rows, policy)
+        except InputError as error:
+            raise InputError(f"{policy.source}, rule {rule.id!r}: {error}") from None
+    exits = {_EXITS[item.state] for item in decisions if item.effect == "blocks"}
+    # No setting of block_on lets through a rule that had nothing to measure.
+    if incomplete or not decisions or any(item.value is None for item in decisions):
+        exits.add(Exit.INCOMPLETE)
+    code = next((code for code in _PRECEDENCE if code in exits), Exit.OK)
+    return Gate(spec.name, int(code), policy.confidence_level, decisions)
+
+
+def _apply(rule: Rule, rows: Rows, policy: Policy) -> Iterator[Decision]:
+    contest = Contest(rows, _metric_for(rule, rows.spec))
+    for arm, against in _subjects(rule, rows):
+        if against is not None:
+            state, evidence, reasons = _compared(rule, contest, arm, against)
+        elif rule.kind == "observed_count":
+            state, evidence, reasons = _counted(rule, contest, arm)
+        else:
+            state, evidence, reasons = _bounded(rule, contest, arm)
+        if rule.requires_manual_review:
+            reasons.append(f"The rule asks for a person's review. The evidence gives {state}.")
+            state = "MANUAL_REVIEW"
+        warns = state in policy.warn_on
+        yield Decision(
+            rule.id,
+            state,
+            reasons,
+            "blocks" if state in policy.block_on else "warns" if warns else "none",
+            rule.metric,
+            rows.arms[arm],
+            None if against is None else rows.arms[against],
+            **evidence,
+        )
+
+
+def _metric_for(rule: Rule, spec: Spec) -> Metric:
+    metric = next((known for known in spec.metrics() if known.label == rule.metric), None)
+    if metric is None:
+        # A column stands for all of its rows, but keeps what the eval says of its values.
+        plain = Metric(rule.metric, rule.metric, higher_is_better=rule.metric not in AMOUNTS)
+        metric = next((known for known in spec.metrics() if known.column == rule.metric), plain)
+        metric = replace(metric, label=rule.metric, where=None)
+    if rule.higher_is_better is not None:
+        metric = replace(metric, higher_is_better=rule.higher_is_better)
+    limits = [limit for limit in (rule.min, rule.max, rule.margin) if limit]
+    return replace(metric, budget=max(limits, key=abs, default=None))
+
+
+def _subjects(rule: Rule, rows: Rows) -> list[tuple[int, int | None]]:
+    arms = rows.candidates if rule.arm is None else [rows.position(rule.arm)]
+    if rule.kind not in COMPARISONS:
+        return [(arm, None) for arm in arms]
+    if pairs := [pair for pair in rows.pairs if pair[0] in arms]:
+        return [*pairs]
+    raise InputError(
+        f"{rule.kind} compares an arm with its baseline, and there is none. "
+        "Name one with baseline=, or use --against REF."
+    )
+
+
+def _state(passes: bool, fails: bool) -> RuleState:
+    return "PASS" if passes else "FAIL" if fails else "INSUFFICIENT_EVIDENCE"
+
+
+def _unmeasured(what: str) -> _Finding:
+    return _Finding("INSUFFICIENT_EVIDENCE", estimate(None), [f"NOT MEASURED: {what}."])
+
+
+def _bounded(rule: Rule, contest: Contest, arm: int) -> _Finding:
+    level, unit = contest.widest_level(arm), contest.measure.scale.unit
+    low, high = level["low"], level["high"]
+    if level["value"] is None or low is None or high is None:
+        return _unmeasured(f"no case has a value for {rule.metric}")
+    floor, ceiling = low if rule.min is None else rule.min, high if rule.max is None else rule.max
+    state = _state(floor <= low and high <= ceiling, high < floor or low > ceiling)
+    limits = (("at least", rule.min), ("at most", rule.max))
+    need = " and ".join(f"{word} {numbers.exact(x, unit)}" for word, x in limits if x is not None)
+    shown = f"{numbers.value_of(level, unit)} {numbers.interval(level, unit)}"
+    reason = f"{rule.metric} is {shown} and must be {need}."
+    return _Finding(state, level, [reason, *_caveats(contest, state, arm)])
+
+
+def _compared(rule: Rule, contest: Contest, arm: int, against: int) -> _Finding:
+    gap, unit = contest.widest_gap(arm, against), contest.measure.scale.unit
+    baseline = contest.rows.arms[against]
+    if gap is None:
+        return _unmeasured(f"no case has a value for {rule.metric} here and in {baseline}")
+    least, most = sorted(end * contest.metric.direction for end in (gap.low, gap.high))
+    margin, size = rule.margin, numbers.exact(rule.margin, unit).replace("%", "pp")
+    if rule.kind == "superiority":
+        state = _state(least > margin, most <= margin)
+        need = f"be better by more than {size}" if margin else "be better"
+    elif rule.kind == "non_inferiority":
+        state = _state(least >= -margin, most < -margin)
+        need = f"be no more than {size} worse"
+    else:
+        state = _state(-margin <= least and most <= margin, most < -margin or least > margin)
+        need = f"be within {size} either way"
+    shown = numbers.gap_with_interval(estimate(gap), unit)
+    reason = f"{rule.metric} is {shown} against {baseline} and must {need}."
+    return _Finding(state, estimate(gap), [reason, *_caveats(contest, state, arm, against)])
+
+
+def _counted(rule: Rule, contest: Contest, arm: int) -> _Finding:
+    """A count claims nothing about unseen cases, so synthetic ones take part."""
+    measured, rows = contest.measure, contest.rows
+    if not isinstance(measured, ColumnMeasure) or not measured.scale.binary:
+        raise InputError(f"observed_count needs true and false, and {rule.metric} is a number.")
+    own = rows.run & (rows.arm == arm) & ~measured.excluded
+    values = measured.values[own & measured.measured]
+    if not len(values):
+        return _unmeasured(f"no case has a value for {rule.metric}")
+    failures = int((values != contest.metric.higher_is_better).sum())
+    unrun = max(0, (rows.spec.planned_cases or 0) - rows.cases) * rows.repeats
+    missing = int(own.sum()) - len(values) + unrun
+    state = _state(failures + missing <= rule.max_failures, failures > rule.max_failures)
+    reasons = [
+        f"{rule.metric} has {numbers.count(failures, 'failure')} in "
+        f"{numbers.count(len(values), 'row')} and may have {rule.max_failures:,}."
+    ]
+    if missing:
+        reasons.append(f"{numbers.count(missing, 'missing row')} could have failed too.")
+    return _Finding(state, Estimate(value=failures, low=failures, high=failures + missing), reasons)
+
+
+def _caveats(contest: Contest, state: RuleState, *arms: int) -> Iterator[str]:
+    missing = sum(len(contest.measure.missing[arm]) for arm in arms)
+    if missing:
+        yield f"The interval is widened to cover {numbers.count(missing, 'missing row')}."
+    if state == "INSUFFICIENT_EVIDENCE":
+        cure = "Fill those in, or add cases." if missing else "More cases would narrow it."
+        yield f"The interval lies on both sides of the limit. {cure}"
+    if contest.measure.scale.approximate:
+        yield "It is approximate, as the metric declares no range."
