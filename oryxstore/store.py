@@ -101,6 +101,14 @@ class Store:
         """One arm's rows, in the order added."""
         return self.read(lambda now: self._rows(now, sheet, traces))
 
+    def case_sets(self, sheets: Iterable[Key]) -> dict[Key, int]:
+        """For each sheet, a number that is the same for all sheets with the same cases."""
+        clause = f"WHERE {sql.among('sheet', {sheet.hex() for sheet in sheets})} AND rep = 0"
+        select = 'SELECT unhex(sheet), bit_xor("case") FROM'
+        return dict(
+            self.read(lambda now: self.fetch(f"{select} {now.scan(SHEETS)} {clause} GROUP BY 1"))
+        )
+
     def revision(self) -> Hashable:
         """Changes when anyone adds records."""
         self.recover_if_possible()

@@ -27,18 +27,22 @@ _RUN_OPTIONS = [
     click.option("--repeats", type=click.IntRange(1), help="Calls for each case and arm."),
     click.option("--concurrency", type=click.IntRange(1), help="Calls in flight at once."),
     click.option("--limit", type=click.IntRange(1), help="Run only the first N cases."),
-    click.option("--reset", is_flag=True, help="Call again, whatever is stored."),
-    click.option("--rescore", is_flag=True, help="Score the stored outputs again."),
     click.option("--max-calls", type=click.IntRange(0), help="Stop an eval at this many calls."),
     click.option("--max-cost", type=click.FloatRange(0), help="Stop an eval at this cost."),
     yes_option,
 ]
 
 
-def run_options(command: F) -> F:
+def measuring_options(command: F) -> F:
     for option in reversed(_RUN_OPTIONS):
         command = option(command)
     return command
+
+
+def run_options(command: F) -> F:
+    reset = click.option("--reset", is_flag=True, help="Call again, whatever is stored.")
+    rescore = click.option("--rescore", is_flag=True, help="Score the stored outputs again.")
+    return measuring_options(reset(rescore(command)))
 
 
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:

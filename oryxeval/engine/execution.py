@@ -73,7 +73,7 @@ class Execution:
         self._plan = plan
         self._options = plan.options
         self._journal = journal
-        self._budget = Budget(plan.options)
+        self._budget = plan.budget = Budget(plan.options)
         self._stop: OryxError | None = None
         self._stopping = stopping
         self._tally: Counter[tuple[Lane, str]] = Counter()

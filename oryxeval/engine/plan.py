@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oryxstore.secrets import Scrubber
 
@@ -17,6 +17,9 @@ from oryxstore.keys import Key, digest
 from oryxstore.records import Output, Read, Row, Score
 from oryxstore.store import Store
 from oryxstore.values import Classes
+
+if TYPE_CHECKING:
+    from oryxeval.engine.budget import Budget
 
 
 def output_key(scope: Key, item: Item, rep: int) -> Key:
@@ -69,6 +72,8 @@ class Plan:
     def __init__(self, definition: Eval) -> None:
         self.eval = definition
         self.options = definition.options
+        self.budget: Budget | None = None
+        """What was paid, once calls have begun."""
         self.store = Store(definition.project)
         self.scrubber = Scrubber()
         self._scorers: dict[int, Scorer] = {}

@@ -51,18 +51,8 @@ class Sweep:
 
     def _agree(self) -> None:
         tell(bill_text(self.bill))
-        paid = self.bill["new"] + self.bill["judge_calls"]
-        confirm = self.plan.options.confirm
-        if confirm is None:
-            confirm = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
-        if paid and confirm:
-            print(f"Make {count(paid, 'call')}? [y/N] ", end="", file=sys.stderr, flush=True)
-            try:
-                answer = input()
-            except EOFError:
-                answer = ""
-            if answer.strip().lower() not in ("y", "yes"):
-                raise IncompleteError("Not confirmed, so no call was made.")
+        if paid := self.bill["new"] + self.bill["judge_calls"]:
+            agree(f"Make {count(paid, 'call')}?", self.plan.options.confirm)
 
     async def _work(self) -> None:
         if self.plan.pending():
@@ -74,3 +64,17 @@ class Sweep:
 
             for lane in self.plan.lanes:
                 self._analyses[lane.arm.name] = await analyse(self.plan, lane, self._analysts)
+
+
+def agree(question: str, confirm: bool | None) -> None:
+    """Raise unless the user says yes. With `confirm` None, only a terminal is asked."""
+    if confirm is None:
+        confirm = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
+    if confirm:
+        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+        try:
+            answer = input()
+        except EOFError:
+            answer = ""
+        if answer.strip().lower() not in ("y", "yes"):
+            raise IncompleteError("Not confirmed, so no call was made.")

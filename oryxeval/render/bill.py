@@ -56,7 +56,7 @@ def bill_text(bill: Bill) -> str:
     if bill["new"] or bill["judge_calls"]:
         cost = bill["cost"]
         unknown = "unknown until a call records its cost; cost_per_call= gives a figure now"
-        lines.append(f"  estimated cost: {unknown if cost is None else _money(cost)}")
+        lines.append(f"  estimated cost: {unknown if cost is None else money(cost)}")
     return "\n".join(map(terminal, lines))
 
 
@@ -72,5 +72,5 @@ def _listed(reasons: list[str]) -> str:
     return "; ".join(reasons[:_REASONS_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
 
 
-def _money(amount: float) -> str:
+def money(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.2g}"
