@@ -233,6 +233,21 @@ def test_a_formula_gives_its_value_and_needs_one(load):
         load(workbook(sheet=[["input"], ["#N/A"]]), "cases.xlsx")
 
 
+def test_a_merged_cell_holds_for_each_of_its_rows(load):
+    rows = [["input", "expected"], ["a", "refund"], ["b"], ["c"]]
+    content = workbook(lambda tab: tab.merge_cells("B2:B3"), sheet=rows)
+    assert [c.expected_output for c in load(content, "cases.xlsx")] == ["refund", "refund", None]
+    with pytest.raises(InputError, match="spans over"):
+        load(repacked(content, lambda xml: xml.replace(b"B2:B3", b"B2:XFD999999")), "cases.xlsx")
+
+
+def test_a_first_case_that_reads_like_a_header_stays_a_case(load):
+    assert load(",text,topic\n0,Who am I?,name\n")[0].inputs == {
+        "text": "Who am I?",
+        "topic": "name",
+    }
+
+
 def test_a_wrongly_recorded_size_cuts_no_row_off(load):
     content = repacked(workbook(sheet=ROWS), lambda xml: xml.replace(b"A1:E3", b"A1:B2"))
     assert load(content, "cases.xlsx") == CASES

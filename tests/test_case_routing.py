@@ -7,7 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 import pandas as pd
 import pydantic_evals
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 from pydantic_evals.evaluators import Contains, EqualsExpected
 
 from oryxeval import load_cases
@@ -88,6 +88,24 @@ def test_cells_take_the_type_of_their_field(load):
     assert load('sku,tags,size,note\n12,"[""a""]",2,\n', inputs=Order)[0].inputs == wanted
     row = {"code": 12, "tags": ["a"], "size": 2, "note": None}
     assert load_cases([row], inputs=Order).rows[0].inputs == wanted
+
+
+def test_null_leaves_a_default_as_an_empty_cell_does():
+    assert load_cases([{"question": "q", "limit": None}], Turn).rows[0].inputs == Turn(question="q")
+
+
+def test_a_validators_own_refusal_is_reported(load):
+    class Call(BaseModel):
+        phone: str
+
+        @field_validator("phone", mode="before")
+        @classmethod
+        def international(cls, text):
+            assert text.startswith("+"), "add the country code"
+            return text
+
+    with pytest.raises(InputError, match=r"row 2, column 'phone'.*add the country code"):
+        load("phone\n555", inputs=Call)
 
 
 def test_expected_takes_a_type(load):

@@ -10,7 +10,7 @@ from oryxeval.cases import documents
 from oryxeval.cases.case import FLAGS, Case, CaseSet
 from oryxeval.cases.names import settle_names
 from oryxeval.cases.references import References
-from oryxeval.cases.routing import Route, Rules, flag
+from oryxeval.cases.routing import Route, Rules, flag, listed
 from oryxeval.cases.sheet import CellError, File, Header, Sheet, brief, fold
 from oryxeval.cases.tables import read_delimited
 from oryxstore.errors import InputError
@@ -208,7 +208,7 @@ def _build_evaluators(cases: list[Case], sheet: Sheet) -> None:
                 "pydantic_evals.Dataset.from_file(..., custom_evaluator_types=...) and dataset=."
             ) from None
 
-    shared = build(sheet.evaluators, sheet.source)
+    shared = build(list(listed(sheet.evaluators)), sheet.source)
     for case, (number, _, _) in zip(cases, sheet.records, strict=True):
         case.evaluators = build(list(case.evaluators), sheet.place(number)) + shared
 

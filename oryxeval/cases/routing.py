@@ -41,6 +41,10 @@ def flag(value: Any, column: str) -> bool:
     return found
 
 
+def listed(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)
+
+
 class Rules:
     """What the caller of `load_cases` asked for."""
 
@@ -114,7 +118,7 @@ class Route:
             self._inputs_of(values),
             self._expected_of(values),
             self._metadata_of(values),
-            () if self._evaluators is None else tuple(values[self._evaluators] or ()),
+            () if self._evaluators is None else listed(values[self._evaluators]),
         )
 
     def name_of(self, values: Sequence[Any]) -> str:

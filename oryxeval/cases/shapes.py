@@ -54,13 +54,8 @@ class Shape:
         except self._invalid as error:
             first = error
         faults = first.errors(include_url=False)
-        failed = {fault["loc"][0] for fault in faults if fault["loc"]}
-        if isinstance(value, dict):
-            second = {key: _reread(item) if key in failed else item for key, item in value.items()}
-        else:
-            second = _reread(value)
         try:
-            return self._validate(second)
+            return self._validate(self._second_reading(value, faults))
         except self._invalid as error:
             fault = error.errors(include_url=False)[0]
         fault = next((each for each in faults if each["loc"] == fault["loc"]), fault)
@@ -69,6 +64,20 @@ class Shape:
             raise CellError(where, f"{self.name} needs a value here.") from first
         found = "an empty cell" if fault["input"] == "" else brief(fault["input"])
         raise CellError(where, f"{found} does not fit {self.name}. {fault['msg']}.") from first
+
+    def _second_reading(self, value: Any, faults: list[Any]) -> Any:
+        # What the user's own validator refused was read rightly, and is wrong.
+        misfits = [
+            each for each in faults if each["type"] not in ("value_error", "assertion_error")
+        ]
+        if not isinstance(value, dict):
+            return _reread(value) if misfits else value
+        failed = {fault["loc"][0] for fault in misfits if fault["loc"]}
+        return {
+            key: _reread(item) if key in failed else item
+            for key, item in value.items()
+            if key not in failed or item is not None or self.fields.get(key, True)
+        }
 
 
 def misspelling(columns: Iterable[str], absent: Collection[str]) -> tuple[str, str] | None:

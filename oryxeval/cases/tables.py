@@ -58,8 +58,10 @@ def header_index(rows: Grid, known: Collection[str]) -> int:
     cells = [_filled(row) for row in rows]
     widest_above = 0
     for index, row in enumerate(cells):
-        apart = index > 0 and widest_above <= 1 and not cells[index - 1]
-        if names_any(row, known) and (len(row) > widest_above or apart):
+        # A row one cell narrower, straight above, may be a header with no name for its index.
+        apart = index > 0 and not cells[index - 1]
+        needed = widest_above + 2 - apart - (widest_above <= 1)
+        if len(row) >= needed and names_any(row, known):
             return index
         widest_above = max(widest_above, len(row))
     index = next((index for index, row in enumerate(cells) if len(row) > 1), 0)

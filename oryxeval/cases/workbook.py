@@ -30,6 +30,9 @@ def read_workbook(file: File, known: Collection[str]) -> Sheet:
         + [""] * (width - len(row))
         for row, formulas in zip(cells, written, strict=True)
     ]
+    for column, top, bottom in _merged_down(path, content, title):
+        for cells_below in grid[top:bottom] if column <= width else ():
+            cells_below[column - 1] = grid[top - 1][column - 1]
     sheet = sheet_of(str(path), grid, known)
     others = tuple(f"sheet {other!r} is not read" for other in tabs if other != title)
     return sheet._replace(notes=sheet.notes + others)
@@ -64,6 +67,30 @@ def _tabs(path: Path, content: bytes, computed: bool) -> dict[str, Cells]:
             "password."
         ) from None
     return {title: rows for title, rows in tabs.items() if computed or _has_values(rows)}
+
+
+def _merged_down(path: Path, content: bytes, title: str) -> list[tuple[int, int, int]]:
+    """The column, first row and last row of each cell that stands for the rows below it too.
+
+    openpyxl tells these only from a full load, which makes an object for every merged cell. So the
+    XML says first whether there are any, and how many.
+    """
+    import openpyxl
+    from openpyxl.worksheet.cell_range import CellRange
+
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    sizes = [
+        CellRange(span.decode()).size
+        for name in archive.namelist()
+        if "worksheets/" in name
+        for span in re.findall(rb"mergeCell\s+ref=.([A-Z0-9:]+)", archive.read(name))
+    ]
+    if all(size["rows"] == 1 for size in sizes):
+        return []
+    _check_count(path, sum(size["rows"] * size["columns"] for size in sizes))
+    with warnings.catch_warnings(action="ignore"):
+        spans = openpyxl.load_workbook(io.BytesIO(content))[title].merged_cells.ranges
+    return [(span.min_col, span.min_row, span.max_row) for span in spans]
 
 
 def _has_values(rows: Cells) -> bool:

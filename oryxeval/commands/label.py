@@ -1,0 +1,79 @@
+"""`oryx label export` and `oryx label import`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from oryxeval.commands.options import format_option
+
+_SHEET = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.group()
+def label() -> None:
+    """Have people label outputs, to check and correct a judge."""
+
+
+@label.command()
+@click.argument("run", required=False)
+@click.option(
+    "--output", "-o", type=_SHEET, default="labels.xlsx", show_default=True, help=".xlsx or .csv"
+)
+@click.option(
+    "--cases", "-n", type=click.IntRange(1), default=100, show_default=True, help="Cases to draw."
+)
+@click.option(
+    "--name",
+    "names",
+    multiple=True,
+    help="What to call the labels. Repeatable. By default, the metrics' human=, or 'human'.",
+)
+@click.option("--seed", type=int, default=0, help="Another seed draws another sample.")
+@format_option("text", "json")
+def export(
+    run: str | None, output: Path, cases: int, names: tuple[str, ...], seed: int, form: str
+) -> None:
+    """Write a random sample of RUN's outputs (default: the latest), blind to arm and judge."""
+    from oryxeval.api.labels import export_labels
+    from oryxeval.engine.stored import find_run
+    from oryxeval.render.escape import terminal
+    from oryxeval.verdict.numbers import count
+    from oryxstore.project import Project
+    from oryxstore.store import Store
+
+    done = export_labels(find_run(Store(Project.find()), run), output, cases, names, seed)
+    drawn = count(done.cases, "random case")
+    if form == "json":
+        click.echo(json.dumps(done._asdict(), indent=2))
+    elif not done.outputs:
+        click.echo(f"The outputs of {drawn} all have labels, so nothing was written.")
+    else:
+        earlier = f", leaving out {done.already_labelled:,} with labels" * bool(
+            done.already_labelled
+        )
+        click.echo(
+            f"Wrote {count(done.outputs, 'output')} of {drawn} to {output}{earlier}.\n"
+            f"Fill in {terminal(', '.join(done.columns))} from the top down, "
+            f"then run `oryx label import {output}`."
+        )
+
+
+@label.command("import")
+@click.argument("file", type=_SHEET)
+@format_option("text", "json")
+def import_(file: Path, form: str) -> None:
+    """Store the labels in FILE against the exact outputs that it shows."""
+    from oryxeval.api.labels import import_labels
+    from oryxeval.verdict.numbers import count
+    from oryxstore.project import Project
+    from oryxstore.store import Store
+
+    done = import_labels(Store(Project.find()), file)
+    if form == "json":
+        click.echo(json.dumps(done._asdict(), indent=2))
+    else:
+        click.echo(
+            f"Stored {count(done.new, 'new label')} · changed {done.changed:,} · "
+            f"unchanged {done.unchanged:,} · {count(done.blank, 'row')} left blank"
+        )

@@ -1,0 +1,120 @@
+"""The answer of `oryx plan`, as data and as text."""
+
+from collections.abc import Iterator
+from textwrap import indent
+from typing import TypedDict
+
+from oryxeval.render.bill import money
+from oryxeval.render.escape import terminal
+from oryxeval.render.tables import text_table
+from oryxeval.verdict.numbers import amount, apart, count, exact
+from oryxeval.verdict.types import Unit
+
+
+class GapSize(TypedDict):
+    gap: float
+    cases: int
+    """Cases that the metric is measured on."""
+    cases_in_file: int
+    """More than `cases` when the metric applies to only some of a file's cases."""
+    calls: int
+    cost: float | None
+
+
+class BudgetSize(TypedDict):
+    guardrail: str | None
+    budget: float
+    """The share of cases that may fail."""
+    cases: int | None
+    """Cases that prove the budget if none of them fails. None if no number does."""
+    rate: float
+    cases_at_rate: int | None
+
+
+class Sizing(TypedDict):
+    eval: str | None
+    run: str | None
+    metric: str | None
+    unit: Unit
+    assumed_rate: float | None
+    """None when the variance was measured."""
+    repeats_measured: bool
+    arms: int
+    repeats: int
+    cost_per_call: float | None
+    present_cases: int
+    resolves: float | None
+    """The smallest gap that the present cases find."""
+    gaps: list[GapSize]
+    budgets: list[BudgetSize]
+
+
+def sizing_text(size: Sizing) -> str:
+    source = f"{size['eval']}, run {size['run'][:8]}" if size["run"] else "No stored run"
+    basis = (
+        "measured variance"
+        if size["assumed_rate"] is None
+        else f"assuming a pass rate near {size['assumed_rate']:.0%}"
+    )
+    lines = [
+        terminal(f"{source} · {basis}"),
+        "",
+        f"TO FIND A GAP four times in five, with {count(size['arms'], 'arm')} × "
+        + count(size["repeats"], "rep"),
+        indent(_gap_table(size), "  "),
+        *(f"  {terminal(note)}" for note in _notes(size)),
+        "",
+        "TO SHOW THAT A GUARDRAIL HOLDS",
+        *(f"  {terminal(_budget(budget))}" for budget in size["budgets"]),
+    ]
+    return "\n".join(lines)
+
+
+def _gap(value: float, unit: Unit) -> str:
+    return f"{value * 100:.3g}" + ("pp" if unit == "rate" else "% of the range")
+
+
+def _gap_table(size: Sizing) -> str:
+    gaps = size["gaps"]
+    columns = {
+        "gap": [_gap(row["gap"], size["unit"]) for row in gaps],
+        "cases": [f"{row['cases']:,}" for row in gaps],
+    }
+    if _partial(size):
+        columns["in the file"] = [f"{row['cases_in_file']:,}" for row in gaps]
+    columns["calls"] = [f"{row['calls']:,}" for row in gaps]
+    if size["cost_per_call"] is not None:
+        columns["cost"] = [money(row["cost"] or 0) for row in gaps]
+    return text_table(list(columns), zip(*columns.values(), strict=True))
+
+
+def _partial(size: Sizing) -> bool:
+    return any(row["cases_in_file"] > row["cases"] for row in size["gaps"])
+
+
+def _notes(size: Sizing) -> Iterator[str]:
+    if size["present_cases"]:
+        smallest = size["resolves"]
+        finds = f"a gap of {_gap(smallest, size['unit'])}" if smallest else "no gap"
+        some = ", a part of the file" if _partial(size) else ""
+        measured = count(size["present_cases"], "case")
+        yield f"Today {size['metric']} is measured on {measured}{some}, which can find {finds}."
+    if size["repeats"] > 1 and not size["repeats_measured"]:
+        yield "The run had no repeats to show what they gain, so they count for nothing here."
+    if size["cost_per_call"] is None:
+        yield "No cost is recorded. Give --cost-per-call for an estimate."
+
+
+def _budget(size: BudgetSize) -> str:
+    name = f"{size['guardrail']}, " if size["guardrail"] else ""
+    lead = f"{name}at most {exact(size['budget'], 'rate')} failing"
+    if size["cases"] is None:
+        return f"{lead}: no number of cases can show that"
+    clean = f"{lead}: {count(size['cases'], 'case')} if none fails"
+    if not size["rate"]:
+        return clean
+    if size["cases_at_rate"] is None:
+        return f"{clean}; at today's {amount(size['rate'], 'rate')}, no number is enough"
+    rate = apart(size["rate"], size["budget"], "rate") if size["guardrail"] else None
+    failing = f"today's {rate}" if rate else exact(size["rate"], "rate")
+    return f"{clean}, {size['cases_at_rate']:,} if {failing} do"
