@@ -117,6 +117,23 @@ class Repository:
             tip = self.commit(tip.parents[0])
             yield tip
 
+    def path(self, start: Commit, end: Commit) -> list[Commit]:
+        """The commits from one to a descendant of it, by first parents where they lead there."""
+        children: dict[str, Commit | None] = {}
+        waiting: list[tuple[str, Commit | None]] = [(end.sha, None)]
+        while waiting and start.sha not in children:
+            sha, child = waiting.pop()
+            if sha not in children:
+                children[sha], commit = child, self.commit(sha)
+                waiting += [(parent, commit) for parent in reversed(commit.parents)]
+        if start.sha not in children:
+            cure = DEEPEN if self.shallow else "Give the older commit first, or their merge base."
+            raise GitError(f"{start.sha[:7]} is not an ancestor of {end.sha[:7]}. {cure}")
+        found = [start]
+        while child := children[found[-1].sha]:
+            found.append(child)
+        return found
+
     def merge_base(self, one: Commit, other: Commit) -> Commit:
         from dulwich.graph import find_merge_base
 

@@ -14,9 +14,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from filelock import FileLock
+
+from oryxstore.files import ignored_folder, write_text, writing_to
 from oryxstore.git import SUBMODULE, GitError, Repository
 from oryxstore.git_snapshot import File, Place, Snapshot, UnavailableError
 from oryxstore.keys import digest
+from oryxstore.leases import lease
 from oryxstore.project import FOLDER, Project
 
 _NEVER_BORROWED = {".git", FOLDER, "__pycache__"}
@@ -29,21 +33,29 @@ class Checkout(NamedTuple):
     borrowed: list[str]
     """Ignored paths. No commit has them, so they are links to the working tree's."""
 
+    def is_borrowed(self, name: str) -> bool:
+        return any(map(Path(name).is_relative_to, self.borrowed))
+
 
 def local_folder(project: Project, name: str) -> Path:
-    folder = project.store_dir / "local" / name
-    if not (folder / ".gitignore").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")
+    with writing_to(project.store_dir):
+        folder = ignored_folder(project.store_dir / "local") / name
+        lease(folder.parent)  # keeps `oryx gc` away for as long as this process lives
+        folder.mkdir(exist_ok=True)
     return folder
+
+
+def exported_files(project: Project) -> set[str]:
+    """The files that `export` has written on this machine. They are no part of any commit."""
+    records = (project.store_dir / "local" / "trees").glob("*.json")
+    exports = (json.loads(record.read_text()) for record in records)
+    return {project.name_of(Path(e["dest"], name)) for e in exports for name in e["files"]}
 
 
 def export(
     project: Project, sha: str, paths: Collection[str], files: Mapping[str, File], dest: Path
 ) -> None:
     """Make `paths` under `dest` hold exactly `files`, and remove what another commit left there."""
-    from filelock import FileLock
-
     record = local_folder(project, "trees") / f"{digest(str(dest)).hex()}.json"
     with FileLock(record.with_suffix(".lock")):
         before = json.loads(record.read_text()) if record.exists() else {"paths": {}, "files": []}
@@ -60,10 +72,10 @@ def export(
                 )
             ours |= files.keys()
             # Recorded first, so that a crash leaves nothing that looks like the user's.
-            _save(record, before["paths"] | dict.fromkeys(paths, ""), ours)
+            _save(record, dest, before["paths"] | dict.fromkeys(paths, ""), ours)
             _swap_in(files, targets, dest)
         now = dict.fromkeys([*(before["paths"].keys() - outdated), *paths], sha)
-        _save(record, now, ours - (found - files.keys()))
+        _save(record, dest, now, ours - (found - files.keys()))
 
 
 @contextmanager
@@ -174,7 +186,6 @@ def _outermost(paths: set[str]) -> list[str]:
     )
 
 
-def _save(record: Path, paths: dict[str, str], files: set[str]) -> None:
-    draft = record.with_suffix(".tmp")
-    draft.write_text(json.dumps({"paths": paths, "files": sorted(files)}))
-    draft.replace(record)
+def _save(record: Path, dest: Path, paths: dict[str, str], files: set[str]) -> None:
+    text = json.dumps({"dest": str(dest), "paths": paths, "files": sorted(files)})
+    write_text(record, text, durable=False)

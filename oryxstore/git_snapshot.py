@@ -57,6 +57,12 @@ class Place(NamedTuple):
             return self._from_working_tree(program.decode(errors="replace"))
         return content
 
+    def verbatim_id(self) -> str | None:
+        """`blob_id` of the working copy's bytes, if that is known without reading them."""
+        git = self.snapshot.git
+        converted = git.line_endings[1] != b"false" or self._attributes()
+        return None if converted or len(self.entry.id) != 40 else self.entry.id.decode()
+
     def spellings(self) -> list[bytes]:
         """What a working copy may hold while git calls it unchanged; a checkout's bytes first."""
         from dulwich.line_ending import CRLFAction, convert_lf_to_crlf, resolve_crlf_action

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from oryxeval.identity import probes
+from oryxeval.identity.witness import note
 from oryxstore.errors import InputError
 from oryxstore.git import GitError, Repository
 from oryxstore.git_folders import export, local_folder
@@ -20,8 +22,20 @@ Paths = StrPath | Iterable[StrPath]
 
 def git_sha(ref: str, repo: StrPath | None = None) -> str:
     """The full sha of the commit that `ref` names, in the repository around `repo`."""
-    with Repository(Project.find(repo or ".").root) as git:
-        return git.resolve(ref).sha
+    root = Project.find(repo or ".").root
+    sha = _resolve(root, ref)
+    # A call that asks where a branch is must run again when the branch moves.
+    note(probes.REF, ref if root == Project.find().root else f"{ref}:{root}")
+    return sha
+
+
+def ref_digest(project: Project, name: str) -> str:
+    """Where a ref that `git_sha` noted points now."""
+    ref, _, root = name.partition(":")
+    try:
+        return _resolve(Path(root) if root else Project.find().root, ref)
+    except GitError:
+        return probes.MISSING
 
 
 def git_tree(
@@ -238,6 +252,11 @@ class _Selection:
         if not full.is_relative_to(self._base):
             raise InputError(f"{path} is outside {self._base}. Give paths from that folder down.")
         return full.relative_to(self._base).as_posix()
+
+
+def _resolve(root: Path, ref: str) -> str:
+    with Repository(root) as git:
+        return git.resolve(ref).sha
 
 
 def _texts(paths: Paths) -> list[str]:

@@ -1,0 +1,271 @@
+"""Arms that run the project as it was at a commit.
+
+A child process loads the eval file from a checkout and makes the calls with the ordinary
+`LocalCaller`. Its project root is the checkout, so keys equal those of a working-tree run of the
+same content. This side keeps everything else: the cases, scorers, concurrency, caps and journal.
+"""
+
+import asyncio
+import itertools
+import os
+import pickle
+import shutil
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+from oryxeval.engine.checkout_child import Loaded, Order, RemoteArm
+from oryxeval.engine.child import Child, Message
+from oryxeval.engine.definition import Arm, Eval
+from oryxeval.engine.items import Item
+from oryxeval.engine.scorer import Scorer, is_report_evaluator
+from oryxeval.engine.serving import portable
+from oryxeval.identity import probes
+from oryxeval.identity.fingerprint import fingerprint
+from oryxstore.errors import IncompleteError, InputError, OryxError
+from oryxstore.git import Repository
+from oryxstore.git_folders import Checkout, checkout
+from oryxstore.records import Read, Source
+from oryxstore.secrets import Scrubber
+from oryxstore.values import encode
+
+if TYPE_CHECKING:
+    from oryxeval.engine.attempt import Attempt, Bench
+
+OWN_SCRIPT = "ref"
+"""The role of the sources that the commit's eval file rests on. "eval" is today's."""
+
+
+class CheckoutError(InputError):
+    """The eval cannot run at this commit."""
+
+
+class PastEval(NamedTuple):
+    arms: list[Arm]
+    baseline: str | None
+    is_own: bool
+    """False if the commit lacks the eval, so that today's file ran over its tree."""
+
+
+@contextmanager
+def eval_at(definition: Eval, git: Repository, sha: str) -> Iterator[PastEval]:
+    """The arms that an eval had at a commit, ready to join today's `Eval`."""
+    if definition.file is None or not definition.file.is_relative_to(git.root):
+        raise InputError(
+            f"To run {definition.name} at a commit, define it in a file in {git.root}."
+        )
+    file = definition.project.name_of(definition.file)
+    with checkout(definition.project, git, sha) as tree:
+        for is_own in (True, False):
+            if is_own and not (tree.root / file).exists():
+                continue
+            replaced = {} if is_own else _lay_over(definition, tree)
+            with closing(_Remote(definition, tree, sha, replaced)) as child:
+                if loaded := child.load():
+                    yield PastEval(*loaded, is_own)
+                    return
+    raise CheckoutError(f"Over the tree of {sha[:7]}, {file} defines no eval {definition.name!r}.")
+
+
+def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
+    """Copy in what today's eval file needs to load, but nothing else that its arms could use.
+
+    Returns the digest of what the commit had under each name.
+    """
+    project, scrubber = definition.project, Scrubber()
+    assert definition.file
+    answering = {
+        file
+        for arm in definition.arms
+        for file in fingerprint(project, arm.function, arm.params, scrubber=scrubber).files
+    }
+    scoring = {
+        file
+        for evaluator in definition.evaluators
+        if not is_report_evaluator(evaluator)
+        for file in Scorer(project, evaluator, None, scrubber).fingerprint.files
+    }
+    helpers = (project.name_of(project.root / file) for file in scoring - answering)
+    names = [name for name in helpers if not (tree.root / name).exists()]
+    names += map(project.name_of, [definition.file, *definition.cases.files])
+    replaced = {}
+    for name in dict.fromkeys(names):
+        path = tree.root / name
+        if path.parent.resolve().is_relative_to(tree.root) and name not in tree.gaps:
+            replaced[name] = probes.look(project, probes.FILE, str(path))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            shutil.copyfile(project.root / name, path)
+    return replaced
+
+
+class _Remote:
+    """The process, and the requests that wait on it."""
+
+    def __init__(
+        self, definition: Eval, tree: Checkout, sha: str, replaced: dict[str, str]
+    ) -> None:
+        self.sha = sha
+        self.sink: Callable[[Read], None] = lambda read: None
+        self.fault: OryxError | None = None
+        self._eval, self._tree, self._replaced = definition, tree, replaced
+        self._project = project = definition.project
+        self._waiting: dict[int, Future[Any]] = {}
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
+        self._ended = False
+        folder = tree.root / project.name_of(Path.cwd())
+        folder.mkdir(parents=True, exist_ok=True)
+        variables = os.environ | {"ORYX_DIR": str(project.store_dir), "PWD": str(folder)}
+        self._child = Child("oryxeval.engine.checkout_child", self._hear, folder, variables)
+
+    def load(self) -> tuple[list[Arm], str | None] | None:
+        assert self._eval.file
+        samples = {type(case.inputs): case.inputs for case in self._eval.cases.rows}
+        order = Order(
+            self._project,
+            self._tree.root,
+            self._tree.borrowed,
+            self._project.name_of(self._eval.file),
+            self._eval.name,
+            [encode(inputs, "inputs") for inputs in samples.values()],
+        )
+        try:
+            found = self.ask("load", order).result()
+        except OryxError as error:
+            gaps = "".join(f"\n{reason}" for reason in list(self._tree.gaps.values())[:3])
+            raise CheckoutError(f"{error}{gaps}") from None
+        return None if found is None else self._arms(found)
+
+    def ask(self, method: str, *arguments: Any) -> Future[Any]:
+        answer: Future[Any] = Future()
+        answer.set_running_or_notify_cancel()
+        with self._lock:
+            if self._ended:
+                raise self._death()
+            self._waiting[number := next(self._numbers)] = answer
+        self._child.send(pickle.dumps((number, method, arguments)))
+        return answer
+
+    def vetted(self, sources: Iterable[Source]) -> list[Source]:
+        """The sources as the commit has them. Raises if one of them is not really the commit's."""
+        vetted = []
+        for source in sources:
+            if problem := self._problem(source.kind, source.name, source.digest):
+                raise problem
+            if source.name in self._replaced:
+                source = source._replace(kind=probes.FILE, digest=self._replaced[source.name])
+            vetted.append(source)
+        return vetted
+
+    def close(self) -> None:
+        self._child.close()
+
+    def _arms(self, loaded: Loaded) -> tuple[list[Arm], str | None]:
+        for read in loaded.reads:
+            if problem := self._problem(read.kind, read.name, read.digest):
+                raise problem
+        self.vetted(source for arm in loaded.arms for source in arm.sources)
+        script = self.vetted(source._replace(role=OWN_SCRIPT) for source in loaded.script)
+        # A run may use only some of the commit's arms; history must know that there were more.
+        script += [Source(OWN_SCRIPT, "arm", arm.name, "") for arm in loaded.arms]
+        arms = [
+            Arm(
+                arm.name,
+                _elsewhere,
+                arm.params,
+                arm.labels,
+                caller=CheckoutCaller(self, arm, script),
+            )
+            for arm in loaded.arms
+        ]
+        return arms, loaded.baseline
+
+    def _hear(self, message: Message | None) -> None:
+        if message is None:
+            with self._lock:
+                self._ended = True
+            for answer in self._waiting.values():
+                answer.set_exception(self._death())
+            return
+        number, value, problem = message
+        if number is None:
+            self._note(value)
+        elif problem:
+            text = problem.replace(f"{self._tree.root}{os.sep}", "")
+            self._waiting.pop(number).set_exception(
+                CheckoutError(f"At commit {self.sha[:7]}: {text}")
+            )
+        else:
+            self._waiting.pop(number).set_result(value)
+
+    def _note(self, read: Read) -> None:
+        try:
+            self.sink(read)
+        except OryxError as error:
+            self.fault = error
+        self.fault = self.fault or self._problem(read.kind, read.name, read.digest)
+
+    def _problem(self, kind: str, name: str, digest: str) -> CheckoutError | None:
+        if kind in (probes.ENV, probes.REF, probes.RELATIVE, probes.REREAD):
+            return None
+        for gap, reason in self._tree.gaps.items():
+            if Path(name).is_relative_to(gap):
+                return CheckoutError(reason)
+        path = Path(name)
+        if not path.is_relative_to(self._project.root) or path.is_relative_to(
+            self._project.store_dir
+        ):
+            return None
+        if self._tree.is_borrowed(today := self._project.name_of(name)):
+            return None
+        if probes.look(self._project, kind, str(self._tree.root / today)) == digest:
+            return None
+        return CheckoutError(
+            f"The code of commit {self.sha[:7]} reads today's {today} by its absolute path, so it "
+            "would not measure that commit. Build the path from __file__, and commit that."
+        )
+
+    def _death(self) -> IncompleteError:
+        code = self._child.process.wait()
+        return IncompleteError(f"The process for commit {self.sha[:7]} ended with status {code}.")
+
+
+class CheckoutCaller:
+    def __init__(self, child: _Remote, arm: RemoteArm, script: list[Source]) -> None:
+        self.fingerprint = arm.fingerprint
+        self.ref: str | None = child.sha
+        self._child, self._name = child, arm.name
+        self._stale: dict[tuple[Read, ...], list[str]] = {}
+        self._script = script
+
+    def stale(self, reads: Iterable[Read]) -> list[str]:
+        if (group := tuple(reads)) not in self._stale:
+            self._stale[group] = self._child.ask("stale", self._name, group).result()
+        return self._stale[group]
+
+    def sources(self, reads: Iterable[Read]) -> list[Source]:
+        own = self._child.ask("sources", self._name, list(reads)).result()
+        return [*self._child.vetted(own), *self._script]
+
+    def open(self, bench: "Bench", earlier: Iterable[Read], traced: bool) -> None:
+        self._child.sink = bench.sink
+        self._child.ask("open", self._name, list(earlier), traced, bench.timeout).result()
+
+    async def attempt(self, item: Item) -> "Attempt":
+        answer = self._child.ask("attempt", self._name, item.case.name, *portable(item, 1))
+        attempt: Attempt = await asyncio.wrap_future(answer)
+        if self._child.fault:
+            raise self._child.fault
+        return attempt
+
+    def close(self) -> None:
+        with suppress(IncompleteError):  # a dead child has nothing left to release
+            self._child.ask("close", self._name).result()
+
+
+def _elsewhere(*_: Any, **__: Any) -> NoReturn:
+    raise AssertionError("this arm's function exists only in its own process")

@@ -1,0 +1,280 @@
+"""`oryx bisect`: the first commit that is worse than a good one, outside noise.
+
+Neighbouring commits that agree on everything the eval is known to depend on are one *version*, and
+the search halves the versions. Each measurement reveals what that version depends on, so the
+grouping is redone after every step, and is exact for the two versions that the search ends between.
+
+A search makes several comparisons, which share the error rate. Being the first version that shows
+as worse is not enough to be blamed, since a slow decline crosses that line somewhere: the version
+must also be worse than the one before it. Otherwise the answer is the shortest range that is.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from oryxeval.engine.checkout import CheckoutError
+from oryxeval.engine.definition import Eval
+from oryxeval.engine.errors import EvalFailureRateError
+from oryxeval.engine.progress import tell
+from oryxeval.engine.run import agree
+from oryxeval.history.against import arms_at, counterpart, labelled
+from oryxeval.history.filling import each_eval, sweep_of, todays_files
+from oryxeval.history.pairing import Pair
+from oryxeval.history.versions import Measured, Subject, Trees, changed
+from oryxeval.render.bill import money
+from oryxeval.render.escape import block, terminal
+from oryxeval.render.history_types import Bisection, Probe, Suspect
+from oryxeval.verdict.metric import Spec, require
+from oryxeval.verdict.numbers import count
+from oryxeval.verdict.types import Comparison, Reading
+from oryxstore.errors import IncompleteError, InputError
+from oryxstore.git import Commit, Repository
+from oryxstore.project import Project
+from oryxstore.store import Store
+
+
+def bisect(
+    project: Project,
+    good: str,
+    bad: str,
+    files: Sequence[Path] = (),
+    eval: str | None = None,
+    arm: str | None = None,
+    metric: str | None = None,
+    options: Mapping[str, Any] = {},
+) -> Bisection:
+    store = Store(project)
+    seen: list[str] = []
+    found: list[Bisection] = []
+    with Repository(project.root) as git:
+        commits = git.path(git.resolve(good), git.resolve(bad))
+        if len(commits) < 2:
+            raise InputError(f"{good} and {bad} are the same commit.")
+        files = todays_files(store, files, eval)
+        if eval is None:
+            each_eval(files, lambda definition: seen.append(definition.name))
+            if len(set(seen)) != 1:
+                raise InputError(
+                    f"Choose an eval with --eval. There are: {', '.join(seen) or 'none'}."
+                )
+            eval = seen[0]
+
+        def search(definition: Eval) -> None:
+            seen.append(definition.name)
+            if definition.name == eval and not found:
+                bench = _Measurements(store, git, definition, commits, options)
+                found.append(_Search(bench, metric).run(arm))
+
+        each_eval(files, search)
+    require(eval, seen, "--eval names the eval")
+    return found[0]
+
+
+class _Measurements:
+    """The eval at each commit that was tried, by position in the range."""
+
+    def __init__(
+        self,
+        store: Store,
+        git: Repository,
+        definition: Eval,
+        commits: list[Commit],
+        options: Mapping[str, Any],
+    ) -> None:
+        self.store, self.eval, self.commits = store, definition, commits
+        self._git = git
+        self._options = replace(definition.options, **options)
+        self._overrides = {**options, "confirm": False}
+        self.trees = list(map(Trees(store.project, git).at, commits))
+        self.results: dict[int, dict[str, Measured]] = {}
+        """Empty where the eval cannot run."""
+        self.spec: Spec = definition.spec
+        self.calls = 0
+        self._spent = 0.0
+        self._cases = set(map(store.project.name_of, definition.cases.files))
+
+    def bill(self, arms: int) -> None:
+        """Say what the whole search may cost, and ask once."""
+        plan = sweep_of(self.eval, self._overrides).plan
+        each = len(plan.items) * plan.options.repeats
+        most = 2 + math.ceil(math.log2(len(self.commits) - 1))
+        calls = (most + 2 * (arms - 1)) * each
+        lines = [
+            f"{self.eval.name} · bisecting {count(len(self.commits) - 1, 'commit')}",
+            f"  up to {count(most, 'version')} of {count(each, 'call')}"
+            + (f", and {count(arms - 1, 'more arm')} at each end" if arms > 1 else "")
+            + f" = {count(calls, 'call')}"
+            + (", with their judge calls" if any(s.is_judge for s in plan.scorers) else ""),
+            "  stored results are free, and so are commits that change nothing the eval uses",
+        ]
+        if (price := plan.options.cost_per_call) is not None:
+            lines.append(f"  estimated cost: up to {money(calls * price)}")
+        tell("\n".join(map(terminal, lines)))
+        agree(f"Make up to {count(calls, 'call')}?", self._options.confirm)
+
+    def measure(self, at: int, arms: Sequence[str]) -> None:
+        sha = self.commits[at].sha
+        with arms_at(self.eval, self._git, sha) as past:
+            twins = {name: labelled(self.eval, counterpart(past, name), sha) for name in arms}
+            spec = replace(self.eval.spec, baseline=None)
+            own = list({twin.name: twin for twin in twins.values()}.values())
+            sweep = sweep_of(replace(self.eval, arms=own, spec=spec), self._within_caps())
+            try:
+                stored = sweep.run()
+            finally:
+                if paid := sweep.plan.budget:
+                    self.calls += paid.calls
+                    self._spent += paid.spent
+        recorded = {arm.name: Measured(stored.run, arm) for arm in stored.run.arms}
+        self.results[at] = {name: recorded[twin.name] for name, twin in twins.items()}
+        self.spec = stored.spec
+
+    def subjects(self, arm: str) -> set[Subject]:
+        """All that the arm was seen to depend on. Today's cases are used throughout."""
+        return {
+            (source.kind, source.name)
+            for results in self.results.values()
+            for source in (results[arm].sources if results else ())
+            if source.name not in self._cases or source.role == "prompt"
+        }
+
+    def versions(self, arm: str) -> list[range]:
+        subjects = self.subjects(arm)
+        steps = enumerate(pairwise(self.trees), 1)
+        starts = [0, *(at for at, step in steps if changed(subjects, *step)), len(self.trees)]
+        return [range(*ends) for ends in pairwise(starts)]
+
+    def _within_caps(self) -> dict[str, Any]:
+        """The caps hold for the search as a whole."""
+        most_calls, most_cost = self._options.max_calls, self._options.max_cost
+        return self._overrides | {
+            "max_calls": None if most_calls is None else most_calls - self.calls,
+            "max_cost": None if most_cost is None else max(0, most_cost - self._spent),
+        }
+
+
+class _Search:
+    def __init__(self, measurements: _Measurements, metric: str | None) -> None:
+        self._all, self._label = measurements, metric
+        self._last = len(measurements.commits) - 1
+        self._claims = 1
+        self._arm = ""
+
+    def run(self, arm: str | None) -> Bisection:
+        definition = self._all.eval
+        arms = [each.name for each in definition.arms]
+        if arm is not None:
+            require(arm, arms, "--arm names the arm")
+            arms = [arm]
+        if self._label and definition.spec.metric:
+            labels = [metric.label for metric in definition.spec.metrics()]
+            require(self._label, labels, "--metric names the metric")
+        self._all.bill(len(arms))
+        for end in (0, self._last):
+            self._all.measure(end, arms)
+        whole = self._choose_arm(arms)
+        if whole["state"] != "worse":
+            return self._report(None, whole)
+        steps = math.ceil(math.log2(max(1, len(self._all.versions(self._arm)) - 1)))
+        self._claims = steps + 1
+        fine, worse = self._narrow()
+        for start in sorted((at for at in self._measured() if 0 < at <= fine), reverse=True):
+            if (drop := self._gap(start, worse))["state"] == "worse":
+                return self._report((start, worse), drop)
+        return self._report((0, worse), whole if worse == self._last else self._gap(0, worse))
+
+    def _choose_arm(self, arms: list[str]) -> Comparison:
+        """Follow the arm that fell furthest, and return its fall."""
+        self._claims, falls = len(arms), {}
+        for self._arm in arms:
+            reading = self._reading(0, self._last)
+            (gap,) = reading["comparisons"]
+            change = (gap["value"] or 0) * (1 if reading["higher_is_better"] else -1)
+            falls[self._arm] = (gap["state"] != "worse", change), gap
+        self._arm = min(arms, key=lambda arm: falls[arm][0])
+        return falls[self._arm][1]
+
+    def _narrow(self) -> tuple[int, int]:
+        """The last commit tried that does not show as worse, and the first that does."""
+        fine, worse = 0, self._last
+        while True:
+            versions = self._all.versions(self._arm)
+            between = [v for v in versions if fine < v.start and v.stop <= worse]
+            untried = [v.start for v in between if not any(at in v for at in self._all.results)]
+            if not untried:
+                return fine, worse
+            at = untried[len(untried) // 2]
+            try:
+                self._all.measure(at, [self._arm])
+            except (CheckoutError, EvalFailureRateError) as error:
+                tell(f"Skipping {self._all.commits[at].sha[:7]}. {block(error)}")
+                self._all.results[at] = {}
+                continue
+            state = self._gap(0, at)["state"]
+            if state == "worse":
+                worse = at
+            elif state in ("inside noise", "better"):
+                fine = at
+
+    def _measured(self) -> list[int]:
+        return sorted(at for at, results in self._all.results.items() if results)
+
+    def _gap(self, before: int, after: int) -> Comparison:
+        return self._reading(before, after)["comparisons"][0]
+
+    def _reading(self, before: int, after: int) -> Reading:
+        sides = (self._all.results[at][self._arm] for at in (before, after))
+        pair = Pair(self._all.store, next(sides), next(sides), self._all.spec)
+        metrics = (
+            {m.label: m for m in (*pair.metrics, *pair.spec.metrics())}
+            if pair.counts["paired"]
+            else {}
+        )
+        if not metrics:
+            raise IncompleteError("There is nothing to compare: give the eval a metric=.")
+        self._label = self._label or next(iter(metrics))
+        require(self._label, metrics, "--metric names the metric")
+        return pair.reading(metrics[self._label], self._claims)
+
+    def _report(self, span: tuple[int, int] | None, drop: Comparison) -> Bisection:
+        commits, trees = self._all.commits, self._all.trees
+        subjects = self._all.subjects(self._arm)
+        suspects = [
+            Suspect(commit=commits[at].sha, subject=commits[at].subject, changed=names)
+            for at in (range(span[0] + 1, span[1] + 1) if span else ())
+            if (names := changed(subjects, trees[at - 1], trees[at]))
+        ]
+        if span and not suspects:
+            raise IncompleteError(
+                "The results differ, but no commit in the range changes a file that the eval uses. "
+                "Something outside git must differ between the runs."
+            )
+        readings = {at: self._reading(0, at) for at in self._measured()}
+        if not span or span == (0, self._last):
+            readings[self._last]["comparisons"] = [drop]
+        probes = [
+            Probe(
+                commit=commits[at].sha,
+                subject=commits[at].subject,
+                score=readings[at]["arms"][1] if at in readings else None,
+                against_good=readings[at]["comparisons"][0] if at and at in readings else None,
+            )
+            for at in sorted(self._all.results)
+        ]
+        return Bisection(
+            eval=self._all.eval.name,
+            arm=self._arm,
+            metric=readings[0]["label"],
+            unit=readings[0]["unit"],
+            outcome="not worse" if not span else "range" if suspects[1:] else "commit",
+            commit=suspects[0]["commit"] if len(suspects) == 1 else None,
+            suspects=suspects,
+            drop=drop,
+            commits=self._last,
+            probes=probes,
+            calls=self._all.calls,
+        )

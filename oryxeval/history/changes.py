@@ -1,0 +1,90 @@
+"""What differs between two stored arms, by name and as a patch."""
+
+import difflib
+from collections.abc import Callable, Iterator
+
+from oryxeval.history.versions import Measured, paths_among
+from oryxeval.identity import probes
+from oryxeval.identity.fingerprint import changes
+from oryxeval.render.history_types import Changes
+from oryxstore.git_snapshot import UnavailableError
+from oryxstore.secrets import Scrubber
+
+_LARGEST_PATCHED = 1 << 20
+
+Reader = Callable[[str], bytes | None]
+
+
+def changes_between(before: Measured, after: Measured, environment: list[str]) -> Changes:
+    old, new = before.run.scorers, after.run.scorers
+    scorers = [
+        f"{label} {'is new' if label not in old else 'changed' if label in new else 'is gone'}"
+        for label in old | new
+        if old.get(label) != new.get(label)
+    ]
+    rubrics = [name for name in _differing(before, after, "scorer") if not name.endswith(".py")]
+    return Changes(
+        code=changes(before.arm.parts, after.arm.parts),
+        prompts=_differing(before, after, "prompt"),
+        cases=_differing(before, after, "cases"),
+        scorers=scorers + rubrics,
+        environment=environment,
+    )
+
+
+def patch(before: Measured, after: Measured, read_old: Reader, read_new: Reader) -> str:
+    """A unified diff of the files that the arm rests on. Prompts may live in code, so it counts."""
+    shown = {
+        source.name
+        for side in (before, after)
+        for source in side.sources
+        if source.kind in (probes.FILE, probes.CODE)  # not settings, which may hold credentials
+    }
+    names = _differing(before, after, "prompt")
+    if before.arm.scope != after.arm.scope:
+        names += _differing(before, after, "code")
+    lines = [
+        line
+        for name in dict.fromkeys(names)
+        if name in shown
+        for line in _unified(name, read_old, read_new)
+    ]
+    return Scrubber().message("\n".join(lines))
+
+
+def _differing(before: Measured, after: Measured, role: str) -> list[str]:
+    sides = (before, after)
+    names = {s.name for side in sides for s in paths_among(side.arm.sources) if s.role == role}
+    old, new = ({(s.kind, s.name): s.digest for s in side.sources} for side in sides)
+    # That one side merely looked for a path, or read a fixture, says nothing about a change.
+    differing = {
+        name
+        for kind, name in old | new
+        if old.get((kind, name)) != new.get((kind, name))
+        and (((kind, name) in old and (kind, name) in new) or _is_content(kind, role))
+    }
+    return sorted(names & differing)
+
+
+def _is_content(kind: str, role: str) -> bool:
+    return kind in (probes.FILE, probes.CODE) and role in ("prompt", "code")
+
+
+def _unified(name: str, read_old: Reader, read_new: Reader) -> Iterator[str]:
+    try:
+        old, new = read_old(name), read_new(name)
+    except (LookupError, UnavailableError):
+        yield f"{name} differs, but one side's content is no longer on this machine"
+        return
+    texts = [old or b"", new or b""]
+    if any(b"\0" in text or len(text) > _LARGEST_PATCHED for text in texts):
+        yield f"{name} is binary or over 1 MB, and is not shown"
+        return
+    before, after = (text.decode(errors="replace").split("\n") for text in texts)
+    if not before[-1] and not after[-1]:
+        del before[-1], after[-1]
+    labels = (
+        "/dev/null" if old is None else f"a/{name}",
+        "/dev/null" if new is None else f"b/{name}",
+    )
+    yield from difflib.unified_diff(before, after, *labels, lineterm="")

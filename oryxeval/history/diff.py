@@ -1,0 +1,247 @@
+"""`oryx diff`: two versions of the project, compared from the store alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
+
+from oryxeval.engine.stored import StoredRun
+from oryxeval.history.changes import changes_between, patch
+from oryxeval.history.pairing import AFTER, BEFORE, Pair
+from oryxeval.history.sides import NamedRun, Resolver, Side, best_pair, results_of
+from oryxeval.history.versions import Measured, measurements, mismatches
+from oryxeval.render.history_types import ArmDiff, Diff, Origin, Status
+from oryxeval.verdict.metric import Metric, Spec, require
+from oryxeval.verdict.types import Reading
+from oryxstore.project import Project
+from oryxstore.store import Store
+
+_NAMES_SHOWN = 3
+
+
+def diff(
+    project: Project, words: Sequence[str], eval: str | None = None, with_patch: bool = False
+) -> Diff:
+    store = Store(project)
+    with Resolver(store) as resolver:
+        return Differ(store, *resolver.sides(words), with_patch).diff(eval)
+
+
+def is_settled(entry: ArmDiff) -> bool:
+    """Whether the entry says for certain if there is a regression."""
+    if entry["status"] != "compared":
+        return entry["status"] not in ("missing", "needs re-scoring")
+    readings = entry["metrics"][:1] + entry["guardrails"]
+    return bool(readings) and all(
+        reading["comparisons"] and reading["comparisons"][0]["value"] is not None
+        for reading in readings
+    )
+
+
+def what_is_lacking(found: Diff, deciding: bool) -> str | None:
+    """Why the diff is no full answer. To decide on a regression, recorded values are too little."""
+    entries = found["arms"]
+    statuses = {entry["status"] for entry in entries}
+    if "missing" in statuses:
+        return "Results are missing."
+    if "needs re-scoring" in statuses:
+        return "The two sides need scoring alike."
+    if statuses <= {"added", "removed"}:
+        return "No eval has results on both sides."
+    if deciding and not all(map(is_settled, entries)):
+        return "A metric has no paired difference, so a regression cannot be ruled out."
+    return None
+
+
+class Differ:
+    def __init__(self, store: Store, before: Side, after: Side, with_patch: bool = False) -> None:
+        self._store, self._sides, self._with_patch = store, (before, after), with_patch
+
+    def diff(self, eval: str | None = None, fresh: Mapping[str, StoredRun] = {}) -> Diff:
+        """`fresh` are runs just made for this comparison; they bring their callable metrics."""
+        named = [side.run.eval for side in self._sides if isinstance(side, NamedRun)]
+        self._stored = measurements(self._store.runs()) if len(named) < 2 else {}
+        self._stored |= measurements(stored.run for stored in fresh.values())
+        evals = named[-1:] or sorted(self._stored)
+        if eval is not None and evals:
+            require(eval, evals, "--eval names the eval")
+            evals = [eval]
+        entries = [
+            entry
+            for name in evals
+            for entry in self._eval(name, fresh[name].spec if name in fresh else None)
+        ]
+        before, after = self._sides
+        return Diff(
+            before={"label": before.label, "commit": before.sha},
+            after={"label": after.label, "commit": after.sha},
+            arms=entries,
+            regression=any(entry["regression"] for entry in entries),
+        )
+
+    def _eval(self, name: str, spec: Spec | None) -> Iterator[ArmDiff]:
+        stored = self._stored.get(name, [])
+        old, new = found = [results_of(side, stored) for side in self._sides]
+        if not old or not new:
+            yield from self._unmeasured_eval(name, found)
+            return
+        by_arm = [_by_arm(results) for results in found]
+        listed = [results[0].siblings for results in found]
+        arms = dict.fromkeys([*listed[1], *listed[0]])
+        if len(listed[0]) == len(listed[1]) == 1 and listed[1][0] not in by_arm[0]:
+            arms, listed[0] = dict.fromkeys(listed[1]), listed[1]  # the only arm, renamed
+            by_arm[0] = {listed[1][0]: by_arm[0][old[0].name]}
+        sets = self._store.case_sets(m.arm.sheet for m in old + new) if old[1:] or new[1:] else {}
+        pairs = {
+            arm: best_pair(by_arm[0][arm], by_arm[1][arm], sets)
+            for arm in arms
+            if arm in by_arm[0] and arm in by_arm[1]
+        }
+        claims = sum(before.arm.sheet != after.arm.sheet for before, after in pairs.values())
+        for arm in arms:
+            if arm in pairs:
+                yield self._compared(name, *pairs[arm], spec, claims)
+                continue
+            lacking = [
+                self._why_missing(side, [m for m in stored if m.name == arm])
+                for side, results, own in zip(self._sides, by_arm, listed, strict=True)
+                if arm in own and arm not in results
+            ]
+            if lacking and all(arm in own for own in listed):
+                yield _entry(name, arm, "missing", lacking)
+            else:
+                yield _entry(name, arm, "added" if arm in listed[1] else "removed")
+
+    def _unmeasured_eval(self, name: str, found: list[list[Measured]]) -> Iterator[ArmDiff]:
+        stored = self._stored.get(name, [])
+        exists = [
+            bool(results) or self._may_define(side, stored)
+            for side, results in zip(self._sides, found, strict=True)
+        ]
+        if all(exists):
+            lacking = [side for side, own in zip(self._sides, found, strict=True) if not own]
+            yield _entry(name, None, "missing", [self._why_missing(s, stored) for s in lacking])
+        elif any(exists):
+            yield _entry(name, None, "added" if exists[1] else "removed")
+
+    def _may_define(self, side: Side, stored: Sequence[Measured]) -> bool:
+        """False if a version lacks the eval's file, or is known to have other evals in it."""
+        assert not isinstance(side, NamedRun)
+        files = {m.run.file for m in stored if m.run.file and side.has(m.run.file)}
+        if not stored or any(m.run.file in files - set(mismatches(m, side)) for m in stored):
+            return True
+        others = [m for own in self._stored.values() for m in own if not m.arm.ref]
+        return bool(files - {m.run.file for m in results_of(side, others)})
+
+    def _why_missing(self, side: Side, stored: Sequence[Measured]) -> str:
+        assert not isinstance(side, NamedRun)
+        usable = [m for m in stored if side.sha or not m.arm.ref]
+        nearest = min((mismatches(m, side) for m in usable), key=len, default=[])
+        names = ", ".join(nearest[:_NAMES_SHOWN] + ["…"] * (len(nearest) > _NAMES_SHOWN))
+        where = side.label if side.sha else "the working tree"
+        return f"No results for {where}" + (
+            f": the nearest run differs in {names}." if names else "."
+        )
+
+    def _compared(
+        self, eval: str, before: Measured, after: Measured, spec: Spec | None, claims: int
+    ) -> ArmDiff:
+        pair = Pair(self._store, before, after, spec or Spec.from_json(after.run.spec))
+        same = before.arm.sheet == after.arm.sheet
+        entry = _entry(eval, after.name, "identical" if same else "compared")
+        entry["before"], entry["after"] = _origin(before), _origin(after)
+        entry["cases"] = pair.counts
+        entry["changes"] = changes_between(before, after, pair.environment_changes())
+        entry["notes"] = list(_departures(self._sides, (before, after)))
+        if self._with_patch:
+            entry["patch"] = patch(before, after, self._sides[0].read, self._sides[1].read)
+        if not pair.counts["paired"]:
+            entry["status"] = "needs re-scoring"
+            entry["notes"].append(_why_unpaired(pair))
+            return entry
+
+        def readings(metrics: Sequence[Metric]) -> list[Reading]:
+            found = (
+                pair.reading(metric, claims)
+                if _is_at_hand(metric)
+                else _recorded(metric, before, after)
+                for metric in metrics
+            )
+            return list(filter(None, found))
+
+        metrics = pair.metrics
+        entry["metrics"], entry["guardrails"] = readings(metrics), readings(pair.spec.guardrails)
+        if lost := [m.label for m in (*metrics, *pair.spec.guardrails) if not _is_at_hand(m)]:
+            entry["notes"].append(
+                f"The store cannot compute a Python function ({', '.join(lost)}): each run's "
+                "recorded value is shown, and `--run` gives the paired difference."
+            )
+        if metrics and _is_at_hand(metrics[0]):
+            entry["better"], entry["worse"] = pair.flips(metrics[0])
+        entry["newly_broken"] = [
+            reading["label"]
+            for reading in entry["guardrails"]
+            if reading["comparisons"]
+            and [arm["budget"] == "over" for arm in reading["arms"]] == [False, True]
+        ]
+        gaps = [gap for reading in entry["metrics"][:1] for gap in reading["comparisons"]]
+        entry["regression"] = bool(entry["newly_broken"]) or any(
+            g["state"] == "worse" for g in gaps
+        )
+        return entry
+
+
+def _entry(eval: str, arm: str | None, status: Status, notes: Sequence[str] = ()) -> ArmDiff:
+    return ArmDiff(
+        eval=eval,
+        arm=arm,
+        status=status,
+        before=None,
+        after=None,
+        metrics=[],
+        guardrails=[],
+        newly_broken=[],
+        regression=False,
+        cases=None,
+        better=[],
+        worse=[],
+        changes=None,
+        notes=list(notes),
+        patch=None,
+    )
+
+
+def _by_arm(results: Sequence[Measured]) -> dict[str, list[Measured]]:
+    found: dict[str, list[Measured]] = {}
+    for measured in results:
+        found.setdefault(measured.name, []).append(measured)
+    return found
+
+
+def _origin(measured: Measured) -> Origin:
+    run = measured.run
+    return Origin(run=run.id, arm=measured.arm.name, verdict=run.verdict.get("summary", ""))
+
+
+def _is_at_hand(metric: Metric) -> bool:
+    return Spec("", metric).complete
+
+
+def _recorded(metric: Metric, before: Measured, after: Measured) -> Reading | None:
+    old, new = (side.recorded(metric.label) for side in (before, after))
+    if not old or not new:
+        return None
+    arms = [{**old[1], "arm": BEFORE}, {**new[1], "arm": AFTER}]
+    return cast(Reading, {**new[0], "arms": arms, "comparisons": [], "coverage": None, "notes": []})
+
+
+def _departures(sides: Sequence[Side], results: Sequence[Measured]) -> Iterator[str]:
+    for side, measured in zip(sides, results, strict=True):
+        if not measured.is_whole:
+            yield f"{side.label} was run with --limit {measured.run.notes['limit']}."
+        if measured.run.notes.get("adopted"):
+            yield f"{side.label} rests on outputs adopted from earlier code."
+
+
+def _why_unpaired(pair: Pair) -> str:
+    if pair.counts["scored_differently"]:
+        return "The two sides were scored by different scorers, so their numbers do not compare."
+    return "No case has the same inputs, expected value and metadata on both sides."

@@ -1,0 +1,100 @@
+"""Measuring commits that the store has no results for, on today's cases and scorers."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from oryxeval.engine.definition import Eval
+from oryxeval.engine.run import Sweep
+from oryxeval.engine.script import Host, eval_files, run_script
+from oryxeval.engine.stored import StoredRun
+from oryxeval.history.against import arms_at, beside, counterpart, labelled
+from oryxeval.history.diff import Differ, is_settled
+from oryxeval.history.sides import NamedRun, Resolver
+from oryxeval.render.history_types import ArmDiff, Diff
+from oryxstore.errors import InputError
+from oryxstore.project import Project
+from oryxstore.store import Store
+
+
+def diff_after_running(
+    project: Project,
+    words: Sequence[str],
+    files: Sequence[Path],
+    eval: str | None,
+    options: Mapping[str, Any],
+    with_patch: bool = False,
+) -> Diff:
+    """`oryx diff --run`: measure both sides of each eval that the store cannot fully compare."""
+    store = Store(project)
+    with Resolver(store) as resolver:
+        before, after = sides = resolver.sides(words)
+        if any(isinstance(side, NamedRun) for side in sides):
+            raise InputError("A stored run cannot be run again. With --run, name commits.")
+        differ = Differ(store, before, after, with_patch)
+        entries = differ.diff()["arms"]
+        complete = {e["eval"] for e in entries} - {e["eval"] for e in entries if _has_gaps(e)}
+        fresh: dict[str, StoredRun] = {}
+
+        def fill(definition: Eval) -> None:
+            if definition.name in complete or eval not in (None, definition.name):
+                return
+            git = resolver.trees.git
+            with ExitStack() as running:
+                later = definition.arms
+                names = [arm.name for arm in later]
+                if after.sha:
+                    own = running.enter_context(arms_at(definition, git, after.sha)).arms
+                    later = [labelled(definition, arm, after.sha) for arm in own]
+                    names = [arm.name for arm in own]
+                assert before.sha
+                past = running.enter_context(arms_at(definition, git, before.sha))
+                twins = [
+                    labelled(definition, counterpart(past, name), before.sha) for name in names
+                ]
+                paired = beside(definition, list(zip(later, twins, strict=True)))
+                fresh[definition.name] = sweep_of(paired, options).run()
+
+        each_eval(todays_files(store, files, eval), fill)
+        return differ.diff(eval, fresh)
+
+
+def todays_files(store: Store, given: Sequence[Path], eval: str | None) -> list[Path]:
+    """The given files; else the configured ones, and those that stored runs came from."""
+    if given:
+        return eval_files(given)
+    root = store.project.root
+    named = {(root / run.file).resolve(): None for run in store.runs(eval=eval) if run.file}
+    # A pulled run may name any path, and must not get anything but an eval file run.
+    known = [
+        path
+        for path in named
+        if path.is_relative_to(root) and path.is_file() and b"oryxeval" in path.read_bytes()
+    ]
+    if known and not store.project.config().evals:
+        return known
+    return list(dict.fromkeys(eval_files() + known))
+
+
+def each_eval(files: Sequence[Path], visit: Callable[[Eval], None]) -> None:
+    """Visit evals from inside their scripts, where whatever those set up is still in place."""
+    with redirect_stdout(sys.stderr):
+        for path in files:
+            run_script(path, Host(visit))
+
+
+def sweep_of(definition: Eval, options: Mapping[str, Any]) -> Sweep:
+    """Whatever the eval file says, every case runs and every stored result is used."""
+    settings = replace(definition.options, **options, early_stop=False, reset=False, rescore=False)
+    notes = {name: options[name] for name in ("limit", "repeats") if name in options}
+    return Sweep(replace(definition, options=settings), notes)
+
+
+def _has_gaps(entry: ArmDiff) -> bool:
+    cases = entry["cases"]
+    if entry["arm"] is None or not is_settled(entry):
+        return True
+    return bool(cases and (cases["added"] or cases["edited"] or cases["scored_differently"]))

@@ -1,0 +1,107 @@
+"""`oryx log`: a metric along a branch's history, from stored verdicts."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, zip_longest
+
+from oryxeval.history.versions import Matcher, Measured, Tree, Trees, changed, measurements
+from oryxeval.render.history_types import Point, Series
+from oryxeval.verdict.metric import require
+from oryxstore.git import Commit, Repository
+from oryxstore.keys import Key, digest
+from oryxstore.project import Project
+from oryxstore.store import Store
+
+
+def metric_log(
+    project: Project,
+    start: str = "HEAD",
+    eval: str | None = None,
+    arm: str | None = None,
+    metric: str | None = None,
+    limit: int = 1000,
+) -> list[Series]:
+    """One series for each arm with a result among these commits. `start` may be `A..B`."""
+    store = Store(project)
+    stored = measurements(store.runs())
+    if eval is not None and stored:
+        require(eval, stored, "--eval names the eval")
+    groups: dict[tuple[str, str], list[Measured]] = {}
+    for name in sorted(stored) if eval is None else stored.keys() & {eval}:
+        for measured in stored[name]:
+            groups.setdefault((name, measured.name), []).append(measured)
+    if arm is not None and groups:
+        require(arm, [name for _, name in groups], "--arm names the arm")
+        groups = {key: results for key, results in groups.items() if key[1] == arm}
+    if metric is not None and groups:
+        labels = {r["label"]: None for own in groups.values() for m in own for r in m.readings}
+        require(metric, labels, "--metric names the metric")
+    sets = store.case_sets(m.arm.sheet for results in groups.values() for m in results)
+    with Repository(project.root) as git:
+        trees = Trees(project, git)
+        commits = list(islice(_commits(git, start), limit))
+        parents = [git.commit(sha) for commit in commits[-1:] for sha in commit.parents[:1]]
+        versions = [trees.at(commit) for commit in commits + parents]
+        found = (_series(results, metric, commits, versions, sets) for results in groups.values())
+        return list(filter(None, found))
+
+
+def _commits(git: Repository, start: str) -> Iterator[Commit]:
+    since, dots, tip = start.rpartition("..")
+    head = git.resolve(tip or "HEAD")
+    base = git.merge_base(git.resolve(since.rstrip(".") or "HEAD"), head) if dots else None
+    for commit in git.first_parents(head):
+        # The base may have come in through a merge, and then lies off this line.
+        if base and commit.time <= base.time and git.merge_base(commit, base) == commit:
+            return
+        yield commit
+
+
+def _series(
+    results: list[Measured],
+    label: str | None,
+    commits: Sequence[Commit],
+    versions: Sequence[Tree],
+    case_sets: Mapping[Key, object],
+) -> Series | None:
+    label = label or next((r["label"] for m in results for r in m.readings), "")
+    recorded = {id(m): found for m in results if (found := m.recorded(label))}
+    results = [m for m in results if id(m) in recorded]
+    if not results:
+        return None
+
+    def yardstick(measured: Measured) -> str:
+        reading, _ = recorded[id(measured)]
+        rubrics = [s[1:] for s in measured.arm.sources if s.role == "scorer" and s.kind == "file"]
+        cases = str(case_sets.get(measured.arm.sheet))
+        asked = (reading["column"], reading["where"])
+        return digest(sorted(measured.run.scorers.items()), rubrics, cases, asked).hex()[:12]
+
+    yardsticks = {id(m): yardstick(m) for m in results}
+    newest = max(results, key=lambda m: (m.is_whole, m.run.created))
+    results.sort(key=lambda m: (not m.is_whole, yardsticks[id(m)] != yardsticks[id(newest)]))
+    matcher = Matcher(results)
+    points = []
+    for commit, version, parent in zip_longest(commits, versions[: len(commits)], versions[1:]):
+        best = next(matcher.belonging_to(version), None)
+        points.append(
+            Point(
+                commit=commit.sha,
+                subject=commit.subject,
+                time=commit.time,
+                changed=changed(matcher.subjects, parent, version) if parent else [],
+                run=best and best.run.id,
+                score=best and recorded[id(best)][1],
+                yardstick=best and yardsticks[id(best)],
+            )
+        )
+    if not any(point["run"] for point in points):
+        return None
+    reading, _ = recorded[id(newest)]
+    return Series(
+        eval=newest.run.eval,
+        arm=newest.name,
+        metric=label,
+        unit=reading["unit"],
+        higher_is_better=reading["higher_is_better"],
+        points=points,
+    )

@@ -1,0 +1,124 @@
+"""The two things that `oryx diff` compares, and which of their results stand for them."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property
+
+from oryxeval.history.versions import Matcher, Measured, Trees, Version, WorkingTree
+from oryxeval.identity import probes
+from oryxstore.errors import InputError
+from oryxstore.git import GitError, Repository
+from oryxstore.keys import Key
+from oryxstore.records import Run
+from oryxstore.store import Store
+
+
+class NamedRun:
+    """A run that was asked for by id. It stands for itself, whatever it was run on."""
+
+    sha = None
+
+    def __init__(self, run: Run, resolver: "Resolver") -> None:
+        self.run, self.label = run, f"run {run.id[:8]}"
+        self._resolver = resolver
+
+    @property
+    def results(self) -> list[Measured]:
+        arms = [arm for arm in self.run.arms if not arm.ref] or self.run.arms
+        return [Measured(self.run, arm) for arm in arms]
+
+    def read(self, name: str) -> bytes | None:
+        """Runs keep digests, not files, so the content has to be found where it still is."""
+        wanted = {(s.kind, s.digest) for m in self.results for s in m.sources if s.name == name}
+        if all(digest == probes.MISSING for _, digest in wanted):
+            return None
+        for version in self._resolver.near(self.run):
+            if all(digest in (version.digests(kind, name) or ()) for kind, digest in wanted):
+                return version.read(name)
+        raise LookupError(name)
+
+
+Side = Version | NamedRun
+
+
+class Resolver(ExitStack):
+    def __init__(self, store: Store) -> None:
+        super().__init__()
+        self._store = store
+
+    @cached_property
+    def trees(self) -> Trees:
+        project = self._store.project
+        return Trees(project, self.enter_context(Repository(project.root)))
+
+    def sides(self, words: Sequence[str]) -> tuple[Side, Side]:
+        """From `[A [B]]`, `A..B` or `A...B`."""
+        if len(words) > 2 or (len(words) == 2 and ".." in "".join(words)):
+            raise InputError("Give two commits as A B, A..B or A...B.")
+        if len(words) == 1 and ".." in words[0]:
+            first, dots, second = re.split(r"(\.\.\.?)", words[0], maxsplit=1)
+            words = [first or "HEAD", second or "HEAD"]
+            if dots == "...":
+                git = self.trees.git
+                base = git.merge_base(*map(git.resolve, words))
+                return self.trees.at(base, f"merge base with {words[0]}"), self._side(words[1])
+        before = self._side(words[0] if words else "HEAD")
+        return before, self._side(words[1]) if words[1:] else WorkingTree(self._store.project)
+
+    def near(self, run: Run) -> list[Version]:
+        """The versions most likely to hold a run's files."""
+        found: list[Version] = [WorkingTree(self._store.project)]
+        for name in filter(None, (run.commit, "HEAD")):
+            with suppress(GitError):
+                found.append(self.trees.at(self.trees.git.resolve(name)))
+        return found
+
+    def _side(self, word: str) -> Side:
+        try:
+            return self.trees.at(self.trees.git.resolve(word), word)
+        except GitError as not_a_commit:
+            if not re.fullmatch(r"[0-9a-fA-F]{4,32}", word):
+                raise
+            try:
+                return NamedRun(self._store.run(word), self)
+            except InputError as not_a_run:
+                raise InputError(f"{not_a_commit}\n{not_a_run}") from None
+
+
+def results_of(side: Side, stored: Sequence[Measured]) -> list[Measured]:
+    return side.results if isinstance(side, NamedRun) else list(Matcher(stored).belonging_to(side))
+
+
+def best_pair(
+    before: Sequence[Measured], after: Sequence[Measured], case_sets: Mapping[Key, object]
+) -> tuple[Measured, Measured]:
+    """Several runs may fit a version. Take the pair that compares best, then the newest."""
+
+    def newest_of_each_kind(results: Sequence[Measured]) -> list[Measured]:
+        kinds = {
+            (tuple(m.run.scorers.items()), case_sets.get(m.arm.sheet), m.is_whole): m
+            for m in reversed(results)
+        }
+        return list(kinds.values())
+
+    def merit(pair: tuple[Measured, Measured]) -> tuple[int, ...]:
+        old, new = pair
+        shared = old.run.scorers.keys() & new.run.scorers.keys()
+        return (
+            all(old.run.scorers[label] == new.run.scorers[label] for label in shared),
+            old.run.scorers == new.run.scorers and old.is_whole and new.is_whole,
+            old.is_whole + new.is_whole,
+            case_sets.get(old.arm.sheet) == case_sets.get(new.arm.sheet),
+            new.run.created,
+            old.run.created,
+        )
+
+    # Where one result fits both sides nothing changed, and two runs would show only their noise.
+    both = {(m.run.id, m.arm.name) for m in before}
+    if unchanged := [m for m in after if (m.run.id, m.arm.name) in both]:
+        return max(((m, m) for m in unchanged), key=merit)
+    return max(
+        itertools.product(newest_of_each_kind(before), newest_of_each_kind(after)), key=merit
+    )

@@ -1,0 +1,154 @@
+"""`oryx diff`, as text or as Markdown for a pull request."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from textwrap import indent
+
+from oryxeval.render import escape, phrases
+from oryxeval.render.history import heading, some
+from oryxeval.render.history_types import ArmDiff, Diff, Side
+from oryxeval.render.tables import markdown_table, text_table
+from oryxeval.verdict import numbers
+from oryxeval.verdict.numbers import count
+from oryxeval.verdict.types import Reading
+
+_CASES_SHOWN = 8
+_CHANGES_SHOWN = 6
+
+
+def diff_text(diff: Diff) -> str:
+    blocks = [escape.terminal(title(diff))]
+    for _, group in groupby(diff["arms"], lambda entry: entry["eval"]):
+        entries = list(group)
+        for entry in entries:
+            lines = [escape.terminal(headline(entry))]
+            if rows := _rows(entry):
+                lines.append(indent(text_table(_header(diff), rows), "  "))
+            if listed := list(facts(entry)):
+                lines.append(indent(text_table((), listed), "  "))
+            lines += [f"  {escape.terminal(note)}" for note in notes(entry)]
+            if entry["patch"]:
+                lines.append(f"\n{escape.block(entry['patch'])}")
+            blocks.append("\n".join(lines))
+        for label, verdict in verdicts(diff, entries):
+            blocks.append(f"{escape.terminal(label)}\n{indent(escape.block(verdict), '  ')}")
+    return "\n\n".join(blocks)
+
+
+def diff_markdown(diff: Diff) -> str:
+    blocks = [f"## {escape.markdown(title(diff))}"]
+    for _, group in groupby(diff["arms"], lambda entry: entry["eval"]):
+        entries = list(group)
+        for entry in entries:
+            blocks.append(f"### {escape.markdown(headline(entry))}")
+            if rows := _rows(entry):
+                blocks.append(markdown_table(_header(diff), rows))
+            items = (f"- {name}: {escape.markdown(text)}" for name, text in facts(entry))
+            blocks += ["\n".join(items), *map(escape.markdown, notes(entry))]
+            if entry["patch"]:
+                blocks.append(escape.fenced(entry["patch"], "diff"))
+        for label, verdict in verdicts(diff, entries):
+            blocks.append(
+                f"*{escape.markdown(label)}* {escape.markdown(' '.join(verdict.split()))}"
+            )
+    return "\n\n".join(filter(None, blocks))
+
+
+def title(diff: Diff) -> str:
+    def name(side: Side) -> str:
+        label, commit = side["label"], side["commit"]
+        if not commit or commit.startswith(label):
+            return label[:7] if commit else label
+        return f"{label} ({commit[:7]})"
+
+    return f"{name(diff['before'])} → {name(diff['after'])}"
+
+
+def headline(entry: ArmDiff) -> str:
+    thing = "arm" if entry["arm"] else "eval"
+    finding = {
+        "identical": "no change",
+        "missing": "results are missing",
+        "needs re-scoring": "needs re-scoring",
+        "added": f"a new {thing}, with nothing to compare",
+        "removed": f"this {thing} is gone",
+    }.get(entry["status"]) or _finding(entry)
+    return f"{heading(entry['eval'], entry['arm'])}: {finding}"
+
+
+def _finding(entry: ArmDiff) -> str:
+    gaps = [gap for reading in entry["metrics"][:1] for gap in reading["comparisons"]]
+    state = gaps[0]["state"] if gaps else "no paired difference"
+    finding = f"{state}, outside noise" if state in ("better", "worse") else state
+    if broken := entry["newly_broken"]:
+        finding += f"; newly breaks the guardrail {some(broken)}"
+    return f"REGRESSION: {finding}" if entry["regression"] else finding
+
+
+def _header(diff: Diff) -> Sequence[str]:
+    before, after = (
+        side["label"][:7] if side["label"] == side["commit"] else side["label"]
+        for side in (diff["before"], diff["after"])
+    )
+    return ("metric", before, after, "Δ", "")
+
+
+def _rows(entry: ArmDiff) -> list[Sequence[str]]:
+    def row(reading: Reading, kind: str = "") -> Sequence[str]:
+        unit, gap = reading["unit"], next(iter(reading["comparisons"]), None)
+        levels = (f"{numbers.value_of(arm, unit)} {numbers.tally(arm)}" for arm in reading["arms"])
+        if entry["status"] == "identical":
+            gap = None
+        states = [phrases.gap_state(gap, reading)] if gap else []
+        if (budget := reading["budget"]) is not None:
+            limit = f"{'≥' if reading['higher_is_better'] else '≤'} {numbers.exact(budget, unit)}"
+            held = dict.fromkeys(arm["budget"] or "" for arm in reading["arms"])
+            states.append(f"budget {limit}: {' → '.join(held)}")
+        change = numbers.gap_with_interval(gap, unit) if gap and gap["value"] is not None else ""
+        return (reading["label"] + kind, *levels, change, "; ".join(states))
+
+    def rows(readings: Sequence[Reading], kind: str = "") -> Iterator[Sequence[str]]:
+        for reading in readings:
+            if coverage := reading["coverage"]:
+                yield row(coverage, " (coverage)")
+            yield row(reading, kind)
+
+    return [*rows(entry["metrics"]), *rows(entry["guardrails"], " (guardrail)")]
+
+
+def facts(entry: ArmDiff) -> Iterator[tuple[str, str]]:
+    if entry["status"] == "identical":
+        return
+    for name, flips in (("got worse", entry["worse"]), ("got better", entry["better"])):
+        if flips:
+            names = some([flip["case"] for flip in flips], _CASES_SHOWN)
+            yield name, f"{count(len(flips), 'case')}: {names}"
+    changes = entry["changes"]
+    for name, listed in (changes or {}).items():
+        if listed and name != "cases":
+            yield name, some(listed, _CHANGES_SHOWN)  # type: ignore[arg-type]
+    if changes and (cases := entry["cases"]):
+        counts = [f"{n:,} {name.replace('_', ' ')}" for name, n in cases.items() if n]
+        files = f" ({some(changes['cases'])})" if changes["cases"] else ""
+        yield "cases", ", ".join(counts) + files
+
+
+def notes(entry: ArmDiff) -> Iterator[str]:
+    yield from entry["notes"]
+    if entry["status"] != "compared" or not (cases := entry["cases"]):
+        return
+    if cases["added"] or cases["edited"] or cases["scored_differently"]:
+        yield "Only paired cases count above. `--run` measures both sides on all of today's."
+    for reading in entry["metrics"][:1]:
+        if errors := sum(arm["errors"] for arm in reading["arms"]):
+            yield f"Left out of every rate: {count(errors, 'errored row')}."
+
+
+def verdicts(diff: Diff, entries: Sequence[ArmDiff]) -> Iterator[tuple[str, str]]:
+    """What each side's own run concluded, once for each run."""
+    runs: dict[str, tuple[dict[str, None], str]] = {}
+    for key in ("before", "after"):
+        for origin in filter(None, (entry[key] for entry in entries)):
+            runs.setdefault(origin["run"], ({}, origin["verdict"]))[0][diff[key]["label"]] = None
+    for run, (labels, verdict) in runs.items():
+        yield f"Verdict of {' and '.join(labels)} (run {run[:8]}):", verdict
