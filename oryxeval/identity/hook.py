@@ -39,7 +39,7 @@ thread = _Thread()
 
 @cache
 def origin(filename: str) -> str:
-    """Whose code a file holds. Editable installs lie outside site-packages, so are the project's."""
+    """Whose code a file holds. An editable install is outside site-packages: the project's."""
     if filename.startswith(_OWN):
         return OWN
     if "site-packages" in filename or "dist-packages" in filename or filename.startswith(_SCRIPTS):
@@ -76,6 +76,9 @@ def touch(action: str, target: Any, frame: FrameType | None) -> None:
     if isinstance(target, bytes | os.PathLike):
         target = os.fsdecode(target)
     if not isinstance(target, str) or (os.path.isabs(target) and origin(target) != PROJECT):
+        return
+    # The import system scanning a folder is no read, and may be loading `witness`'s own imports.
+    if action == "list" and frame and frame.f_code.co_filename.startswith("<frozen importlib"):
         return
     thread.busy = True
     try:
