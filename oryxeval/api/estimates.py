@@ -64,7 +64,8 @@ def rate_ci(df: Table, metric: Metric | str) -> Rate:
 def delta_ci(df: Table, metric: Metric | str, arm_a: object, arm_b: object) -> Delta:
     """`arm_a` minus `arm_b`, paired by case, with its 95% interval."""
     contest = _contest(df, metric)
-    gap = contest.compare(*map(contest.rows.position, (arm_a, arm_b)), contest.confidence)
+    first, second = map(contest.rows.position, (arm_a, arm_b))
+    gap = contest.compare(first, second, contest.confidence)
     return Delta(gap["value"], gap["low"], gap["high"], gap["state"])
 
 
@@ -90,7 +91,9 @@ def metric_results(table: Table, spec: Spec) -> list[MetricResult]:
             level, missing = contest.widest_level(arm), score["errors"] + score["unmeasured"]
             bounds = Bounds(level["low"], level["high"])
             results.append(
-                MetricResult(metric.label, level["value"], bounds, score["n"], missing, score["arm"])
+                MetricResult(
+                    metric.label, level["value"], bounds, score["n"], missing, score["arm"]
+                )
             )
     return results
 

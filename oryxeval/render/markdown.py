@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from oryxeval.render import phrases
 from oryxeval.render.escape import markdown
 from oryxeval.render.tables import markdown_table
-from oryxeval.verdict import numbers
 from oryxeval.verdict.gate import Gate
 from oryxeval.verdict.types import Reading, Verdict
 

@@ -21,11 +21,11 @@ TEMPLATE = """\
 {% for case in cases %}
 
 ## {{ case.name | md }}
-{% for title, value in [("Inputs", case.inputs), ("Expected", case.expected)] if value is not none %}
+{% for part in ["inputs", "expected"] if case[part] is not none %}
 
-{{ title }}:
+{{ part | capitalize }}:
 
-{{ value | fenced }}
+{{ case[part] | fenced }}
 {% endfor %}
 {% for row in case.rows %}
 

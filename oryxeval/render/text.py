@@ -54,7 +54,10 @@ def _reading(reading: Reading, kind: str, with_gaps: bool) -> Iterator[str]:
 def _arm_rows(reading: Reading) -> Iterator[list[str]]:
     header, rows = phrases.arm_table(reading)
     for row in rows:
-        yield [cell and _ARM_CELLS.get(x, "{}").format(cell) for x, cell in zip(header, row, strict=True)]
+        yield [
+            cell and _ARM_CELLS.get(x, "{}").format(cell)
+            for x, cell in zip(header, row, strict=True)
+        ]
 
 
 def _gap_rows(reading: Reading) -> Iterator[list[str]]:

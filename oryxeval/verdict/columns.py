@@ -4,7 +4,7 @@ Cached runs pass through here, so pandas is used only when the table already is 
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
@@ -33,7 +33,7 @@ class Columns:
                 f"not a {type(table).__name__}."
             )
         self.table: Any = table
-        self.names: list[str] = list(self.table)
+        self.names = list(cast("Iterable[str]", table))
         if len(set(self.names)) < len(self.names):
             twice = next(name for name in self.names if self.names.count(name) > 1)
             raise InputError(f"The table has two columns named {twice!r}. Rename one.")

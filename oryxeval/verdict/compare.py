@@ -85,7 +85,7 @@ class Contest:
     ) -> tuple[Interval | None, Interval | None]:
         """The gap as measured and, where both arms have labels, as corrected."""
         gap = self.measure.gap(arm, other, confidence)
-        return gap, gap and self.labels and self.labels.gap(gap, arm, other, confidence)
+        return gap, self.labels.gap(gap, arm, other, confidence) if gap and self.labels else None
 
     def compare(self, arm: int, other: int, confidence: Confidence) -> Comparison:
         measured = self.measure

@@ -72,13 +72,13 @@ class FunctionMeasure(Measure):
     def _outcome(self, frame: "DataFrame") -> str:
         try:
             with _quietly():
-                return repr(self._function(frame.copy(deep=False)))
+                return repr(self._function(frame.copy()))
         except Exception as error:
             return repr(error)
 
     def _call(self, positions: Ints) -> Any:
         frame = self._frame.take(self._place[positions])
-        frame.index = range(len(frame))
+        frame.reset_index(drop=True, inplace=True)
         return self._function(frame)
 
     def value(self, positions: Ints) -> float | None:

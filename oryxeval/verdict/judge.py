@@ -19,7 +19,8 @@ def judge(table: Table, spec: Spec, alpha: float = ALPHA) -> Verdict:
     """A caller that makes several verdicts shares the error rate among them through `alpha`."""
     rows = Rows(table, spec, alpha)
     spec.check(rows.columns.names)
-    contest, *rest = [Contest(rows, metric) for metric in headline_metrics(rows)] or [None]
+    contests = [Contest(rows, metric) for metric in headline_metrics(rows)]
+    contest = contests[0] if contests else None
     leader = contest.standing[0] if contest else None
     primary = read(contest, leader, deciding=True) if contest else None
     guardrails = [read(Contest(rows, metric), leader) for metric in spec.guardrails]
@@ -38,7 +39,7 @@ def judge(table: Table, spec: Spec, alpha: float = ALPHA) -> Verdict:
         alarms=alarms(contest, [primary, *guardrails] if primary else guardrails, rows),
         primary=primary,
         guardrails=guardrails,
-        others=[read(other, leader) for other in rest if other],
+        others=[read(other, leader) for other in contests[1:]],
         notes=[],
         outcome=conclusion.outcome,
         leader=None if leader is None else rows.arms[leader],

@@ -9,6 +9,7 @@ import numpy as np
 
 from oryxeval.stats import judges
 from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints
+from oryxeval.verdict.columns import Columns
 from oryxeval.verdict.measure import ColumnMeasure, Measure
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import UNIT
@@ -20,8 +21,8 @@ class Labels:
     def __init__(self, judged: ColumnMeasure, column: str) -> None:
         self.judged = judged
         self.rows = rows = judged.rows
-        self.human = answers(rows, column)
-        answers(rows, str(judged.metric.column))
+        self.human = answers(rows.columns, column)
+        answers(rows.columns, str(judged.metric.column))
         present = ~np.isnan(self.human)
         self.described: int | None = None
         """The one arm that case-file labels describe. None for labels on outputs."""
@@ -89,8 +90,8 @@ class Labels:
         )
 
 
-def answers(rows: Rows, column: str) -> Floats:
-    values = rows.columns.numbers(column)
+def answers(columns: Columns, column: str) -> Floats:
+    values = columns.numbers(column)
     if len(strays := values[(values != 0) & (values != 1) & ~np.isnan(values)]):
         raise InputError(
             f"Judges are checked on true and false, but the column {column!r} holds "

@@ -50,7 +50,9 @@ class Rule:
         _expect(limits or kind == "superiority", place, f"add {' or '.join(_LIMITS[kind])}")
         for key in ("higher_is_better", "requires_manual_review"):
             _expect(isinstance(given.get(key, True), bool), place, f"{key} must be true or false")
-        rule = cls(**given | ({"arm": str(given["arm"])} if "arm" in given else {}))
+        if given.get("arm") is not None:
+            given["arm"] = str(given["arm"])
+        rule = cls(**given)
         whole = isinstance(rule.max_failures, int) and rule.max_failures >= 0
         _expect(whole, place, "max_failures must be a whole number, 0 or more")
         _expect(rule.margin >= 0, place, "margin must be 0 or more")

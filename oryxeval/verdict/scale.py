@@ -44,7 +44,9 @@ class Scale(NamedTuple):
         return "rate" if self.bounds == UNIT and not self.approximate else "number"
 
 
-def scale_of(metric: Metric, values: Floats, declared: Bounds | None, by_case: Iterable[Floats]) -> Scale:
+def scale_of(
+    metric: Metric, values: Floats, declared: Bounds | None, by_case: Iterable[Floats]
+) -> Scale:
     """From every value that was measured, and each arm's values for whole cases."""
     low, high = (float(values.min()), float(values.max())) if len(values) else declared or UNIT
     amount = metric.column in AMOUNTS

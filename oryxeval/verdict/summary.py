@@ -78,7 +78,9 @@ class Summary:
                 lines.append(line + self._guardrails_hold())
                 clean = clean or arm == leader
         baselines = dict.fromkeys(item["against"] for item in self.comparisons)
-        return Conclusion("baseline", [*lines, *filter(None, map(self._breaches, baselines))], clean)
+        return Conclusion(
+            "baseline", [*lines, *filter(None, map(self._breaches, baselines))], clean
+        )
 
     def gap(self, item: Comparison) -> str:
         pair = f"{item['arm']} vs {item['against']} on {self.primary['label']}"

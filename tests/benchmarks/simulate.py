@@ -1,0 +1,302 @@
+"""How often is a verdict wrong? Prints the tables of docs/statistics.md.
+
+    python tests/benchmarks/simulate.py [--scale 0.2] [ties] [power] [functions] [judges] [stopping]
+
+Each trial draws a per-case table with a known truth and judges it through the public API.
+"""
+
+import argparse
+import contextlib
+import io
+import os
+import tempfile
+import zlib
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+import oryxeval as ev
+from oryxeval.render.tables import markdown_table
+from oryxeval.verdict.judge import judge
+from oryxeval.verdict.metric import Spec
+from oryxeval.verdict.stopping import EarlyStop
+
+SIZES = (5, 10, 22, 50, 200, 1000)
+SCORE = ev.Metric("score", "y")
+LATENCY = ev.Metric("latency", "y", higher_is_better=False)
+
+
+def table(values, lost=None, **columns):
+    """From an array of arms × cases × repeats."""
+    arm, case, _ = np.indices(values.shape).reshape(3, -1)
+    errors = {} if lost is None else {"error": lost.ravel()}
+    rest = {name: column.ravel() for name, column in columns.items()}
+    return {"arm": arm, "case_name": case, "y": values.ravel(), **errors, **rest}
+
+
+def passes(random, rates, cases, repeats, correlation=0.3):
+    """Independent arms. A case's repeats share a pass rate, which varies as `correlation` says."""
+    rates, size = np.array(rates)[:, None, None], 1 / correlation - 1
+    chance = random.beta(rates * size, (1 - rates) * size, (len(rates), cases, 1))
+    return random.random((len(rates), cases, repeats)) < chance
+
+
+class Tie(NamedTuple):
+    name: str
+    draw: object
+    level: float | None
+    """The first arm's true value, where its measured rows are a fair sample."""
+    baseline: int | None = None
+    metric: ev.Metric = SCORE
+    fair: bool = True
+    """Whether the measured gaps are a fair sample, so that their intervals can cover zero."""
+
+
+def equal(rates, repeats, correlation=0.3, missing=0.0):
+    def draw(random, cases):
+        values = passes(random, rates, cases, repeats, correlation)
+        return table(values, random.random(values.shape) < missing if missing else None)
+
+    return draw
+
+
+def losing(outcome):
+    def draw(random, cases):
+        values = passes(random, [0.7, 0.7], cases, 3)
+        lost = (values == outcome) & (random.random(values.shape) < 0.3)
+        lost[0] = False
+        return table(values, lost)
+
+    return draw
+
+
+def lopsided(random, cases):
+    """One arm gains ten points on 90% of cases, and collapses on the rest."""
+    steady = random.random((cases, 10)) < 0.9
+    gambler = np.broadcast_to(random.random((cases, 1)) < 0.9, steady.shape)
+    return table(np.array([steady, gambler]))
+
+
+def lopsided_scores(random, cases):
+    steady = random.normal(4.5, 0.1, (cases, 3))
+    gambler = random.normal(5, 0.1, (cases, 3)) * (random.random((cases, 1)) < 0.9)
+    return table(np.array([steady, gambler]))
+
+
+def latencies(random, cases):
+    """Equal means, but one arm is usually quicker and has a longer tail."""
+    shape = np.array([1.0, 0.25])[:, None, None]
+    return table(random.lognormal(-(shape**2) / 2, shape, (2, cases, 1)))
+
+
+TIES = [
+    Tie("2 arms at 50%, 1 repeat", equal([0.5] * 2, 1), 0.5),
+    Tie("2 arms at 70%, 3 repeats", equal([0.7] * 2, 3), 0.7),
+    Tie("2 arms at 95%, 10 alike repeats", equal([0.95] * 2, 10, 0.9), 0.95),
+    Tie("lopsided tie, 10 repeats", lopsided, 0.9),
+    Tie("20% of calls fail at random", equal([0.7] * 2, 3, missing=0.2), 0.7),
+    Tie("one arm loses 30% of its failures", losing(False), 0.7, fair=False),
+    Tie("one arm loses 30% of its passes", losing(True), 0.7, fair=False),
+    Tie("4 arms, two tied on top", equal([0.7, 0.7, 0.3, 0.3], 3), 0.7),
+    Tie("8 arms", equal([0.7] * 8, 1), 0.7),
+    Tie("4 arms with a baseline", equal([0.7] * 4, 3), 0.7, baseline=0),
+    Tie("8 arms with a baseline", equal([0.7] * 8, 1), 0.7, baseline=0),
+    Tie("lopsided scores, no range", lopsided_scores, 4.5),
+    Tie("skewed latency, no range", latencies, 1.0, metric=LATENCY),
+]
+
+
+def seeded(*words):
+    return np.random.default_rng(zlib.crc32(repr(words).encode()))
+
+
+def covers(estimate, truth):
+    return estimate["low"] is None or estimate["low"] <= truth <= estimate["high"]
+
+
+def claims(verdict, tied):
+    """Whether a winner is named, or any tied arm is said to differ from another."""
+    gaps = [x for x in verdict["primary"]["comparisons"] if {x["arm"], x["against"]} <= tied]
+    return verdict["winner"] is not None or any(x["state"] in ("better", "worse") for x in gaps)
+
+
+def percent(outcomes):
+    return f"{100 * np.mean(outcomes):.1f}"
+
+
+def show(title, header, rows):
+    print(f"{title}\n\n{markdown_table(header, rows)}\n", flush=True)
+
+
+def ties(scale):
+    trials = int(1000 * scale)
+    false_wins, coverage = [], []
+    for tie in TIES:
+        false_wins.append([tie.name])
+        coverage.append([tie.name])
+        for cases in SIZES:
+            random, wrong, levels, gaps = seeded(tie.name, cases), [], [], []
+            for _ in range(trials):
+                result = ev.EvalResult(tie.draw(random, cases), tie.metric, baseline=tie.baseline)
+                verdict = result.to_dict()
+                tied = {"0", "1"} if "on top" in tie.name else set(verdict["arms"])
+                wrong.append(claims(verdict, tied))
+                levels.append(covers(verdict["primary"]["arms"][0], tie.level))
+                shown = verdict["primary"]["comparisons"]
+                gaps.append(all(covers(x, 0) for x in shown if {x["arm"], x["against"]} <= tied))
+            false_wins[-1].append(percent(wrong))
+            coverage[-1].append(f"{percent(levels)} / {percent(gaps) if tie.fair else '–'}")
+    header = ["cases", *map(str, SIZES)]
+    show(f"Ties called a win, % of {trials:,} trials a cell:", header, false_wins)
+    show("Coverage, % (one arm's value / all gaps at once):", header, coverage)
+
+
+def power(scale):
+    trials, rows = int(2000 * scale), [["oryx"], ["paired t-test"]]
+    sizes = (22, 50, 100, 200)
+    for cases in sizes:
+        random, ours, theirs = seeded("power", cases), [], []
+        for _ in range(trials):
+            values = passes(random, [0.8, 0.6], cases, 3)
+            ours.append(ev.EvalResult(table(values), SCORE).to_dict()["winner"] == "0")
+            gaps = values[0].mean(axis=1) - values[1].mean(axis=1)
+            theirs.append(gaps.mean() > stats.t.ppf(0.975, cases - 1) * stats.sem(gaps))
+        rows[0].append(percent(ours))
+        rows[1].append(percent(theirs))
+    title = f"Power on 80% against 60% at 3 repeats, % of {trials:,} trials:"
+    show(title, ["cases", *map(str, sizes)], rows)
+
+
+def functions(scale):
+    trials, random = int(100 * scale), seeded("functions")
+    ratio = ev.Metric("ratio", lambda d: d["y"].to_numpy().sum() / d["items"].to_numpy().sum())
+    wrong, covered = [], []
+    for _ in range(trials):
+        items = np.tile(random.geometric(0.2, (1, 22, 1)), (2, 1, 1))
+        chance = np.array([np.full((22, 1), 0.9), random.random((22, 1)) < 0.9])
+        verdict = ev.EvalResult(table(random.binomial(items, chance), items=items), ratio).to_dict()
+        wrong.append(claims(verdict, {"0", "1"}))
+        covered.append(covers(verdict["primary"]["arms"][1], 0.9))
+    rows = [["pooled ratio, lopsided tie, 22 cases", percent(wrong), percent(covered)]]
+    show(f"Functions, % of {trials} trials:", ["", "false winner", "coverage"], rows)
+
+
+def judges(scale):
+    trials, rows = int(1000 * scale), []
+    tpr, tnr = np.array([[0.95, 0.87], [0.70, 0.91]])[:, :, None, None]
+    metric = ev.Metric("quality", "y", human="human")
+    for labels in (0, 25, 100, 200):
+        random, wrong, covered = seeded("judges", labels), [], []
+        for _ in range(trials):
+            truth = passes(random, [0.7, 0.7], 1000, 1)
+            said = random.random(truth.shape) < np.where(truth, tpr, 1 - tnr)
+            human = np.where(np.arange(1000)[:, None] < labels, truth, np.nan)
+            verdict = ev.EvalResult(table(said, human=human), metric).to_dict()
+            wrong.append(claims(verdict, {"0", "1"}))
+            arm = verdict["primary"]["arms"][0]
+            if corrected := arm["judge"] and arm["judge"]["corrected"]:
+                covered.append(covers(corrected, 0.7))
+        rows.append([labels, percent(wrong), percent(covered) if covered else "–"])
+    title = f"A judge that favours one of two equal arms, 1,000 cases, % of {trials:,} trials:"
+    show(title, ["labels an arm", "false winner", "corrected rate covered"], rows)
+
+
+def stop_early(values, breaks, baseline):
+    """The rule fed five cases at a time, as the engine feeds it. Cases come in random order."""
+    arms, planned, _ = values.shape
+    guardrail = ev.Metric("breaks", "breaks", higher_is_better=False, budget=0.05)
+    guardrails = () if breaks is None else (guardrail,)
+    spec = Spec("trial", SCORE, guardrails, baseline=baseline, planned_cases=planned)
+    whole = table(values) if breaks is None else table(values, breaks=breaks)
+    rule, case = EarlyStop(spec, list(map(str, range(arms))), planned), whole["case_name"]
+    for end in range(5, planned + 1, 5):
+        batch = (case >= end - 5) & (case < end)
+        if rule.settled({name: column[batch] for name, column in whole.items()}):
+            break
+    return judge({name: column[case < end] for name, column in whole.items()}, spec)
+
+
+def sweep_sorted(random, first, second):
+    """A real sweep of a file whose two halves give the arms different pass rates."""
+    chance = np.repeat(np.array([first, second]).T, 250, axis=1)
+    marks = np.where(random.random(chance.shape) < chance, "1", "0")
+
+    def recorded(inputs, side):
+        return {"y": inputs["marks"][side] == "1"}
+
+    cases = [
+        {"name": f"c{case}", "inputs": {"case": case, "marks": "".join(marks[:, case])}}
+        for case in range(500)
+    ]
+    with tempfile.TemporaryDirectory() as store, contextlib.redirect_stderr(io.StringIO()):
+        os.environ["ORYX_DIR"] = store
+        options = {"metric": SCORE, "early_stop": True, "confirm": False, "concurrency": 1}
+        return ev.sweep(recorded, cases=cases, side=[0, 1], **options).to_dict()
+
+
+def stopping(scale):
+    def direct(rates, repeats=1, baseline=None, breaks=None):
+        def trial(random):
+            values = passes(random, rates, 500, repeats)
+            broken = None if breaks is None else random.random(values.shape) < breaks
+            return stop_early(values, broken, baseline)
+
+        return trial
+
+    def false(tied):
+        return lambda verdict: claims(verdict, set(tied))
+
+    def found(verdict):
+        return verdict["winner"] == "0"
+
+    def clean(verdict):
+        return verdict["clean"]
+
+    scenarios = [
+        ("80% against 60%", 200, direct([0.8, 0.6]), "right winner", found),
+        ("the same, 3 repeats", 100, direct([0.8, 0.6], 3), "right winner", found),
+        ("the same, 4 arms", 100, direct([0.8, 0.6, 0.6, 0.6]), "right winner", found),
+        ("the same, 0% on a 5% guardrail", 100, direct([0.8, 0.6], breaks=0), "clean", clean),
+        ("the same, 5.1% on it", 150, direct([0.8, 0.6], breaks=0.051), "falsely clean", clean),
+        ("tie", 400, direct([0.7, 0.7]), "false winner", false("01")),
+        ("tie, 3 repeats", 150, direct([0.7, 0.7], 3), "false winner", false("01")),
+        (
+            "4 arms tied with a baseline",
+            150,
+            direct([0.7] * 4, 1, "0"),
+            "false claim",
+            false("0123"),
+        ),
+        (
+            "sorted file, 80% against 60%",
+            40,
+            lambda random: sweep_sorted(random, [0.9, 0.7], [0.7, 0.5]),
+            "right winner",
+            found,
+        ),
+        (
+            "sorted file, each arm wins a half",
+            60,
+            lambda random: sweep_sorted(random, [0.85, 0.55], [0.55, 0.85]),
+            "false winner",
+            false("01"),
+        ),
+    ]
+    rows = []
+    for name, trials, trial, outcome, happened in scenarios:
+        random = seeded(name)
+        verdicts = [trial(random) for _ in range(int(trials * scale))]
+        saved = percent([1 - verdict["cases"] / 500 for verdict in verdicts])
+        rows.append([name, len(verdicts), saved, outcome, percent(list(map(happened, verdicts)))])
+    show("Early stopping at 500 cases:", ["", "trials", "calls saved %", "outcome", "%"], rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (ties, power, functions, judges, stopping)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of trials")
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        parts[part](arguments.scale)
