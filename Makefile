@@ -15,6 +15,9 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+bench: .venv/.dev
+	$(BIN)/python tests/benchmarks/peers.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 

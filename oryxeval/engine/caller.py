@@ -4,14 +4,11 @@ from collections.abc import Collection, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 
-from oryxstore.secrets import Scrubber
-
 from oryxeval.engine.definition import Arm
 from oryxeval.engine.items import Item
-from oryxeval.identity.fingerprint import Fingerprint, fingerprint
+from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter
 from oryxeval.identity.reads import Checker
 from oryxeval.identity.sources import sources
-from oryxstore.project import Project
 from oryxstore.records import Read, Source
 from oryxstore.values import encode
 
@@ -46,19 +43,13 @@ class LocalCaller:
     ref: str | None = None
 
     def __init__(
-        self, project: Project, arm: Arm, input_types: Collection[type], scrubber: Scrubber
+        self, fingerprinter: Fingerprinter, arm: Arm, input_types: Collection[type]
     ) -> None:
-        self._project = project
+        self._project = fingerprinter.project
         self._arm = arm
-        self._checker = Checker(project)
-        self.fingerprint = fingerprint(
-            project,
-            arm.function,
-            arm.params,
-            types=tuple(input_types),
-            watch=arm.watch,
-            version=arm.version,
-            scrubber=scrubber,
+        self._checker = Checker(self._project)
+        self.fingerprint = fingerprinter.of(
+            arm.function, arm.params, types=input_types, watch=arm.watch, version=arm.version
         )
 
     def stale(self, reads: Iterable[Read]) -> list[str]:

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from oryxstore.secrets import Scrubber
-
 from oryxeval.engine.caller import Caller, LocalCaller
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item, is_held_out, prepare, refuse_reserved_columns
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.table import CaseTable, case_table
+from oryxeval.identity.fingerprint import Fingerprinter
 from oryxeval.identity.reads import Checker
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
 from oryxstore.records import Output, Read, Row, Score
+from oryxstore.secrets import Scrubber
 from oryxstore.store import Store
 from oryxstore.values import Classes
 
@@ -76,6 +76,7 @@ class Plan:
         """What was paid, once calls have begun."""
         self.store = Store(definition.project)
         self.scrubber = Scrubber()
+        self._fingerprinter = Fingerprinter(definition.project, self.scrubber)
         self._scorers: dict[int, Scorer] = {}
 
         definition.spec.baseline_among([arm.name for arm in definition.arms])
@@ -109,8 +110,7 @@ class Plan:
         self.look_up()
 
     def _lane(self, arm: Arm, input_types: list[type]) -> Lane:
-        project = self.eval.project
-        caller = arm.caller or LocalCaller(project, arm, input_types, self.scrubber)
+        caller = arm.caller or LocalCaller(self._fingerprinter, arm, input_types)
         return Lane(arm, caller, Classes(caller.fingerprint.modules))
 
     def _scorers_of(self, evaluators: Iterable[Any]) -> list[Scorer]:
@@ -118,7 +118,7 @@ class Plan:
         for each in wanted:
             if id(each) not in self._scorers:
                 self._scorers[id(each)] = Scorer(
-                    self.eval.project, each, self.eval.scorer_version, self.scrubber
+                    self._fingerprinter, each, self.eval.scorer_version
                 )
         return [self._scorers[id(each)] for each in wanted]
 
@@ -140,6 +140,10 @@ class Plan:
         self.stale_scores = self._check(
             {score.reads for score in self.scores}, Checker(self.eval.project)
         )
+        self._standing_scores: dict[Key, dict[int, Score]] = {}
+        for score in self.scores:
+            if not self.stale_scores[score.reads]:
+                self._standing_scores.setdefault(score.scorer, {})[score.reads] = score
         self._find_scores()
 
     def _check(self, groups: set[int], checker: Caller | Checker) -> dict[int, list[str]]:
@@ -182,6 +186,12 @@ class Plan:
     def reads_of(self, records: Iterable[Output | Score | None]) -> list[Read]:
         groups = sorted({record.reads for record in records if record})
         return [read for group in groups for read in self.reads.get(group, ())]
+
+    def earlier_reads(self, owner: Lane | Scorer) -> list[Read]:
+        """What the stored records of an arm or a scorer read, if they still stand."""
+        if isinstance(owner, Lane):
+            return self.reads_of(slot.output for slot in owner.slots)
+        return self.reads_of(self._standing_scores.get(owner.key, {}).values())
 
     def keep_first(self, cases: int) -> None:
         del self.items[cases:]

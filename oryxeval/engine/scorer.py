@@ -9,14 +9,11 @@ from enum import Enum
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from oryxstore.secrets import Scrubber
-
 from oryxeval.engine.caller import OBSERVABLE
 from oryxeval.engine.current import current_case
 from oryxeval.engine.items import Item
-from oryxeval.identity.fingerprint import fingerprint
+from oryxeval.identity.fingerprint import Fingerprinter
 from oryxstore.errors import InputError
-from oryxstore.project import Project
 from oryxstore.records import Output, Read
 from oryxstore.values import Classes, decode, to_json
 
@@ -39,15 +36,13 @@ class Scorer:
     `is_instant` (it never blocks, so it needs no thread) and `score_range`.
     """
 
-    def __init__(self, project: Project, evaluator: Any, version: Any, scrubber: Scrubber) -> None:
+    def __init__(self, fingerprinter: Fingerprinter, evaluator: Any, version: Any) -> None:
         kind = type(evaluator)
         self._evaluate = _entry_point(evaluator)
         self.label = _label(evaluator)
         declared = getattr(evaluator, "get_evaluator_version", lambda: None)()
         versions = [part for part in (version, declared) if part is not None]
-        self.fingerprint = fingerprint(
-            project, evaluator, version=versions or None, scrubber=scrubber
-        )
+        self.fingerprint = fingerprinter.of(evaluator, version=versions)
         self.key = self.fingerprint.key
         built_in = kind.__module__.startswith("pydantic_evals.")
         inner = getattr(evaluator, "function", evaluator) if built_in else evaluator

@@ -1,0 +1,17 @@
+from classifier import classify
+from pydantic_evals.evaluators import EqualsExpected
+
+import oryxeval as ev
+
+
+async def answer(inputs, variant):
+    return classify(inputs, variant)
+
+
+ev.sweep(
+    answer,
+    cases=ev.load_cases("cases.jsonl"),
+    variant=["v1", "v2"],
+    evaluators=[EqualsExpected()],
+    metric=ev.Metric("accuracy", "EqualsExpected"),
+)
