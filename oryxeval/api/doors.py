@@ -7,7 +7,7 @@ from typing import Any, NoReturn, cast
 from oryxeval.api.result import EvalResult
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.run import Sweep
-from oryxeval.engine.script import NotRun, current_host
+from oryxeval.engine.script import NotRun, current_host, numbered
 from oryxeval.engine.stored import StoredRun
 from oryxstore.project import Project
 
@@ -40,7 +40,7 @@ async def arun(definition: Eval) -> EvalResult:
 
 
 def _start(definition: Eval) -> Sweep | None:
-    host = current_host()
+    host, definition = current_host(), numbered(definition)
     return cast(Sweep | None, host.handle(definition)) if host else Sweep(definition)
 
 

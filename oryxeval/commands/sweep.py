@@ -22,6 +22,7 @@ against_option = click.option(
 @files_argument
 @against_option
 @run_options
+@click.option("--scheduler", "executor", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--dry-run", is_flag=True, help="Print the bill and stop.")
 @click.option("--adopt", is_flag=True, help="Keep the last outputs: the change was harmless.")
 @format_option("text", "markdown", "json")

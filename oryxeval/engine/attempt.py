@@ -30,6 +30,8 @@ class Attempt:
     artifacts: str | None = None
     trace: str | None = None
     named: str | None = None
+    lost: bool = False
+    """Its worker vanished, so it may have been billed."""
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ class Budget:
             self._set_aside -= price
             self._landed.set()
         cost = attempt.metrics.get("cost", self._options.cost_per_call)
-        self.spent += cost or 0.0
+        self.spent += price if attempt.lost else cost or 0.0
         if cost is not None:
             self._dearest[kind] = max(cost, self._dearest.get(kind, 0.0))
         elif attempt.failure is None:

@@ -52,6 +52,7 @@ class Options:
     preflight: bool = True
     early_stop: bool = False
     executor: Any = None
+    """A Dask client, or the address of a scheduler."""
 
     def __post_init__(self) -> None:
         whole = {"repeats": 1, "concurrency": 1, "limit": 1, "max_calls": 0, "retries": 0}
@@ -61,6 +62,12 @@ class Options:
             self._check(name, "a number, 0 or more", int | float, 0)
         self._check("timeout", "a number of seconds above 0", int | float, 1e-9)
         self._check("max_failure_rate", "a fraction from 0 to 1", int | float, 0, 1)
+        address = isinstance(self.executor, str) and self.executor.strip()
+        if not (self.executor is None or address or hasattr(self.executor, "scheduler_info")):
+            raise InputError(
+                "executor must be a dask.distributed.Client or a scheduler's address, "
+                f"not {self.executor!r}."
+            )
 
     def _check(self, name: str, form: str, kind: Any, least: float, most: float = 1e18) -> None:
         value = getattr(self, name)
@@ -81,6 +88,8 @@ class Eval:
     spec: Spec
     options: Options
     scorer_version: Any = None
+    position: int = 0
+    """Its place among the evals of its script, which may share a name."""
 
     @property
     def name(self) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing
 from functools import partial
+from typing import TYPE_CHECKING
 
 from oryxeval.engine.attempt import Attempt, Bench, Manner, where_to_run
 from oryxeval.engine.budget import Budget
@@ -23,6 +24,9 @@ from oryxstore.keys import Key
 from oryxstore.records import Output, Read, Score, new_id, now
 from oryxstore.store import Journal
 from oryxstore.values import to_json
+
+if TYPE_CHECKING:
+    from oryxeval.engine.cluster import Cluster
 
 # This many failures in a row, in an arm that is over its failure rate, mean an outage.
 _OUTAGE = 10
@@ -74,6 +78,7 @@ class Execution:
         self._options = plan.options
         self._journal = journal
         self._budget = plan.budget = Budget(plan.options)
+        self._cluster: Cluster | None = None
         self._stop: OryxError | None = None
         self._stopping = stopping
         self._tally: Counter[tuple[Lane, str]] = Counter()
@@ -94,19 +99,22 @@ class Execution:
         self._bench = Bench(tracker, self._note_read, plan.scrubber, plan.options.timeout)
         stack.callback(self._bench.threads.close)
         for lane in plan.lanes:
-            cached = [slot.output for slot in lane.slots if slot.output]
-            self._tally[lane, "cached"] = len(cached)
-            lane.caller.open(self._bench, plan.reads_of(cached), plan.traced)
+            self._tally[lane, "cached"] = sum(slot.output is not None for slot in lane.slots)
+            lane.caller.open(self._bench, plan.earlier_reads(lane), plan.traced)
             stack.callback(lane.caller.close)
-        standing: dict[Key, dict[int, Score]] = {}
-        for score in plan.scores:
-            if not plan.stale_scores[score.reads]:
-                standing.setdefault(score.scorer, {})[score.reads] = score
         for scorer in plan.scorers:
-            scorer.open(self._bench, plan.reads_of(standing.get(scorer.key, {}).values()))
+            scorer.open(self._bench, plan.earlier_reads(scorer))
         self._progress = stack.enter_context(closing(Progress(len(self._pending))))
 
     async def run(self) -> None:
+        if self._options.executor is None or not self._pending:
+            return await self._run()
+        from oryxeval.engine.cluster import cluster_for
+
+        async with cluster_for(self._plan, self._note_read) as self._cluster:
+            return await self._run()
+
+    async def _run(self) -> None:
         if self._options.preflight:
             await self._preflight()
         await self._work([slot for slot in self._pending if not slot.done])
@@ -205,7 +213,8 @@ class Execution:
 
     async def _call(self, slot: Slot) -> Output:
         lane = slot.lane
-        attempt = await self._budget.pay(lane, partial(lane.caller.attempt, slot.item))
+        call = partial(self._cluster.call, lane) if self._cluster else lane.caller.attempt
+        attempt = await self._budget.pay(lane, partial(call, slot.item))
         value, shape = attempt.value or (None, None)
         output = Output(
             new_id(),
@@ -229,6 +238,8 @@ class Execution:
 
     async def _score(self, slot: Slot, output: Output, scorer: Scorer) -> Score:
         once = partial(scorer.attempt, slot.item, output, slot.lane.classes)
+        if self._cluster:
+            once = partial(self._cluster.score, scorer, slot, output)
         if scorer.is_judge:
             attempt = await self._budget.pay(scorer.key, once)
         else:

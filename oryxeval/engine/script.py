@@ -6,7 +6,7 @@ import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +41,18 @@ class Host:
 
 
 _hosts: list[Host] = []
+_started: list[str] = []
 _last: list[tuple[Path, Path, set[str]]] = []
 
 
 def current_host() -> Host | None:
     return _hosts[-1] if _hosts else None
+
+
+def numbered(definition: Eval) -> Eval:
+    """The eval with its place in the running script, by which a worker finds it again."""
+    _started.append(definition.name)
+    return replace(definition, position=len(_started))
 
 
 def eval_files(given: Sequence[Path] = ()) -> list[Path]:
@@ -66,14 +73,15 @@ def eval_files(given: Sequence[Path] = ()) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def run_script(path: Path, host: Host) -> None:
+def run_script(path: Path, host: Host, arguments: Sequence[str] = ()) -> None:
     """Run a file as `python FILE` would. It stays `__main__`, where stored classes are sought."""
     _leave_last_script()
     _last[:] = [(path.parent, Path.cwd(), set(sys.modules))]
     module = types.ModuleType("__main__")
     module.__file__ = str(path)
     sys.modules["__main__"] = module
-    sys.argv[:] = [str(path)]
+    sys.argv[:] = [str(path), *arguments]
+    _started.clear()
     sys.path.insert(0, str(path.parent))
     _hosts.append(host)
     try:

@@ -1,0 +1,158 @@
+"""What a worker is told: how to come by an eval's code, and what that code must be.
+
+A script is run again on the worker, up to the eval, so that its clients and settings are made
+there. Code with no script to run (a notebook, a test) is pickled, as Dask would do.
+"""
+
+import linecache
+import os
+import sys
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from oryxeval.engine.definition import Arm, Eval
+from oryxeval.engine.items import Encoded
+from oryxeval.engine.script import current_host
+from oryxeval.identity import hook
+from oryxeval.identity.fingerprint import Fingerprint
+from oryxstore.errors import InputError
+from oryxstore.keys import Key
+from oryxstore.project import Project
+from oryxstore.records import Read
+from oryxstore.values import encode
+
+if TYPE_CHECKING:
+    from oryxeval.engine.plan import Plan
+
+
+class Script(NamedTuple):
+    file: str
+    arguments: list[str]
+    eval: str
+    position: int
+    starts_dask: bool
+
+
+class Pickled(NamedTuple):
+    code: bytes
+    """A `Code`."""
+    modules: dict[str, bytes]
+    cells: dict[str, list[str]]
+    """With `modules`, the source of the functions that are in `code` whole, for their keys."""
+
+
+class Code(NamedTuple):
+    arms: list[Arm]
+    evaluators: list[Any]
+    scorer_version: Any
+    values: list[Any]
+    """Case values of each shape, so that their classes come along."""
+
+    @classmethod
+    def of(cls, definition: Eval, values: Iterable[Any] = ()) -> "Code":
+        own = (each for case in definition.cases.rows for each in case.evaluators)
+        evaluators = {id(each): each for each in (*definition.evaluators, *own)}
+        return cls(
+            [arm for arm in definition.arms if arm.caller is None],
+            list(evaluators.values()),
+            definition.scorer_version,
+            list(values),
+        )
+
+
+class Expected(NamedTuple):
+    """An arm or a scorer, as the sweep knows it."""
+
+    name: str
+    key: Key
+    parts: dict[str, str]
+    earlier: list[Read]
+
+
+class Order(NamedTuple):
+    release: str
+    project: Project
+    folder: str
+    """The working directory. Places in the project are named from its root."""
+    import_path: list[str]
+    source: Script | Pickled
+    arms: list[Expected]
+    scorers: list[Expected]
+    samples: list[Encoded]
+    """The inputs of one case of each type."""
+    reads: list[Read]
+    """Files and variables that the worker must have as they are here."""
+    traced: bool
+    timeout: float | None
+
+
+def order_for(plan: "Plan", reads: list[Read]) -> Order:
+    def expected(name: str, fingerprint: Fingerprint, earlier: list[Read]) -> Expected:
+        return Expected(name, fingerprint.key, fingerprint.parts, earlier)
+
+    project = plan.eval.project
+    samples = {type(item.case.inputs): item.case.inputs for item in plan.items}
+    places = (os.path.join(os.path.abspath(entry), "") for entry in sys.path)
+    return Order(
+        release(),
+        project,
+        project.name_of("."),
+        [project.name_of(place) for place in places if hook.origin(place) == hook.PROJECT],
+        _script(plan.eval) or pickled(plan),
+        [
+            expected(lane.arm.name, lane.caller.fingerprint, plan.earlier_reads(lane))
+            for lane in plan.lanes
+            if lane.arm.caller is None
+        ],
+        [expected(each.label, each.fingerprint, plan.earlier_reads(each)) for each in plan.scorers],
+        [encode(inputs) for inputs in samples.values()],
+        reads,
+        plan.traced,
+        plan.options.timeout,
+    )
+
+
+def release() -> str:
+    return version("oryxeval")
+
+
+def _script(definition: Eval) -> Script | None:
+    main = vars(sys.modules["__main__"])
+    if not main.get("__file__") or main.get("__spec__"):
+        return None
+    file = Path(main["__file__"]).resolve()
+    if file != definition.file and not current_host():  # an application that calls its evals
+        return None
+    name = definition.project.name_of(file)
+    dask = "distributed" in sys.modules
+    return Script(name, sys.argv[1:], definition.name, definition.position, dask)
+
+
+def pickled(plan: "Plan") -> Pickled:
+    import cloudpickle
+
+    shaped = {
+        shape: value
+        for item in plan.items
+        for (_, shape), value in zip(
+            item.encoded,
+            (item.case.inputs, item.case.expected_output, item.case.metadata),
+            strict=True,
+        )
+    }
+    try:
+        code = cloudpickle.dumps(Code.of(plan.eval, shaped.values()))
+    except Exception as error:
+        raise InputError(
+            plan.scrubber.message(
+                f"{plan.eval.name} cannot be sent to the workers: {error}. Create that object "
+                "inside the function, or move the function to a module that the workers can import."
+            )
+        ) from None
+    prints = [lane.caller.fingerprint for lane in plan.lanes]
+    prints += [scorer.fingerprint for scorer in plan.scorers]
+    files = {function.co_filename for each in prints for function in each.found.functions}
+    modules = {file: hook.loaded[file] for file in files if file in hook.loaded}
+    return Pickled(code, modules, {file: linecache.getlines(file) for file in files - set(modules)})

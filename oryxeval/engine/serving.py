@@ -1,0 +1,89 @@
+"""Making an eval's calls on request, in a process that another one directs."""
+
+import asyncio
+from collections.abc import Collection, Iterable
+from contextlib import ExitStack
+from typing import Any
+
+from oryxeval.cases.case import Case
+from oryxeval.engine.attempt import Attempt, Bench
+from oryxeval.engine.caller import LocalCaller
+from oryxeval.engine.child import Line
+from oryxeval.engine.definition import Arm
+from oryxeval.engine.items import Encoded, Item, prepare
+from oryxeval.identity.fingerprint import Fingerprinter
+from oryxeval.identity.reads import Tracker
+from oryxstore.project import Project
+from oryxstore.records import Read
+from oryxstore.secrets import Scrubber
+from oryxstore.values import Classes, decode, encode
+
+
+def portable(item: Item, parts: int) -> list[Encoded]:
+    """The first few of inputs, expected value and metadata, for `Server.item`.
+
+    The key's encoding leaves out where classes are defined, which another process has to know.
+    """
+    values = (item.case.inputs, item.case.expected_output, item.case.metadata)[:parts]
+    return [
+        encode(value) if known[1] else known
+        for value, known in zip(values, item.encoded, strict=False)
+    ]
+
+
+class Server:
+    """Each request names one of the coroutine methods. Requests run side by side."""
+
+    def __init__(
+        self, line: Line, project: Project, arms: Iterable[Arm], input_types: Collection[type]
+    ) -> None:
+        self.line, self.project = line, project
+        self.scrubber, self.classes = Scrubber(), Classes(["__main__"])
+        self.fingerprinter = Fingerprinter(project, self.scrubber)
+        self.callers = {arm.name: LocalCaller(self.fingerprinter, arm, input_types) for arm in arms}
+        self._sweep = ExitStack()
+        self._opened: set[str] = set()
+
+    async def serve(self) -> None:
+        running = set()
+        while request := await asyncio.to_thread(self.line.receive):
+            running.add(task := asyncio.create_task(self._answer(*request)))
+            task.add_done_callback(running.discard)
+
+    async def open(
+        self, arm: str, earlier: list[Read], traced: bool, timeout: float | None
+    ) -> None:
+        if not self._opened:
+            self.begin(timeout)
+        self._opened.add(arm)
+        self.callers[arm].open(self.bench, earlier, traced)
+
+    async def attempt(self, arm: str, case_name: str, *values: Encoded) -> Attempt:
+        return await self.callers[arm].attempt(self.item(case_name, values))
+
+    async def close(self, arm: str) -> None:
+        self._opened.discard(arm)
+        if not self._opened:
+            await self.end()
+
+    def begin(self, timeout: float | None) -> None:
+        tracker = self._sweep.enter_context(Tracker(self.project, self._sink, self.scrubber))
+        self.bench = Bench(tracker, self._sink, self.scrubber, timeout)
+        self._sweep.callback(self.bench.threads.close)
+
+    async def end(self) -> None:
+        """Sends the releases of the reads that were held on suspicion."""
+        self._sweep.close()
+
+    def item(self, case_name: str, values: Iterable[Encoded]) -> Item:
+        case = Case(case_name, *(decode(*value, self.classes) for value in values))
+        return prepare([case], self.scrubber)[0]
+
+    async def _answer(self, number: int, method: str, arguments: tuple[Any, ...]) -> None:
+        try:
+            self.line.send(number, await getattr(self, method)(*arguments))
+        except BaseException as error:  # the parent must never be left waiting
+            self.line.refuse(number, error)
+
+    def _sink(self, read: Read) -> None:
+        self.line.send(None, read)
