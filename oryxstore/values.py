@@ -130,7 +130,8 @@ class Classes:
 
 
 def _subclasses(base: type) -> Iterator[type]:
-    for cls in type.__subclasses__(base):
+    children: list[type] = type.__subclasses__(base)
+    for cls in children:
         yield cls
         yield from _subclasses(cls)
 
@@ -154,7 +155,8 @@ class _Writer:
         return self._instance(value, depth)
 
     def _each(self, items: Iterable[tuple[Any, Any]], depth: int) -> tuple[Any, dict[Any, Shape]]:
-        data, shapes = {}, {}
+        data: dict[Any, Any] = {}
+        shapes: dict[Any, Shape] = {}
         for key, item in items:
             try:
                 data[key], shape = self.split(item, depth + 1)

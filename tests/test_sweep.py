@@ -283,6 +283,14 @@ def test_an_unknown_column_is_named_after_preflight(parity, calls):
     assert len(calls) == 1
 
 
+def test_a_column_that_only_some_cases_get_passes_preflight(parity):
+    def check(ctx):
+        return {"caught": ctx.output == 1} if ctx.expected_output else {"alarm": ctx.output == 1}
+
+    result = sweep(parity, evaluators=[check], metric=ev.Metric("recall", "caught"))
+    assert result.to_dict()["primary"]["arms"][0]["n"] == 5
+
+
 def test_a_clash_of_column_names_is_never_silent(capsys):
     def answer(n):
         return {"correct": False, "error": "none"}

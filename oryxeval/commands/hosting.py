@@ -23,18 +23,10 @@ from oryxstore.errors import InputError
 def print_verdicts(
     files: Sequence[Path], options: dict[str, Any], against: Sequence[str], form: str
 ) -> None:
-    printer = _Printer(form)
-
-    def finished(result: EvalResult) -> None:
-        verdict = result.to_dict()
-        if form == "markdown":
-            from oryxeval.render.markdown import verdict_markdown
-
-            return printer.show(verdict, verdict_markdown(verdict))
-        return printer.show(verdict, verdict_text(verdict))
-
-    with printer:
-        _host(files, options, against, lambda sweep: sweep, finished)
+    files = eval_files(files)
+    with Verdicts(form) as verdicts, last_sweep.of_files(Project.find(files[0])):
+        _host(files, options, against, lambda sweep: sweep, verdicts.add)
+    verdicts.exit_if_blocked()
 
 
 def print_bills(
@@ -64,7 +56,7 @@ def _host(
     planned: Callable[[Sweep], Sweep | None],
     finished: Callable[[EvalResult], None],
 ) -> None:
-    notes = {name: options[name] for name in ("limit", "repeats") if name in options}
+    notes = {name: value for name, value in options.items() if name in ("limit", "repeats")}
     seen: list[str] = []
 
     def handle(definition: Eval) -> Sweep | None:

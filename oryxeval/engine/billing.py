@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from oryxeval.engine.plan import Lane, Plan, Slot
+from oryxeval.engine.plan import Lane, Plan, Slot, dependencies_among
 from oryxeval.identity.fingerprint import Fingerprint, changes
 from oryxeval.render.bill import ArmBill, Bill
 from oryxeval.verdict.numbers import count
@@ -69,7 +69,7 @@ def dependencies(plan: Plan) -> dict[str, list[str]]:
     """For each arm and scorer, the pieces of its key and what its stored results read."""
 
     def listed(fingerprint: Fingerprint, records: list[Output | Score | None]) -> list[str]:
-        reads = {f"{read.name} ({read.kind})" for read in plan.reads_of(records)}
+        reads = {f"{name} ({kind})" for kind, name, _ in dependencies_among(plan.reads_of(records))}
         return [*sorted(fingerprint.parts), *sorted(reads)]
 
     found = {

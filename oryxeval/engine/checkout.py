@@ -24,7 +24,7 @@ from oryxeval.engine.items import Item
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.serving import portable
 from oryxeval.identity import probes
-from oryxeval.identity.fingerprint import fingerprint
+from oryxeval.identity.fingerprint import Fingerprinter
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.git import Repository
 from oryxstore.git_folders import Checkout, checkout
@@ -75,18 +75,17 @@ def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
 
     Returns the digest of what the commit had under each name.
     """
-    project, scrubber = definition.project, Scrubber()
+    project = definition.project
+    fingerprinter = Fingerprinter(project, Scrubber())
     assert definition.file
     answering = {
-        file
-        for arm in definition.arms
-        for file in fingerprint(project, arm.function, arm.params, scrubber=scrubber).files
+        file for arm in definition.arms for file in fingerprinter.of(arm.function, arm.params).files
     }
     scoring = {
         file
         for evaluator in definition.evaluators
         if not is_report_evaluator(evaluator)
-        for file in Scorer(project, evaluator, None, scrubber).fingerprint.files
+        for file in Scorer(fingerprinter, evaluator, None).fingerprint.files
     }
     helpers = (project.name_of(project.root / file) for file in scoring - answering)
     names = [name for name in helpers if not (tree.root / name).exists()]

@@ -1,20 +1,28 @@
 """Checks that the columns which a verdict names exist, and mean one thing."""
 
+from dataclasses import replace
+
+from oryxeval.engine.definition import Eval
 from oryxeval.engine.plan import Plan, Slot
 from oryxeval.engine.table import CaseTable
+from oryxeval.verdict.metric import Metric, Spec
 from oryxstore.errors import InputError
 
 
 def check_columns(plan: Plan, table: CaseTable, slots: list[Slot], *, sample: bool = False) -> None:
     """Raise for a column that is unknown. One that may merely be unmeasured is added, empty."""
-    spec = plan.eval.spec
+    spec = _with_rules(plan.eval) if sample else plan.eval.spec
     for name in sorted(spec.columns & set(table.clashes)):
         raise InputError(
             f"{spec.name}: the column {name!r} is ambiguous. It comes from several places, "
             f"so use one of {', '.join(table.clashes[name])}, or rename one."
         )
     if spec.columns - set(table) and not _may_yet_appear(plan, slots, sample):
-        known = {*table, *(_case_columns(plan) if sample else ())}
+        known = {
+            *table,
+            *(spec.columns & _spelt_out(plan)),
+            *(_case_columns(plan) if sample else ()),
+        }
         try:
             spec.check(known)
         except InputError as error:
@@ -22,6 +30,15 @@ def check_columns(plan: Plan, table: CaseTable, slots: list[Slot], *, sample: bo
             raise InputError(f"{error}{again if sample else ''}") from None
     for name in spec.columns - set(table):
         table[name] = [None] * len(table["arm"])
+
+
+def _with_rules(definition: Eval) -> Spec:
+    """So that a typo in a policy costs one call, as one in a metric does."""
+    spec, policy = definition.spec, definition.policy
+    labels = {metric.label for metric in spec.metrics()}
+    rules = [rule for rule in (policy.rules if policy else ()) if rule.metric not in labels]
+    named = [Metric(f"policy rule {rule.id}", rule.metric) for rule in rules]
+    return replace(spec, guardrails=(*spec.guardrails, *named))
 
 
 def _may_yet_appear(plan: Plan, slots: list[Slot], sample: bool) -> bool:
@@ -33,10 +50,17 @@ def _may_yet_appear(plan: Plan, slots: list[Slot], sample: bool) -> bool:
         if score and score.results not in (None, "{}")
     }
     if sample:
-        return any(scorer.key not in heard for scorer in plan.scorers)
+        return bool(plan.eval.runner) or any(scorer.key not in heard for scorer in plan.scorers)
     spoke = {scorer.label for scorer in plan.scorers if scorer.key in heard}
     silent = any(scorer.label not in spoke for scorer in plan.scorers)
     return silent or all(slot.output and slot.output.error for slot in slots)
+
+
+def _spelt_out(plan: Plan) -> set[str]:
+    """Text in the code that was run: a key that only some cases get is still written there."""
+    callers = [lane.caller for lane in plan.lanes]
+    fingerprints = [each.fingerprint for each in callers] + [s.fingerprint for s in plan.scorers]
+    return {text for fingerprint in fingerprints for text in fingerprint.found.texts}
 
 
 def _case_columns(plan: Plan) -> set[str]:

@@ -20,9 +20,9 @@ from oryxeval.engine.stopping import Stopping
 from oryxeval.identity.reads import Tracker
 from oryxeval.verdict.numbers import count
 from oryxstore.errors import IncompleteError, OryxError
+from oryxstore.journal import Journal
 from oryxstore.keys import Key
 from oryxstore.records import Output, Read, Score, new_id, now
-from oryxstore.store import Journal
 from oryxstore.values import to_json
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item, is_held_out, prepare, refuse_reserved_columns
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.table import CaseTable, case_table
+from oryxeval.identity import probes
 from oryxeval.identity.fingerprint import Fingerprinter
 from oryxeval.identity.reads import Checker
 from oryxstore.errors import InputError
@@ -28,6 +29,12 @@ def output_key(scope: Key, item: Item, rep: int) -> Key:
 
 def score_key(output: Output, item: Item, scorer: Scorer) -> Key:
     return digest(output.id, item.record.truth, scorer.key)
+
+
+def dependencies_among(reads: Iterable[Read]) -> list[tuple[str, str, str]]:
+    """The kind, name and digest of each thing read, without the tracker's own bookkeeping."""
+    notes = (probes.REREAD, probes.RELATIVE)
+    return sorted({(read.kind, read.name, read.digest) for read in reads if read.kind not in notes})
 
 
 @dataclass(slots=True, eq=False)
@@ -113,13 +120,14 @@ class Plan:
         caller = arm.caller or LocalCaller(self._fingerprinter, arm, input_types)
         return Lane(arm, caller, Classes(caller.fingerprint.modules))
 
+    def scorer_for(self, evaluator: Any) -> Scorer:
+        return Scorer(self._fingerprinter, evaluator, self.eval.scorer_version)
+
     def _scorers_of(self, evaluators: Iterable[Any]) -> list[Scorer]:
         wanted = [each for each in evaluators if not is_report_evaluator(each)]
         for each in wanted:
             if id(each) not in self._scorers:
-                self._scorers[id(each)] = Scorer(
-                    self._fingerprinter, each, self.eval.scorer_version
-                )
+                self._scorers[id(each)] = self.scorer_for(each)
         return [self._scorers[id(each)] for each in wanted]
 
     def look_up(self) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from oryxeval.engine.columns import check_columns
-from oryxeval.engine.plan import Lane, Plan
+from oryxeval.engine.plan import Lane, Plan, dependencies_among
 from oryxeval.engine.progress import tell
 from oryxeval.engine.stored import StoredRun
 from oryxeval.identity.sources import script_sources, sources
@@ -46,7 +46,7 @@ def record(
     run = Run(
         id="",
         eval=definition.name,
-        file=definition.file and project.name_of(definition.file),
+        file=project.name_of(definition.file) if definition.file else None,
         created=0,
         commit=commit,
         branch=branch,
@@ -68,9 +68,8 @@ def record(
 
 
 def _arms(plan: Plan, rows: Mapping[str, Sequence[Row]]) -> tuple[Arm, ...]:
-    used = {
-        record.reads for arm in rows.values() for row in arm for record in (row.output, *row.scores)
-    }
+    used = {row.output.reads for arm in rows.values() for row in arm}
+    used |= {score.reads for arm in rows.values() for row in arm for score in row.scores}
     plan.reads |= plan.store.reads(used - set(plan.reads))
     shared = _shared_sources(plan)
     cases = digest([item.record.key + item.record.truth for item in plan.items])
@@ -80,12 +79,12 @@ def _arms(plan: Plan, rows: Mapping[str, Sequence[Row]]) -> tuple[Arm, ...]:
     def arm_of(lane: Lane) -> Arm:
         own = rows[lane.arm.name]
         reads = plan.reads_of(row.output for row in own)
-        ids = [record.id for row in own for record in (row.output, *row.scores)]
+        ids = [row.output.id for row in own] + [score.id for row in own for score in row.scores]
         return Arm(
             name=lane.arm.name,
             params=plan.scrubber.data({**lane.arm.params, **lane.arm.labels}),
             scope=lane.scope,
-            cell=digest(lane.scope, sorted({read[1:4] for read in reads}), cases, scorers),
+            cell=digest(lane.scope, dependencies_among(reads), cases, scorers),
             sheet=digest(cases, names, plan.options.repeats, to_json(ids)),
             parts=lane.caller.fingerprint.parts,
             sources=tuple(sorted({*lane.caller.sources(reads), *shared})),
