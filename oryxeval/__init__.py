@@ -12,6 +12,7 @@ _EXPORTS = {
     "oryxeval.api.sweeps": ("sweep", "asweep"),
     "oryxeval.api.result": ("EvalResult",),
     "oryxeval.api.estimates": ("rate_ci", "delta_ci", "judge_alignment"),
+    "oryxeval.api.view": ("view",),
     "oryxeval.verdict.metric": ("Metric",),
     "oryxeval.cases.load": ("load_cases",),
     "oryxeval.identity.fingerprint": ("hash_files",),

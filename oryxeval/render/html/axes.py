@@ -1,0 +1,65 @@
+"""Scales for the page's plots. Positions are percentages, so that a plot fits any width."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from oryxeval.verdict.numbers import exact
+from oryxeval.verdict.types import Estimate, Unit
+
+_MOST_STEPS = 5
+
+
+class Tick(NamedTuple):
+    at: float
+    label: str
+
+
+class Axis(NamedTuple):
+    low: float
+    high: float
+    ticks: list[Tick]
+
+    def at(self, value: float) -> float:
+        return round(100 * (value - self.low) / (self.high - self.low), 2)
+
+
+def value_axis(estimates: Iterable[Estimate], unit: Unit, also: Iterable[float] = ()) -> Axis:
+    """Round ends that hold every interval."""
+    marks = _round_marks([*_ends(estimates), *also] or [0.0])
+    return _axis(marks, [exact(mark, unit) for mark in marks])
+
+
+def gap_axis(estimates: Iterable[Estimate], unit: Unit) -> Axis:
+    """Zero is always inside, with room on both sides of it."""
+    values = _ends(estimates)
+    room = max(map(abs, values), default=0) / 20 or 0.1
+    marks = _round_marks([*values, -room, room])
+    labels = ["+" * (mark > 0) + exact(mark, unit).replace("%", "pp") for mark in marks]
+    return _axis(marks, [label if mark else "0" for mark, label in zip(marks, labels, strict=True)])
+
+
+def _ends(estimates: Iterable[Estimate]) -> list[float]:
+    ends = (end for each in estimates for end in (each["low"], each["value"], each["high"]))
+    return [end for end in ends if end is not None]
+
+
+def _round_marks(values: list[float]) -> list[float]:
+    low, high = min(values), max(values)
+    # The floor keeps marks apart when the values agree to many digits.
+    span = max(high - low, abs(high) / 1000) if high > low else abs(high)
+    span = span if span > 1e-300 else 1
+    power = 10.0 ** math.floor(math.log10(span / _MOST_STEPS))
+    for step in (power * factor for factor in (1, 2, 5, 10, 20)):
+        first, last = math.floor(round(low / step, 9)), math.ceil(round(high / step, 9))
+        if last - first <= _MOST_STEPS:
+            break
+    if first == last:
+        first, last = (first - 1, last) if first > 0 else (first, last + 1)
+    return [count * step for count in range(first, last + 1)]
+
+
+def _axis(marks: list[float], labels: list[str]) -> Axis:
+    axis = Axis(marks[0], marks[-1], [])
+    axis.ticks.extend(map(Tick, map(axis.at, marks), labels))
+    return axis
