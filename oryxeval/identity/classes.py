@@ -56,8 +56,7 @@ def describe(kind: type, encoder: "Encoder") -> object:
     }
     fields: Any = vars(kind).get("__dataclass_fields__", {})
     declared = [
-        (name, encoder.named(name, _given(f.default)), encoder.encode(_given(f.default_factory)))
-        + (f.init, f.repr, f.compare, encoder.encode(f.metadata))
+        encoder.encode([{name: _given(f.default)}, _given(f.default_factory), f.repr, f.metadata])
         for name, f in fields.items()
     ]
     model = {name: f.asdict() for name, f in vars(kind).get("__pydantic_fields__", {}).items()}
@@ -69,7 +68,7 @@ def describe(kind: type, encoder: "Encoder") -> object:
             "env_prefix"
         ]  # pydantic-settings reads a copy of the environment
         encoder.found.texts.update(f"${prefix}{name}".upper() for name in model)
-    choices = [(m.name, m.value) for m in kind] if issubclass(kind, enum.Enum) else None  # type: ignore[var-annotated]
+    choices = [(m.name, m.value) for m in kind] if issubclass(kind, enum.Enum) else None
     doc = str(vars(kind).get("__doc__") or "")
     return (
         kind.__name__,
@@ -132,7 +131,7 @@ def is_plain_instance(value: object) -> bool:
     return is_ours(kind) and not isinstance(kind.__getattribute__, types.FunctionType)
 
 
-def definitions(kind: type, name: object) -> list[Any]:
+def definitions(kind: type, name: str) -> list[Any]:
     return [vars(base)[name] for base in kind.__mro__[:-1] if name in vars(base)]
 
 

@@ -131,12 +131,10 @@ class Fingerprinter:
         reach = self._reach
         if isinstance(function, types.FunctionType) and reach.is_ours(function):
             return reach.of_function(function, given=params)
-        if isinstance(function, types.MethodType) and isinstance(
-            function.__func__, types.FunctionType
-        ):
-            if reach.is_ours(function.__func__):
-                home = _home_of(function.__self__, function.__func__.__globals__)
-                return reach.of_function(function.__func__, function.__self__, params, home)
+        method = function.__func__ if isinstance(function, types.MethodType) else None
+        if isinstance(method, types.FunctionType) and reach.is_ours(method):
+            home = _home_of(function.__self__, method.__globals__)
+            return reach.of_function(method, function.__self__, params, home)
         name = "the partial's arguments" if isinstance(function, functools.partial) else None
         name = name or f"{getattr(function, '__name__', type(function).__name__)}'s settings"
         return reach.of_value(name, "", function, _home_of(function))

@@ -131,7 +131,7 @@ class Module:
         """None unless this source is what the code was compiled from."""
         if code not in self._read:
             node = self._node(code) if trusted or code in self._compiled else None
-            self._read[code] = node and (syntax.tree_digest(node), syntax.uses_of(node))
+            self._read[code] = (syntax.tree_digest(node), syntax.uses_of(node)) if node else None
         return self._read[code]
 
     @cached_property
@@ -197,7 +197,7 @@ def read_function(code: CodeType) -> tuple[Key, Uses]:
 @lru_cache(maxsize=4096)
 def _parsed(source: bytes | str) -> Module | None:
     tree = syntax.parse(source)
-    return tree and Module(source, tree)
+    return Module(source, tree) if tree else None
 
 
 def _spans(node: Function, code: CodeType) -> bool:
@@ -205,7 +205,7 @@ def _spans(node: Function, code: CodeType) -> bool:
     body = node.body if isinstance(node, ast.Lambda) else node
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     places = [place for place in code.co_positions() if place[3]]
-    inside = [start <= (a, c) and (b, d) <= end for a, b, c, d in places]  # type: ignore[operator]
+    inside = [start <= (a, c) and (b, d) <= end for a, b, c, d in places]
     # The instruction that returns may be placed at the whole lambda.
     return any(inside) and inside.count(False) <= 1
 

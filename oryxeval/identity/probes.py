@@ -32,8 +32,9 @@ DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 
 Signature = tuple[int, ...] | None
 
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/run/", "/usr/lib/", "/usr/share/", "/usr/bin/")
-_SYSTEM += ("/bin/", "/lib/", "/System/", "/Library/", "/private/etc/", "/var/run/")
+_SYSTEM = re.compile(
+    r"/(proc|sys|dev|run|bin|lib|(private/)?etc|usr/(lib|share|bin)|System|Library)/"
+)
 _PERSONAL = re.compile(
     re.escape(os.path.expanduser("~"))
     + r"/\.(aws|azure|ssh|kube|docker|cache|config/gcloud|ipython|jupyter|gitconfig|logfire)\b"
@@ -181,9 +182,13 @@ def is_setting(name: str, by_project: bool) -> bool:
 
 def is_machinery(path: str) -> bool:
     """Whether a path belongs to Python, git or the operating system."""
-    if hook.origin(path) != hook.PROJECT or (path + "/").startswith(_SYSTEM):
+    if hook.origin(path) != hook.PROJECT or _SYSTEM.match(path + "/"):
         return True
     return bool(_IGNORED.search(path.replace(os.sep, "/")))
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder + os.sep)
 
 
 def name_in(project: Project, path: str) -> str | None:

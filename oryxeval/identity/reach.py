@@ -293,7 +293,7 @@ class Reach:
     ) -> bool:
         """Follow a method or property. False if a library's code gets hold of the whole object."""
         if isinstance(member, property):
-            functions = [function for function in (member.fget, member.fset) if function]
+            functions: list[Any] = [function for function in (member.fget, member.fset) if function]
         else:
             functions = [member.func if isinstance(member, functools.cached_property) else member]
         if not all(isinstance(function, types.FunctionType) for function in functions):

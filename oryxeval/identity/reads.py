@@ -9,15 +9,17 @@ be somebody else's alone are released. A crash only leaves more dependencies tha
 """
 
 import itertools
-import os
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import TracebackType
 
 from oryxeval.identity import hook, probes, state, suspects, witness
+from oryxeval.identity.calls import Call
+from oryxeval.identity.checker import Checker
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxeval.identity.groups import Groups, Thing
+from oryxeval.identity.probes import is_within
 from oryxeval.identity.witness import Touch, note
 from oryxstore.project import Project
 from oryxstore.records import Read
@@ -27,7 +29,7 @@ __all__ = ["Call", "Checker", "Owner", "Tracker", "note"]
 
 
 @dataclass
-class _Sighting:
+class Sighting:
     """One owner's reading of one thing, through one stack of functions."""
 
     touch: Touch
@@ -54,7 +56,7 @@ class _Sighting:
 
 
 _SightingKey = tuple[Thing, object, bytes]
-_kept: dict[_SightingKey, _Sighting] = {}
+_kept: dict[_SightingKey, Sighting] = {}
 """Reads of this process's earlier sweeps that may still sit in a cache."""
 
 
@@ -67,7 +69,7 @@ class Tracker:
         self.lock = threading.RLock()
         self.clock = itertools.count()
         self.owners: list[Owner] = []
-        self.sightings: dict[_SightingKey, _Sighting] = {}
+        self.sightings: dict[_SightingKey, Sighting] = {}
         self.relative: dict[str, str] = {}
         self.written: set[str] = set()
         """Paths and variables that calls wrote."""
@@ -123,7 +125,7 @@ class Tracker:
         kind, target = thing
         return target in self.written and (kind == probes.EXISTS or target not in self.consulted)
 
-    def publish(self, owner: "Owner", touch: Touch, digest: str, began: int) -> _Sighting:
+    def publish(self, owner: "Owner", touch: Touch, digest: str, began: int) -> Sighting:
         thing = touch.kind, touch.target
         key = thing, touch.stack.functions, owner.fingerprint.key
         sighting = self.sightings.get(key)
@@ -133,9 +135,7 @@ class Tracker:
             if touch.relative:
                 self.relative[touch.target] = touch.relative
             reread = bool(sighting and sighting.reread)
-            sighting = _Sighting(
-                touch, digest, owner.fingerprint, owner.names(thing), reread=reread
-            )
+            sighting = Sighting(touch, digest, owner.fingerprint, owner.names(thing), reread=reread)
             self.sightings[key] = sighting
             for other in self.owners:
                 if other is not owner:
@@ -173,7 +173,7 @@ class Tracker:
                     call.notice(action, touch)
 
     def _conclude(self) -> None:
-        by_thing: dict[Thing, list[_Sighting]] = {}
+        by_thing: dict[Thing, list[Sighting]] = {}
         for key, sighting in (_kept | self.sightings).items():
             by_thing.setdefault(key[0], []).append(sighting)
         private = {name for owner in self.owners for name in owner.read_privately}
@@ -197,7 +197,7 @@ class Owner:
         self._by_folder: dict[str, list[Thing]] = {}
         self._started = False
 
-    def call(self) -> "Call":
+    def call(self) -> Call:
         return Call(self)
 
     def start(self) -> None:
@@ -225,7 +225,7 @@ class Owner:
         )
 
     def declares(self, path: str) -> bool:
-        return any(_is_within(path, place) for place in self.fingerprint.declared)
+        return any(is_within(path, place) for place in self.fingerprint.declared)
 
     def runs(self, functions: Iterable[object]) -> bool:
         known = self.fingerprint.found.functions
@@ -236,20 +236,20 @@ class Owner:
         self._own.add(thing)
         self._hold(touch, digest, own=True)
 
-    def inherit(self, sighting: _Sighting) -> None:
+    def inherit(self, sighting: Sighting) -> None:
         if sighting.reader.key == self.fingerprint.key:
             self._hold(sighting.touch, sighting.digest, own=True)
         else:
             self.overhear(sighting)
 
-    def overhear(self, sighting: _Sighting) -> None:
+    def overhear(self, sighting: Sighting) -> None:
         if self._may_share(sighting) and sighting.could_reach(self.fingerprint, hindsight=False):
             self._hold(sighting.touch, sighting.digest, own=False)
 
-    def _may_share(self, sighting: _Sighting) -> bool:
+    def _may_share(self, sighting: Sighting) -> bool:
         """Not if the reader named it and this owner did not: a rubric, or another arm's prompts."""
         touch = sighting.touch
-        if any(_is_within(touch.target, place) for place in sighting.reader.declared):
+        if any(is_within(touch.target, place) for place in sighting.reader.declared):
             return self.names((touch.kind, touch.target))
         same_code = sighting.reader.found.functions == self.fingerprint.found.functions
         return same_code or not sighting.claimed or self.names((touch.kind, touch.target))
@@ -265,7 +265,7 @@ class Owner:
         for kind in (probes.FILE, probes.SETTINGS, probes.EXISTS, probes.ENV):
             if self.tracker.is_output((kind, target)):
                 self.groups.release((kind, target))
-        for folder in [folder for folder in self._by_folder if _is_within(target, folder)]:
+        for folder in [folder for folder in self._by_folder if is_within(target, folder)]:
             listing = probes.FOLDER, folder
             if listing not in self._own:
                 self.groups.release(listing)
@@ -277,12 +277,12 @@ class Owner:
             else:
                 self.groups.restart_from(thing)
 
-    def conclude(self, sightings: dict[Thing, list[_Sighting]], private: set[str]) -> None:
+    def conclude(self, sightings: dict[Thing, list[Sighting]], private: set[str]) -> None:
         fingerprint = self.fingerprint
         explored = set()
         if not suspects.is_blind(fingerprint.found):
             touched = {target for _, target in sightings} | self.tracker.written
-            folders = [f for f in self._by_folder if any(_is_within(t, f) for t in touched)]
+            folders = [f for f in self._by_folder if any(is_within(t, f) for t in touched)]
             explored = {thing for f in folders for thing in self._by_folder[f]} - self._named
         for thing in self.groups.things():
             seen = sightings.get(thing, [])
@@ -301,164 +301,3 @@ class Owner:
             if explained and not shared and thing[1] not in fingerprint.declared:
                 self.groups.release(thing)
         self.check_suspects(finally_=True)
-
-
-class Call:
-    """One call of an owner. After the block, `group` is what its record depends on."""
-
-    __slots__ = ("_began", "_made", "_owner", "_reads", "_since", "_token", "_wrote", "group")
-
-    def __init__(self, owner: Owner) -> None:
-        self.group = 0
-        self._owner = owner
-        self._reads: dict[Touch, _Reading] = {}
-        self._wrote: set[str] = set()
-        self._made: list[str] = []
-
-    def __enter__(self) -> "Call":
-        owner = self._owner
-        with owner.tracker.lock:
-            hook.unobserved(owner.start)
-            self._began, self._since = next(owner.tracker.clock), owner.groups.replaced
-            owner.running.add(self)
-        self._token = witness.CALL.set(self.notice)
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        witness.CALL.reset(self._token)
-        with self._owner.tracker.lock:
-            self._owner.running.discard(self)
-            self.group = hook.unobserved(self._finish)
-
-    def notice(self, action: str, touch: Touch) -> None:
-        tracker, target = self._owner.tracker, touch.target
-        thing = touch.kind, target
-        with tracker.lock:
-            if tracker.name(thing) is None:
-                return
-            if action in ("write", "setenv", "mkdir"):
-                if action == "mkdir" and not os.path.exists(target):
-                    self._made.append(target)
-                self._write(target)
-            elif target not in self._wrote and not any(_is_within(target, f) for f in self._made):
-                signature = probes.signature(target) if touch.kind in _FILES else None
-                digest = probes.look(tracker.project, *thing)
-                reading = self._reads.setdefault(touch, _Reading(action, signature, digest))
-                reading.torn |= reading.digest != digest
-                if not tracker.is_output(thing):
-                    reading.sighting = tracker.publish(self._owner, touch, digest, self._began)
-
-    def _write(self, target: str) -> None:
-        self._wrote.add(target)
-        used = any(
-            touch.target == target and touch.kind in _FILES and reading.digest != probes.MISSING
-            for touch, reading in self._reads.items()
-        )
-        self._owner.tracker.wrote(target, after_reading=used)
-
-    def _finish(self) -> int:
-        owner, tracker = self._owner, self._owner.tracker
-        read: dict[Thing, set[str]] = {}
-        for touch, reading in self._reads.items():
-            thing = touch.kind, touch.target
-            moved = touch.kind in _FILES and probes.signature(touch.target) != reading.signature
-            if moved and (
-                reading.action == "update" or (reading.action == "connect" and owner.writes_sql)
-            ):
-                self._write(touch.target)
-            if touch.target in self._wrote:
-                if tracker.is_output(thing):
-                    for other in tracker.owners:
-                        other.groups.release(thing)
-                    continue
-            elif reading.action == "connect" and owner.writes_sql and tracker.is_output(thing):
-                continue
-            elif not (touch.kind == probes.EXISTS and tracker.is_output(thing)):
-                if not (reading.action == "connect" and owner.writes_sql):
-                    tracker.consult(thing)
-                if reading.sighting is None:
-                    reading.sighting = tracker.publish(owner, touch, reading.digest, self._began)
-            else:
-                continue
-            if reading.sighting:
-                reading.sighting.ended = min(reading.sighting.ended, next(tracker.clock))
-            digests = read.setdefault(thing, set())
-            digests.add(reading.digest)
-            # We hash a moment before the call reads, so an edit since may be what it got.
-            if moved or reading.torn:
-                digests.add(probes.look(tracker.project, *thing))
-        owner.check_suspects()
-        return owner.groups.group_for(self._since, read)
-
-
-@dataclass(slots=True)
-class _Reading:
-    action: str
-    signature: probes.Signature
-    digest: str
-    torn: bool = False
-    sighting: _Sighting | None = None
-
-
-_FILES = (probes.FILE, probes.SETTINGS)
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder + os.sep)
-
-
-class Checker:
-    """Compares stored reads with what is there now, looking at each thing once."""
-
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._now: dict[tuple[str, str], str] = {}
-
-    def stale(self, reads: Iterable[Read]) -> list[str]:
-        """What has changed, in words. Empty when every read still holds."""
-        reasons: dict[str, str] = {}
-        for read in sorted(reads, key=lambda read: read.kind == probes.RELATIVE):
-            if (
-                read.kind == probes.REREAD
-                or (now := self._look(read.kind, read.name)) == read.digest
-            ):
-                continue
-            if read.kind != probes.RELATIVE:
-                reasons.setdefault(read.name, _reason(read, now))
-            elif now != probes.MISSING and not reasons:
-                reasons[read.name] = f"{read.name} is another file from this working directory"
-        return list(reasons.values())
-
-    def reread(self, group: int, reads: Iterable[Read], fingerprint: Fingerprint) -> list[Read]:
-        """The same things and the fingerprint's suspects, as they are now, in a new group."""
-        things = {(read.kind, read.name): None for read in reads}
-        for kind, target, *_ in fingerprint.suspects:
-            name = target if kind == probes.ENV else probes.name_in(self._project, target)
-            if name and target not in fingerprint.covered:
-                things[kind, name] = None
-        return [Read(group, kind, name, self._look(kind, name)) for kind, name in things]
-
-    def _look(self, kind: str, name: str) -> str:
-        if kind == probes.REREAD:
-            return ""
-        if (kind, name) not in self._now:
-            self._now[kind, name] = hook.unobserved(probes.current, self._project, kind, name)
-        return self._now[kind, name]
-
-
-def _reason(read: Read, now: str) -> str:
-    if read.kind == probes.ENV:
-        return f"${read.name} changed"
-    if read.kind == probes.REF:
-        return f"git ref {read.name} moved"
-    if now == probes.MISSING:
-        return f"{read.name} is gone"
-    if read.digest == probes.MISSING:
-        return f"{read.name} now exists"
-    if read.kind == probes.GLOB:
-        return f"other files match {read.name}"
-    return (
-        f"{read.name}/ holds other files" if read.kind == probes.FOLDER else f"{read.name} changed"
-    )

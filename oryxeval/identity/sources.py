@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 
 from oryxeval.identity import hook, loaded, origins, probes, syntax
 from oryxeval.identity.fingerprint import Fingerprint
@@ -61,7 +60,7 @@ def _namespace_of(file: str) -> Namespace:
     modules = [vars(module) for module in list(sys.modules.values()) if type(module) is type(sys)]
     for namespace in (*running, *modules):
         known = namespace.get("__file__")
-        if isinstance(known, str) and Path(known).name == Path(file).name:
-            if os.path.realpath(known) == os.path.realpath(file):
-                return namespace
+        alike = isinstance(known, str) and os.path.basename(known) == os.path.basename(file)
+        if alike and os.path.realpath(str(known)) == os.path.realpath(file):
+            return namespace
     return {}

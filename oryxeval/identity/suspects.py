@@ -20,6 +20,7 @@ _NATIVE_READERS = frozenset(
     | {"lxml", "fitz", "pymupdf", "onnxruntime", "llama_cpp", "tokenizers", "safetensors", "ctypes"}
 )
 _NATIVE_FILES = (".parquet", ".arrow", ".feather", ".orc", ".faiss", *probes.DATABASES)
+_NOT_DATA = (".py", ".log", "-wal", "-shm", "-journal")
 _WRITES_SQL = re.compile(
     r"(?i)\s*(insert\s+(or\s+\w+\s+)?into|replace\s+into|update\s+\S+\s+set)\s"
 )
@@ -51,10 +52,13 @@ def find(project: Project, found: Findings, arguments: Collection[str]) -> list[
         ]
         if not any(map(os.path.exists, places)):
             suspects += [Suspect(probes.EXISTS, place) for place in places]
-    for folder in sorted({*folders, *arguments}):
+    by_pandas = any(module.partition(".")[0] == "pandas" for module in found.modules)
+    for folder in sorted({*(folders if blind or by_pandas else ()), *arguments}):
         whole = blind or folder in arguments
         inside = imports.files_under(folder, "" if whole else _NATIVE_FILES, _MOST_FILES)
-        inside = [file for file in inside if not file.endswith((".py", ".log"))]
+        inside = [
+            file for file in inside if not (file.endswith(_NOT_DATA) or file in witness.cases)
+        ]
         if len(inside) <= _MOST_FILES:
             # Seeing Python read in a folder says nothing of what a native reader does there.
             suspects += [
@@ -84,8 +88,8 @@ def writes_sql(found: Findings) -> bool:
 def named(
     project: Project, texts: Iterable[str], modules: Iterable[str], exactly: bool = False
 ) -> tuple[list[str], list[str]]:
-    """The files and folders that these strings name: alone or joined, and unless `exactly`, in part."""
-    words = set()
+    """The files and folders that these strings name: alone, joined or (unless `exactly`) in part."""
+    words: set[str] = set()
     for text in texts:
         if text and "\0" not in text and len(text) < 2_000:
             words.update(_WORD.findall(text) if " " in text and not exactly else (), [text[:300]])
@@ -108,7 +112,7 @@ def named(
                 path = os.path.dirname(path)  # "prompts/{}.md", or the start of an f-string
             if probes.is_machinery(path) or probes.name_in(project, path) in (None, "."):
                 continue
-            if os.path.isfile(path) and not path.endswith((".py", ".log")):
+            if os.path.isfile(path) and not path.endswith(_NOT_DATA):
                 files.add(path)
             elif os.path.isdir(path) and path not in bases and len(bases) < 200:
                 bases.append(path)

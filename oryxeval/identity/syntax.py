@@ -206,7 +206,9 @@ class _Reader:
             if isinstance(node, ast.Attribute):
                 steps.append(node.attr)
             elif isinstance(node.slice, ast.Constant):
-                steps.append(Item(node.slice.value))
+                steps.append(Item(key := node.slice.value))
+                if isinstance(key, str) and key.isupper():  # perhaps of a copy of the environment
+                    self.uses.literals.append(key)
             else:
                 self.read(node.slice)
                 argument = dotted(node.slice)
@@ -316,8 +318,8 @@ def _is_logging(node: ast.expr) -> bool:
 
 
 def _unquoted(note: ast.expr | None) -> ast.AST | None:
-    quoted = isinstance(note, ast.Constant) and isinstance(note.value, str)
-    return parse(note.value) if quoted else note  # type: ignore[union-attr, arg-type]
+    text = note.value if isinstance(note, ast.Constant) else None
+    return parse(text) if isinstance(text, str) else note
 
 
 def nested_code(code: CodeType) -> list[CodeType]:

@@ -234,7 +234,7 @@ class Encoder:
         base = next((b for b in _BASES if issubclass(kind, b)), None)
         contents: object = None
         if base in (str, bytes, int, float):
-            contents = self.encode(base.__getnewargs__(value)[0])  # type: ignore[union-attr]
+            contents = self.encode(base.__getnewargs__(value)[0])
         elif base:
             extra = value.default_factory if issubclass(kind, defaultdict) else None
             contents = self._contents(value, kind), self.encode(extra)

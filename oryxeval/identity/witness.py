@@ -42,6 +42,8 @@ CALL: ContextVar[Listener | None] = ContextVar("oryx_call", default=None)
 sweeps: list[Listener] = []
 outside: dict[Touch, str] = {}
 """Each read made outside calls, with the digest of what it found."""
+cases: set[str] = set()
+"""Files that cases were loaded from. Each case's own inputs are in its key."""
 
 IMPORTS = "importlib"
 """Stands among the libraries for `sys.modules`, which keeps whatever a module read."""
@@ -62,7 +64,10 @@ def notice(action: str, target: str, frame: FrameType | None) -> None:
     traced = _trace(action, target, frame)
     if traced is None:
         return
-    stack, by_oryx, by_project = traced
+    stack, asker = traced
+    by_oryx, by_project = asker.startswith("oryx"), asker == PROJECT and not stack.libraries
+    if asker.startswith("oryxeval.cases.") and action == "read":
+        cases.add(os.path.abspath(target))
     stray = bool(sweeps) and threading.current_thread() is not threading.main_thread()
     if not listener and (by_oryx or not (stray or stack.functions or stack.statements)):
         return
@@ -91,6 +96,18 @@ def note(kind: str, name: str) -> None:
         hook.unobserved(listener, "read", Touch(kind, name, Stack((), (), frozenset())))
 
 
+def replay(kind: str, target: str) -> None:
+    """Treat a read that was made earlier, and kept, as made by the calling code just now."""
+    traced = None if CALL.get() else _trace("read", target, sys._getframe())
+    if traced is None:
+        note(kind, target)
+    elif sweeps and threading.current_thread() is not threading.main_thread():
+        for sweep in list(sweeps):
+            hook.unobserved(sweep, "read", Touch(kind, target, traced[0]))
+    elif kind != probes.REF:
+        outside[Touch(kind, target, traced[0])] = hook.unobserved(probes.first_look, kind, target)
+
+
 def _touch(action: str, target: str, stack: Stack, by_project: bool) -> Touch | None:
     if action in ("getenv", "setenv"):
         wanted = action == "setenv" or probes.is_setting(target, by_project)
@@ -107,8 +124,8 @@ def _touch(action: str, target: str, stack: Stack, by_project: bool) -> Touch | 
     return Touch(kind, path, stack, relative if action == "read" else None)
 
 
-def _trace(action: str, target: str, frame: FrameType | None) -> tuple[Stack, bool, bool] | None:
-    """The stack, and whether oryx or the project itself asked. None if it is Python's business."""
+def _trace(action: str, target: str, frame: FrameType | None) -> tuple[Stack, str] | None:
+    """The stack, and who asked: the project or a module of oryx. None if it is Python's business."""
     functions, statements, libraries = [], [], set()
     nearest = None
     quoting = False
@@ -122,7 +139,7 @@ def _trace(action: str, target: str, frame: FrameType | None) -> tuple[Stack, bo
             else:
                 functions.append(code)
         elif whose == OWN:
-            nearest = nearest or OWN
+            nearest = nearest or str(frame.f_globals.get("__name__"))
             if functions or statements:
                 break
         elif nearest is None:
@@ -139,7 +156,7 @@ def _trace(action: str, target: str, frame: FrameType | None) -> tuple[Stack, bo
     if action == "run" or (statements and CALL.get()):
         libraries.add(IMPORTS)
     stack = Stack(tuple(functions), tuple(statements), frozenset(libraries))
-    return stack, nearest == OWN, nearest == PROJECT and not libraries
+    return stack, nearest or ""
 
 
 def _is_housekeeping(action: str, package: str, code: CodeType) -> bool:

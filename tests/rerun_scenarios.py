@@ -1,0 +1,735 @@
+"""Edits, and the calls and scorings that each must cost. test_reruns.py runs them.
+
+A scenario is an eval file in a folder of its own. Its code defines `answer`, and may set `CASES`
+and `OPTIONS`. `CALL(...)` and `SCORE(...)` write a line to a log, which is how calls are counted.
+There are two cases, so an arm that re-runs makes two calls.
+"""
+
+import os
+import sqlite3
+from contextlib import closing
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+
+class Scenario(NamedTuple):
+    name: str
+    code: str
+    files: dict
+    edits: tuple
+    calls: str
+    """What `CALL` logs after the edit, sorted: a dot for each call, or the arm's name."""
+    scores: str | None
+    reason: str | None
+
+
+def reruns(name, code, *edits, files=(), calls="..", reason=None):
+    return Scenario(name, code, dict(files), edits, calls, None, reason)
+
+
+def free(name, code, *edits, files=()):
+    return Scenario(name, code, dict(files), edits, "", "", None)
+
+
+def rescores(name, code, *edits, files=(), scores="..", reason=None):
+    return Scenario(name, code, dict(files), edits, "", scores, reason)
+
+
+def returning(expression, before="", arguments="x"):
+    return f"{before}\ndef answer({arguments}):\n    CALL()\n    return {expression}\n"
+
+
+def two_arms(expression, before=""):
+    body = f"def answer(x, arm):\n    CALL(arm)\n    return {expression}\n"
+    return f"{before}\n{body}OPTIONS = dict(arm=['a', 'b'])\n"
+
+
+def scored(verdict, before="", answer=None):
+    """Two scorers: the one under test logs a dot, and the one to be left alone logs a `!`."""
+    return f"""{before}
+{answer or returning("x")}
+def judge(ctx):
+    SCORE()
+    return {verdict}
+def other(ctx):
+    SCORE("!")
+    return True
+OPTIONS = dict(evaluators=[judge, other])
+"""
+
+
+def parquet(text):
+    return lambda path: pq.write_table(pa.table({"text": [text]}), path)
+
+
+def database(text):
+    def write(path):
+        with closing(sqlite3.connect(path)) as db, db:
+            db.execute("create table if not exists facts (text)")
+            db.execute("delete from facts")
+            db.execute("insert into facts values (?)", [text])
+
+    return write
+
+
+def keeping_size_and_time(path):
+    before = path.stat()
+    path.write_text("two")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+CODE = "eval.py", "one", "two"
+HELPER = "helper.py", "one", "two"
+PROMPT = "p.md", "one", "two"
+ONE = {"p.md": "one"}
+A_AND_B = {"prompts/a.md": "A", "prompts/b.md": "one"}
+B = "prompts/b.md", "one", "two"
+READ = "(HERE / 'p.md').read_text()"
+CACHED = "import functools\n@functools.cache\ndef load(name):\n    return (HERE / name).read_text()"
+LIBRARY = "site-packages/acme_sdk-1.0.dist-info/METADATA"
+
+ENVIRONMENT = {
+    "REPLY_STYLE": ("one", "two"),
+    "REPLY_EXTRA": (None, "two"),
+    "ACME_API_KEY": ("first-planted-key-4711", "second-planted-key-0815"),
+    "UNRELATED": ("one", "two"),
+}
+"""Each variable before and after the edits."""
+
+RERUNS = [
+    # This one stays first: it is the one whose file is read before oryxeval is imported.
+    reruns(
+        "read_before_oryx_is_imported",
+        returning("PROMPT + load('q' + '.md')", f"{CACHED}\nPROMPT = {READ}"),
+        PROMPT,
+        files=ONE | {"q.md": "q"},
+        reason="p.md changed",
+    ),
+    reruns("function", returning("'one'"), CODE, reason="function/eval.py: answer changed"),
+    reruns("docstring", "def answer(x):\n    'one'\n    CALL()\n    return x", CODE),
+    reruns("lambda", "answer = lambda x: CALL() or 'one'", CODE),
+    reruns("async_function", "async def answer(x):\n    CALL()\n    return 'one'", CODE),
+    reruns("constant", returning("WORD", "WORD = 'one'"), CODE, reason="eval.py: WORD changed"),
+    reruns("default", returning("word", "WORD = 'one'", "x, word=WORD"), CODE),
+    reruns(
+        "helper_in_a_module",
+        returning("build_prompt()", "from helper import build_prompt"),
+        HELPER,
+        files={"helper.py": "def build_prompt():\n    return 'one'"},
+        reason="helper_in_a_module/helper.py: build_prompt changed",
+    ),
+    reruns(
+        "constant_deep_in_a_package",
+        returning("app.llm.ask()", "import app.llm"),
+        ("app/settings.py", "one", "two"),
+        files={
+            "app/__init__.py": "",
+            "app/settings.py": "MODEL = 'one'",
+            "app/llm.py": "from . import settings\ndef ask():\n    return settings.MODEL",
+        },
+        reason="app/settings.py: MODEL changed",
+    ),
+    reruns(
+        "import_inside_the_function",
+        "def answer(x):\n    from helper import word\n    CALL()\n    return word()",
+        HELPER,
+        files={"helper.py": "WORD = 'one'\ndef word():\n    return WORD"},
+    ),
+    reruns(
+        "import_after_changing_the_path",
+        "import sys\ndef answer(x):\n    sys.path.append(str(HERE / 'lib'))\n"
+        "    import late\n    CALL()\n    return late.WORD",
+        ("lib/late.py", "one", "two"),
+        files={"lib/late.py": "WORD = 'one'"},
+    ),
+    reruns(
+        "computed_import",
+        returning(
+            "importlib.import_module(f'plugins.{NAME}').WORD",
+            "import importlib, plugins.first\nNAME = 'first'",
+        ),
+        ("plugins/first.py", "one", "two"),
+        files={"plugins/__init__.py": "", "plugins/first.py": "WORD = 'one'"},
+    ),
+    reruns(
+        "computed_attribute",
+        returning("getattr(helper, 'wo' + 'rd')()", "import helper"),
+        HELPER,
+        files={"helper.py": "def word():\n    return 'one'"},
+    ),
+    reruns("computed_global", returning("globals()['WO' + 'RD']", "WORD = 'one'"), CODE),
+    reruns(
+        "method_of_a_base_class",
+        returning(
+            "Bot().say()",
+            "class Base:\n    def word(self):\n        return 'one'\n"
+            "class Bot(Base):\n    def say(self):\n        return self.word()",
+        ),
+        CODE,
+        reason="Base.word changed",
+    ),
+    reruns(
+        "state_of_an_object",
+        returning(
+            "bot.say()",
+            "class Bot:\n    def __init__(self, word):\n        self._word = word\n"
+            "    @property\n    def word(self):\n        return self._word\n"
+            "    def say(self):\n        return self.word\nbot = Bot('one')",
+        ),
+        CODE,
+    ),
+    reruns(
+        "super_call",
+        "class Base:\n    def say(self, x):\n        return 'one'\n"
+        "class Bot(Base):\n    def say(self, x):\n        CALL()\n        return super().say(x)\n"
+        "answer = Bot().say",
+        CODE,
+    ),
+    reruns(
+        "callable_object",
+        "from dataclasses import dataclass\n@dataclass\nclass Bot:\n    word: str = 'one'\n"
+        "    def __call__(self, x):\n        CALL()\n        return self.word\nanswer = Bot()",
+        CODE,
+    ),
+    reruns(
+        "field_description",
+        returning(
+            "str(Reply.model_json_schema())",
+            "from pydantic import BaseModel, Field\n"
+            "class Reply(BaseModel):\n    text: str = Field(description='one')",
+        ),
+        CODE,
+    ),
+    reruns(
+        "method_of_the_inputs",
+        "from dataclasses import dataclass\n@dataclass\nclass Turn:\n    n: int\n"
+        "    def text(self):\n        return 'one'\n"
+        + returning("x.text()")
+        + "CASES = [{'inputs': Turn(1)}, {'inputs': Turn(2)}]",
+        CODE,
+    ),
+    reruns(
+        "enum_value",
+        returning("Tone.CALM.value", "import enum\nclass Tone(enum.Enum):\n    CALM = 'one'"),
+        CODE,
+    ),
+    reruns(
+        "decorator",
+        returning("x", "from helper import signed\n@signed"),
+        HELPER,
+        files={
+            "helper.py": "import functools\ndef signed(f):\n    @functools.wraps(f)\n"
+            "    def wrapper(x):\n        return f(x) + 'one'\n    return wrapper"
+        },
+    ),
+    reruns(
+        "helper_under_a_library_decorator",
+        returning("word()", "import tenacity\n@tenacity.retry\ndef word():\n    return 'one'"),
+        CODE,
+    ),
+    reruns(
+        "registry_filled_by_a_decorator",
+        returning(
+            "TOOLS[x[:0] + 'word']()",
+            "TOOLS = {}\ndef tool(f):\n    TOOLS[f.__name__] = f\n@tool\ndef word():\n    return 'one'",
+        ),
+        CODE,
+    ),
+    reruns(
+        "config_set_at_top_level",
+        "STATE = {'calls': 0, 'word': ''}\ndef setup():\n    STATE['word'] = 'one'\nsetup()\n"
+        "def answer(x):\n    CALL()\n    STATE['calls'] += 1\n    return dict(STATE)['word']",
+        CODE,
+    ),
+    reruns(
+        "helper_patched_from_the_eval",
+        returning("helper.ask()", "import helper\nhelper.word = lambda: 'one'"),
+        CODE,
+        files={"helper.py": "def word():\n    return ''\ndef ask():\n    return word()"},
+    ),
+    reruns(
+        "closure",
+        "def make(word):\n    def answer(x):\n        CALL()\n        return word\n"
+        "    return answer\nanswer = make('one')",
+        CODE,
+    ),
+    reruns(
+        "partial",
+        returning("word", "import functools", "x, word")
+        + "answer = functools.partial(answer, word='one')",
+        CODE,
+    ),
+    reruns("setting", returning("word", "", "x, word") + "OPTIONS = dict(word='one')", CODE),
+    reruns("regex", returning("RULE.pattern", "import re\nRULE = re.compile('one')"), CODE),
+    reruns("array", returning("str(A[0])", "import numpy as np\nA = np.array(['one'])"), CODE),
+    reruns(
+        "data_frame",
+        returning("df.text[0]", "import pandas as pd\ndf = pd.read_csv(HERE / 't.csv')"),
+        ("t.csv", "one", "two"),
+        files={"t.csv": "text\none"},
+        reason="t.csv changed",
+    ),
+    reruns(
+        "seed",
+        returning("type(dice).__name__", "import random\ndice = random.Random('one')"),
+        CODE,
+    ),
+    reruns(
+        "native_object",
+        returning(
+            "db.cursor().execute('from t').fetchall()[0][0]",
+            "import duckdb\ndb = duckdb.connect()\ndb.sql(\"create table t as select 'one'\")",
+        ),
+        CODE,
+    ),
+    reruns(
+        "template_from_a_string",
+        returning("T.render(one=1, two=2)", "import jinja2\nT = jinja2.Template('{{ one }}')"),
+        ("eval.py", "{{ one", "{{ two"),
+    ),
+    reruns("file_read_on_each_call", returning(READ), PROMPT, files=ONE, reason="p.md changed"),
+    reruns(
+        "file_read_at_import",
+        returning("PROMPT", "from helper import PROMPT"),
+        PROMPT,
+        files=ONE | {"helper.py": "PROMPT = open(__file__.replace('helper.py', 'p.md')).read()"},
+        reason="file_read_at_import/p.md changed",
+    ),
+    reruns(
+        "file_behind_a_cache",
+        two_arms("load('p' + '.md')", CACHED),
+        PROMPT,
+        files=ONE,
+        calls="aabb",
+    ),
+    reruns(
+        "cache_filled_at_top_level",
+        returning("load('p' + '.md')", f"import oryxeval\n{CACHED}\nload('p' + '.md')"),
+        PROMPT,
+        files=ONE,
+    ),
+    reruns(
+        "cache_filled_by_an_earlier_sweep",
+        f"import oryxeval as ev\n{CACHED}\n"
+        "ev.sweep(lambda x: load('p' + '.md'), name='warm-up', cases=[{'inputs': 0}], reset=True)"
+        + returning("load('p' + '.md') + x"),
+        PROMPT,
+        files=ONE,
+    ),
+    reruns(
+        "file_kept_in_a_global",
+        two_arms(
+            "load()",
+            "TEXT = None\ndef load():\n    global TEXT\n"
+            "    TEXT = TEXT or (HERE / ('p' + '.md')).read_text()\n    return TEXT",
+        ),
+        PROMPT,
+        files=ONE,
+        calls="aabb",
+    ),
+    reruns(
+        "jinja_include",
+        two_arms(
+            "env.get_template('main.j2').render()",
+            "import jinja2\nenv = jinja2.Environment(loader=jinja2.FileSystemLoader(HERE))",
+        ),
+        PROMPT,
+        files=ONE | {"main.j2": "{% include 'p.md' %}"},
+        calls="aabb",
+        reason="jinja_include/p.md changed",
+    ),
+    reruns(
+        "file_read_in_a_thread",
+        returning(
+            "pool.submit((HERE / ('p' + '.md')).read_text).result()",
+            "from concurrent.futures import ThreadPoolExecutor\npool = ThreadPoolExecutor()",
+        ),
+        PROMPT,
+        files=ONE,
+    ),
+    reruns(
+        "file_read_by_pyarrow",
+        returning(
+            "str(pq.read_table(HERE / 'data' / 't.parquet')[0][0])", "import pyarrow.parquet as pq"
+        ),
+        ("data/t.parquet", parquet("two")),
+        files={"data/t.parquet": parquet("one")},
+        reason="data/t.parquet changed",
+    ),
+    reruns(
+        "computed_name_read_by_pyarrow",
+        returning(
+            "str(pq.read_table(f'{HERE}/data/{x[:0]}t.parquet')[0][0])",
+            "import pyarrow.parquet as pq",
+        ),
+        ("data/t.parquet", parquet("two")),
+        files={"data/t.parquet": parquet("one")},
+    ),
+    reruns(
+        "sqlite_opened_on_each_call",
+        returning(
+            "sqlite3.connect(HERE / ('f' + '.db')).execute('select * from facts').fetchone()[0]",
+            "import sqlite3",
+        ),
+        ("f.db", database("two")),
+        files={"f.db": database("one")},
+    ),
+    reruns(
+        "sqlite_opened_once",
+        returning(
+            "db.execute('select * from facts').fetchone()[0]",
+            "import sqlite3\ndb = sqlite3.connect(HERE / 'f.db', check_same_thread=False)",
+        )
+        + "OPTIONS = dict(concurrency=1)",
+        ("f.db", database("two")),
+        files={"f.db": database("one")},
+    ),
+    reruns(
+        "file_given_to_a_subprocess",
+        returning(
+            "subprocess.check_output(['cat', HERE / ('p' + '.md')], text=True)", "import subprocess"
+        ),
+        PROMPT,
+        files=ONE,
+    ),
+    reruns(
+        "file_added_to_a_glob",
+        returning("len(list(HERE.glob('docs/*.md')))"),
+        ("docs/new.md", "new"),
+        files={"docs/old.md": "old"},
+        reason="other files match file_added_to_a_glob/docs/*.md",
+    ),
+    reruns(
+        "file_added_to_a_listing",
+        returning("len(os.listdir(HERE / 'docs'))", "import os"),
+        ("docs/new.md", "new"),
+        files={"docs/old.md": "old"},
+    ),
+    reruns(
+        "optional_file_appears",
+        two_arms("(HERE / f'{arm}.md').exists()"),
+        ("b.md", "extra"),
+        calls="bb",
+        reason="b.md now exists",
+    ),
+    reruns(
+        "failed_open_now_succeeds",
+        f"def answer(x):\n    CALL()\n    try:\n        return {READ}\n"
+        "    except OSError:\n        return ''",
+        ("p.md", "extra"),
+    ),
+    reruns("same_size_and_time", returning(READ), ("p.md", keeping_size_and_time), files=ONE),
+    reruns(
+        "variable_read_on_each_call",
+        returning("os.environ['REPLY_STYLE']", "import os"),
+        reason="$REPLY_STYLE changed",
+    ),
+    reruns("variable_read_at_import", returning("S", "import os\nS = os.getenv('REPLY_STYLE')")),
+    reruns("variable_now_set", returning("os.getenv('REPLY_' + 'EXTRA')", "import os")),
+    reruns("variable_from_a_copy", returning("dict(os.environ)['REPLY_STYLE']", "import os")),
+    reruns(
+        "model_name_in_dotenv",
+        returning("(HERE / '.env').read_text().split()[-1]"),
+        (".env", "one", "two"),
+        files={".env": "API_KEY=old\nMODEL=one"},
+    ),
+    reruns(
+        "fixture_of_a_case",
+        returning("str(x)", "import oryxeval as ev\nCASES = ev.load_cases(HERE / 'cases.csv')"),
+        PROMPT,
+        files=ONE | {"cases.csv": "name,inputs\nfirst,@p.md\nsecond,plain"},
+        calls=".",
+    ),
+    reruns(
+        "library_version",
+        returning(
+            "acme.ask()", "import sys\nsys.path.append(str(HERE / 'site-packages'))\nimport acme"
+        ),
+        (LIBRARY, "1.0", "1.1"),
+        files={
+            "site-packages/acme/__init__.py": "def ask():\n    return 'hello'",
+            "site-packages/acme_sdk-1.0.dist-info/RECORD": "acme/__init__.py,,",
+            LIBRARY: "Name: acme-sdk\nVersion: 1.0",
+        },
+        reason="library acme changed (1.0 to 1.1)",
+    ),
+    reruns(
+        "setting_on_a_library",
+        returning(
+            "brand.ask()",
+            "import sys\nsys.path.append(str(HERE / 'site-packages'))\nimport brand\nbrand.model = 'one'",
+        ),
+        CODE,
+        files={"site-packages/brand.py": "def ask():\n    return model"},
+    ),
+    reruns(
+        "watch",
+        returning("x") + "OPTIONS = dict(watch='watch/*.md')",
+        PROMPT,
+        files=ONE,
+        reason="watch/p.md changed",
+    ),
+    reruns(
+        "watch_function",
+        returning("x") + "OPTIONS = dict(watch=lambda: ev.hash_files('*.md', root=HERE))",
+        PROMPT,
+        files=ONE,
+    ),
+    reruns("version", returning("x") + "OPTIONS = dict(version='one')", CODE, reason="version="),
+    reruns(
+        "single_arms_prompt",
+        two_arms("(HERE / 'prompts' / f'{arm}.md').read_text()"),
+        B,
+        files=A_AND_B,
+        calls="bb",
+    ),
+    reruns(
+        "single_arms_prompt_from_a_table",
+        two_arms(
+            "(HERE / FILES.get(arm)).read_text() + str(SEEN.setdefault(x, 0))",
+            "SEEN = {}\nFILES = {'a': 'prompts/a.md', 'b': 'prompts/b.md'}",
+        ),
+        B,
+        files=A_AND_B,
+        calls="bb",
+    ),
+    reruns(
+        "single_arms_entry",
+        two_arms("TEXTS[arm]", "TEXTS = {'a': '', 'b': 'one'}"),
+        CODE,
+        calls="bb",
+    ),
+    reruns(
+        "single_arms_folder",
+        f"{CACHED}\ndef answer(x, folder):\n    CALL(folder[-1])\n    return load(folder + '/p.md')\n"
+        "OPTIONS = dict(folder=['a', 'b'])",
+        ("b/p.md", "one", "two"),
+        files={"a/p.md": "A", "b/p.md": "one"},
+        calls="bb",
+    ),
+    reruns(
+        "new_arm",
+        two_arms("TEXTS[arm]", "TEXTS = {'a': 'A', 'b': 'B'}"),
+        ("eval.py", "'b']", "'b', 'c']"),
+        ("eval.py", "'B'}", "'B', 'c': 'C'}"),
+        calls="cc",
+        reason="new arm",
+    ),
+    reruns(
+        "new_arm_with_its_prompt",
+        two_arms("open(f'{HERE}/prompts/{arm}.md').read()"),
+        ("eval.py", "'b']", "'b', 'c']"),
+        ("prompts/c.md", "C"),
+        files=A_AND_B,
+        calls="cc",
+    ),
+    reruns("new_repeat", returning("x") + "OPTIONS = dict(repeats=1)", ("eval.py", "s=1", "s=2")),
+    reruns(
+        "new_case",
+        returning("x", "CASES = [{'inputs': x} for x in 'pq']"),
+        ("eval.py", "'pq'", "'pqr'"),
+        calls=".",
+        reason="1 new case",
+    ),
+]
+
+FREE = [
+    free("nothing", returning(READ), files=ONE),
+    free(
+        "comments_and_layout",
+        returning("word( 'a' )", "from helper import word"),
+        ("eval.py", "    return word( 'a' )", '\n    # why\n    return (word(\n"a",\n))'),
+        ("helper.py", "def", "# A note.\n\n\ndef"),
+        files={"helper.py": "def word(x):\n    return x"},
+    ),
+    free(
+        "unrelated_code",
+        returning("helper.used()", "import helper\nWORD = 'one'\ndef unused():\n    return 'one'"),
+        CODE,
+        HELPER,
+        files={"helper.py": "def used():\n    return 1\ndef unused():\n    return 'one'"},
+    ),
+    free("global_that_a_local_hides", returning("[word for word in x]", "word = 'one'"), CODE),
+    free("other_entry_of_a_config", returning("C['a']", "C = {'a': 1, 'b': 'one'}"), CODE),
+    free(
+        "what_a_method_does_not_reach",
+        "class Task:\n    metric = 'one'\n    word = ''\n    def other(self):\n        return 'one'\n"
+        "    def case(self, x):\n        CALL()\n        return self.word\nanswer = Task().case",
+        CODE,
+    ),
+    free("lambda_on_the_same_line", "answer, other = lambda x: CALL() or x, lambda x: 'one'", CODE),
+    free(
+        "cases_reordered_and_renamed",
+        returning("x", "CASES = [{'name': 'one' + x, 'inputs': x} for x in 'pq']"),
+        CODE,
+        ("eval.py", "'pq'", "'qp'"),
+    ),
+    free(
+        "another_metric_and_slice",
+        returning("{'one': True, 'two': False}", "import oryxeval as ev")
+        + "CASES = [{'inputs': x, 'metadata': {'kind': x}} for x in 'pq']\n"
+        "OPTIONS = dict(metric=ev.Metric('m', 'one'))",
+        ("eval.py", "'m', 'one')", "'n', 'two'), slices=['kind']"),
+    ),
+    free("file_saved_unchanged", returning(READ), ("p.md", "one"), files=ONE),
+    free(
+        "file_beside_the_prompt",
+        two_arms("open(f'{HERE}/prompts/{arm}.md').read()"),
+        ("prompts/notes.md", "new"),
+        files=A_AND_B,
+    ),
+    free("key_read_on_each_call", returning("bool(os.environ['ACME_API_KEY'])", "import os")),
+    free(
+        "key_in_a_header",
+        returning("len(H)", "import os\nH = {'X-Who': 'me ' + os.environ['ACME_API_KEY']}"),
+    ),
+    free("key_in_the_code", returning("len(API_KEY)", "API_KEY = 'one'"), CODE),
+    free(
+        "key_as_a_setting", returning("x", "", "x, api_key") + "OPTIONS = dict(api_key='one')", CODE
+    ),
+    free(
+        "key_in_dotenv",
+        returning("(HERE / '.env').read_text().split()[-1]"),
+        (".env", "old", "new"),
+        files={".env": "API_KEY=old\nMODEL=one"},
+    ),
+    free(
+        "variable_only_copied", returning("bool(os.environ.copy() and {**os.environ})", "import os")
+    ),
+    free(
+        "log_file",
+        "def answer(x):\n    CALL()\n    (HERE / 'logs').mkdir(exist_ok=True)\n"
+        "    with open(HERE / 'logs' / 'calls.txt', 'a') as log:\n        log.write(x)\n"
+        "    return len(list(HERE.glob('*.md')))",
+        ("logs/calls.txt", "cleared"),
+    ),
+    free(
+        "counter_file",
+        "def answer(x):\n    CALL()\n    n = HERE / 'count.txt'\n"
+        "    n.write_text(str(int(n.read_text()) + 1))\n    return x\nOPTIONS = dict(concurrency=1)",
+        ("count.txt", "100"),
+        files={"count.txt": "0"},
+    ),
+    free(
+        "log_database",
+        "import sqlite3\ndef answer(x):\n    CALL()\n    with sqlite3.connect(HERE / 'log.db') as db:\n"
+        "        db.execute('insert into facts values (1)')\n    return x",
+        ("log.db", database("cleared")),
+        files={"log.db": database("")},
+    ),
+    free(
+        "temporary_files",
+        "import tempfile\ndef answer(x):\n    CALL()\n    with tempfile.TemporaryDirectory() as d:\n"
+        "        Path(d, 't').write_text(x)\n        return Path(d, 't').read_text()",
+    ),
+    free(
+        "logged_traceback",
+        "import traceback\ndef answer(x):\n    CALL()\n    return bool(traceback.format_stack())",
+        ("eval.py", "def answer", "# A note.\ndef answer"),
+    ),
+    free(
+        "counters_and_plumbing",
+        "import itertools, logging, random, threading\nlog = logging.getLogger(__name__)\n"
+        "lock, dice, ids, calls = threading.Lock(), random.Random(), itertools.count(), ['one']\n"
+        "def answer(x):\n    CALL()\n    with lock:\n        calls.append(next(ids))\n"
+        "    log.debug(dice.random())\n    return x",
+        ("eval.py", "def answer", "calls.append('two')\ndef answer"),
+    ),
+]
+
+RESCORES = [
+    rescores("scorer_code", scored("'one'"), CODE, reason="judge changed"),
+    rescores(
+        "scorer_helper",
+        scored("grade()", "from helper import ask, grade", returning("ask()")),
+        HELPER,
+        files={"helper.py": "def ask():\n    return ''\ndef grade():\n    return 'one'"},
+    ),
+    rescores(
+        "scorer_configuration",
+        scored("self.word")
+        .replace(
+            "def judge(ctx):",
+            "class Judge:\n  def __init__(self, word):\n    self.word = word\n"
+            "  def evaluate(self, ctx):",
+        )
+        .replace("[judge,", "[Judge('one'),"),
+        CODE,
+    ),
+    rescores("rubric_file", scored(READ), PROMPT, files=ONE, reason="rubric_file/p.md changed"),
+    rescores(
+        "rubric_behind_the_functions_cache",
+        scored("load('p.md')", CACHED, returning("load('q.md')")),
+        PROMPT,
+        files=ONE | {"q.md": "q"},
+    ),
+    rescores(
+        "expected_value",
+        scored("ctx.expected_output")
+        + "CASES = [{'inputs': 'p', 'expected': 'one'}, {'inputs': 'q', 'expected': 'q'}]",
+        CODE,
+        scores="!.",
+        reason="expected values or metadata changed",
+    ),
+]
+
+_CLIENT = """import os
+from openai import OpenAI
+client = OpenAI(api_key=os.environ['ACME_API_KEY'], base_url='http://127.0.0.1:9/one',
+                default_headers={'X-Api-Key': os.environ['ACME_API_KEY']})"""
+_AGENT = """import os
+from pydantic import BaseModel
+from pydantic_ai import Agent
+from pydantic_ai.models.test import TestModel
+class Reply(BaseModel):
+    'Reply doc.'
+    text: str
+agent = Agent(TestModel(), instructions='Be brief.', output_type=Reply,
+              model_settings={'temperature': 0, 'extra_headers': {'Authorization': os.environ['ACME_API_KEY']}})
+@agent.tool_plain
+def look_up(city: str) -> str:
+    'Tool doc.'
+    return 'sunny'
+@agent.instructions
+def today():
+    return 'Monday'
+async def answer(x):
+    CALL()
+    return (await agent.run(x)).output.text
+"""
+_JUDGE = """from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+from pydantic_evals.evaluators import LLMJudge
+from pydantic_evals.evaluators.llm_as_a_judge import set_default_judge_model
+def grade(messages, info):
+    SCORE()
+    verdict = {'reason': 'fine', 'pass': True, 'score': 1}
+    return ModelResponse(parts=[ToolCallPart(info.output_tools[0].name, verdict)])
+model = FunctionModel(grade, model_name='small')
+""" + returning("x")
+_OWN_MODEL = _JUDGE + "OPTIONS = dict(evaluators=[LLMJudge('Is polite.', model=model)])"
+
+WITH_MODEL_LIBRARIES = [
+    free("client_with_a_rotated_key", returning("client.base_url.path", _CLIENT)),
+    reruns("client_address", returning("client.base_url.path", _CLIENT), CODE),
+    free("agent_with_a_rotated_key", _AGENT),
+    reruns("agent_tool", _AGENT, ("eval.py", "sunny", "rainy"), reason="look_up changed"),
+    reruns("agent_tool_description", _AGENT, ("eval.py", "Tool doc", "Other doc")),
+    reruns("agent_instructions", _AGENT, ("eval.py", "brief", "kind")),
+    reruns("agent_instruction_function", _AGENT, ("eval.py", "Monday", "Friday")),
+    reruns("agent_temperature", _AGENT, ("eval.py", "'temperature': 0", "'temperature': 1")),
+    reruns("agent_output_type", _AGENT, ("eval.py", "Reply doc", "Other doc")),
+    free("judge_left_alone", _OWN_MODEL),
+    rescores("judge_rubric", _OWN_MODEL, ("eval.py", "polite", "brief"), reason="LLMJudge changed"),
+    rescores("judge_model", _OWN_MODEL, ("eval.py", "small", "large")),
+    rescores(
+        "default_judge_model",
+        _JUDGE
+        + "set_default_judge_model(model)\nOPTIONS = dict(evaluators=[LLMJudge('Is polite.')])",
+        ("eval.py", "small", "large"),
+    ),
+]
+
+SCENARIOS = [*RERUNS, *FREE, *RESCORES, *WITH_MODEL_LIBRARIES]

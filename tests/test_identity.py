@@ -1,0 +1,378 @@
+"""Keys and reads where one process lives on: tests, notebooks, and files edited mid-sweep."""
+
+import functools
+import itertools
+import json
+import os
+import pickle
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import oryxeval as ev
+from oryxeval.identity.fingerprint import fingerprint
+from oryxstore.errors import InputError
+from oryxstore.project import Project
+from oryxstore.secrets import Scrubber
+
+CASES = [{"inputs": x} for x in "pqr"]
+
+
+def outputs(function, cases=CASES, **options):
+    table = ev.sweep(function, cases=cases, concurrency=1, **options).df
+    return list(table.sort_values(["arm", "inputs"])["output"])
+
+
+def key(function, **params):
+    return fingerprint(Project.find(), function, params, scrubber=Scrubber()).key
+
+
+def edit_from_outside(path, text):
+    """As an editor would: in another process, of which the call sees nothing."""
+    os.waitpid(os.posix_spawnp("sh", ["sh", "-c", 'printf "$1" > "$0"', path, text], {}), 0)
+
+
+def test_what_calls_change_is_left_out_but_what_the_test_changes_counts():
+    log, cache, ids, total = [], {}, itertools.count(), 0
+    state = {"calls": 0, "word": "one"}
+
+    def answer(x):
+        nonlocal total
+        total += 1
+        state["calls"] += 1
+        log.append(next(ids))
+        assert len(log) == total
+        return cache.setdefault(x, x) + dict(state)["word"]
+
+    assert outputs(answer) == outputs(answer) == ["pone", "qone", "rone"]
+    assert total == 3
+    state["word"] = "two"
+    assert outputs(answer) == ["ptwo", "qtwo", "rtwo"]
+    state["word"] = "one"
+    assert outputs(answer) == ["pone", "qone", "rone"]
+    assert total == 6
+
+
+def test_a_cache_that_outlives_an_edit_never_files_old_text_under_the_new(tmp_path):
+    prompt, calls = tmp_path / "prompt.md", []
+    prompt.write_text("one")
+
+    @functools.cache
+    def load():
+        return prompt.read_text()
+
+    def answer(x):
+        calls.append(x)
+        return load()
+
+    assert outputs(answer) == ["one"] * 3
+    prompt.write_text("two")
+    assert outputs(answer) == ["one"] * 3
+    load.cache_clear()
+    assert outputs(answer) == ["two"] * 3
+    calls.clear()
+    assert outputs(answer) == ["two"] * 3
+    assert not calls
+
+
+@pytest.mark.parametrize("editor", ["a person", "the call itself"])
+@pytest.mark.parametrize("afterwards", ["one", "two"])
+def test_a_file_edited_during_a_sweep_leaves_no_output_under_the_wrong_text(
+    tmp_path, editor, afterwards
+):
+    prompt, pending, calls = tmp_path / "prompt.md", ["q"], []
+    prompt.write_text("one")
+
+    def answer(x):
+        calls.append(x)
+        text = prompt.read_text()
+        if x in pending:
+            pending.clear()
+            (edit_from_outside if editor == "a person" else Path.write_text)(prompt, "two")
+        return text
+
+    assert outputs(answer) == ["one", "one", "two"]
+    prompt.write_text(afterwards)
+    calls.clear()
+    assert outputs(answer) == [afterwards] * 3
+    assert len(calls) == 2
+
+
+def test_a_file_that_only_a_native_reader_sees_may_be_edited_during_a_sweep(tmp_path):
+    import pyarrow as pa
+
+    prompt, pending = tmp_path / "prompt.md", ["q"]
+    prompt.write_text("one")
+
+    def answer(x):
+        if x in pending:
+            pending.clear()
+            edit_from_outside(prompt, "two")
+        with pa.OSFile(str(prompt)) as file:
+            return file.read().decode()
+
+    assert outputs(answer) == ["one", "two", "two"]
+    prompt.write_text("one")
+    assert outputs(answer) == ["one"] * 3
+
+
+def test_a_new_case_does_not_tie_an_arm_to_the_other_arms_prompt(tmp_path):
+    calls, seen = [], {}
+    files = {arm: tmp_path / f"{arm}.md" for arm in "ab"}
+    for file in files.values():
+        file.write_text("one")
+
+    def answer(x, arm):
+        calls.append(arm)
+        return seen.setdefault(x, "") + files.get(arm).read_text()
+
+    outputs(answer, CASES[:2], arm=["a", "b"])
+    outputs(answer, arm=["a", "b"])
+    for edited in "bab":
+        files[edited].write_text(files[edited].read_text() + "!")
+        calls.clear()
+        outputs(answer, arm=["a", "b"])
+        assert calls == [edited] * 3
+
+
+def test_a_relative_path_is_another_file_from_another_folder(tmp_path, monkeypatch):
+    for name in ("one", "two"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "prompt.md").write_text(name)
+        monkeypatch.chdir(tmp_path / name)
+        assert (
+            outputs(lambda x: Path("prompt" + x[:0]).with_suffix(".md").read_text()) == [name] * 3
+        )
+
+
+def test_state_that_cannot_be_seen_needs_a_version():
+    replies = (word for word in itertools.repeat("hello"))
+
+    def answer(x):
+        return next(replies)
+
+    with pytest.raises(InputError, match=r"generator \(.*answer: replies\).*version="):
+        outputs(answer)
+    assert outputs(answer, version="1") == ["hello"] * 3
+
+
+@pytest.mark.parametrize("watch", ["nowhere/*.md", lambda: ev.hash_files("nowhere/*.md")])
+def test_a_pattern_that_matches_nothing_is_refused(watch):
+    with pytest.raises(InputError, match=r"matches 'nowhere/\*.md'"):
+        outputs(str.upper, watch=watch)
+
+
+def test_hash_files_follows_names_and_contents_but_not_the_folder(tmp_path):
+    def hashed(folder, name, text):
+        (tmp_path / folder / "prompts").mkdir(parents=True)
+        (tmp_path / folder / "prompts" / name).write_text(text)
+        return ev.hash_files("prompts", root=tmp_path / folder)
+
+    first = hashed("1", "a.md", "one")
+    assert first == hashed("2", "a.md", "one")
+    assert len({first, hashed("3", "b.md", "one"), hashed("4", "a.md", "two")}) == 3
+
+
+def test_functions_without_source_are_keyed_by_their_bytecode():
+    def define(source):
+        namespace = {"calls": []}
+        exec(f"{source}\ndef answer(x):\n    calls.append(x)\n    return word()", namespace)
+        return namespace
+
+    first = define("def word(): return 'one'")
+    assert outputs(first["answer"]) == outputs(first["answer"]) == ["one"] * 3
+    assert len(first["calls"]) == 3
+    assert outputs(define("def word(): return 'two'")["answer"]) == ["two"] * 3
+
+
+def test_closures_of_one_function_are_told_apart_by_their_place():
+    def saying(word):
+        return lambda: word
+
+    def choosing(first, second):
+        return lambda x: first() if x else second()
+
+    one, two = saying("one"), saying("two")
+    pairs = itertools.product([one, two], repeat=2)
+    assert len({key(choosing(*pair)) for pair in pairs}) == 4
+
+
+DATA = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False)
+    | st.text("ab", max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.tuples(inner, inner)
+        | st.dictionaries(st.text("ab", max_size=2), inner, max_size=3)
+    ),
+    max_leaves=6,
+)
+
+
+@given(DATA, DATA)
+def test_values_share_a_key_only_when_they_are_the_same(one, other):
+    assert key(len, value=one) == key(len, value=pickle.loads(pickle.dumps(one)))
+    assert (key(len, value=one) == key(len, value=other)) == (repr(one) == repr(other))
+
+
+def test_a_value_that_contains_itself_has_a_key_and_one_nested_without_end_is_refused():
+    ring, tower = [], []
+    ring.append(ring)
+    for _ in range(5_000):
+        tower = [tower]
+    assert key(len, value=ring) != key(len, value=[[]])
+    with pytest.raises(InputError, match="version="):
+        key(len, value=tower)
+
+
+def test_a_fingerprint_can_be_sent_to_another_process():
+    lock = threading.Lock()
+    made = fingerprint(Project.find(), functools.cache(lambda x: lock), scrubber=Scrubber())
+    assert pickle.loads(pickle.dumps(made)) == made
+
+
+def test_the_key_is_of_the_code_that_was_loaded(repo):
+    repo.write("app.py", "def word():\n    return 'one'\n")
+    script = """
+        import app, pathlib, sys
+        if sys.argv[1:]:
+            pathlib.Path("app.py").write_text("def word():\\n    return 'two'\\n")
+        import oryxeval as ev
+        ev.sweep(lambda x: print(app.word()) or x, cases=[{"inputs": 1}])
+    """
+    repo.write("eval.py", script)
+    assert repo.python("-B", "eval.py", "edit while running").stdout == "one\n"
+    assert repo.python("-B", "eval.py").stdout == "two\n"
+
+
+def test_a_notebook_pays_for_a_redefinition_and_not_for_running_a_cell_again(repo):
+    bot = "class Bot:\n    word = {!r}\n    def say(self):\n        return self.word"
+    answer = "def answer(x):\n    calls.append(x)  # {}\n    return Bot().say() + {!r}"
+    sweep = "ev.sweep(answer, cases=[{'inputs': 1}]); counts.append(len(calls))"
+    cells = ["import oryxeval as ev\ncalls, counts = [], []", bot.format("one")]
+    cells += [answer.format("", "!"), sweep, answer.format("note", "!"), bot.format("one"), sweep]
+    cells += ["answer(0); calls.pop()", answer.format("", "?"), sweep, bot.format("two"), sweep]
+    repo.write(
+        "notebook.py",
+        f"""
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        for cell in {cells!r}:
+            shell.run_cell(cell + "\\nNone", store_history=True).raise_error()
+        print(shell.user_ns["counts"])
+        """,
+    )
+    done = repo.python("notebook.py", env={"IPYTHONDIR": str(repo.root.parent / "ipython")})
+    assert done.stdout.splitlines()[-1] == "[1, 1, 2, 3]"
+
+
+MANY_FORMS = '''
+    import abc, collections, contextlib, dataclasses, datetime, decimal, enum, functools, json
+    import os.path, random, re, string, sys, threading, typing
+    from pathlib import Path
+
+    class Tone(enum.StrEnum):
+        CALM = enum.auto()
+
+    class Pair(typing.NamedTuple):
+        left: int = 1
+
+    class Row(typing.TypedDict, total=False):
+        text: "str | None"
+
+    class Speaks(typing.Protocol):
+        def say(self): ...
+
+    T = typing.TypeVar("T")
+
+    @dataclasses.dataclass(frozen=True, slots=True, order=True)
+    class Settings(typing.Generic[T]):
+        """Settings.
+
+        With an indented second line.
+        """
+        words: list[str] = dataclasses.field(default_factory=list)
+        tone: typing.Optional[Tone] = None
+        mode: typing.Literal["a", "b"] | None = "a"
+
+    @dataclasses.dataclass
+    class Bare:
+        n: int | None = 0
+
+    class Bot(abc.ABC):
+        @functools.cached_property
+        def name(self):
+            return "bot"
+
+        @classmethod
+        def make(cls):
+            return cls()
+
+    class Refusal(Exception):
+        pass
+
+    @contextlib.contextmanager
+    def quiet():
+        yield
+
+    @functools.singledispatch
+    def show(value):
+        return ""
+
+    @show.register
+    def _(value: int):
+        return f"{value!r:>{value}} {value=}" "text"
+
+    HERE, RULE, LOCK = Path(__file__).parent, re.compile("a+"), threading.Lock()
+    THINGS = [
+        Settings(["a"], Tone.CALM), Bare(), Pair(), {"b", "a", 3}, string.Template("$a"), range(3),
+        datetime.datetime(2020, 1, 2, tzinfo=datetime.UTC), decimal.Decimal("1.5"), json.dumps,
+        collections.Counter("aab"), collections.defaultdict(list), collections.deque([1], 5),
+        functools.partial(max, 1), os.path.join, random.choice, random.Random(1), Path, str.upper,
+    ]
+
+    @functools.lru_cache(maxsize=2)
+    def helper(x, /, *rest, flag=True, **more):
+        """One.
+
+            Two.
+        """
+        match x:
+            case [first, *_] if (n := len(x)):
+                return [y for y in x if y], {**more}, lambda: first + n
+        with quiet(), LOCK:
+            return Row, Speaks, Refusal, Bot.make().name, show(1), THINGS, HERE / "p.md", RULE
+
+    async def answer(x: Settings) -> "Pair":
+        return helper(x), [z async for z in x]
+'''
+PRINT_KEY = """
+    import hashlib, json, sys, types
+    # The other interpreters have no packages. The hash is not what is under test.
+    sys.modules["xxhash"] = types.SimpleNamespace(xxh3_128_digest=lambda b: hashlib.md5(b).digest())
+    import oryxeval, forms
+    from oryxeval.identity.fingerprint import fingerprint
+    from oryxstore.project import Project
+    from oryxstore.secrets import Scrubber
+    made = fingerprint(Project.find(), forms.answer, scrubber=Scrubber())
+    print(json.dumps(made.parts | made.files | {"key": made.key.hex()}))
+"""
+
+
+def test_keys_are_the_same_on_every_python_version(repo):
+    others = sorted(Path.home().glob(".pyenv/versions/3.1[1-9].*/bin/python"))
+    if len(others) < 2:
+        pytest.skip("needs two Python versions from pyenv")
+    repo.write("forms.py", MANY_FORMS)
+    repo.write("key.py", PRINT_KEY)
+    env = {"PYTHONPATH": str(Path(ev.__file__).parents[1])}
+    first, *rest = [json.loads(repo.run(each, "-B", "key.py", env=env).stdout) for each in others]
+    assert "forms.py: Settings" in first
+    for parts in rest:
+        assert parts == first

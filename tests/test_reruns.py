@@ -1,0 +1,132 @@
+"""What each edit costs, counted in real calls across real processes.
+
+All scenarios share each process. They run once, and then with their edits: as `python FILE` would,
+and under `oryx sweep` in a clone at another path and from another working directory.
+"""
+
+import re
+import shutil
+import sys
+from collections import defaultdict
+from typing import NamedTuple
+
+from conftest import ORYX, Workspace
+from rerun_scenarios import ENVIRONMENT, SCENARIOS
+
+EVAL_FILE = """\
+from pathlib import Path
+from tally import tally
+HERE = Path(__file__).parent
+CASES, OPTIONS = [{{"inputs": "p"}}, {{"inputs": "q"}}], {{}}
+{code}
+import oryxeval as ev
+ev.sweep(answer, name="{name}", cases=CASES, **OPTIONS)
+"""
+TALLY = """
+    def tally(scenario, stage, mark="."):
+        with open(__file__ + ".txt", "a") as log:
+            log.write(f"{scenario} {stage} {mark}\\n")
+"""
+AS_PYTHON_WOULD = """
+    import os, runpy, sys
+    for file in sys.argv[1:]:
+        sys.path.insert(0, os.path.dirname(file))
+        runpy.run_path(file, run_name="__main__")
+        folder = sys.path.pop(0)
+        for name, module in list(sys.modules.items()):
+            if (getattr(module, "__dict__", {}).get("__file__") or "").startswith(folder):
+                del sys.modules[name]
+"""
+
+
+class Outcome(NamedTuple):
+    marks: dict
+    bills: dict
+
+    def cost(self, scenario):
+        return tuple("".join(sorted(self.marks[scenario.name, s])) for s in ("call", "score"))
+
+
+def apply(path, *change):
+    """Replace text in a file, give it new text, or have a function write it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if len(change) == 2:
+        assert change[0] in path.read_text(), path
+        path.write_text(path.read_text().replace(*change))
+    elif callable(change[0]):
+        change[0](path)
+    else:
+        path.write_text(change[0])
+
+
+def lay_out(project):
+    project.write("lib/tally.py", TALLY)
+    project.write("each.py", AS_PYTHON_WOULD)
+    for scenario in SCENARIOS:
+        code = re.sub(
+            r"(CALL|SCORE)\(",
+            lambda found, name=scenario.name: f"tally('{name}', '{found[1].lower()}', ",
+            scenario.code,
+        )
+        script = EVAL_FILE.format(code=code, name=scenario.name)
+        for name, content in (scenario.files | {"eval.py": script}).items():
+            apply(project.root / scenario.name / name, content)
+
+
+def run_all(project, door, edited, cwd="."):
+    log = project.write("lib/tally.py.txt", "")
+    env = {name: values[edited] for name, values in ENVIRONMENT.items() if values[edited]}
+    env |= {"PYTHONPATH": str(project.root / "lib"), "PYTHONDONTWRITEBYTECODE": "1"}
+    command = [sys.executable, project.root / "each.py"] if door == "python" else [ORYX, door]
+    files = [project.root / scenario.name / "eval.py" for scenario in SCENARIOS]
+    done = project.run(*command, *files, env=env, cwd=cwd, code=None)
+    assert done.returncode == 0, done.stderr[-3000:]
+    told = done.stdout if door == "status" else done.stderr
+    marks = defaultdict(list)
+    for scenario, stage, mark in map(str.split, log.read_text().splitlines()):
+        marks[scenario, stage].append(mark)
+    bills = {block.split()[0]: block for block in re.split(r"(?m)^(?=\S+ · )", told) if block}
+    return Outcome(marks, bills)
+
+
+def edit_all(project):
+    for scenario in SCENARIOS:
+        for name, *change in scenario.edits:
+            apply(project.root / scenario.name / name, *change)
+
+
+def copy_of(project, name):
+    clone = Workspace(project.root.with_name(name))
+    shutil.copytree(project.root, clone.root, dirs_exist_ok=True)
+    return clone
+
+
+def faults(scenario, outcome):
+    calls, scores = outcome.cost(scenario)
+    bill = outcome.bills[scenario.name]
+    if calls != scenario.calls or f"new {len(calls)}" not in bill:
+        yield f"{scenario.name} cost the calls {calls!r}, not {scenario.calls!r}:\n{bill}"
+    if scenario.scores not in (None, scores):
+        yield f"{scenario.name} cost the scorings {scores!r}, not {scenario.scores!r}:\n{bill}"
+    if (scenario.reason or "") not in bill:
+        yield f"{scenario.name} does not say {scenario.reason!r}:\n{bill}"
+
+
+def test_an_edit_costs_what_it_touches_and_undoing_it_costs_nothing(repo):
+    lay_out(repo)
+    first = run_all(repo, "python", edited=False)
+    assert all(first.cost(scenario)[0] for scenario in SCENARIOS)
+    clone, unedited = copy_of(repo, "clone"), copy_of(repo, "unedited")
+
+    found = []
+    for project, door, cwd in [(repo, "python", "."), (clone, "sweep", "lib")]:
+        edit_all(project)
+        outcome = run_all(project, door, edited=True, cwd=cwd)
+        found += [f"({door}) {fault}" for each in SCENARIOS for fault in faults(each, outcome)]
+
+    shutil.copytree(repo.root / ".oryx", unedited.root / ".oryx", dirs_exist_ok=True)
+    undone = run_all(unedited, "status", edited=False)
+    assert not undone.marks
+    bills = [undone.bills[scenario.name] for scenario in SCENARIOS]
+    found += [f"(undone) {bill}" for bill in bills if not re.search(r"(?m)new 0$", bill)]
+    assert not found, "\n".join(found)
