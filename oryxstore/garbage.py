@@ -116,10 +116,10 @@ def _removal(store: Store, now: Snapshot, doomed: dict[str, str], files: list[st
     for table, condition in doomed.items():
         if segments := [segment for segment in now.intact if segment.table == table]:
             found = f"FROM {now.scan(TABLES[table])} WHERE {condition} GROUP BY ALL"
-            numbers = store.fetch(f"SELECT file_index, list(file_row_number) {found}")
+            numbers = store.objects.fetch(f"SELECT file_index, list(file_row_number) {found}")
             rows |= {segments[index]: listed for index, listed in numbers}
     runs = f"FROM {now.scan(RUNS)} WHERE {doomed[RUNS.name]} ORDER BY created"
-    return Removal(store.fetch(f"SELECT id, eval, created {runs}"), rows, files, now)
+    return Removal(store.objects.fetch(f"SELECT id, eval, created {runs}"), rows, files, now)
 
 
 def _matching(rule: Rule) -> str:

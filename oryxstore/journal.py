@@ -145,11 +145,11 @@ def _lock_of(journal: Path) -> Path:
 def _seal(path: Path, objects: Objects, scratch: Path) -> None:
     from oryxstore import segments
 
-    with path.open("rb") as file:
-        drafts = [
-            segments.from_lines(TABLES[name], _chunks(file, spans, segments.GROUP_BYTES), scratch)
-            for name, spans in _index(file, path.stat().st_size).items()
-        ]
+    drafts = []
+    with path.open("rb") as file, objects.database.cursor() as database:
+        for name, spans in _index(file, path.stat().st_size).items():
+            chunks = _chunks(file, spans, segments.GROUP_BYTES)
+            drafts.append(segments.from_lines(TABLES[name], chunks, scratch, database))
     objects.admit(drafts, scratch)
 
 

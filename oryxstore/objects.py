@@ -16,10 +16,12 @@ import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import filelock
+from duckdb import DuckDBPyConnection
 
 from oryxstore import sql
 from oryxstore.files import content_name, ignored_folder, sync, write_text
@@ -73,6 +75,14 @@ class Objects:
         ignored_folder(self.local)
         if not (ignored_folder(self.folder) / FORMAT_FILE).exists():
             write_text(self.folder / FORMAT_FILE, f"{FORMAT}\n")
+
+    @cached_property
+    def database(self) -> DuckDBPyConnection:
+        return sql.connect()
+
+    def fetch(self, query: str) -> list[Any]:
+        with self.database.cursor() as cursor:
+            return cursor.execute(query).fetchall()
 
     def listed(self) -> list[Segment]:
         return read_manifest(self.folder)
@@ -132,7 +142,9 @@ class Objects:
         fresh = []
         for table in TABLES.values():
             arriving = [draft for draft in drafts if draft.segment.table == table.name]
-            repeats = _repeats(table, [d.file for d in arriving], snapshot.files(table), scratch)
+            files, present = [draft.file for draft in arriving], snapshot.files(table)
+            can_repeat = files and len(files) + len(present) > 1
+            repeats = dict(self.fetch(_repeats(table, files, present))) if can_repeat else {}
             for index, draft in enumerate(arriving):
                 known = repeats.get(index, ())
                 if not known:
@@ -217,15 +229,11 @@ def _names(folder: Path) -> Iterable[str]:
     return os.listdir(folder) if folder.is_dir() else ()
 
 
-def _repeats(
-    table: Table, arriving: Sequence[Path], present: Sequence[Path], scratch: Path
-) -> dict[int, list[int]]:
-    """For each arriving file, the numbers of its rows that the store or an earlier file has."""
-    if not arriving or len(arriving) + len(present) == 1:
-        return {}
+def _repeats(table: Table, arriving: Sequence[Path], present: Sequence[Path]) -> str:
+    """SQL for the numbers of each arriving file's rows that the store or an earlier file has."""
     identity = sql.names(table.identity)
     new = sql.scan(table, arriving)
-    query = f"""
+    return f"""
         WITH firsts AS (
             SELECT {identity}, min(file_index) AS first FROM {new} GROUP BY ALL
         ), stored AS (
@@ -235,5 +243,3 @@ def _repeats(
         SELECT file_index, list(file_row_number)
         FROM {new} JOIN firsts USING ({identity}) LEFT JOIN stored USING ({identity})
         WHERE stored OR file_index > first GROUP BY ALL"""
-    with sql.connect(spill=scratch / "spill") as database:
-        return dict(database.execute(query).fetchall())

@@ -6,9 +6,7 @@ configuration shuts out every other file and all extensions, and only one SELECT
 
 import glob
 import json
-import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -71,7 +69,7 @@ def _run(
     joined: set[str] = set()
 
     def attempt(now: Snapshot) -> T:
-        with tempfile.TemporaryDirectory() as spill, closing(sql.connect(Path(spill))) as database:
+        with sql.connect() as database:
             database.execute(views.definitions(now, joined))
             _confine(database, [*also, *(now.folder / segment.path for segment in now.intact)])
             return finish(database.sql(_one_select(database, query)))

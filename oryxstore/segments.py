@@ -4,15 +4,17 @@ Rows pass through one row group at a time, so memory does not grow with the size
 Nothing here builds an array from Python values, which would import pandas.
 """
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 import pyarrow.parquet as pq
+from duckdb import DuckDBPyConnection
 
+from oryxstore import sql
 from oryxstore.files import content_name
 from oryxstore.manifest import Draft, Segment
 from oryxstore.records import Run
@@ -34,9 +36,6 @@ _TYPES = {
     "numbers": pa.map_(pa.string(), pa.float64()),
     "arms": pa.list_(pa.struct(dict.fromkeys(ARM_COLUMNS, pa.string()))),
 }
-# pyarrow's JSON reader has no maps, so one is read as the list of its entries.
-_ENTRIES = pa.list_(pa.struct({"key": pa.string(), "value": pa.float64()}))
-_PARSED_AS = _TYPES | {"numbers": _ENTRIES}
 # Columns whose values seldom repeat, and would only be slowed by a dictionary.
 _DISTINCT = {"key", "duration", "inputs", "trace", "verdict"}
 
@@ -45,17 +44,18 @@ def schema(table: Table) -> pa.Schema:
     return pa.schema({name: _TYPES[kind] for name, kind in table.columns.items()})
 
 
-def from_lines(table: Table, chunks: Iterable[bytes], folder: Path) -> Draft:
+def from_lines(
+    table: Table, chunks: Iterable[bytes], folder: Path, database: DuckDBPyConnection
+) -> Draft:
     """Write chunks of JSON lines, one row group each."""
-    kinds = table.columns
-    listed = pa.schema({name: _PARSED_AS[kind] for name, kind in kinds.items()})
-    parsing = pyarrow.json.ParseOptions(explicit_schema=listed)
+    # DuckDB parses them, because pyarrow's JSON reader refuses a line of more than a megabyte.
+    query = """SELECT unnest(from_json(line, $2))
+        FROM (SELECT unnest(string_split($1, chr(10))) AS line) WHERE line <> ''"""
+    row_type = json.dumps(sql.row_type(table))
 
     def parsed(chunk: bytes) -> pa.Table:
-        reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(chunk) + 1)
-        rows = pyarrow.json.read_json(pa.BufferReader(chunk), reading, parsing)
-        columns = [_map(rows[n]) if kind == "numbers" else rows[n] for n, kind in kinds.items()]
-        return _sorted(pa.Table.from_arrays(columns, schema=schema(table)))
+        rows = database.sql(query, params=[chunk.decode(), row_type]).to_arrow_table()
+        return _sorted(rows.cast(schema(table)))
 
     return _write(table, map(parsed, chunks), folder)
 
@@ -116,11 +116,6 @@ def _validate(table: Table, rows: pa.Table) -> None:
             ids = filter(None, [run.id, run.commit, *(arm.ref for arm in run.arms)])
             if not all(re.fullmatch("[0-9a-f]+", id) for id in ids):
                 raise ValueError("an id that is not hex")
-
-
-def _map(column: pa.ChunkedArray) -> pa.MapArray:
-    entries = column.combine_chunks()
-    return pa.MapArray.from_arrays(entries.offsets, *entries.values.flatten())
 
 
 def _sorted(rows: pa.Table) -> pa.Table:

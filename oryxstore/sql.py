@@ -1,6 +1,8 @@
 """DuckDB connections, and the SQL that names files and values safely."""
 
 import glob
+import os
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -22,7 +24,7 @@ _TYPES = {
 }
 
 
-def connect(spill: Path) -> duckdb.DuckDBPyConnection:
+def connect() -> duckdb.DuckDBPyConnection:
     """An in-memory database that fetches no extension and sees no Python variable."""
     connection = duckdb.connect(
         config={
@@ -30,7 +32,8 @@ def connect(spill: Path) -> duckdb.DuckDBPyConnection:
             "autoload_known_extensions": False,
             "allow_community_extensions": False,
             "python_enable_replacements": False,
-            "temp_directory": str(spill),
+            # DuckDB makes this folder if a query outgrows memory, and removes it afterwards.
+            "temp_directory": str(Path(tempfile.gettempdir(), f"oryx-{os.urandom(8).hex()}")),
         }
     )
     connection.execute("SET enable_progress_bar = false")
@@ -50,10 +53,14 @@ def names(columns: Iterable[str]) -> str:
     return ", ".join(f'"{column}"' for column in columns)
 
 
+def row_type(table: Table) -> dict[str, str]:
+    return {name: _TYPES[kind] for name, kind in table.columns.items()}
+
+
 def scan(table: Table, paths: Sequence[Path]) -> str:
     """A table's rows in these files, as something to select from."""
     if not paths:
-        nulls = (f'NULL::{_TYPES[kind]} AS "{name}"' for name, kind in table.columns.items())
+        nulls = (f'NULL::{kind} AS "{name}"' for name, kind in row_type(table).items())
         return f"(SELECT {', '.join(nulls)} LIMIT 0)"
     # DuckDB would take a folder named `[old]` for a pattern, and one named `id=1` for a column.
     listed = ", ".join(literal(glob.escape(str(path))) for path in paths)

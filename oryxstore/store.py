@@ -5,14 +5,12 @@ describes the files.
 """
 
 import logging
-import os
-import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import duckdb
 import filelock
@@ -106,7 +104,9 @@ class Store:
         clause = f"WHERE {sql.among('sheet', {sheet.hex() for sheet in sheets})} AND rep = 0"
         select = 'SELECT unhex(sheet), bit_xor("case") FROM'
         return dict(
-            self.read(lambda now: self.fetch(f"{select} {now.scan(SHEETS)} {clause} GROUP BY 1"))
+            self.read(
+                lambda now: self.objects.fetch(f"{select} {now.scan(SHEETS)} {clause} GROUP BY 1")
+            )
         )
 
     def revision(self) -> Hashable:
@@ -177,15 +177,6 @@ class Store:
         with writing_to(self.objects.home), self.objects.upkeep_lock:
             return reader(self.objects.snapshot())
 
-    def fetch(self, query: str) -> list[Any]:
-        with self._database.cursor() as cursor:
-            return cursor.execute(query).fetchall()
-
-    @cached_property
-    def _database(self) -> duckdb.DuckDBPyConnection:
-        # Only a very large check spills, and DuckDB makes the folder when it does.
-        return sql.connect(spill=Path(tempfile.gettempdir(), f"oryx-{os.urandom(8).hex()}"))
-
     def _warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
@@ -205,7 +196,9 @@ class Store:
             if any(segment.table in (CASES.name, SHEETS.name) for segment in now.damaged):
                 return False
             where = sql.among(table.identity[0], [name])
-            return bool(self.fetch(f"SELECT 1 FROM {now.scan(table)} WHERE {where} LIMIT 1"))
+            return bool(
+                self.objects.fetch(f"SELECT 1 FROM {now.scan(table)} WHERE {where} LIMIT 1")
+            )
 
         return self.read(whole)
 
@@ -216,8 +209,8 @@ class Store:
 
     def _rows(self, now: Snapshot, sheet: Key, traces: bool) -> list[Row]:
         mine = f"FROM {now.scan(SHEETS)} WHERE sheet = '{sheet.hex()}'"
-        entries = self.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
-        scopes = self.fetch(f"SELECT DISTINCT scope {mine}")
+        entries = self.objects.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
+        scopes = self.objects.fetch(f"SELECT DISTINCT scope {mine}")
         in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND id IN"
         outputs = self._select(now, Output, OUTPUTS, f"{in_scope} (SELECT output {mine})", traces)
         scores = self._select(now, Score, SCORES, f"{in_scope} (SELECT unnest(scores) {mine})")
@@ -249,7 +242,7 @@ class Store:
         ]
         if not traces:
             columns[record._fields.index("trace")] = "left(trace, 0)"
-        rows = self.fetch(f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}")
+        rows = self.objects.fetch(f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}")
         texts = [index for index, kind in enumerate(kinds) if kind == "text"]
         if any("\uffff" in "".join(filter(None, map(itemgetter(at), rows))) for at in texts):
             rows = [

@@ -135,7 +135,7 @@ def sheet_fields(sheet: Key, rows: Sequence[Row], case_ids: Iterable[int]) -> It
             "output": row.output.id,
             "scores": [score.id for score in row.scores],
             "error": row.output.error and escape(row.output.error),
-            "numbers": [{"key": key, "value": value} for key, value in numbers.items()],
+            "numbers": numbers,
         }
 
 

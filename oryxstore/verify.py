@@ -30,7 +30,7 @@ def verify(store: Store) -> Findings:
         damaged |= dict.fromkeys(objects.foreign(), "not a segment of this store's format")
         runs = sum(segment.rows for segment in now.intact if segment.table == RUNS.name)
         files = len(now.intact) + len(damaged)
-        return Findings(files, runs, damaged, dict(store.fetch(_incomplete_runs(now))))
+        return Findings(files, runs, damaged, dict(store.objects.fetch(_incomplete_runs(now))))
 
     return store.read(check, quiet=True)
 

@@ -96,7 +96,7 @@ def definitions(now: Snapshot, joined: Collection[str]) -> str:
         FROM (
             SELECT *, list_resize(json_keys(found), greatest(1, len(json_keys(found)))) AS names,
                 found -> '$.*' AS "values"
-            FROM (SELECT *, as_json(results) AS found FROM {now.scan(SCORES)})));
+            FROM (SELECT *, as_json(coalesce(results, '{{}}')) AS found FROM {now.scan(SCORES)})));
 
     CREATE VIEW labels AS SELECT
         case_name, "case" AS case_key, output AS output_digest, name, as_text(value) AS value,

@@ -1,7 +1,13 @@
-"""Made-up records for tests of the store."""
+"""Made-up records, and ways to look at a store and to damage it."""
 
 import json
+import os
+from contextlib import chdir
 
+import duckdb
+from click.testing import CliRunner
+
+from oryxeval.commands.main import main
 from oryxstore.keys import digest
 from oryxstore.project import Project
 from oryxstore.records import Arm, Case, Output, Read, Row, Run, Score, Source, new_id, now
@@ -11,6 +17,7 @@ SCOPE = digest("scope")
 
 
 def store_in(folder):
+    folder.mkdir(parents=True, exist_ok=True)
     return Store(Project(folder, folder / ".oryx"))
 
 
@@ -76,3 +83,42 @@ def record(store, rows, scope=SCOPE, **fields):
 def contents(store):
     """Every run with its rows."""
     return {run.id: (run, [store.rows(arm.sheet) for arm in run.arms]) for run in store.runs()}
+
+
+def segment_files(store, table="*"):
+    return sorted(store.objects.folder.glob(f"{table}/*.parquet"))
+
+
+def fingerprint_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def plain_count(folder, table):
+    """Rows in a table's files, as DuckDB counts them without oryx."""
+    with duckdb.connect() as database:
+        return database.sql(f"SELECT count(*) FROM '{folder}/{table}/*.parquet'").fetchall()[0][0]
+
+
+def truncate(path):
+    path.write_bytes(path.read_bytes()[:-20])
+
+
+def alter(path):
+    """Flip one bit, and keep the size and the modification time."""
+    stat, content = path.stat(), bytearray(path.read_bytes())
+    content[len(content) // 8] ^= 1
+    path.write_bytes(content)
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+
+def oryx(store, *args, code=0, input=None):
+    """Run a command on this store, in this process."""
+    with chdir(store.project.root):
+        env = {"ORYX_DIR": str(store.project.store_dir)}
+        done = CliRunner().invoke(main, list(map(str, args)), input, env, catch_exceptions=False)
+    assert done.exit_code == code, done.output
+    return done
+
+
+def query(store, sql):
+    return json.loads(oryx(store, "query", sql, "--format", "json").stdout)

@@ -178,7 +178,7 @@ def measure_query(history):
         scores['correct'] AS correct FROM results WHERE eval LIKE 'eval-%'"""
     if not flat.exists():
         call(history, ORYX, "query", rows, "--output", str(flat))
-    print(f"{duckdb.read_parquet(str(flat)).count('*').fetchone()[0]:,} results")
+    print(f"{duckdb.read_parquet(str(flat)).count('*').fetchall()[0][0]:,} results")
     ours, plain = compare(
         "Accuracy by eval and commit: oryx query / plain DuckDB on one flat file",
         3,
