@@ -10,12 +10,19 @@ from oryxeval.identity import hook
 
 _EXPORTS = {
     "oryxeval.api.sweeps": ("sweep", "asweep"),
+    "oryxeval.api.evaluation": ("evaluate", "system"),
+    "oryxeval.api.tasks": ("TaskEval",),
+    "oryxeval.api.parameters": (
+        *("Parameter", "IntParameter", "FloatParameter", "BoolParameter", "ChoiceParameter"),
+    ),
+    "oryxeval.api.steps": ("step",),
+    "oryxeval.commands.task_cli": ("cli",),
     "oryxeval.api.result": ("EvalResult",),
     "oryxeval.api.estimates": ("rate_ci", "delta_ci", "judge_alignment"),
     "oryxeval.api.view": ("view",),
     "oryxeval.verdict.metric": ("Metric",),
     "oryxeval.cases.load": ("load_cases",),
-    "oryxeval.identity.fingerprint": ("hash_files",),
+    "oryxeval.identity.declared": ("hash_files",),
     "oryxeval.identity.prompts": ("git_tree", "git_sha", "PromptArm", "Variant"),
     "oryxeval.engine.current": ("current_case",),
     "oryxeval.engine.errors": ("EvalFailureRateError", "PreflightError", "CapReachedError"),

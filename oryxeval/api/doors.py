@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
+from oryxeval.api import last_sweep
+from oryxeval.api.gating import check_arms, gate_of
 from oryxeval.api.result import EvalResult
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.run import Sweep
@@ -29,8 +31,8 @@ def located(file: str | None) -> tuple[Project, Path | None]:
     return (host and host.project) or Project.find(path or "."), path
 
 
-def run(definition: Eval) -> EvalResult:
-    sweep = _start(definition)
+def run(definition: Eval, notes: dict[str, Any] | None = None) -> EvalResult:
+    sweep = _start(definition, notes)
     return _finish(sweep, sweep.run()) if sweep else _PLANNED
 
 
@@ -39,15 +41,23 @@ async def arun(definition: Eval) -> EvalResult:
     return _finish(sweep, await sweep.arun()) if sweep else _PLANNED
 
 
-def _start(definition: Eval) -> Sweep | None:
+def _start(definition: Eval, notes: dict[str, Any] | None = None) -> Sweep | None:
     host, definition = current_host(), numbered(definition)
-    return cast(Sweep | None, host.handle(definition)) if host else Sweep(definition)
+    sweep = cast(Sweep | None, host.handle(definition)) if host else Sweep(definition, notes)
+    if sweep:
+        check_arms(sweep.plan.eval)
+        last_sweep.begin(sweep.plan.eval)
+    return sweep
 
 
 def _finish(sweep: Sweep, stored: StoredRun) -> EvalResult:
     stored.store.mark_latest(stored.run.id)
-    file, host = sweep.plan.eval.file, current_host()
-    result = EvalResult.of(stored, file.parent if file else Path.cwd(), printed=host is not None)
+    definition, host = sweep.plan.eval, current_host()
+    last_sweep.end(definition, stored.run)
+    home = definition.file.parent if definition.file else Path.cwd()
+    result = EvalResult.of(stored, home, definition.preview_chars, printed=host is not None)
+    if definition.policy:
+        result.gate = gate_of(stored, definition.policy)
     if host:
         host.finished(result)
     return result
@@ -59,7 +69,7 @@ class _Planned:
     def verdict(self, *args: Any, **kwargs: Any) -> None:
         pass
 
-    report = side_by_side = assert_passes = verdict
+    report = side_by_side = to_csv = assert_passes = verdict
 
     def __getattr__(self, name: str) -> NoReturn:
         raise NotRun

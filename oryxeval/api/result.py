@@ -1,6 +1,7 @@
 """What an eval returns."""
 
 import copy
+import io
 import itertools
 import json
 import os
@@ -182,14 +183,26 @@ class EvalResult:
         text = side_by_side(self._table, self._spec, outputs, all, layout)
         return self._save(text, path, "-side-by-side")
 
-    def _save(self, text: str, path: str | os.PathLike[str] | None, kind: str) -> Path:
+    def to_csv(self, path: str | os.PathLike[str] | None = None) -> Path:
+        """Write the per-case table for a spreadsheet, by default to results/<date>-<name>.csv."""
+        from oryxeval.render.spreadsheet import write_csv
+
+        cells = self.df.astype(object).where(self.df.notna(), None)
+        text = io.StringIO()
+        write_csv({str(name): list(column) for name, column in cells.items()}, text)
+        return self._save("\N{BYTE ORDER MARK}" + text.getvalue(), path, "", ".csv")
+
+    def _save(
+        self, text: str, path: str | os.PathLike[str] | None, kind: str, suffix: str = ".md"
+    ) -> Path:
         content = text.encode(errors="backslashreplace")
         if path is not None:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             Path(path).write_bytes(content)
             return Path(path)
         name = re.sub(r"[^\w.-]+", "-", self.name).strip("-.")[:50] or "eval"
-        return _write_beside(self._home / "results", f"{date.today()}-{name}{kind}", content)
+        stem = f"{date.today()}-{name}{kind}"
+        return _write_beside(self._home / "results", stem, suffix, content)
 
     def __str__(self) -> str:
         return verdict_text(self._verdict)
@@ -225,11 +238,11 @@ def _template_text(template: str | os.PathLike[str]) -> str:
         raise InputError(f"template= is neither Jinja text nor a readable file: {error}") from None
 
 
-def _write_beside(folder: Path, stem: str, content: bytes) -> Path:
+def _write_beside(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
     """Under the first name that is free or already holds this content."""
     folder.mkdir(parents=True, exist_ok=True)
     numbers = itertools.count(2)
-    path = folder / f"{stem}.md"
+    path = folder / f"{stem}{suffix}"
     while True:
         try:
             with path.open("xb") as file:
@@ -238,4 +251,4 @@ def _write_beside(folder: Path, stem: str, content: bytes) -> Path:
         except FileExistsError:
             if path.read_bytes() == content:
                 return path
-        path = folder / f"{stem}-{next(numbers)}.md"
+        path = folder / f"{stem}-{next(numbers)}{suffix}"

@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from oryxeval.api import doors
 from oryxeval.api.arms import check_signature, expand
+from oryxeval.api.gating import PolicySource, load_policy
 from oryxeval.api.result import EvalResult
 from oryxeval.cases.load import CaseSet, as_cases
 from oryxeval.engine.definition import Arm, Eval, Options
@@ -42,6 +43,7 @@ def define(
     max_failure_rate: float = 0.2,
     early_stop: bool = False,
     executor: Any = None,
+    policy: PolicySource | None = None,
     **arms: Any,
 ) -> Eval:
     """Run `target(inputs, **arm)` on every case for every arm, and judge the results.
@@ -81,7 +83,12 @@ def define(
             early_stop=early_stop,
             executor=executor,
         ),
+        policy=None if policy is None else load_policy(policy),
     )
+
+
+OPTIONS = tuple(define.__kwdefaults__ or ())
+"""The keywords that are not for the function."""
 
 
 def cases_and_evaluators(cases: Any, dataset: Any, evaluators: Any) -> tuple[CaseSet, list[Any]]:
@@ -97,7 +104,9 @@ def cases_and_evaluators(cases: Any, dataset: Any, evaluators: Any) -> tuple[Cas
 
 def _door(name: str, build: Callable[P, Eval], run: Callable[[Eval], R]) -> Callable[P, R]:
     def door(*args: P.args, **kwargs: P.kwargs) -> R:
-        return run(build(*args, **kwargs))
+        # A TaskEval or a system brings settings of its own.
+        own = getattr(args[0], "__oryx_define__", build) if len(args) == 1 else build
+        return run(own(*args, **kwargs))
 
     signature = inspect.signature(build).replace(return_annotation=EvalResult)
     vars(door)["__signature__"] = signature

@@ -10,14 +10,16 @@ from typing import Any
 
 import click
 
+from oryxeval.api import last_sweep
 from oryxeval.api.result import EvalResult
 from oryxeval.engine.billing import dependencies
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.render.bill import bill_text, dependencies_text
-from oryxeval.render.text import verdict_text
+from oryxeval.render.text import gate_text, verdict_text
 from oryxstore.errors import InputError
+from oryxstore.project import Project
 
 
 def print_verdicts(
@@ -49,6 +51,12 @@ def print_bills(
         _host(files, options, against, planned, lambda _: None)
 
 
+def with_options(definition: Eval, options: dict[str, Any]) -> tuple[Eval, dict[str, Any]]:
+    """The eval under a command's flags, and what its run should note of them."""
+    notes = {name: value for name, value in options.items() if name in ("limit", "repeats")}
+    return replace(definition, options=replace(definition.options, **options)), notes
+
+
 def _host(
     files: Sequence[Path],
     options: dict[str, Any],
@@ -56,12 +64,11 @@ def _host(
     planned: Callable[[Sweep], Sweep | None],
     finished: Callable[[EvalResult], None],
 ) -> None:
-    notes = {name: value for name, value in options.items() if name in ("limit", "repeats")}
     seen: list[str] = []
 
     def handle(definition: Eval) -> Sweep | None:
         seen.append(definition.name)
-        definition = replace(definition, options=replace(definition.options, **options))
+        definition, notes = with_options(definition, options)
         if against:
             from oryxeval.history.against import with_baselines
 
@@ -96,3 +103,30 @@ class _Printer(ExitStack):
         if self._form != "json":
             click.echo(("\n" if self._shown else "") + text, self._stdout)
         self._shown.append(data)
+
+
+class Verdicts(_Printer):
+    """Prints each verdict with its gate, if it has one."""
+
+    def __init__(self, form: str) -> None:
+        super().__init__(form)
+        self._exits: set[int] = set()
+
+    def add(self, result: EvalResult) -> None:
+        verdict, gate = result.to_dict(), result.gate
+        of_verdict, of_gate = verdict_text, gate_text
+        if self._form == "markdown":
+            from oryxeval.render.markdown import gate_markdown, verdict_markdown
+
+            of_verdict, of_gate = verdict_markdown, gate_markdown
+        if gate is None:
+            return self.show(verdict, of_verdict(verdict))
+        self._exits.add(gate.exit_code)
+        text = f"{of_verdict(verdict).rstrip()}\n\n{of_gate(gate)}"
+        return self.show({**verdict, "gate": gate.to_dict()}, text)
+
+    def exit_if_blocked(self) -> None:
+        if any(self._exits):
+            from oryxeval.verdict.gate import worst_exit
+
+            sys.exit(worst_exit(self._exits))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from oryxstore.secrets import Scrubber
 
-from oryxeval.engine.current import RUNNING, CurrentCase
+from oryxeval.engine.current import OWNER, RUNNING, CurrentCase
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.threads import Threads
 from oryxeval.identity.reads import Owner, Tracker
@@ -60,7 +60,7 @@ class Bench:
         case = CurrentCase(case_name)
         attempt = Attempt(metrics=case.metrics)
         attributes = None
-        token = RUNNING.set(case)
+        token, owned = RUNNING.set(case), OWNER.set(manner.owner)
         try:
             with manner.owner.call() as call:
                 if manner.observed:
@@ -73,6 +73,7 @@ class Bench:
                     await self._run(work, manner, attempt)
         finally:
             RUNNING.reset(token)
+            OWNER.reset(owned)
         attempt.reads, attempt.named = call.group, case.named
         attempt.attributes = self._json(attributes)
         attempt.artifacts = self._json(case.artifacts)

@@ -46,7 +46,10 @@ class LocalCaller:
         self, fingerprinter: Fingerprinter, arm: Arm, input_types: Collection[type]
     ) -> None:
         self._project = fingerprinter.project
-        self._arm = arm
+        # A TaskEval's function makes an object that holds the parameters, and gives its method.
+        bind = getattr(type(arm.function), "__oryx_bind__", None)
+        self._arm = arm = bind(arm.function, arm) if bind else arm
+        self._keywords = {} if bind else arm.params
         self._checker = Checker(self._project)
         self.fingerprint = fingerprinter.of(
             arm.function, arm.params, types=input_types, watch=arm.watch, version=arm.version
@@ -69,12 +72,13 @@ class LocalCaller:
         self._manner = Manner(
             bench.tracker.owner(self.fingerprint, earlier),
             where_to_run(self._arm.function),
-            traced or not OBSERVABLE.isdisjoint(self.fingerprint.libraries),
+            (traced or not OBSERVABLE.isdisjoint(self.fingerprint.libraries))
+            and not hasattr(self._arm.function, "__oryx_unobserved__"),
             finish,
         )
 
     async def attempt(self, item: Item) -> "Attempt":
-        work = partial(self._arm.function, item.inputs(), **self._arm.params)
+        work = partial(self._arm.function, item.inputs(), **self._keywords)
         return await self._bench.attempt(work, item.case.name, self._manner)
 
     def close(self) -> None:

@@ -1,10 +1,13 @@
 """What running code may know of its case, and record beside its output."""
 
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oryxstore.errors import InputError
 from oryxstore.values import encode
+
+if TYPE_CHECKING:
+    from oryxeval.identity.reads import Owner
 
 
 class CurrentCase:
@@ -37,6 +40,8 @@ class CurrentCase:
 
 
 RUNNING: ContextVar[CurrentCase] = ContextVar("oryx_case")
+OWNER: "ContextVar[Owner | None]" = ContextVar("oryx_owner", default=None)
+"""The arm, scorer or step whose code is running."""
 
 
 def current_case() -> CurrentCase:

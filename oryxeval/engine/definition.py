@@ -12,6 +12,8 @@ from oryxstore.project import Project
 
 if TYPE_CHECKING:
     from oryxeval.engine.caller import Caller
+    from oryxeval.engine.runner import Runner
+    from oryxeval.verdict.policy import Policy
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Arm:
     """Runs in place of the usual probe."""
     caller: "Caller | None" = None
     """Makes the calls, when they are not made in this process."""
+
+
+def versions(*given: Any) -> list[Any]:
+    """Several `version=` as one. Each may be a list already."""
+    return [one for each in given for one in (each if isinstance(each, list | tuple) else [each])]
 
 
 @dataclass(frozen=True)
@@ -90,6 +97,10 @@ class Eval:
     scorer_version: Any = None
     position: int = 0
     """Its place among the evals of its script, which may share a name."""
+    policy: "Policy | None" = None
+    preview_chars: int = 200
+    runner: "Callable[[Mapping[str, Any]], Runner] | None" = None
+    """From an arm's parameters to what scores all of its outputs at once."""
 
     @property
     def name(self) -> str:

@@ -42,12 +42,23 @@ class Sweep:
             from oryxeval.engine.threads import run_sync
 
             run_sync(self._work())
+        self._score_whole_arms()
         return record(self.plan, self._analyses, self._notes)
 
     async def arun(self) -> StoredRun:
         self._agree()
         await self._work()
+        if self.plan.eval.runner:  # it may start an event loop of its own
+            import asyncio
+
+            await asyncio.to_thread(self._score_whole_arms)
         return record(self.plan, self._analyses, self._notes)
+
+    def _score_whole_arms(self) -> None:
+        if self.plan.eval.runner:
+            from oryxeval.engine.runner import score_arms
+
+            score_arms(self.plan, self.plan.eval.runner)
 
     def _agree(self) -> None:
         tell(bill_text(self.bill))

@@ -96,6 +96,7 @@ class Scorer:
             metrics=json.loads(output.metrics) if output.metrics else {},
             _span_tree=output.trace if self.needs_trace else None,
         )
+        context.artifacts = json.loads(output.artifacts) if output.artifacts else {}
         return self._evaluate(context)
 
     def _results(self, returned: Any) -> tuple[str, str | None]:

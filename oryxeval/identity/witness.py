@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from oryxeval.identity import hook, probes
+from oryxeval.identity import hook, probes, state
 from oryxeval.identity.hook import LIBRARY, OWN, PROJECT, origin
 
 
@@ -68,18 +68,23 @@ def notice(action: str, target: str, frame: FrameType | None) -> None:
     by_oryx, by_project = asker.startswith("oryx"), asker == PROJECT and not stack.libraries
     if asker.startswith("oryxeval.cases.") and action == "read":
         cases.add(os.path.abspath(target))
-    stray = bool(sweeps) and threading.current_thread() is not threading.main_thread()
-    if not listener and (by_oryx or not (stray or stack.functions or stack.statements)):
+    if not listener and (by_oryx or not (_is_stray() or stack.functions or stack.statements)):
         return
-    touch = _touch(action, target, stack, by_project)
-    if touch is None:
-        return
-    if listener:
+    if touch := _touch(action, target, stack, by_project):
+        _deliver(action, touch)
+
+
+def _is_stray() -> bool:
+    return bool(sweeps) and threading.current_thread() is not threading.main_thread()
+
+
+def _deliver(action: str, touch: Touch) -> None:
+    if listener := CALL.get():
         listener(action, touch)
-    elif stray:
+    elif _is_stray():
         for sweep in list(sweeps):
             sweep(action, touch)
-    elif action in _KEPT_OUTSIDE and len(outside) < _MOST_KEPT:
+    elif action in _KEPT_OUTSIDE and len(outside) < _MOST_KEPT and touch.kind != probes.REF:
         outside.pop(touch, None)  # The newest comes last.
         outside[touch] = probes.first_look(touch.kind, touch.target)
 
@@ -91,9 +96,9 @@ def site_of(touch: Touch) -> str:
 
 
 def note(kind: str, name: str) -> None:
-    """Make the running call, if there is one, depend on something that no hook sees."""
-    if listener := CALL.get():
-        hook.unobserved(listener, "read", Touch(kind, name, Stack((), (), frozenset())))
+    """Count something that no hook sees as read, by whoever is running."""
+    stack, _ = _trace("note", name, sys._getframe(1)) or (Stack((), (), frozenset()), "")
+    hook.unobserved(_deliver, "read", Touch(kind, name, stack))
 
 
 def replay(kind: str, target: str) -> None:
@@ -162,7 +167,7 @@ def _trace(action: str, target: str, frame: FrameType | None) -> tuple[Stack, st
 def _is_housekeeping(action: str, package: str, code: CodeType) -> bool:
     """Importing a module, or a step of a glob that is recorded as a whole."""
     if code.co_filename.startswith("<frozen importlib") or package == "zipimport":
-        return action != "run"
+        return action != "run" and code.co_name != "get_data"  # which `pkgutil` calls too
     if package == "importlib" and "metadata" in code.co_filename:
         return True
     globbing = package in ("glob", "pathlib") and code.co_name in _GLOBBERS
@@ -189,3 +194,14 @@ def stop_listening(sweep: Listener) -> None:
     sweeps.remove(sweep)
     if not sweeps and os.stat is _stat:
         os.stat = hook.stat
+
+
+def _forked() -> None:
+    """A child must not report to its parent's sweep, whose locks it may have inherited shut."""
+    CALL.set(None)
+    sweeps.clear()
+    state.forked()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forked)

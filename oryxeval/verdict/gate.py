@@ -5,7 +5,7 @@ covers whatever the missing rows would have scored, so an outage cannot pass a g
 only if every rule passes for every arm, which is why the rules need not share the error rate.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -81,8 +81,12 @@ def decide(table: Table, spec: Spec, policy: Policy, incomplete: bool = False) -
     # No setting of block_on lets through a rule that had nothing to measure.
     if incomplete or not decisions or any(item.value is None for item in decisions):
         exits.add(Exit.INCOMPLETE)
-    code = next((code for code in _PRECEDENCE if code in exits), Exit.OK)
-    return Gate(spec.name, int(code), policy.confidence_level, decisions)
+    return Gate(spec.name, worst_exit(exits), policy.confidence_level, decisions)
+
+
+def worst_exit(codes: Iterable[int]) -> int:
+    given = set(codes)
+    return int(next((code for code in _PRECEDENCE if code in given), Exit.OK))
 
 
 def _apply(rule: Rule, rows: Rows, policy: Policy) -> Iterator[Decision]:

@@ -1,0 +1,111 @@
+"""What `oryx gate` decides when no run is named: the last sweep, if it is whole and current.
+
+The newest run will not do. A sweep that fails records none, one that ran several evals records
+several, and files change afterwards. So each process notes, for its checkout alone, every eval
+that it starts and the run that came of it. The note says "unfinished" until the work is done,
+which makes it right after a crash too.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from oryxeval.engine.definition import Eval
+from oryxeval.identity.reads import Checker
+from oryxstore.errors import IncompleteError
+from oryxstore.files import ignored_folder, write_text
+from oryxstore.keys import digest
+from oryxstore.project import Project
+from oryxstore.records import Read, Run
+from oryxstore.store import Store
+
+_REASONS_SHOWN = 3
+
+
+@dataclass
+class Entry:
+    eval: str
+    position: int
+    run: str | None = None
+
+
+@dataclass
+class _Note:
+    entries: list[Entry] = field(default_factory=list)
+    more_to_come: bool = False
+
+
+_notes: dict[Project, _Note] = {}
+
+
+def begin(definition: Eval) -> None:
+    """A new try stands in for a failed one, and in a notebook for any earlier one."""
+    note = _notes.setdefault(definition.project, _Note())
+    entry = Entry(definition.name, definition.position)
+    note.entries = [
+        other
+        for other in note.entries
+        if other.eval != entry.eval or (other.run and definition.file)
+    ] + [entry]
+    _save(definition.project)
+
+
+def end(definition: Eval, run: Run) -> None:
+    entries, begun = _notes[definition.project].entries, Entry(definition.name, definition.position)
+    entries[:] = [entry for entry in entries if entry != begun] + [replace(begun, run=run.id)]
+    _save(definition.project)
+
+
+@contextmanager
+def of_files(project: Project) -> Iterator[None]:
+    """Around a command, which may fail between one eval and the next."""
+    note = _notes[project] = _Note(more_to_come=True)
+    if _path(project).exists():
+        _save(project)
+    yield
+    note.more_to_come = False
+    if note.entries:
+        _save(project)
+
+
+def runs(store: Store) -> list[Run]:
+    """The runs of the last sweep. Raises unless it finished."""
+    try:
+        note = json.loads(_path(store.project).read_bytes())
+    except (OSError, ValueError):
+        raise refusal("No sweep has run in this checkout") from None
+    for entry in note["entries"]:
+        if entry["run"] is None:
+            raise refusal(f"The last sweep did not finish {entry['eval']}")
+    if note["more_to_come"]:
+        raise refusal("The last sweep did not finish")
+    return [store.run(run) for run in dict.fromkeys(entry["run"] for entry in note["entries"])]
+
+
+def shortcomings(project: Project, run: Run) -> str:
+    """Why a run does not stand for the project as it is now; empty if it does."""
+    own = {source for arm in run.arms if not arm.ref for source in arm.sources}
+    reasons = Checker(project).stale(Read(0, *source[1:]) for source in sorted(own))
+    if "limit" in run.notes:
+        reasons.insert(0, f"it was made with --limit {run.notes['limit']}")
+    return "; ".join(reasons[:_REASONS_SHOWN] + ["…"] * (len(reasons) > _REASONS_SHOWN))
+
+
+def refusal(problem: str) -> IncompleteError:
+    return IncompleteError(
+        f"{problem}, so there is nothing to gate. Run `oryx sweep`, which pays only for what is "
+        "missing, or name a run from `oryx runs`."
+    )
+
+
+def _path(project: Project) -> Path:
+    """Linked worktrees share a store, but not their files."""
+    return project.store_dir / "local" / f"last-sweep-{digest(str(project.root)).hex()[:12]}.json"
+
+
+def _save(project: Project) -> None:
+    with suppress(OSError):  # a cached sweep works on a read-only store
+        ignored_folder(_path(project).parent)
+        write_text(_path(project), json.dumps(asdict(_notes[project])), durable=False)

@@ -1,0 +1,143 @@
+"""A `TaskEval` that overrides `_evaluate()` or `_to_frame()`.
+
+With a `case()`, the engine makes and stores the calls, and the two methods score them. Without
+one, the two methods are the whole run, and each row of their table is stored as an output.
+"""
+
+import inspect
+import threading
+from collections import Counter
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+from oryxeval.engine.current import current_case
+from oryxeval.engine.threads import run_sync
+from oryxstore.errors import InputError, OryxError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from oryxeval.api.tasks import TaskEval
+    from oryxeval.engine.plan import Lane
+    from oryxeval.engine.runner import Place
+    from oryxeval.engine.table import CaseTable
+
+
+class RunnerError(OryxError):
+    """Another runner gave an error for a case, or no row."""
+
+
+class _Methods:
+    """Only the two methods count in the key, with whatever they reach."""
+
+    __oryx_skip__ = ("_task", "_lock", "_rounds", "_turns")
+    __name__ = "runner"
+
+    def __init__(self, task: "TaskEval") -> None:
+        self._task = task
+        self._methods = [own for own in (task._evaluate, task._to_frame) if _is_users(own)]
+
+    def _rows(self) -> "dict[Place, dict[str, Any]]":
+        report = self._task._evaluate()
+        if inspect.isawaitable(report):
+            report = _awaited(report)
+        return _by_place(self._task._to_frame(report))
+
+
+class ScoringRunner(_Methods):
+    def __call__(self, lane: "Lane", table: "CaseTable") -> "dict[Place, dict[str, Any]]":
+        from oryxeval.engine.analyses import report_of
+
+        self._task._stored = report_of(lane), table
+        return self._rows()
+
+
+class WholeRunner(_Methods):
+    """Answers for one case at a time, from one run of the runner for each repeat."""
+
+    __oryx_unobserved__ = True  # pydantic-evals refuses to run a dataset inside one of its tasks
+
+    def __init__(self, task: "TaskEval") -> None:
+        super().__init__(task)
+        self._lock = threading.Lock()
+        self._rounds: list[Future[dict[Place, dict[str, Any]]]] = []
+        self._turns: Counter[str] = Counter()
+
+    def __call__(self, inputs: Any) -> dict[str, Any]:
+        name = current_case().id
+        with self._lock:
+            turn = self._turns[name]
+            self._turns[name] += 1
+            if turn == len(self._rounds):
+                self._rounds.append(self._round())
+        row = self._rounds[turn].result().get((name, 0), {"error": "no row for this case"})
+        if row.get("error"):
+            raise RunnerError(row["error"])
+        return {key: value for key, value in row.items() if key not in ("arm", "error")}
+
+    def _round(self) -> "Future[dict[Place, dict[str, Any]]]":
+        """A failure is kept too, or each case would set off the whole run again."""
+        outcome: Future[dict[Place, dict[str, Any]]] = Future()
+        try:
+            rows = self._rows()
+            if any(rep for _, rep in rows):
+                raise InputError("_to_frame() must give one row a case: each repeat runs it anew.")
+            outcome.set_result(rows)
+        except Exception as error:
+            outcome.set_exception(error)
+        return outcome
+
+
+def frame_of(report: Any) -> "DataFrame":
+    """From a pydantic-evals report, or from anything that pandas takes for a table."""
+    from pandas import DataFrame
+
+    if not hasattr(report, "failures"):
+        return DataFrame(report)
+    rows = [
+        {"case_name": case.source_case_name or case.name, "output": case.output}
+        | {
+            name: result.value
+            for results in (case.assertions, case.scores, case.labels)
+            for name, result in results.items()
+        }
+        for case in report.cases
+    ]
+    rows += [
+        {"case_name": case.source_case_name or case.name, "error": case.error_message}
+        for case in report.failures
+    ]
+    return DataFrame(rows)
+
+
+def _by_place(table: Any) -> "dict[Place, dict[str, Any]]":
+    from pandas import DataFrame
+
+    frame = DataFrame(table)
+    if "case_name" not in frame and len(frame):
+        raise InputError("_to_frame() must give a table with a case_name column.")
+    seen: Counter[str] = Counter()
+    rows = {}
+    for record in frame.astype(object).where(frame.notna(), None).to_dict("records"):
+        row = {str(column): value for column, value in record.items()}
+        name = str(row.pop("case_name"))
+        place = name, int(row.pop("rep", seen[name]))
+        if place in rows:
+            raise InputError(f"_to_frame() gave two rows for case {name!r}, repeat {place[1]}.")
+        rows[place] = row
+        seen[name] += 1
+    return rows
+
+
+def _is_users(method: Any) -> bool:
+    return not method.__module__.startswith("oryxeval.")
+
+
+def _awaited(work: Any) -> Any:
+    results = []
+
+    async def keep() -> None:
+        results.append(await work)
+
+    run_sync(keep())
+    return results[0]

@@ -1,0 +1,103 @@
+"""Scoring a whole arm at once, by code that gives a table rather than one result a call.
+
+The table's new columns are stored as one more score on each output. They may depend on any of the
+arm's records, so their keys cover them all.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+from oryxeval.engine.plan import Lane, Plan
+from oryxeval.engine.scorer import Scorer
+from oryxeval.engine.table import CaseTable
+from oryxeval.identity.reads import Checker, Tracker
+from oryxstore.errors import InputError
+from oryxstore.keys import Key, digest
+from oryxstore.records import Score, new_id, now
+from oryxstore.values import encode
+
+Place = tuple[str, int]
+"""A case's name and a repeat."""
+
+
+class Runner(Protocol):
+    """Is fingerprinted as a scorer is."""
+
+    def __call__(self, lane: Lane, table: CaseTable) -> Mapping[Place, dict[str, Any]]: ...
+
+
+def score_arms(plan: Plan, runner_for: Callable[[Mapping[str, Any]], Runner]) -> None:
+    for lane in plan.lanes:
+        # A baseline from git may have had other parameters, and is scored as today's arm is.
+        today = {twin: arm for arm, twin in plan.eval.spec.pairs}.get(lane.arm.name, lane.arm.name)
+        runner = runner_for(next(arm.params for arm in plan.eval.arms if arm.name == today))
+        scorer = plan.scorer_for(runner)
+        rows = [slot.row() for slot in lane.slots]
+        seen = [(*r.case[1:3], r.output.id, [score.id for score in r.scores]) for r in rows]
+        batch = digest(scorer.key, seen)
+        keys = [digest(batch, row.output.id) for row in rows]
+        scores = _stored(plan, lane, keys) or _made(plan, lane, keys, runner, scorer)
+        for slot, score in zip(lane.slots, scores, strict=True):
+            slot.scores.append(score)
+        plan.scorers.append(scorer)
+
+
+def _stored(plan: Plan, lane: Lane, keys: Sequence[Key]) -> list[Score]:
+    wanted = set() if plan.options.rescore else set(keys)
+    scores = [score for score in plan.store.scores([lane.scope]) if score.key in wanted]
+    checker = Checker(plan.eval.project)
+    reads = plan.store.reads({score.reads for score in scores} - {0})
+    sound = {0} | {group for group in reads if not checker.stale(reads[group])}
+    found = {score.key: score for score in scores if score.reads in sound}
+    return [found[key] for key in keys] if len(found) == len(keys) else []
+
+
+def _made(
+    plan: Plan, lane: Lane, keys: Sequence[Key], runner: Runner, scorer: Scorer
+) -> list[Score]:
+    rows = [slot.row() for slot in lane.slots]
+    table = plan.table({lane.arm.name: rows})
+    with (
+        plan.store.journal() as journal,
+        Tracker(plan.eval.project, journal.append, plan.scrubber) as tracker,
+    ):
+        with tracker.owner(scorer.fingerprint).call() as call:
+            given = runner(lane, table)
+        scores = []
+        for key, row, results in zip(keys, rows, _additions(plan, table, given), strict=True):
+            text = plan.scrubber.text(encode(results, "the table's row")[0])
+            about = row.output.id, scorer.key, scorer.label
+            scores.append(Score(new_id(), lane.scope, key, call.group, now(), 0.0, *about, text))
+            journal.append(scores[-1])
+    return scores
+
+
+def _additions(
+    plan: Plan, table: CaseTable, given: Mapping[Place, dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """For each row, what the runner's table holds that ours does not."""
+    places = list(zip(table["case_name"], table["rep"], strict=True))
+    for name, rep in sorted(given.keys() - set(places))[:1]:
+        raise InputError(
+            f"_to_frame() gave a row for case {name!r}, repeat {rep}, which has no stored output. "
+            "Score `self.outputs`, and name each row in a case_name column."
+        )
+    rows = [given.get(place, {}) for place in places]
+    kept = {name for row in rows for name in row if name in table}
+    if kept & plan.eval.spec.columns and any(
+        not row and error is None for row, error in zip(rows, table["error"], strict=True)
+    ):
+        raise InputError("_to_frame() dropped rows. To leave rows out, use Metric(where=...).")
+    same = {"arm", "error"} | {
+        name
+        for name in kept
+        if all(not row or _is_same(row.get(name), table[name][at]) for at, row in enumerate(rows))
+    }
+    return [{k: v for k, v in row.items() if k not in same and v is not None} for row in rows]
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    if one is None or one is other:  # a DataFrame cannot tell NaN from nothing
+        return one is other or other != other
+    return bool(json.loads(encode(one)[0]) == json.loads(encode(other)[0]))
