@@ -82,7 +82,7 @@ def judge_alignment(df: Table, judge: str, human: str) -> Alignment:
 def metric_results(table: Table, spec: Spec) -> list[MetricResult]:
     """Every metric that was named, then the evaluators' other scores, for each arm."""
     rows = Rows(table, spec)
-    named = list(dict.fromkeys(spec.metrics()))
+    named = list(spec.metrics())
     covered = {metric.column for metric in named}
     results = []
     for metric in (*named, *(x for x in score_metrics(rows) if x.column not in covered)):

@@ -6,10 +6,11 @@ import re
 _UNSAFE = "\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff"
 _IN_BLOCK = re.compile(f"[{_UNSAFE}]")
 _IN_LINE = re.compile(f"[\t\n{_UNSAFE}]")
-_MARKUP = re.compile(
-    r"[\\`*|~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:\[]|(?<=!)\[|^[-+=]|(?<=\d)[.)](?= )"
-)
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+# Only what Markdown would act on, so that the file also reads well as it is: marks that always
+# count, an underscore at a word's edge, what makes brackets a link, and what opens a block.
+_MARKUP = re.compile(r"[\\`*|~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:\[]|^[-+>]")
+_NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;"})
 
 
 def terminal(text: object) -> str:
@@ -24,7 +25,8 @@ def block(text: object) -> str:
 
 def markdown(text: object) -> str:
     """One line that reads as written in a paragraph, heading or table cell."""
-    return _MARKUP.sub(r"\\\g<0>", terminal(text)).translate(_ENTITIES)
+    inert = _MARKUP.sub(r"\\\g<0>", terminal(text).strip())
+    return _NUMBERED.sub(r"\1\\\2", inert).translate(_ENTITIES)
 
 
 def fenced(text: object, language: str = "text") -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oryxeval.verdict.compare import Contest, lopsided
+from oryxeval.verdict.compare import Contest, blind, lopsided
 from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.numbers import count, exact
 from oryxeval.verdict.rows import Rows
@@ -41,10 +41,9 @@ def _stuck(reading: Reading, rows: Rows, is_primary: bool) -> Alarm | None:
     arms = [arm for arm in reading["arms"] if arm["value"] is not None]
     values = {arm["value"] for arm in arms}
     value = values.pop() if len(values) == 1 else None
-    bounded = reading["unit"] == "rate" or reading["column"] is None
-    if value is None or value not in ((0, 1) if bounded else (0,)):
+    if value is None or value not in reading["range"]:
         return None
-    perfect = value == reading["higher_is_better"]
+    perfect = value == reading["range"][reading["higher_is_better"]]
     if not is_primary and (perfect or arms[0]["budget"] in ("within", "unproven")):
         return None
     name = reading["label"].upper()
@@ -159,16 +158,10 @@ def _moved_denominator(reading: Reading) -> Iterator[Alarm]:
         )
 
 
-def blind_to(reading: Reading) -> list[str]:
-    """The arms on whose outputs the judge showed no signal."""
-    checks = ((arm["arm"], arm["judge"]) for arm in reading["arms"])
-    return [name for name, check in checks if check and not check["informative"]]
-
-
 def _blind_judge(reading: Reading) -> Iterator[Alarm]:
     for arm in reading["arms"]:
         check = arm["judge"]
-        if check and not check["informative"] and not check["assumed"]:
+        if check and blind(arm) and not check["assumed"]:
             kappa = "undefined" if check["kappa"] is None else f"{check['kappa']:.2f}"
             yield Alarm(
                 kind="judge",

@@ -178,7 +178,13 @@ def all_better(comparisons: list[Comparison]) -> bool:
 def best_estimate(score: ArmScore) -> Estimate:
     """The value corrected by labels on the arm's own outputs, where there is one."""
     judge = score["judge"]
-    return judge["corrected"] if judge and judge["corrected"] and not judge["assumed"] else score
+    return judge["corrected"] if judge and judge["corrected"] and judge["on_outputs"] else score
+
+
+def blind(score: ArmScore) -> bool:
+    """Whether the judge was seen to err, and not seen to do better than chance."""
+    judge = score["judge"]
+    return judge is not None and not judge["informative"] and judge["agreement"] != 1
 
 
 def lopsided(many: float, few: float) -> bool:

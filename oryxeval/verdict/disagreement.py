@@ -24,7 +24,7 @@ class Notable(NamedTuple):
 
 
 def notable_cases(rows: Rows) -> Notable:
-    metrics = dict.fromkeys([*headline_metrics(rows), *rows.spec.metrics()])
+    metrics = [*headline_metrics(rows), *rows.spec.metrics()]
     measures = [measure(rows, metric) for metric in metrics]
     named = (name for item in measures for name in (*item.reads, item.metric.where_column))
     columns = [name for name in dict.fromkeys(named) if name and name not in ("arm", "case_name")]

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from oryxeval.verdict import numbers
 from oryxeval.verdict.columns import Table
-from oryxeval.verdict.compare import Contest
+from oryxeval.verdict.compare import Contest, blind
 from oryxeval.verdict.labels import estimate
 from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import Metric, Spec
@@ -98,6 +98,9 @@ def _apply(rule: Rule, rows: Rows, policy: Policy) -> Iterator[Decision]:
             state, evidence, reasons = _counted(rule, contest, arm)
         else:
             state, evidence, reasons = _bounded(rule, contest, arm)
+        if state == "PASS" and any(blind(contest.arms[x]) for x in {arm, against} if x is not None):
+            reasons.append("Its judge agrees with the human labels no more than chance would.")
+            state = "INSUFFICIENT_EVIDENCE"
         if rule.requires_manual_review:
             reasons.append(f"The rule asks for a person's review. The evidence gives {state}.")
             state = "MANUAL_REVIEW"

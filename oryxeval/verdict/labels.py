@@ -65,6 +65,7 @@ class Labels:
             agreement=agreement,
             informative=informative,
             corrected=corrected,
+            on_outputs=self.described is None,
             assumed=source != arm,
         )
 

@@ -87,6 +87,7 @@ def _digits(estimate: Estimate, unit: Unit) -> int:
 
 
 def _points(value: float, digits: int) -> str:
+    digits = 0 if value in (0, 1) else digits
     while True:
         text = f"{value * 100:.{digits}f}"
         if float(text) not in (0, 100) or float(text) == value * 100 or digits >= 4:

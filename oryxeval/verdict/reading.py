@@ -9,6 +9,9 @@ from oryxeval.verdict.metric import near_matches
 from oryxeval.verdict.numbers import count
 from oryxeval.verdict.types import Comparison, Reading
 
+_VISIBLE = 0.005
+"""A share of the range that shows in the printed figures."""
+
 
 def read(contest: Contest, leader: int | None, deciding: bool = False) -> Reading:
     """Only the deciding metric picks the pairs of arms. The others follow its leader."""
@@ -26,6 +29,7 @@ def read(contest: Contest, leader: int | None, deciding: bool = False) -> Readin
         unit=scale.unit,
         higher_is_better=metric.higher_is_better,
         budget=metric.budget,
+        range=list(scale.bounds),
         approximate=scale.approximate,
         arms=contest.arms,
         comparisons=comparisons,
@@ -88,20 +92,28 @@ def _on_intervals(contest: Contest, deciding: bool) -> Iterator[str]:
     unproven = [arm for arm in arms if arm["budget"] == "unproven"]
     if unproven and scale.binary and metric.budget is not None:
         start = 1 if metric.higher_is_better else 0
-        rate = min(abs(start - (arm["value"] or 0)) for arm in unproven)
+        rate, name, cases = min(
+            (abs(start - (x["value"] or 0)), x["arm"], x["cases"]) for x in unproven
+        )
         needed = cases_for_budget(abs(start - metric.budget), rate, contest.confidence.alpha)
-        if needed and needed > max(arm["cases"] for arm in unproven):
-            yield f"Proving this budget takes about {count(needed, 'case')} at the present rate."
+        if needed and needed > cases:
+            yield f"At its present rate, {name} needs about {needed:,} cases to prove this budget."
     if any(len(contest.measure.failed[contest.rows.position(arm["arm"])]) for arm in unproven):
         yield "A budget is proven only if it would hold had every failed call or scorer broken it."
 
 
 def _on_gaps(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]:
-    cases = {arm["arm"]: arm["cases"] for arm in contest.arms}
+    arms = {arm["arm"]: arm for arm in contest.arms}
     for item in comparisons:
         pair = f"{item['arm']} vs {item['against']}"
-        if 0 < item["cases"] < max(cases[item["arm"]], cases[item["against"]]):
-            yield f"{pair} is over the {count(item['cases'], 'case')} measured in both."
+        ours, theirs = arms[item["arm"]], arms[item["against"]]
+        paired = (item["uncorrected"] or item)["value"]
+        apparent = (ours["value"] or 0) - (theirs["value"] or 0)
+        if paired is not None and (
+            item["cases"] < max(ours["cases"], theirs["cases"])
+            or abs(paired - apparent) > _VISIBLE * contest.measure.scale.span
+        ):
+            yield f"{pair} is taken case by case, on the {item['cases']:,} measured in both."
         if item["survives_worst_case"] is not None and item["state"] != "unproven":
             holds = "also holds" if item["survives_worst_case"] else "would not hold"
             yield (
@@ -131,5 +143,9 @@ def _on_labels(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]
             f"The labels in {column!r} belong to cases, not outputs, so they are taken to "
             f"describe the first repeat of {rows.arms[labels.described]}."
         )
+    if any(x.agreement == 1 and not x.informative for x in labels.alignments):
+        yield "The judge matches every label, but a correction needs both passes and failures."
+    if any(item["uncorrected"] and item["state"] == "inside noise" for item in comparisons):
+        yield "Δ rests on the cases labelled in both arms: more labels will narrow it."
     if any(item["uncorrected"] is None for item in comparisons):
         yield "Δ is the judge's own. To correct it, label the same cases' outputs in every arm."

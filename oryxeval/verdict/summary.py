@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from oryxeval.verdict import numbers
-from oryxeval.verdict.alarms import blind_to, shrank
-from oryxeval.verdict.compare import all_better, best_estimate
+from oryxeval.verdict.alarms import shrank
+from oryxeval.verdict.compare import all_better, best_estimate, blind
 from oryxeval.verdict.types import ArmScore, Comparison, Outcome, Reading, Verdict
 from oryxstore.errors import InputError
 
@@ -124,7 +124,7 @@ class Summary:
             found.append(f"is worse on {coverage['label']}")
         by_labels = self.comparisons and all(item["uncorrected"] for item in self.comparisons)
         for reading in self.guardrails if by_labels else [self.primary, *self.guardrails]:
-            if {arm, *rivals} & set(blind_to(reading)):
+            if any(blind(score_of(reading, name)) for name in (arm, *rivals)):
                 found.append(f"rests on a judge of {reading['label']} that shows no signal")
         return found
 

@@ -44,6 +44,8 @@ class JudgeCheck(TypedDict):
     agreement: float | None
     informative: bool
     corrected: Estimate | None
+    on_outputs: bool
+    """The labels were made on this run's outputs. Only then does anything rest on `corrected`."""
     assumed: bool
     """The labels describe another arm's outputs, so the correction assumes the same errors."""
 
@@ -87,8 +89,9 @@ class Reading(TypedDict):
     unit: Unit
     higher_is_better: bool
     budget: float | None
+    range: list[float]
     approximate: bool
-    """No range was declared, so the intervals assume one."""
+    """No range was declared, so `range` is assumed."""
     arms: list[ArmScore]
     comparisons: list[Comparison]
     coverage: "Reading | None"

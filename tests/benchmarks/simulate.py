@@ -152,24 +152,32 @@ def ties(scale):
     show("Coverage, % (one arm's value / all gaps at once):", header, coverage)
 
 
+def shared_difficulty(random, rates, cases, repeats):
+    """As `passes`, but a case that is hard for one arm is hard for the others."""
+    hardness = random.normal(0, 1, (1, cases, 1))
+    luck = random.normal(0, 1, (len(rates), cases, repeats))
+    return 0.5**0.5 * (hardness + luck) < stats.norm.ppf(rates)[:, None, None]
+
+
 def power(scale):
-    trials, rows = int(2000 * scale), [["oryx"], ["paired t-test"]]
-    sizes = (22, 50, 100, 200)
-    for cases in sizes:
-        random, ours, theirs = seeded("power", cases), [], []
-        for _ in range(trials):
-            values = passes(random, [0.8, 0.6], cases, 3)
-            ours.append(ev.EvalResult(table(values), SCORE).to_dict()["winner"] == "0")
-            gaps = values[0].mean(axis=1) - values[1].mean(axis=1)
-            theirs.append(gaps.mean() > stats.t.ppf(0.975, cases - 1) * stats.sem(gaps))
-        rows[0].append(percent(ours))
-        rows[1].append(percent(theirs))
-    title = f"Power on 80% against 60% at 3 repeats, % of {trials:,} trials:"
+    trials, sizes, rows = int(1500 * scale), (22, 50, 100), []
+    for name, draw in (("arms share hard cases", shared_difficulty), ("independent arms", passes)):
+        rows.append([name])
+        for cases in sizes:
+            random, ours, theirs = seeded(name, cases), [], []
+            for _ in range(trials):
+                values = draw(random, [0.8, 0.6], cases, 3)
+                ours.append(ev.EvalResult(table(values), SCORE).to_dict()["winner"] == "0")
+                gaps = values[0].mean(axis=1) - values[1].mean(axis=1)
+                error = gaps.std(ddof=1) / cases**0.5
+                theirs.append(gaps.mean() > stats.t.ppf(0.975, cases - 1) * error)
+            rows[-1].append(f"{percent(ours)} / {percent(theirs)}")
+    title = f"Power on 80% against 60% at 3 repeats, % of {trials:,} trials (oryx / paired t-test):"
     show(title, ["cases", *map(str, sizes)], rows)
 
 
 def functions(scale):
-    trials, random = int(100 * scale), seeded("functions")
+    trials, random = int(60 * scale), seeded("functions")
     ratio = ev.Metric("ratio", lambda d: d["y"].to_numpy().sum() / d["items"].to_numpy().sum())
     wrong, covered = [], []
     for _ in range(trials):

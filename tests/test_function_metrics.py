@@ -1,0 +1,61 @@
+import pytest
+from tables import ERROR, gap_of, run, table
+
+import oryxeval as ev
+
+POOLED = ev.Metric("found", lambda d: d["hits"].to_numpy().sum() / d["tries"].to_numpy().sum())
+
+
+def test_a_mean_as_a_function_agrees_with_the_column():
+    frame = table({"a": run(17, 5)}, repeats=2)
+    function = ev.Metric("mean", lambda d: d.ok.mean(), range=(0, 1))
+    assert ev.rate_ci(frame, function) == pytest.approx(ev.rate_ci(frame, "ok"))
+
+
+def test_a_ratio_is_pooled_and_finds_a_real_gap():
+    frame = table(
+        {"a": run(30, 0), "b": run(30, 0)},
+        hits={"a": [2, 9] * 15, "b": [1, 2] * 15},
+        tries=[2, 10] * 15,
+        kind=["short", "long"] * 15,
+    )
+    result = ev.EvalResult(frame, POOLED, slices="kind")
+    assert result.best()[:2] == ("a", pytest.approx(11 / 12))
+    assert (gap_of(result)["value"], gap_of(result)["state"]) == (pytest.approx(8 / 12), "better")
+    assert [item["value"] for item in result.to_dict()["slices"]] == ["long", "short"]
+
+
+def test_the_function_sees_only_whole_chosen_rows():
+    frame = table(
+        {"a": [True, True, True, ERROR, True]},
+        hits=[1, 2, None, 0, 0],
+        tries=[2, 2, 50, 50, 50],
+        said=run(4, 1),
+        note=[None, "x", "x", "x", "x"],
+    )
+    metric = ev.Metric("found", lambda d: d.hits.sum() / d.tries.sum(), where="said")
+    assert ev.rate_ci(frame, metric)[::3] == (0.75, 2)
+
+
+def test_cases_without_a_denominator_add_no_certainty():
+    items = [4] * 3 + [0] * 97
+    rate = ev.rate_ci(table({"a": run(100, 0)}, hits=items, tries=items), POOLED)
+    assert rate[:3] == pytest.approx((1, 0.025 ** (1 / 3), 1))
+
+
+def test_a_ratio_of_nothing_is_not_measured():
+    frame = table({"a": run(3, 0)}, hits=[0] * 3, tries=[0] * 3)
+    assert "NOT MEASURED" in str(ev.EvalResult(frame, POOLED))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda d: d["hit"].sum(), "Did you mean 'hits'"),
+        (lambda d: d.hit.sum(), "Did you mean 'hits'"),
+        (lambda d: d["hits"] / 2, "returned a Series"),
+    ],
+)
+def test_a_faulty_function_is_explained(function, message):
+    with pytest.raises(ev.OryxError, match=message):
+        ev.EvalResult(table({"a": run(3, 0)}, hits=[1, 2, 3]), ev.Metric("f", function))
