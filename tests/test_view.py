@@ -246,6 +246,22 @@ def test_errors_come_first_and_repeats_fold(shapes, show):
     assert "ValueError: overloaded" in texts(page, ".text.error")[0]
 
 
+def test_a_judged_run_shows_what_stands_beside_its_headline(shapes, show):
+    page = show(shapes, "--eval", "judged")
+    assert texts(page, ".standing") == ["Over budget"]
+    assert texts(page, ".reading h2") == ["answered", "quality"]
+    assert {"judge-corrected", "synthetic cases"} == set(texts(page, ".aside .name"))
+    assert texts(page, "#usage tbody td") == ["3,000"]
+    assert "Confusion Matrix" in texts(page, "summary")[-1]
+    # `where` leaves the first case out, so its false is no miss.
+    page.select_option("[name=misses]", index=1)
+    assert texts(page, ".case .bad")[:2] == ["answered: no", "good: no"]
+    assert "It gave a view." in texts(page, ".reason")[0]
+    page.select_option("[name=misses]", index=0)
+    page.check("[value=errors]")
+    assert names(page) == ["c7"] and "the judge is away" in texts(page, ".error")[0]
+
+
 def test_model_output_stays_text_and_is_there_in_full(shapes, show):
     page = show(shapes, "--eval", "markup")
     assert page.locator("img").count() == 0

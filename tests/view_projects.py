@@ -8,6 +8,9 @@ ROUTER = Path(__file__).parents[1] / "docs" / "examples" / "router"
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\"><!-- {{ 7*7 }} &amp;"
 
 SHAPES = f"""
+from pydantic_evals import Dataset, increment_eval_metric
+from pydantic_evals.evaluators import ConfusionMatrixEvaluator, EvaluationReason
+
 import oryxeval as ev
 
 MARKUP = {MARKUP!r}
@@ -35,6 +38,26 @@ async def echo(n, style):
     return "same" if n > 4 else style
 
 
+async def priced(n):
+    increment_eval_metric("input_tokens", 100)
+    return "yes" if n % 4 else "no"
+
+
+def graded(ctx):
+    if ctx.inputs == 7:
+        raise TimeoutError("the judge is away")
+    good = EvaluationReason(ctx.output == "yes", "It gave a view.")
+    return dict(good=good, answered=ctx.inputs > 0)
+
+
+labelled = ev.load_cases(
+    [dict(case, expected="yes", human=n % 4 > 0, synthetic=n > 25) for n, case in enumerate(CASES)]
+)
+ev.sweep(priced, name="judged", evaluators=[graded],
+         dataset=Dataset(name="judged", cases=list(labelled),
+                         report_evaluators=[ConfusionMatrixEvaluator()]),
+         metric=ev.Metric("quality", "good", where="answered", human="human", budget=0.9,
+                          coverage=ev.Metric("answered", "answered")))
 rude = ev.Metric("rudeness", "rude", higher_is_better=False, budget=0.05)
 ev.sweep(skilled, name="one", cases=CASES, metric=RIGHT)
 ev.sweep(skilled, name="eight", cases=CASES, metric=RIGHT, guardrail=rude, slices=["topic"],

@@ -70,6 +70,8 @@ def diff_page(store: Store, words: Sequence[str], eval: str | None) -> Page:
         "better": {flip["case"] for entry, _, _ in pairs for flip in entry["better"]},
         "worse": {flip["case"] for entry, _, _ in pairs for flip in entry["worse"]},
     }
+    if not any(kinds.values()):  # a count of 0 would mislead where nothing could be compared
+        kinds = {}
     slices = {new.name: _paired_slices(store, entry, old, new) for entry, old, new in pairs}
     readings = [*first["metrics"], *first["guardrails"]]
     reported = [item for own in slices.values() for item in own]
