@@ -19,11 +19,13 @@ _SHORTEST = 8
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 _CERTAIN = re.compile(
-    r"(^|_)(api_?keys?|authorization|cookie|(secret|private|access|subscription|signing)_key"
+    r"(^|_)(api_?keys?|(secret|private|access|subscription|signing)_key"
     r"|(api|access|auth|bearer|refresh|session|security|hf|github)_token"
     r"|(api|app|client|webhook)_secret|access_key_id)(_\d+)?$"
 )
-_LIKELY = re.compile(r"(^|_)(token|secret|password|passwd|passphrase|credentials?|auth)(_\d+)?$")
+_LIKELY = re.compile(
+    r"(^|_)(token|secret|password|passwd|passphrase|credentials?|auth|authorization|cookie)(_\d+)?$"
+)
 _POSSIBLE = re.compile(r"(^|_)(key|pat|pass|pwd|signature|sig)(_\d+)?$|api_?key|secret_")
 _NOT_ISSUED = re.compile(r"(^|_)(eos|bos|pad|unk|sep|stop|end|start|mask|cache|sort|prompt)_")
 _ISSUED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~:-]{20,}")
@@ -31,7 +33,7 @@ _KEY_SHAPED = re.compile(
     r"\b(?:sk-|sk_|gsk_|xai-|hf_|gh[pousr]_|github_pat_|xox[abp]-|AIza|AKIA|eyJ)"
     r"(?=[\w.*-]*[\dA-Z])[\w.*-]{12,}"
 )
-_BEARER = re.compile(r"(?i)\b((?:bearer|basic) )(?=[\w+/=.~-]*[\d_=-])[\w+/=.~-]{8,}")
+_BEARER = re.compile(r"\b([Bb]earer |Basic |Token )(?![a-z]+\b(?![_.=-]\w))[\w+/=.~-]{8,}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)([^/\s@]+)(?=@)")
 _ASSIGNED = re.compile(r"""\b([\w-]{1,64})(\\?["']?\s?[=:]\s?\\?["']?)(?=([\w+/=.~-]{8,}))""")
 
@@ -40,13 +42,22 @@ def is_credential(name: object, value: object, *, wary: bool = False) -> bool:
     """Whether a named value is a credential. `wary` gives a likely name the benefit of doubt."""
     if not isinstance(name, str) or not isinstance(value, str) or not (grade := _grade(name)):
         return False
+    if re.fullmatch(r"([Bb]earer|Basic|Token) \S+", value) or _KEY_SHAPED.fullmatch(value):
+        return True
+    if " " in value.strip():  # prose, as in a table of topics with one called "api_key"
+        return name.lower().endswith("cookie") and bool(re.match(r"[\w-]+=", value))
     if grade == "certain":
         return True
     if value.startswith(("/", "./", "~/")) and os.path.exists(os.path.expanduser(value)):
         return False
     if wary and grade == "likely":
-        return not re.search(r"\s", value)
-    return any(shape.fullmatch(value) for shape in (_ISSUED, _KEY_SHAPED, _BEARER))
+        ordinary = len(value) < _SHORTEST or value.isdigit() or _is_word(value)
+        return not ordinary or "pass" in name.lower()
+    return bool(_ISSUED.fullmatch(value))
+
+
+def _is_word(value: str) -> bool:
+    return value.isalpha() and len(value) < 12
 
 
 def names_credential(name: str) -> bool:
@@ -94,8 +105,9 @@ class Scrubber:
                 pending += [(key or name, item, depth + 1) for key, item in _members(value)]
 
     def remember(self, secret: str) -> None:
-        secret = secret.strip().removeprefix("Bearer ").removeprefix("Basic ")
-        if len(secret) >= _SHORTEST and secret not in self._known and secret != REDACTED:
+        secret = re.sub(r"^([Bb]earer|Basic|Token) ", "", secret.strip())
+        honest = len(secret) < _SHORTEST or _is_word(secret) or secret == REDACTED
+        if not honest and secret not in self._known:
             forms = {secret, json.dumps(secret)[1:-1], *self._known}
             # Longest first, so that a secret which contains another goes whole.
             self._known = sorted(forms, key=lambda form: (-len(form), form))
@@ -140,7 +152,7 @@ def _members(value: object) -> list[tuple[object, object]]:
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, list | tuple):
-        if len(value) == 2 and isinstance(value[0], str) and names_credential(value[0]):
+        if len(value) == 2 and isinstance(value[0], str) and _grade(value[0]):
             return [(value[0], value[1])]
         return [(None, item) for item in value]
     if isinstance(value, type | type(os)):

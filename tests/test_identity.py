@@ -376,3 +376,29 @@ def test_keys_are_the_same_on_every_python_version(repo):
     assert "forms.py: Settings" in first
     for parts in rest:
         assert parts == first
+
+
+@pytest.mark.parametrize("cache", ["functools", "variable", "dict"])
+def test_a_cache_filled_by_older_code_does_not_speak_for_the_new(cache):
+    def process():
+        config, kept, table = {"word": "one"}, None, {}
+
+        def in_variable():
+            nonlocal kept
+            kept = kept or config["word"]
+            return kept
+
+        word = {
+            "functools": functools.cache(lambda: config["word"]),
+            "variable": in_variable,
+            "dict": lambda: table.setdefault("word", config["word"]),
+        }[cache]
+        return config, lambda x: word()
+
+    config, answer = process()
+    assert outputs(answer) == ["one"] * 3
+    config["word"] = "two"
+    assert outputs(answer) == ["one"] * 3
+    config, answer = process()
+    config["word"] = "two"
+    assert outputs(answer) == ["two"] * 3

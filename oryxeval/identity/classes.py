@@ -139,6 +139,8 @@ def member(instance: object, name: str, encoder: "Encoder") -> Member | None:
     """None where only running code would tell."""
     held = natives.attributes(encoder, instance, slots=not isinstance(instance, _DATA))
     values = [held[name]] if name in held else []
+    if hasattr(instance, "__dict__"):
+        encoder.found.note_memo(vars(instance), name)
     owner = next((base for base in type(instance).__mro__ if name in vars(base)), None)
     if owner is None:
         return (

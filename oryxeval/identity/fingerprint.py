@@ -1,16 +1,15 @@
 """The key of an arm's function or of a scorer, and the named parts that explain it."""
 
 import functools
-import glob
-import os
 import sys
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
-from oryxeval.identity import graph, hook, imports, loaded, origins, probes, suspects
+from oryxeval.identity import graph, hook, loaded, memos, origins, probes, suspects
+from oryxeval.identity.declared import Declared, resolve
 from oryxeval.identity.graph import Findings, Node
 from oryxeval.identity.libraries import home_of, release
 from oryxeval.identity.reach import Reach
@@ -27,6 +26,8 @@ _ONLOOKERS = frozenset({"pydantic_evals", "logfire", "opentelemetry"})
 
 class Local(Findings):
     """Findings hold live objects, which mean nothing in another process."""
+
+    nodes: Collection[Node] = ()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Local, ()
@@ -49,7 +50,7 @@ class Fingerprint:
     """Files whose content is in the key, with their digests."""
     behind: dict[tuple[str, str], str] = field(default_factory=dict)
     """What values in the key were read from: the digest for each kind and name."""
-    found: Findings = field(default_factory=Local, compare=False, repr=False)
+    found: Local = field(default_factory=Local, compare=False, repr=False)
 
 
 class Fingerprinter:
@@ -74,7 +75,7 @@ class Fingerprinter:
         version: object = None,
     ) -> Fingerprint:
         """`function` is any callable or evaluator; `types` are the classes of the cases' inputs."""
-        declared = _watched(self.project, watch) | _versioned(version)
+        declared = resolve(self.project, watch, version)
         return hook.unobserved(self._of, function, params, types, declared)  # type: ignore[no-any-return]
 
     def _of(
@@ -82,7 +83,7 @@ class Fingerprinter:
         function: object,
         params: Mapping[str, Any],
         kinds: Iterable[type],
-        declared: dict[str, Any],
+        declared: Declared,
     ) -> Fingerprint:
         reach, project = self._reach, self.project
         self.scrubber.learn(params)
@@ -91,25 +92,29 @@ class Fingerprinter:
         for kind in sorted(set(kinds), key=lambda kind: kind.__qualname__):
             if reach.is_ours(kind):
                 roots.append(reach.of_class(kind))
-        roots += [reach.of_value(label, "", value) for label, value in declared.items()]
+        roots += [reach.of_value(label, "", value) for label, value in declared.values.items()]
         nodes, found = self._explore(roots)
         if settings := self._library_settings(found):
-            nodes, found = self._explore(roots + settings)
-        if found.opaque and "version=" not in declared:
+            nodes, found = self._explore(roots := roots + settings)
+        if found.opaque and "version=" not in declared.values:
             raise _refusal(function, found)
 
         releases = {name: release(name) for name in sorted(found.libraries | _vendored(found))}
         releases = {name: version for name, version in releases.items() if version}
-        shape = [(node.digest, [nodes[other] for other in node.edges]) for node in nodes]
+        outdated = memos.outdated(nodes)
         files, behind = self._trace(found)
+        hashed = {(probes.FILE, project.name_of(f)): seen for f, seen in declared.files.items()}
+        behind = hashed | behind
+        found.paths.update(declared.files)  # to notice an edit during the sweep
         parts = {name: seen[:12] for (kind, name), seen in behind.items() if kind != probes.ENV}
         parts |= _parts(nodes) | {f"library {name}": version for name, version in releases.items()}
+        parts |= {f"{label}, with a cache that older code filled,": "" for label in outdated}
         own_files, own_folders = self._named_by(params, found)
         covered = [str(path) for path in _ask(params, "__oryx_files__")]
         prompts = [str(path) for path in _ask(params, "__oryx_folders__")]
         return Fingerprint(
-            key=digest(sorted(params), shape, releases),
-            parts=parts,
+            key=digest(sorted(params), graph.digest_of(roots), releases, list(outdated.values())),
+            parts={self.scrubber.text(label): part for label, part in parts.items()},
             files={project.name_of(file): loaded.digest_at(file) for file in sorted(files)},
             modules=frozenset(found.modules),
             libraries=frozenset(module.partition(".")[0] for module in found.modules),
@@ -120,11 +125,12 @@ class Fingerprinter:
             found=found,
         )
 
-    def _explore(self, roots: list[Node]) -> tuple[dict[Node, int], Findings]:
+    def _explore(self, roots: list[Node]) -> tuple[dict[Node, int], Local]:
         self._reach.settle()
         nodes, found = graph.walk(roots), Local()
         for node in nodes:
             found.absorb(node.found)
+        found.nodes = nodes
         return nodes, found
 
     def _entry(self, function: Any, params: Mapping[str, Any]) -> Node:
@@ -206,74 +212,6 @@ def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
         reasons += [f"{name} is new" for name in new if name not in old]
         reasons += [f"{name} is no longer used" for name in old if name not in new]
     return reasons
-
-
-def hash_files(
-    *patterns: str | os.PathLike[str], root: str | os.PathLike[str] | None = None
-) -> str:
-    """A digest of the names and contents of the files that match, for `watch=` or a version.
-
-    Patterns are globs, taken from `root` or else from the working directory. A folder stands for
-    every file in it. A pattern that matches nothing is an error.
-    """
-    if not patterns:
-        raise InputError("hash_files needs a pattern, such as hash_files('prompts/*.md').")
-    start = Path(root or ".").resolve()
-    project = Project.find(start)
-    files = [file for pattern in patterns for file in _matches(pattern, [start])]
-    return digest(sorted(_digests(project, files, start).items())).hex()
-
-
-def _matches(pattern: str | os.PathLike[str], starts: list[Path]) -> list[str]:
-    """The files that a pattern matches, from the first folder where it matches any."""
-    for start in starts:
-        names = glob.glob(os.fspath(pattern), root_dir=start, recursive=True)
-        paths = [os.path.abspath(start / name) for name in names]
-        inside = [imports.files_under(path) if os.path.isdir(path) else [path] for path in paths]
-        if files := [file for group in inside for file in group if "__pycache__" not in file]:
-            return files
-    raise InputError(
-        f"No file in {starts[0]} matches {os.fspath(pattern)!r}. Correct the pattern, or anchor it "
-        f"with ev.hash_files(pattern, root=...)."
-    )
-
-
-def _digests(project: Project, files: list[str], start: Path | None = None) -> dict[str, str]:
-    def name(file: str) -> str:
-        inside = start and Path(file).is_relative_to(start)
-        return (
-            Path(file).relative_to(start).as_posix() if start and inside else project.name_of(file)
-        )
-
-    return {name(file): probes.look(project, probes.FILE, file) for file in files}
-
-
-def _watched(project: Project, watch: object) -> dict[str, Any]:
-    watched: dict[str, Any] = {}
-    for entry in watch if isinstance(watch, list | tuple) else [] if watch is None else [watch]:
-        if callable(entry):
-            watched.setdefault("watch=", []).append(entry())
-        elif isinstance(entry, str | os.PathLike):
-            script = getattr(sys.modules["__main__"], "__file__", None)
-            starts = [
-                Path.cwd(),
-                *([Path(script).resolve().parent] if script else []),
-                project.root,
-            ]
-            watched |= _digests(project, _matches(entry, starts))
-        else:
-            raise InputError(
-                f"watch= takes file patterns, or a function that returns a version, not {entry!r}."
-            )
-    return dict(sorted(watched.items()))
-
-
-def _versioned(version: object) -> dict[str, Any]:
-    given = version if isinstance(version, list | tuple) else [version]
-    values = [
-        value for entry in given if (value := entry() if callable(entry) else entry) is not None
-    ]
-    return {"version=": values} if values else {}
 
 
 def _parts(nodes: Iterable[Node]) -> dict[str, str]:

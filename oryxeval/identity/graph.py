@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
 
-from oryxstore.keys import Key
+from oryxstore.keys import Key, digest
 
 Namespace = dict[str, Any]
 """A module's globals."""
@@ -28,8 +28,10 @@ class Findings:
     """Functions under a cache that cannot be looked into."""
     holders: set[tuple[int, object]] = field(default_factory=set)
     """Where a call could keep what it read, as `state.changed` takes them."""
+    memos: set[tuple[int, object]] = field(default_factory=set)
+    """Those of them that are the project's own variables and dicts."""
     caches: dict[int, object] = field(default_factory=dict)
-    """The same, where a change would not show."""
+    """Holders in which a change would not show."""
     statements: set[tuple[str, range]] = field(default_factory=set)
     """Top-level code that counts in place of a value, so that what it read counts too."""
     globals: dict[tuple[int, str], Namespace] = field(default_factory=dict)
@@ -37,6 +39,10 @@ class Findings:
     namespaces: dict[int, Namespace] = field(default_factory=dict)
     opaque: dict[str, str] = field(default_factory=dict)
     """Values that cannot be seen into and that no statement explains: label and type."""
+
+    def note_memo(self, holder: object, key: object = None) -> None:
+        self.holders.add((id(holder), key))
+        self.memos.add((id(holder), key))
 
     def absorb(self, other: "Findings") -> None:
         for name, found in vars(other).items():
@@ -67,3 +73,8 @@ def walk(roots: list[Node]) -> dict[Node, int]:
                 numbers[other] = len(order)
                 order.append(other)
     return numbers
+
+
+def digest_of(roots: list[Node]) -> Key:
+    numbers = walk(roots)
+    return digest([(node.digest, [numbers[other] for other in node.edges]) for node in numbers])

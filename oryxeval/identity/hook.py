@@ -9,7 +9,7 @@ import os
 import sys
 from _thread import _local
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Any
 
@@ -37,7 +37,7 @@ class _Thread(_local):
 thread = _Thread()
 
 
-@cache
+@lru_cache(maxsize=16_384)
 def origin(filename: str) -> str:
     """Whose code a file holds. An editable install is outside site-packages: the project's."""
     if filename.startswith(_OWN):

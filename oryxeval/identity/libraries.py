@@ -48,12 +48,14 @@ def home_of(module: str) -> str | None:
     return "project" if package in sys.modules else None
 
 
-@cache
 def release(package: str) -> str:
-    """Looked up once, since an upgrade does not change what this process has loaded."""
     place = locate(package)
-    if place is None:
-        return "not installed"
+    return _release(package, place) if place else "not installed"
+
+
+@cache
+def _release(package: str, place: str) -> str:
+    """Looked up once, since an upgrade does not change what this process has loaded."""
     folder = os.path.dirname(place)
     if os.path.basename(place).startswith("__init__."):
         folder = os.path.dirname(folder)
@@ -75,7 +77,6 @@ def release(package: str) -> str:
     return digest([blob_id(_read(file)) for file in files]).hex()[:12]
 
 
-@cache
 def _distributions(folder: str) -> list[str]:
     names = os.listdir(folder) if os.path.isdir(folder) else []
     return sorted(name for name in names if name.endswith(".dist-info"))

@@ -33,7 +33,7 @@ DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 Signature = tuple[int, ...] | None
 
 _SYSTEM = re.compile(
-    r"/(proc|sys|dev|run|bin|lib|(private/)?etc|usr/(lib|share|bin)|System|Library)/"
+    r"/(proc|sys|dev(?!/shm)|run(?!/media)|bin|lib|(private/)?etc|usr/(lib|share|bin)|System|Library)/"
 )
 _PERSONAL = re.compile(
     re.escape(os.path.expanduser("~"))
@@ -182,7 +182,7 @@ def is_setting(name: str, by_project: bool) -> bool:
 
 def is_machinery(path: str) -> bool:
     """Whether a path belongs to Python, git or the operating system."""
-    if hook.origin(path) != hook.PROJECT or _SYSTEM.match(path + "/"):
+    if hook.origin(path) != hook.PROJECT or path.startswith(("/proc/", "/sys/")):
         return True
     return bool(_IGNORED.search(path.replace(os.sep, "/")))
 
@@ -204,7 +204,8 @@ def name_in(project: Project, path: str) -> str | None:
         name = path[len(root) :].replace(os.sep, "/")
         return None if STORE_FOLDER in name.split("/") else name or "."
     installed = sys.prefix != "/usr" and folder.startswith(os.path.join(sys.prefix, ""))
-    if installed or root.startswith(folder) or is_machinery(path) or _PERSONAL.match(path):
+    system = installed or is_machinery(path) or _SYSTEM.match(folder) or _PERSONAL.match(path)
+    if system or root.startswith(folder):
         return None
     return path.replace(os.sep, "/")
 

@@ -201,7 +201,7 @@ class Reach:
             if chain[0] not in cells:
                 self._follow_global(node, namespace, chain, read, known)
                 continue
-            node.found.holders.add((id(cells[chain[0]]), None))
+            node.found.note_memo(cells[chain[0]])
             for value in self.view(cells[chain[0]], natives.cell_contents):
                 self._follow(node, value, f"{node.label}: {chain[0]}", chain, read, known)
         for name, level, taken in uses.imports:
@@ -241,7 +241,7 @@ class Reach:
         self, node: Node, namespace: Namespace, chain: Chain, read: bool, known: Mapping[str, Any]
     ) -> None:
         name = chain[0]
-        node.found.holders.add((id(namespace), name))
+        node.found.note_memo(namespace, name)
         value = self.view(namespace, dict).get(name, _NOTHING)
         if value is not _NOTHING and name not in ("__name__", "__package__", "__builtins__"):
             if read:
@@ -267,7 +267,7 @@ class Reach:
             if isinstance(value, types.ModuleType):
                 return self._follow_module(node, value, rest, read, known)
             if type(value) is dict and (item := _key(rest[0], known)):
-                node.found.holders.add((id(value), None))
+                node.found.note_memo(value, item.key)
                 name, value = item.key, self.view(value, dict).get(item.key, _NOTHING)
                 label += f"[{name!r}]"
             elif isinstance(rest[0], str) and classes.is_plain_instance(value):
@@ -284,7 +284,7 @@ class Reach:
             else:
                 break
             rest = rest[1:]
-        if read or (rest and type(value) not in _LOGS):
+        if read or callable(value) or (rest and type(value) not in _LOGS):
             node.link(self.of_value(label, name, value, home))
         return None
 

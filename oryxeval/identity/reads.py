@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import TracebackType
 
-from oryxeval.identity import hook, probes, state, suspects, witness
+from oryxeval.identity import hook, memos, probes, state, suspects, witness
 from oryxeval.identity.calls import Call
 from oryxeval.identity.checker import Checker
 from oryxeval.identity.fingerprint import Fingerprint
@@ -133,7 +133,7 @@ class Tracker:
             sighting.reread |= began > sighting.ended
         else:
             if touch.relative:
-                self.relative[touch.target] = touch.relative
+                self.relative[touch.target] = self._scrubber.text(touch.relative)
             reread = bool(sighting and sighting.reread)
             sighting = Sighting(touch, digest, owner.fingerprint, owner.names(thing), reread=reread)
             self.sightings[key] = sighting
@@ -179,6 +179,7 @@ class Tracker:
         private = {name for owner in self.owners for name in owner.read_privately}
         for owner in self.owners:
             owner.conclude(by_thing, private)
+            memos.remember(owner.fingerprint.found.nodes)
 
 
 class Owner:

@@ -17,6 +17,7 @@ Reader = Callable[[Any], Any]
 
 class _Change(NamedTuple):
     holder: object  # kept alive, so that its id stays its own
+    read: Reader
     before: Any
     after: Any
 
@@ -31,11 +32,9 @@ _sweeps = 0
 def view(holder: object, read: Reader) -> Any:
     """`read(holder)`, a fresh dict or list, without what calls have done to it."""
     _watched[id(holder)] = holder, read
-    if _sweeps and id(holder) in _before:
-        return _before[id(holder)]
     contents = _undone(holder, read(holder))
     if _sweeps:
-        _before[id(holder)] = contents
+        _before.setdefault(id(holder), contents)
     return contents
 
 
@@ -58,23 +57,45 @@ def calls_end() -> None:
         if _is_unchanged(before, after):
             _changes.pop(key, None)
         else:
-            _changes[key] = _Change(holder, before, after)
+            _changes[key] = _Change(holder, read, before, after)
     _before.clear()
     _watched.clear()
+
+
+def forked() -> None:
+    """A child process is running none of its parent's sweeps."""
+    global _sweeps
+    _sweeps = 0
+    _before.clear()
 
 
 def changed(holder_id: int, key: object) -> bool:
     """Whether calls have changed a holder: one entry of it, or with no key any."""
     if holder_id not in _changes:
         return False
-    _, before, after = _changes[holder_id]
+    *_, before, after = _changes[holder_id]
     return key is None or before.get(key, _ABSENT) is not after.get(key, _ABSENT)
+
+
+def filled(holder_id: int, key: object) -> bool:
+    """Whether it still has a result, not a mere count, that calls put where there was none."""
+    if holder_id not in _changes:
+        return False
+    holder, read, before, after = _changes[holder_id]
+    now = read(holder)
+    if isinstance(now, list):
+        before, after, now = (dict(enumerate(items)) for items in (before, after, now))
+    return any(
+        before.get(name) is None and name in now and now[name] is value
+        for name, value in after.items()
+        if key in (None, name) and not isinstance(value, int | float | None)
+    )
 
 
 def _undone(holder: object, now: Any) -> Any:
     if id(holder) not in _changes:
         return now
-    _, before, after = _changes[id(holder)]
+    *_, before, after = _changes[id(holder)]
     if isinstance(now, list):
         kept = len(now) >= len(after) and all(map(_same, now, after))
         return before + now[len(after) :] if kept else now

@@ -18,6 +18,7 @@ from oryxstore.project import Project
 _NATIVE_READERS = frozenset(
     {"subprocess", "pyarrow", "duckdb", "polars", "faiss", "lancedb", "chromadb", "h5py", "cv2"}
     | {"lxml", "fitz", "pymupdf", "onnxruntime", "llama_cpp", "tokenizers", "safetensors", "ctypes"}
+    | {"multiprocessing", "joblib", "concurrent.futures.process"}
 )
 _NATIVE_FILES = (".parquet", ".arrow", ".feather", ".orc", ".faiss", *probes.DATABASES)
 _NOT_DATA = (".py", ".log", "-wal", "-shm", "-journal")
@@ -43,8 +44,10 @@ class Suspect(NamedTuple):
 
 def find(project: Project, found: Findings, arguments: Collection[str]) -> list[Suspect]:
     """`arguments` are the folders that the arm's own arguments name."""
-    files, folders = named(project, found.texts | found.paths, found.files)
     blind = is_blind(found)
+    # A command or a query has paths in it; a prompt that mentions README.md does not read it.
+    texts = {text for text in found.texts if blind or " " not in text or os.path.isabs(text)}
+    files, folders = named(project, texts | found.paths, found.files)
     suspects = [Suspect(probes.kind_of_file(file), file) for file in files]
     for text in sorted(found.paths):
         places = [
@@ -78,7 +81,7 @@ def is_blind(found: Findings) -> bool:
     if not hook.filled_early.keys().isdisjoint(found.caches):
         return True
     packages = {module.partition(".")[0] for module in found.modules}
-    return not _NATIVE_READERS.isdisjoint(packages)
+    return not _NATIVE_READERS.isdisjoint(packages | found.modules)
 
 
 def writes_sql(found: Findings) -> bool:
@@ -88,7 +91,7 @@ def writes_sql(found: Findings) -> bool:
 def named(
     project: Project, texts: Iterable[str], modules: Iterable[str], exactly: bool = False
 ) -> tuple[list[str], list[str]]:
-    """The files and folders that these strings name: alone, joined or (unless `exactly`) in part."""
+    """The files and folders that strings name: alone, joined or (unless `exactly`) in part."""
     words: set[str] = set()
     for text in texts:
         if text and "\0" not in text and len(text) < 2_000:

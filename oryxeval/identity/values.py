@@ -23,6 +23,7 @@ from oryxeval.identity import natives
 from oryxeval.identity.graph import Node
 from oryxeval.identity.hook import LIBRARY, OWN, PROJECT, origin
 from oryxeval.identity.libraries import home_of
+from oryxstore.errors import OryxError
 from oryxstore.keys import digest
 from oryxstore.secrets import is_credential, names_credential
 
@@ -91,8 +92,14 @@ class Encoder:
             return self.give_up(value)
         self._done[id(value)] = value, ("cycle", self._depth)
         self._depth += 1
+        in_library = self.in_library
         try:
-            encoded = (digest(self._compound(value, kind)),)
+            encoded: object = (digest(self._compound(value, kind)),)
+        except OryxError:
+            raise
+        except Exception:  # Users' objects can raise on any look at them.
+            self.in_library = in_library
+            encoded = self.give_up(value)
         finally:
             self._depth -= 1
         self._done[id(value)] = value, encoded
@@ -124,6 +131,8 @@ class Encoder:
     def _contents(self, value: Any, kind: type) -> object:
         if issubclass(kind, dict):
             items = self.view(value, _items).items()
+            if not items and not self.in_library:
+                self.found.note_memo(value)
             return [(self.encode(key), self.named(key, item)) for key, item in items]
         if issubclass(kind, tuple):
             if len(value) > 1 and isinstance(value[0], str | bytes) and _is_secret_header(value):
@@ -221,9 +230,13 @@ class Encoder:
         return "annotation", str(name), self.encode(aliased)
 
     def _plumbing(self, value: Any, kind: type) -> object:
+        if not self.in_library:
+            self.found.modules.add(kind.__module__)
         if kind.__name__ in ("_local", "local") or "Weak" in kind.__name__:
             self.found.caches[id(value)] = value
-        if kind.__name__ == "StringIO":
+        if isinstance(getattr(value, "queue", None), deque | list):
+            return self.encode(value.queue)
+        if kind.__name__ in ("StringIO", "BytesIO"):
             return natives.snapshot(self, value, lambda text: text.closed or text.getvalue())
         name = getattr(value, "name", None) if kind.__module__ == "_io" else None
         if isinstance(name, str) and not value.closed and not value.writable():
@@ -317,8 +330,8 @@ def _stable_name(item: object) -> str:
 
 
 def _is_secret_header(fields: tuple[Any, ...]) -> bool:
-    name = fields[0].decode("latin-1") if isinstance(fields[0], bytes) else fields[0]
-    return names_credential(name) and all(isinstance(field, str | bytes) for field in fields)
+    name, value = (f.decode("latin-1") if type(f) is bytes else f for f in (fields[0], fields[-1]))
+    return len(fields) <= 3 and is_credential(name, value) and not str(value).isalpha()
 
 
 def _is_serial(name: str, value: object) -> bool:

@@ -130,7 +130,7 @@ def _touch(action: str, target: str, stack: Stack, by_project: bool) -> Touch | 
 
 
 def _trace(action: str, target: str, frame: FrameType | None) -> tuple[Stack, str] | None:
-    """The stack, and who asked: the project or a module of oryx. None if it is Python's business."""
+    """The stack, and who asked: the project or a module of oryx. None for Python's own work."""
     functions, statements, libraries = [], [], set()
     nearest = None
     quoting = False
