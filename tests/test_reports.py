@@ -40,9 +40,10 @@ def test_side_by_side_shows_disagreements_and_errors():
         repeats=3,
         inputs="wxyz",
         output={"a": "ABCD", "b": "EFGH"},
+        duration={"a": [1, 2, 3, 4], "b": [5, 6, 7, 8]},
     )
     frame.loc[(frame.case_name == "c1") & (frame.arm == "a") & (frame.rep == 2), "ok"] = False
-    result = ev.EvalResult(frame, ACCURACY)
+    result = ev.EvalResult(frame, ACCURACY, ev.Metric("time", "duration", budget=9))
     text = result.side_by_side().read_text()
     headings = [line for line in text.splitlines() if line.startswith("##")]
     assert headings == ["## c1", "### a", "### a, repeat 3", "### b", "## c3", "### a", "### b"]

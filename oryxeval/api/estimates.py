@@ -80,12 +80,13 @@ def judge_alignment(df: Table, judge: str, human: str) -> Alignment:
 
 
 def metric_results(table: Table, spec: Spec) -> list[MetricResult]:
-    """Every metric that was named, then the evaluators' other scores, for each arm."""
+    """Every metric and every evaluator's score, for each arm. The primary one comes first."""
     rows = Rows(table, spec)
     named = list(spec.metrics())
     covered = {metric.column for metric in named}
+    scores = [metric for metric in score_metrics(rows) if metric.column not in covered]
     results = []
-    for metric in (*named, *(x for x in score_metrics(rows) if x.column not in covered)):
+    for metric in named + scores if spec.metric else scores + named:
         contest = Contest(rows, metric)
         for arm, score in enumerate(contest.arms):
             level, missing = contest.widest_level(arm), score["errors"] + score["unmeasured"]

@@ -9,13 +9,14 @@ from oryxeval.verdict.functions import measure
 from oryxeval.verdict.judge import headline_metrics
 from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.rows import Rows
+from oryxeval.verdict.scale import AMOUNTS
 
 
 class Notable(NamedTuple):
     """Flags in the order of `Rows.case_names`."""
 
     columns: list[str]
-    """The columns that the verdict reads."""
+    """The columns that the arms are compared on."""
     disagree: Flags
     errored: Flags
     """A call or a scorer raised."""
@@ -28,6 +29,8 @@ def notable_cases(rows: Rows) -> Notable:
     measures = [measure(rows, metric) for metric in metrics]
     named = (name for item in measures for name in (*item.reads, item.metric.where_column))
     columns = [name for name in dict.fromkeys(named) if name and name not in ("arm", "case_name")]
+    # Time and usage differ on every call, so they count only when nothing else is measured.
+    columns = [name for name in columns if name not in AMOUNTS] or columns
     disagree = np.zeros(len(rows.case_names), bool)
     for column in columns:
         disagree |= _differs(rows, column)

@@ -44,7 +44,7 @@ def read(contest: Contest, leader: int | None, deciding: bool = False) -> Readin
 
 
 def _left_out(contest: Contest) -> Iterator[str]:
-    arms, label = contest.arms, contest.metric.label
+    arms = contest.arms
     measured, unmeasured, filtered = (
         sum(arm[key] for arm in arms) for key in ("n", "unmeasured", "filtered")
     )
@@ -53,8 +53,8 @@ def _left_out(contest: Contest) -> Iterator[str]:
         return
     if unmeasured:
         yield (
-            f"{unmeasured:,} of {count(measured + unmeasured, 'eligible row')} went unmeasured "
-            f"and stay out of {label}: a row without a verdict is no failure."
+            f"{unmeasured:,} of {count(measured + unmeasured, 'eligible row')} went unmeasured. "
+            "They are left out, not counted as failures."
         )
     if filtered:
         yield f"where={contest.metric.where} leaves out {count(filtered, 'row')}."
