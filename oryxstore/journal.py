@@ -20,6 +20,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+import duckdb
 import filelock
 from xxhash import xxh3_64_intdigest
 
@@ -146,10 +147,17 @@ def _seal(path: Path, objects: Objects, scratch: Path) -> None:
     from oryxstore import segments
 
     drafts = []
-    with path.open("rb") as file, objects.database.cursor() as database:
-        for name, spans in _index(file, path.stat().st_size).items():
-            chunks = _chunks(file, spans, segments.GROUP_BYTES)
-            drafts.append(segments.from_lines(TABLES[name], chunks, scratch, database))
+    try:
+        with path.open("rb") as file, objects.database.cursor() as database:
+            for name, spans in _index(file, path.stat().st_size).items():
+                chunks = _chunks(file, spans, segments.GROUP_BYTES)
+                drafts.append(segments.from_lines(TABLES[name], chunks, scratch, database))
+    except (duckdb.Error, ValueError, MemoryError) as error:  # it must not block every later run
+        aside = path.rename(path.with_suffix(".unsealed"))
+        raise StoreError(
+            f"A journal could not be turned into Parquet: {str(error)[:200]}\n"
+            f"Its records are kept in {aside}. To try again, rename that to {path.name}."
+        ) from error
     objects.admit(drafts, scratch)
 
 

@@ -125,6 +125,29 @@ def test_the_same_rows_at_another_commit_add_only_a_run(store):
     assert store.revision() != revision
 
 
+def test_case_sets_ignore_order_repeats_and_outputs(store):
+    first, second = scored_rows(3), scored_rows(3)
+    again = [*second[::-1], second[0]._replace(rep=1)]
+    sheets = [record(store, rows).arms[0].sheet for rows in (first, again, first[:2])]
+    a, b, c = map(store.case_sets([*sheets, digest("absent")]).get, sheets)
+    assert a == b != c
+
+
+def test_a_journal_that_cannot_be_sealed_is_kept_aside_and_blocks_nothing(store, monkeypatch):
+    def out_of_memory(*args):
+        raise MemoryError
+
+    made = output()
+    with monkeypatch.context() as patch:
+        patch.setattr(segments, "from_lines", out_of_memory)
+        with pytest.raises(StoreError, match="rename that"), store.journal() as journal:
+            journal.append(made)
+        with store.journal():
+            assert store.outputs([SCOPE]) == []
+    journal.path.with_suffix(".unsealed").rename(journal.path)
+    assert store.outputs([SCOPE]) == [made]
+
+
 def test_two_writers_of_one_run_store_it_once(store, tmp_path):
     rows = scored_rows(3)
     other = store_in(tmp_path)
