@@ -29,13 +29,17 @@ def runs_listing(runs: Sequence[Run], form: str) -> str:
 def run_page(run: Run, verdict: Verdict, form: str) -> str:
     if form == "json":
         return json.dumps({**verdict, **_summary(run), "arms": verdict["arms"]}, indent=2)
-    facts = [f"run {run.id[:8]}", _when(run), _where(run)]
-    if adopted := run.notes.get("adopted"):
-        facts.append(f"{count(sum(adopted.values()), 'output')} adopted from earlier code")
-    line = " · ".join(filter(None, facts))
+    line = provenance(run)
     if form == "markdown":
         return f"{verdict_markdown(verdict).rstrip()}\n\n{escape.markdown(line)}"
     return f"{escape.terminal(line)}\n{verdict_text(verdict)}"
+
+
+def provenance(run: Run) -> str:
+    facts = [f"run {run.id[:8]}", _when(run), _where(run)]
+    if adopted := run.notes.get("adopted"):
+        facts.append(f"{count(sum(adopted.values()), 'output')} adopted from earlier code")
+    return " · ".join(filter(None, facts))
 
 
 def _summary(run: Run) -> dict[str, Any]:

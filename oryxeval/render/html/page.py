@@ -22,7 +22,7 @@ from oryxeval.render.html.axes import Axis, gap_axis, value_axis
 from oryxeval.render.html.cases import Browser
 from oryxeval.render.html.headline import diff_headline, entry_summary, run_headline
 from oryxeval.render.html.timeline import timeline
-from oryxeval.render.runs import run_page
+from oryxeval.render.runs import provenance
 from oryxeval.verdict import numbers
 from oryxeval.verdict.types import Estimate, Reading, Slice, Unit, Verdict
 from oryxstore.records import Run
@@ -40,7 +40,7 @@ def run_html(run: Run, verdict: Verdict, browser: Browser, series: Sequence[Seri
         headline=run_headline(verdict),
         sliced=bool(verdict["slices"]),
         verdict=verdict,
-        provenance=run_page(run, verdict, "text").partition("\n")[0],
+        provenance=provenance(run),
     )
 
 
