@@ -11,7 +11,7 @@ from typing import Any
 
 from oryxeval.engine.attempt import Attempt
 from oryxeval.engine.cluster_link import EndedError, Link, LostError, WorkerError
-from oryxeval.engine.cluster_order import Order, Script, order_for, pickled
+from oryxeval.engine.cluster_order import PICKLING_CURE, Order, Script, order_for, pickled
 from oryxeval.engine.cluster_reads import Comparison
 from oryxeval.engine.cluster_relay import POLL
 from oryxeval.engine.failures import Failure
@@ -51,11 +51,9 @@ async def cluster_for(plan: Plan, sink: Callable[[Read], None]) -> AsyncIterator
 @asynccontextmanager
 async def _connected(executor: Any) -> AsyncIterator[tuple[Any, float]]:
     """A client on this event loop, and how long Dask is set to wait for a connection."""
-    try:
-        import dask
-        import distributed
-    except ImportError:
-        raise InputError("Running on a cluster needs Dask: install oryx's `dask` extra.") from None
+    import dask
+    import distributed
+
     if isinstance(executor, str):
         address, security = executor, None
     elif executor.scheduler is None:
@@ -70,8 +68,11 @@ async def _connected(executor: Any) -> AsyncIterator[tuple[Any, float]]:
         await client
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
-    async with client:
+    try:
         yield client, patience
+    finally:
+        await client.close()
+        await asyncio.sleep(_GLANCE)  # Dask leaves a timer, which complains if the loop ends first
 
 
 class Cluster:
@@ -179,7 +180,7 @@ class Cluster:
             link.ready = not differences and not link.error
         except (WorkerError, EndedError) as error:
             problem = f"Worker {link.address} cannot run {self._plan.eval.name}. {error}"
-            self.fault = self.fault or InputError(problem)
+            self._refuse(problem)
         except OryxError as error:
             self.fault = self.fault or error
         except LostError:
@@ -193,12 +194,17 @@ class Cluster:
             self._refuse_if(address, self._comparison.differences(address, reads))
 
     def _refuse_if(self, address: str, differences: list[str]) -> None:
-        if differences and not self.fault:
+        if differences:
             shown = differences[:_MOST_SHOWN]
             if more := len(differences) - len(shown):
                 shown.append(f"and {more:,} more")
-            self.fault = InputError(
+            self._refuse(
                 f"Worker {address} is refused, because it differs from this machine. There:\n"
                 + "".join(f"  {terminal(difference)}\n" for difference in shown)
                 + "Give it the same files, libraries and environment variables, and run again."
             )
+
+    def _refuse(self, problem: str) -> None:
+        if not isinstance(self._order.source, Script):
+            problem += f"\n{PICKLING_CURE}"
+        self.fault = self.fault or InputError(problem)

@@ -3,9 +3,7 @@
 It fingerprints the code that it has loaded, and serves only if every key equals the sweep's.
 """
 
-import linecache
 import os
-import pickle
 import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,14 +12,13 @@ from typing import Any, Self
 
 from oryxeval.engine.attempt import Attempt
 from oryxeval.engine.child import Line
-from oryxeval.engine.cluster_order import Code, Expected, Order, Pickled, Script, release
+from oryxeval.engine.cluster_order import Code, Expected, Order, Script, release
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import Encoded
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.script import Host, NotRun, run_script
 from oryxeval.engine.serving import Server
 from oryxeval.engine.threads import run_sync
-from oryxeval.identity import hook
 from oryxeval.identity.fingerprint import Fingerprint, changes
 from oryxeval.identity.reads import Checker
 from oryxstore.errors import InputError
@@ -94,10 +91,10 @@ def main() -> None:
 
     try:
         project = _enter_project(order)
-        if isinstance(order.source, Pickled):
-            serve(_unpickled(order.source))
-        else:
+        if isinstance(order.source, Script):
             _run_up_to_eval(project, order.source, serve)
+        else:
+            serve(order.source.load())
     except (Exception, SystemExit) as error:
         if not answered:
             line.refuse(number, error)
@@ -123,14 +120,6 @@ def _enter_project(order: Order) -> Project:
     places = [str(project.root / name) for name in order.import_path]
     sys.path[:0] = [place for place in places if place not in sys.path]
     return project
-
-
-def _unpickled(source: Pickled) -> Code:
-    # A module that is imported here replaces its entry with the source that it really has.
-    hook.loaded.update(source.modules)
-    linecache.cache.update({name: (0, None, lines, name) for name, lines in source.cells.items()})
-    code: Code = pickle.loads(source.code)
-    return code
 
 
 def _run_up_to_eval(project: Project, script: Script, serve: Callable[[Code], None]) -> None:

@@ -4,7 +4,6 @@ A script is run again on the worker, up to the eval, so that its clients and set
 there. Code with no script to run (a notebook, a test) is pickled, as Dask would do.
 """
 
-import linecache
 import os
 import sys
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oryxeval.engine.cluster_pickle import Pickled
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Encoded
 from oryxeval.engine.script import current_host
@@ -26,6 +26,11 @@ from oryxstore.values import encode
 if TYPE_CHECKING:
     from oryxeval.engine.plan import Plan
 
+PICKLING_CURE = (
+    "Code from a notebook or a test is pickled, and some objects do not survive that. "
+    "Move them to a module that the workers can import."
+)
+
 
 class Script(NamedTuple):
     file: str
@@ -33,14 +38,6 @@ class Script(NamedTuple):
     eval: str
     position: int
     starts_dask: bool
-
-
-class Pickled(NamedTuple):
-    code: bytes
-    """A `Code`."""
-    modules: dict[str, bytes]
-    cells: dict[str, list[str]]
-    """With `modules`, the source of the functions that are in `code` whole, for their keys."""
 
 
 class Code(NamedTuple):
@@ -131,8 +128,6 @@ def _script(definition: Eval) -> Script | None:
 
 
 def pickled(plan: "Plan") -> Pickled:
-    import cloudpickle
-
     shaped = {
         shape: value
         for item in plan.items
@@ -143,16 +138,7 @@ def pickled(plan: "Plan") -> Pickled:
         )
     }
     try:
-        code = cloudpickle.dumps(Code.of(plan.eval, shaped.values()))
+        return Pickled.of(Code.of(plan.eval, shaped.values()))
     except Exception as error:
-        raise InputError(
-            plan.scrubber.message(
-                f"{plan.eval.name} cannot be sent to the workers: {error}. Create that object "
-                "inside the function, or move the function to a module that the workers can import."
-            )
-        ) from None
-    prints = [lane.caller.fingerprint for lane in plan.lanes]
-    prints += [scorer.fingerprint for scorer in plan.scorers]
-    files = {function.co_filename for each in prints for function in each.found.functions}
-    modules = {file: hook.loaded[file] for file in files if file in hook.loaded}
-    return Pickled(code, modules, {file: linecache.getlines(file) for file in files - set(modules)})
+        problem = f"{plan.eval.name} cannot be sent to the workers: {error}. {PICKLING_CURE}"
+        raise InputError(plan.scrubber.message(problem)) from None

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, closing
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from oryxeval.engine.attempt import Attempt, Bench, Manner, where_to_run
@@ -19,7 +20,7 @@ from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.stopping import Stopping
 from oryxeval.identity.reads import Tracker
 from oryxeval.verdict.numbers import count
-from oryxstore.errors import IncompleteError, OryxError
+from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.journal import Journal
 from oryxstore.keys import Key
 from oryxstore.records import Output, Read, Score, new_id, now
@@ -109,6 +110,8 @@ class Execution:
     async def run(self) -> None:
         if self._options.executor is None or not self._pending:
             return await self._run()
+        if find_spec("distributed") is None:
+            raise InputError("Running on a cluster needs Dask: install oryx with its dask extra.")
         from oryxeval.engine.cluster import cluster_for
 
         async with cluster_for(self._plan, self._note_read) as self._cluster:
