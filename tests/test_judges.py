@@ -40,6 +40,12 @@ def test_labels_on_outputs_undo_a_judge_that_favours_one_arm():
     assert checks(result)[0]["corrected"]["value"] == pytest.approx(0.6)
 
 
+def test_a_corrected_gap_of_nothing_is_written_as_zero():
+    judged = {"a": run(8, 2) * 40, "b": (run(5, 4) + run(1, 0)) * 40}
+    human = {"a": run(6, 4) * 10 + [None] * 300, "b": judged["b"][:100] + [None] * 300}
+    assert "= +0pp  [" in str(ev.EvalResult(table(judged, human=human), QUALITY))
+
+
 def test_a_good_judge_narrows_what_the_labels_alone_would_say():
     labels = run(7, 3) * 6
     frame = table({"a": run(7, 3) * 60}, human=labels + [None] * 540)

@@ -48,15 +48,18 @@ def mean_interval(
 ) -> Interval:
     """The mean of at least one value, each weighted by its rows if `weights` is given."""
     floor, span = bounds[0], bounds[1] - bounds[0]
-    value = float(np.average(values, weights=weights))
-    if abs(value) < span * 1e-14:  # what rounding left of thirds that cancel
-        value = 0.0
+    value = tidy(float(np.average(values, weights=weights)), span)
     scaled = np.clip((values - floor) / span, 0, 1)
     if confidence.anytime:
         low, high = _anytime(scaled, confidence.alpha)
     else:
         low, high = _padded(scaled, weights, confidence.alpha)
     return Interval(value, min(value, floor + span * low), max(value, floor + span * high))
+
+
+def tidy(value: float, span: float) -> float:
+    """Zero, for what rounding leaves of terms that cancel."""
+    return 0.0 if abs(value) < span * 1e-14 else value
 
 
 def _padded(values: Floats, weights: Floats | None, alpha: float) -> Bounds:

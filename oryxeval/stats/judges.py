@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oryxeval.stats.intervals import Bounds, Confidence, Floats, Interval, mean_interval
+from oryxeval.stats.intervals import Bounds, Confidence, Floats, Interval, mean_interval, tidy
 
 ENOUGH_LABELS = 50
 _SIGNAL_Z = 1.96
@@ -61,7 +61,7 @@ def corrected(
         trust = float(np.clip(np.cov(judge, human, ddof=0)[0, 1] / judge.var(), 0, 1))
     reach = (floor - trust * ceiling, ceiling - trust * floor)
     error = mean_interval(human - trust * judge, reach, confidence)
-    value = trust * everywhere.value + error.value
+    value = tidy(trust * everywhere.value + error.value, ceiling - floor)
     below = math.hypot(trust * (everywhere.value - everywhere.low), error.value - error.low)
     above = math.hypot(trust * (everywhere.high - everywhere.value), error.high - error.value)
     return Interval(*np.clip([value, value - below, value + above], *bounds).tolist())

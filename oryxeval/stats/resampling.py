@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oryxeval.stats.intervals import Bounds, Flags, Floats, Interval, Ints, moment_ends
+from oryxeval.stats.intervals import Bounds, Flags, Floats, Interval, Ints, moment_ends, tidy
 
-DRAWS = 999
 _MOST_GROUPS = 200
+_MANY_CASES = 2000
 
 
 class Replicates(NamedTuple):
@@ -36,7 +36,7 @@ class Replicates(NamedTuple):
         return cls(
             statistic(np.arange(cases)),
             np.array([statistic(np.flatnonzero(group != index)) for index in range(groups)]),
-            np.array([statistic(random.integers(cases, size=cases)) for _ in range(DRAWS)]),
+            np.array([statistic(random.integers(cases, size=cases)) for _ in range(_draws(cases))]),
             np.array([statistic(order[index : index + 1]) for index in range(groups)]),
             cases,
         )
@@ -61,23 +61,29 @@ class Replicates(NamedTuple):
         # Some statistics, such as a correlation, are undefined on every single case.
         n = self.cases * (len(_defined(self.alone)) / len(self.alone) or 1)
         variance = min(max(0, n - 1) * self.squared_error / span**2, mean * (1 - mean))
-        ends = [self.value, *(floor + span * end for end in moment_ends(mean, variance, n, alpha))]
+        value = tidy(self.value, span)
+        ends = [value, *(floor + span * end for end in moment_ends(mean, variance, n, alpha))]
         if len(drawn := _defined(self.drawn)):
             ends += np.clip(np.quantile(drawn, [alpha / 2, 1 - alpha / 2]), *bounds).tolist()
-        return Interval(self.value, min(ends), max(ends))
+        return Interval(value, min(ends), max(ends))
 
 
 def survives_swaps(gap: Callable[[Flags], float], cases: int, alpha: float) -> bool:
     """Whether a gap is rare when the arms are swapped at random within each case."""
     random = np.random.default_rng(cases)
     seen = abs(gap(np.zeros(cases, bool))) * (1 - 1e-9)
-    draws = max(DRAWS, int(2 / alpha))
+    draws = max(_draws(cases), int(2 / alpha))
     as_large = 1
     for _ in range(draws):
         as_large += not abs(gap(random.random(cases) < 0.5)) < seen
         if as_large > alpha * (draws + 1):
             return False
     return True
+
+
+def _draws(cases: int) -> int:
+    """On many cases a draw is dear, and the jackknife's interval needs little help."""
+    return 999 if cases <= _MANY_CASES else 199
 
 
 def _defined(values: Floats) -> Floats:

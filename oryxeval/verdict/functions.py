@@ -127,7 +127,7 @@ class FunctionMeasure(Measure):
             def statistic(cases: Ints) -> float:
                 taken = sizes[cases]
                 offsets = np.repeat(starts[cases] - np.cumsum(taken) + taken, taken)
-                return self._resampled(ordered[np.sort(offsets + np.arange(len(offsets)))])
+                return self._resampled(ordered[offsets + np.arange(len(offsets))])
 
             with _quietly():
                 self._known[key] = Replicates.of(statistic, len(starts))

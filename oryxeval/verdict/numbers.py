@@ -1,6 +1,7 @@
 """How a verdict writes its numbers, in every medium."""
 
 import math
+from collections.abc import Callable
 
 from oryxeval.verdict.types import Estimate, Score, Unit
 
@@ -27,20 +28,18 @@ def gap_size(value: float, unit: Unit, digits: int = 0) -> str:
     return _figure(value, 3 + digits) if unit == "number" else _points(value, digits) + "pp"
 
 
-def interval(estimate: Estimate, unit: Unit) -> str:
+def interval(
+    estimate: Estimate, unit: Unit, write: Callable[[float, Unit, int], str] = amount
+) -> str:
     low, high = estimate["low"], estimate["high"]
     if low is None or high is None:
         return "[no interval]"
     digits = _digits(estimate, unit)
-    return f"[{amount(low, unit, digits)}, {amount(high, unit, digits)}]"
+    return f"[{write(low, unit, digits)}, {write(high, unit, digits)}]"
 
 
 def gap_interval(estimate: Estimate, unit: Unit) -> str:
-    low, high = estimate["low"], estimate["high"]
-    if low is None or high is None:
-        return "[no interval]"
-    digits = _digits(estimate, unit)
-    return f"[{gap(low, unit, digits)}, {gap(high, unit, digits)}]"
+    return interval(estimate, unit, gap)
 
 
 def value_of(estimate: Estimate, unit: Unit) -> str:
