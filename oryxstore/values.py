@@ -33,7 +33,9 @@ MAX_DEPTH = 100
 Shape = list[Any] | None
 
 to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+_scan = json.JSONDecoder().raw_decode
 
+_TEXT = frozenset({str})
 _PLAIN = frozenset({str, int, bool, type(None)})
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
 _MAPPINGS: dict[str, Any] = {"dict": dict, "OrderedDict": OrderedDict, "Counter": Counter}
@@ -75,7 +77,9 @@ class UnstorableError(InputError):
 
 def encode(value: object, name: str = "value", *, modules: bool = True) -> tuple[str, str | None]:
     """The data and the shape. For keys, `modules=False` leaves out where classes are defined."""
-    if type(value) in _PLAIN:
+    if value is None:
+        return "null", None
+    if type(value) in _PLAIN or _is_flat(value):
         return to_json(value), None
     try:
         data, shape = _Writer(modules).split(value, 0)
@@ -87,8 +91,22 @@ def encode(value: object, name: str = "value", *, modules: bool = True) -> tuple
 
 def decode(text: str, shape: str | None, classes: "Classes | None" = None) -> Any:
     """The value again. Without `classes`, models and dataclasses come back as dicts."""
-    data = json.loads(text)
-    return data if shape is None else _join(data, json.loads(shape), classes)
+    data = from_json(text)
+    return data if shape is None else _join(data, from_json(shape), classes)
+
+
+def from_json(text: str) -> Any:
+    """For text that `to_json` wrote. Looking for white space would double the cost."""
+    return _scan(text)[0]
+
+
+def _is_flat(value: Any) -> bool:
+    """Most inputs and outputs are a dict of scalars, which needs no walk."""
+    return (
+        type(value) is dict
+        and _PLAIN.issuperset(map(type, value.values()))
+        and _TEXT.issuperset(map(type, value))
+    )
 
 
 class Fields(dict[str, Any]):

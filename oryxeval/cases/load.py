@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oryxeval.cases import documents
-from oryxeval.cases.case import FLAGS, Case, CaseSet
+from oryxeval.cases.case import FLAGS, Case, CaseSet, files_behind
 from oryxeval.cases.names import settle_names
 from oryxeval.cases.references import References
 from oryxeval.cases.routing import Route, Rules, flag, listed
 from oryxeval.cases.sheet import CellError, File, Header, Sheet, brief, fold
 from oryxeval.cases.tables import read_delimited
+from oryxstore.bulk import in_bulk
 from oryxstore.errors import InputError
 from oryxstore.keys import blob_id
 
@@ -57,7 +58,8 @@ def as_cases(cases: Any) -> CaseSet:
         items: list[Any] = cases.rows
         files = cases.files
     else:
-        items, files = _listed(cases), {}
+        items = _listed(cases)
+        files = files_behind(items)
         if all(isinstance(item, Mapping) for item in items):
             return load_cases(items)
     if not items:
@@ -67,6 +69,7 @@ def as_cases(cases: Any) -> CaseSet:
     return CaseSet(rows, files)
 
 
+@in_bulk()
 def load(source: Source, rules: Rules, files: bool = True) -> Loaded:
     if isinstance(source, str | os.PathLike):
         file = File.read(Path(source))

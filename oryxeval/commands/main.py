@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from oryxeval.commands.exits import clean_exit
+from oryxstore.bulk import in_bulk
 
 # Each command, in the order that the help lists them, and the module that defines it.
 COMMANDS = {
@@ -43,7 +44,7 @@ class Oryx(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        with clean_exit():
+        with clean_exit(), in_bulk():
             return super().invoke(ctx)
 
 

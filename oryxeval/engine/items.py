@@ -1,6 +1,5 @@
 """Cases made ready to run: keyed, and able to hand out copies of their values."""
 
-import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
@@ -12,7 +11,7 @@ from oryxeval.cases.case import FLAGS, Case
 from oryxstore import records
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
-from oryxstore.values import UnstorableError, encode
+from oryxstore.values import UnstorableError, encode, from_json
 
 Encoded = tuple[str, str | None]
 _NOTHING: Encoded = ("null", None)
@@ -38,7 +37,9 @@ def _copy(value: Any, encoded: Encoded) -> Any:
     text, shape = encoded
     if shape:
         return deepcopy(value)
-    return json.loads(text) if text[0] in "[{" else value
+    if text[0] not in "[{":
+        return value
+    return value.copy() if text.count("{") + text.count("[") == 1 else from_json(text)
 
 
 def is_held_out(case: Case) -> bool:

@@ -13,12 +13,14 @@ from oryxeval.engine.stopping import Stopping
 from oryxeval.engine.stored import StoredRun
 from oryxeval.render.bill import bill_text
 from oryxeval.verdict.numbers import count
+from oryxstore.bulk import in_bulk
 from oryxstore.errors import IncompleteError
 
 
 class Sweep:
     """Making one plans it and calls nothing. `bill` says what `run` or `arun` would pay for."""
 
+    @in_bulk()
     def __init__(self, definition: Eval, notes: dict[str, Any] | None = None) -> None:
         self.plan = plan = Plan(definition)
         self._notes = dict(notes or {})
@@ -36,6 +38,7 @@ class Sweep:
             self._stopping.advance()
         self.bill = bill_for(plan)
 
+    @in_bulk()
     def run(self) -> StoredRun:
         self._agree()
         if self._analysts or self.plan.pending():  # a cached sweep needs no event loop

@@ -6,6 +6,7 @@ from functools import cached_property
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.types import Verdict
+from oryxstore.bulk import in_bulk
 from oryxstore.errors import InputError
 from oryxstore.records import Row, Run
 from oryxstore.store import Store
@@ -26,6 +27,7 @@ class StoredRun:
         return {arm.name: self.store.rows(arm.sheet) for arm in self.run.arms}
 
     @cached_property
+    @in_bulk()
     def table(self) -> CaseTable:
         axes = {
             arm.name: {axis: arm.params.get(axis) for axis in self.run.axes}

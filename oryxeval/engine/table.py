@@ -4,14 +4,13 @@ Columns come from several places that know nothing of each other. When two share
 takes a longer one and the short name is ambiguous, unless one only echoes an axis or an input.
 """
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from oryxstore.keys import digest
 from oryxstore.records import Label, Row
-from oryxstore.values import decode
+from oryxstore.values import decode, from_json
 
 Column = list[Any]
 _SCORE = "score:"
@@ -47,7 +46,7 @@ def case_table(
         table.setdefault(axis, [axes[arm].get(axis) for arm in arms])
 
     found = _Columns(len(flat))
-    parse = cache(lambda text: text and json.loads(text))  # most texts recur
+    parse = cache(lambda text: text and from_json(text))  # most texts recur
     output = cache(lambda text, shape: text and decode(text, shape))
     found.whole("case", "inputs", inputs := [parse(row.case.inputs) for row in flat])
     found.fields("inputs", inputs)
@@ -178,5 +177,5 @@ def _add_scores(
 def _newest(labels: Iterable[Label]) -> dict[tuple[bytes, bytes], dict[str, Any]]:
     given: dict[tuple[bytes, bytes], dict[str, Any]] = {}
     for label in sorted(labels, key=lambda label: label.created):
-        given.setdefault((label.case, label.output), {})[label.name] = json.loads(label.value)
+        given.setdefault((label.case, label.output), {})[label.name] = from_json(label.value)
     return given
