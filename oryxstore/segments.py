@@ -23,6 +23,7 @@ from oryxstore.tables import ARM_COLUMNS, FORMAT, RUNS, Table, decoded_run
 GROUP_BYTES = 16 << 20
 GROUP_ROWS = 1 << 17
 
+_BLOOM = {"ndv": 2048, "fpp": 0.01}
 _KEY = "^[0-9a-f]{32}$"
 _TYPES = {
     "key": pa.string(),
@@ -135,6 +136,8 @@ def _write(table: Table, groups: Iterable[pa.Table], folder: Path) -> Draft:
     encodings["scores.list.element"] = "DELTA_BINARY_PACKED"
     encodings["key"] = "DELTA_LENGTH_BYTE_ARRAY"
     repeating = [name for name in table.columns if name not in _DISTINCT and name not in encodings]
+    # Statistics alone prune little: a random key falls in the range of some group of every file.
+    blooms = {name: _BLOOM for name in ("scope", "sheet") if name == next(iter(table.columns))}
     rows = weight = 0
     with pq.ParquetWriter(
         path,
@@ -143,6 +146,7 @@ def _write(table: Table, groups: Iterable[pa.Table], folder: Path) -> Draft:
         use_dictionary=[*repeating, "numbers.key_value.key", "numbers.key_value.value"],
         column_encoding=encodings,
         write_statistics=[name for name, kind in table.columns.items() if kind != "json"],
+        bloom_filter_options=blooms,
         write_batch_size=64,
         store_schema=False,
     ) as writer:

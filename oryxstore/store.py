@@ -101,13 +101,14 @@ class Store:
 
     def case_sets(self, sheets: Iterable[Key]) -> dict[Key, int]:
         """For each sheet, a number that is the same for all sheets with the same cases."""
-        clause = f"WHERE {sql.among('sheet', {sheet.hex() for sheet in sheets})} AND rep = 0"
-        select = 'SELECT unhex(sheet), bit_xor("case") FROM'
-        return dict(
-            self.read(
-                lambda now: self.objects.fetch(f"{select} {now.scan(SHEETS)} {clause} GROUP BY 1")
-            )
-        )
+        where = sql.among("sheet", {sheet.hex() for sheet in sheets})
+        select = 'SELECT unhex(sheet), bit_xor("case")'  # the ids are digests already
+
+        def summed(now: Snapshot) -> dict[Key, int]:
+            query = f"{select} FROM {now.scan(SHEETS)} WHERE {where} AND rep = 0 GROUP BY 1"
+            return dict(self.objects.fetch(query))
+
+        return self.read(summed)
 
     def revision(self) -> Hashable:
         """Changes when anyone adds records."""
@@ -214,9 +215,11 @@ class Store:
         in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND id IN"
         outputs = self._select(now, Output, OUTPUTS, f"{in_scope} (SELECT output {mine})", traces)
         scores = self._select(now, Score, SCORES, f"{in_scope} (SELECT unnest(scores) {mine})")
-        cases = self._select(now, Case, CASES, f'WHERE id IN (SELECT "case" {mine})')
+        used = f'WHERE id IN (SELECT "case" {mine}) ORDER BY id'
+        case_ids = self.objects.fetch(f"SELECT id FROM {now.scan(CASES)} {used}")
+        cases = self._select(now, Case, CASES, used)
 
-        case_of = {tables.case_id(case): case for case in cases}
+        case_of = {id: case for (id,), case in zip(case_ids, cases, strict=True)}
         output_of = {output.id: output for output in outputs}
         score_of = {score.id: score for score in scores}.__getitem__
         with suppress(KeyError):

@@ -2,7 +2,7 @@
 
 Schemas are fixed: Parquet readers guess badly when types differ between files. Keys are hex text,
 which compresses to the size of the bytes and can be read by a person. A table's first column is
-what it is looked up by; rows are sorted on it so that row-group statistics skip the rest.
+what it is looked up by; rows are sorted on it so that a lookup skips most row groups.
 """
 
 import json

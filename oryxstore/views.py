@@ -68,7 +68,8 @@ def definitions(now: Snapshot, joined: Collection[str]) -> str:
     FROM {runs};
 
     CREATE VIEW arms AS SELECT
-        eval, id AS run, epoch_ms(created) AS created, commit, branch, dirty, a.name AS arm,
+        eval, id AS run, epoch_ms(created) AS created, coalesce(a.ref, commit) AS commit,
+        if(a.ref IS NULL, branch, NULL) AS branch, dirty AND a.ref IS NULL AS dirty, a.name AS arm,
         as_json(a.params) AS params, a.cell, a.scope, a.sheet, a.ref, as_json(a.parts) AS parts,
         as_json(a.sources) AS sources
     FROM (SELECT *, unnest(arms) AS a FROM {runs});
