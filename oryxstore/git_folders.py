@@ -90,7 +90,13 @@ def checkout(project: Project, git: Repository, sha: str) -> Iterator[Checkout]:
         root, control = Path(temporary, project.root.name), Path(temporary, ".control")
         gaps: dict[str, str] = {}
         _write_tree(Snapshot(git, sha), root, "", gaps)
-        borrowed = list(_ignored(git, root, ""))
+        # The commit's code writes its own exports, and must not replace today's through a link.
+        exports = {
+            folder.as_posix()
+            for name in exported_files(project)
+            for folder in Path(name, "_").parents
+        }
+        borrowed = [name for name in _ignored(git, root, "") if name not in exports]
         for name in borrowed:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).symlink_to(git.root / name)
@@ -126,6 +132,7 @@ def _ignored(git: Repository, root: Path, folder: str) -> Iterator[str]:
         if entry.name in _NEVER_BORROWED or Path(entry.path) in root.parents:
             continue
         is_folder = entry.is_dir(follow_symlinks=False) and not (root / name).is_symlink()
+        is_folder &= not (root / name).is_file()
         if not os.path.lexists(root / name) and not git.versions(name):
             yield name
         # A folder that is newer than the commit must not appear just for an ignored file in it.

@@ -154,3 +154,23 @@ def test_converted_line_endings_are_not_an_edit(repo):
     (repo.root / "a.md").write_bytes(b"one\r\ntwo\r\n")
     sha = repo.commit()
     assert head_state(repo.root, [Source("prompt", "file", "a.md", "")]) == (sha, "main", False)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "update-index --split-index",
+        "update-index --index-version 4",
+        "sparse-checkout set prompts",
+        "sparse-checkout set --sparse-index prompts",
+    ],
+)
+def test_every_form_of_index_can_be_read(repo, command):
+    for name in ("prompts/a.md", "other/b.md"):
+        repo.write(name, "text")
+    sha = repo.commit()
+    repo.git(*command.split())
+    sources = [Source("prompt", "file", "prompts/a.md", "")]
+    assert head_state(repo.root, sources) == (sha, "main", False)
+    repo.write("prompts/a.md", "edited")
+    assert head_state(repo.root, sources) == (sha, "main", True)

@@ -1,5 +1,6 @@
 """`oryx diff`, `oryx log` and `oryx bisect`: results along git's history."""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -47,6 +48,11 @@ def diff(
 
     A is HEAD and B the working tree unless given. A...B starts from their merge base.
     """
+    if not run:
+        # What a diff allocates lives until it exits, so looking for garbage only costs time.
+        gc.disable()
+        click.get_current_context().call_on_close(gc.enable)
+        click.get_current_context().call_on_close(gc.freeze)
     from oryxeval.history.diff import diff, what_is_lacking
     from oryxeval.render.history_diff import diff_markdown, diff_text
     from oryxstore.project import Project

@@ -21,10 +21,12 @@ from oryxeval.engine.checkout_child import Loaded, Order, RemoteArm
 from oryxeval.engine.child import Child, Message
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item
+from oryxeval.engine.progress import tell
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.serving import portable
 from oryxeval.identity import probes
 from oryxeval.identity.fingerprint import Fingerprinter
+from oryxeval.render.escape import terminal
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.git import Repository
 from oryxstore.git_folders import Checkout, checkout
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
 
 OWN_SCRIPT = "ref"
 """The role of the sources that the commit's eval file rests on. "eval" is today's."""
+_NOT_PATHS = (probes.ENV, probes.REF, probes.RELATIVE, probes.REREAD)
 
 
 class CheckoutError(InputError):
@@ -63,7 +66,7 @@ def eval_at(definition: Eval, git: Repository, sha: str) -> Iterator[PastEval]:
             if is_own and not (tree.root / file).exists():
                 continue
             replaced = {} if is_own else _lay_over(definition, tree)
-            with closing(_Remote(definition, tree, sha, replaced)) as child:
+            with closing(_Remote(definition, git, tree, sha, replaced)) as child:
                 if loaded := child.load():
                     yield PastEval(*loaded, is_own)
                     return
@@ -105,12 +108,15 @@ class _Remote:
     """The process, and the requests that wait on it."""
 
     def __init__(
-        self, definition: Eval, tree: Checkout, sha: str, replaced: dict[str, str]
+        self, definition: Eval, git: Repository, tree: Checkout, sha: str, replaced: dict[str, str]
     ) -> None:
         self.sha = sha
         self.sink: Callable[[Read], None] = lambda read: None
-        self.fault: OryxError | None = None
+        self._fault: OryxError | None = None
+        self._unvetted: list[Read] = []
+        self._told: set[str] = set()
         self._eval, self._tree, self._replaced = definition, tree, replaced
+        self._git = git
         self._project = project = definition.project
         self._waiting: dict[int, Future[Any]] = {}
         self._numbers = itertools.count()
@@ -149,28 +155,61 @@ class _Remote:
         self._child.send(pickle.dumps((number, method, arguments)))
         return answer
 
-    def vetted(self, sources: Iterable[Source]) -> list[Source]:
-        """The sources as the commit has them. Raises if one of them is not really the commit's."""
-        vetted = []
+    def vet(self, reads: Iterable[Read | Source]) -> None:
+        """Raise if the code read something that stands in for the commit's own."""
+        for read in reads:
+            if read.kind in _NOT_PATHS:
+                continue
+            path = Path(read.name)
+            for gap, reason in self._tree.gaps.items():
+                if path.is_relative_to(gap):
+                    raise CheckoutError(reason)
+            today = self._project.name_of(path) if path.is_absolute() else None
+            if today and not os.path.isabs(today) and self._git.tracks(today):
+                own = probes.look(self._project, read.kind, str(self._tree.root / today))
+                if own != read.digest:
+                    raise CheckoutError(
+                        f"The code of commit {self.sha[:7]} reads today's {today} by its absolute "
+                        "path, so it would not measure that commit. Build the path from __file__."
+                    )
+
+    def vet_new_reads(self) -> None:
+        """Refuse after the first call, not the last. A file that calls write to is no input."""
+        if self._fault:
+            raise self._fault
+        while self._unvetted:
+            read = self._unvetted.pop()
+            absolute = os.path.isabs(read.name)
+            if not absolute or probes.look(self._project, read.kind, read.name) == read.digest:
+                self.vet([read])
+
+    def as_committed(self, sources: Iterable[Source]) -> list[Source]:
+        """The sources as the commit has them, before today's files were laid over it."""
+        found = []
         for source in sources:
-            if problem := self._problem(source.kind, source.name, source.digest):
-                raise problem
-            if source.name in self._replaced:
-                source = source._replace(kind=probes.FILE, digest=self._replaced[source.name])
-            vetted.append(source)
-        return vetted
+            name = source.name
+            if name in self._replaced:
+                source = source._replace(kind=probes.FILE, digest=self._replaced[name])
+            elif (
+                source.kind == probes.FILE
+                and self._tree.is_borrowed(name)
+                and name not in self._told
+            ):
+                self._told.add(name)
+                tell(terminal(f"  {self.sha[:7]} reads today's {name}, which git ignores"))
+            found.append(source)
+        return found
 
     def close(self) -> None:
         self._child.close()
 
     def _arms(self, loaded: Loaded) -> tuple[list[Arm], str | None]:
-        for read in loaded.reads:
-            if problem := self._problem(read.kind, read.name, read.digest):
-                raise problem
-        self.vetted(source for arm in loaded.arms for source in arm.sources)
-        script = self.vetted(source._replace(role=OWN_SCRIPT) for source in loaded.script)
+        self.vet([*loaded.reads, *loaded.script, *(s for arm in loaded.arms for s in arm.sources)])
+        script = self.as_committed(source._replace(role=OWN_SCRIPT) for source in loaded.script)
         # A run may use only some of the commit's arms; history must know that there were more.
-        script += [Source(OWN_SCRIPT, "arm", arm.name, "") for arm in loaded.arms]
+        script += [
+            Source(OWN_SCRIPT, "arm", arm.name, str(at)) for at, arm in enumerate(loaded.arms)
+        ]
         arms = [
             Arm(
                 arm.name,
@@ -205,28 +244,9 @@ class _Remote:
         try:
             self.sink(read)
         except OryxError as error:
-            self.fault = error
-        self.fault = self.fault or self._problem(read.kind, read.name, read.digest)
-
-    def _problem(self, kind: str, name: str, digest: str) -> CheckoutError | None:
-        if kind in (probes.ENV, probes.REF, probes.RELATIVE, probes.REREAD):
-            return None
-        for gap, reason in self._tree.gaps.items():
-            if Path(name).is_relative_to(gap):
-                return CheckoutError(reason)
-        path = Path(name)
-        if not path.is_relative_to(self._project.root) or path.is_relative_to(
-            self._project.store_dir
-        ):
-            return None
-        if self._tree.is_borrowed(today := self._project.name_of(name)):
-            return None
-        if probes.look(self._project, kind, str(self._tree.root / today)) == digest:
-            return None
-        return CheckoutError(
-            f"The code of commit {self.sha[:7]} reads today's {today} by its absolute path, so it "
-            "would not measure that commit. Build the path from __file__, and commit that."
-        )
+            self._fault = error
+        if not read.released:
+            self._unvetted.append(read)
 
     def _death(self) -> IncompleteError:
         code = self._child.process.wait()
@@ -234,36 +254,36 @@ class _Remote:
 
 
 class CheckoutCaller:
-    def __init__(self, child: _Remote, arm: RemoteArm, script: list[Source]) -> None:
+    def __init__(self, remote: _Remote, arm: RemoteArm, script: list[Source]) -> None:
         self.fingerprint = arm.fingerprint
-        self.ref: str | None = child.sha
-        self._child, self._name = child, arm.name
+        self.ref: str | None = remote.sha
+        self._remote, self._name = remote, arm.name
         self._stale: dict[tuple[Read, ...], list[str]] = {}
         self._script = script
 
     def stale(self, reads: Iterable[Read]) -> list[str]:
         if (group := tuple(reads)) not in self._stale:
-            self._stale[group] = self._child.ask("stale", self._name, group).result()
+            self._stale[group] = self._remote.ask("stale", self._name, group).result()
         return self._stale[group]
 
     def sources(self, reads: Iterable[Read]) -> list[Source]:
-        own = self._child.ask("sources", self._name, list(reads)).result()
-        return [*self._child.vetted(own), *self._script]
+        self._remote.vet(reads := list(reads))
+        own = self._remote.ask("sources", self._name, reads).result()
+        return [*self._remote.as_committed(own), *self._script]
 
     def open(self, bench: "Bench", earlier: Iterable[Read], traced: bool) -> None:
-        self._child.sink = bench.sink
-        self._child.ask("open", self._name, list(earlier), traced, bench.timeout).result()
+        self._remote.sink = bench.sink
+        self._remote.ask("open", self._name, list(earlier), traced, bench.timeout).result()
 
     async def attempt(self, item: Item) -> "Attempt":
-        answer = self._child.ask("attempt", self._name, item.case.name, *portable(item, 1))
+        answer = self._remote.ask("attempt", self._name, item.case.name, *portable(item, 1))
         attempt: Attempt = await asyncio.wrap_future(answer)
-        if self._child.fault:
-            raise self._child.fault
+        self._remote.vet_new_reads()
         return attempt
 
     def close(self) -> None:
         with suppress(IncompleteError):  # a dead child has nothing left to release
-            self._child.ask("close", self._name).result()
+            self._remote.ask("close", self._name).result()
 
 
 def _elsewhere(*_: Any, **__: Any) -> NoReturn:

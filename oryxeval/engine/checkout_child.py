@@ -15,7 +15,7 @@ from oryxeval.engine.items import Encoded
 from oryxeval.engine.script import Host, NotRun, run_script
 from oryxeval.engine.serving import Server
 from oryxeval.engine.threads import run_sync
-from oryxeval.identity import witness
+from oryxeval.identity import probes, witness
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxeval.identity.sources import script_sources
 from oryxstore.project import Project
@@ -68,10 +68,14 @@ class _CheckoutServer(Server):
             )
             for arm, caller in zip(definition.arms, self.callers.values(), strict=True)
         ]
+        cases = [
+            Source("cases", probes.FILE, self.project.name_of(path), content)
+            for path, content in definition.cases.files.items()
+        ]
         return Loaded(
             arms,
             definition.spec.baseline_among(self.callers),
-            script_sources(self.project, file),
+            [*script_sources(self.project, file), *cases],
             [Read(0, touch.kind, touch.target, found) for touch, found in witness.outside.items()],
         )
 

@@ -9,7 +9,6 @@ from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from oryxeval.identity import hook
 
@@ -64,6 +63,8 @@ def _installed_copies(finder: _Redirect) -> list[str]:
         url = urlsplit(link.get("url", ""))
         if url.scheme != "file" or link.get("dir_info", {}).get("editable"):
             continue
+        from urllib.request import url2pathname
+
         source = Path(url2pathname(url.path))
         if "archive_info" in link:  # a wheel, by custom in dist/ under its project
             source = source.parent.parent

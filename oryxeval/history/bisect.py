@@ -93,6 +93,7 @@ class _Measurements:
         self.results: dict[int, dict[str, Measured]] = {}
         """Empty where the eval cannot run."""
         self.spec: Spec = definition.spec
+        self.most_versions = 2 + math.ceil(math.log2(len(commits) - 1))
         self.calls = 0
         self._spent = 0.0
         self._cases = set(map(store.project.name_of, definition.cases.files))
@@ -101,7 +102,7 @@ class _Measurements:
         """Say what the whole search may cost, and ask once."""
         plan = sweep_of(self.eval, self._overrides).plan
         each = len(plan.items) * plan.options.repeats
-        most = 2 + math.ceil(math.log2(len(self.commits) - 1))
+        most = self.most_versions
         calls = (most + 2 * (arms - 1)) * each
         lines = [
             f"{self.eval.name} · bisecting {count(len(self.commits) - 1, 'commit')}",
@@ -205,7 +206,7 @@ class _Search:
             versions = self._all.versions(self._arm)
             between = [v for v in versions if fine < v.start and v.stop <= worse]
             untried = [v.start for v in between if not any(at in v for at in self._all.results)]
-            if not untried:
+            if not untried or len(self._measured()) == self._all.most_versions:
                 return fine, worse
             at = untried[len(untried) // 2]
             try:

@@ -1,15 +1,15 @@
 """`oryx diff`: two versions of the project, compared from the store alone."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import cast
 
 from oryxeval.engine.stored import StoredRun
 from oryxeval.history.changes import changes_between, patch
 from oryxeval.history.pairing import AFTER, BEFORE, Pair
 from oryxeval.history.sides import NamedRun, Resolver, Side, best_pair, results_of
-from oryxeval.history.versions import Measured, measurements, mismatches
+from oryxeval.history.versions import Measured, measurements, mismatches, selected
 from oryxeval.render.history_types import ArmDiff, Diff, Origin, Status
-from oryxeval.verdict.metric import Metric, Spec, require
+from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.types import Reading
 from oryxstore.project import Project
 from oryxstore.store import Store
@@ -55,20 +55,31 @@ class Differ:
     def __init__(self, store: Store, before: Side, after: Side, with_patch: bool = False) -> None:
         self._store, self._sides, self._with_patch = store, (before, after), with_patch
 
-    def diff(self, eval: str | None = None, fresh: Mapping[str, StoredRun] = {}) -> Diff:
-        """`fresh` are runs just made for this comparison; they bring their callable metrics."""
-        named = [side.run.eval for side in self._sides if isinstance(side, NamedRun)]
-        self._stored = measurements(self._store.runs()) if len(named) < 2 else {}
-        self._stored |= measurements(stored.run for stored in fresh.values())
-        evals = named[-1:] or sorted(self._stored)
-        if eval is not None and evals:
-            require(eval, evals, "--eval names the eval")
-            evals = [eval]
-        entries = [
-            entry
-            for name in evals
-            for entry in self._eval(name, fresh[name].spec if name in fresh else None)
-        ]
+    def diff(
+        self,
+        eval: str | None = None,
+        fresh: Sequence[StoredRun] = (),
+        undefined: Collection[str] = (),
+    ) -> Diff:
+        """`fresh` runs were just made for this comparison, and bring their callable metrics.
+
+        `undefined` are evals that their files were just seen not to define.
+        """
+        named = [side.run for side in self._sides if isinstance(side, NamedRun)]
+        versions = [side for side in self._sides if not isinstance(side, NamedRun)]
+        self._runs = self._store.runs() if versions else []
+        self._undefined = undefined
+        groups = measurements(self._runs, versions)
+        names = selected(groups, eval)
+        if named:
+            own = (name for name in groups if any(m.run.id == named[-1].id for m in groups[name]))
+            names = [next(own, named[-1].eval)]
+        specs = {stored.run.id: stored.spec for stored in fresh}
+        entries: list[ArmDiff] = []
+        for name in names:
+            stored = groups.get(name, [])
+            made = [measured for measured in stored if measured.run.id in specs]
+            entries += self._eval(name, made or stored, specs[made[0].run.id] if made else None)
         before, after = self._sides
         return Diff(
             before={"label": before.label, "commit": before.sha},
@@ -77,11 +88,10 @@ class Differ:
             regression=any(entry["regression"] for entry in entries),
         )
 
-    def _eval(self, name: str, spec: Spec | None) -> Iterator[ArmDiff]:
-        stored = self._stored.get(name, [])
+    def _eval(self, name: str, stored: list[Measured], spec: Spec | None) -> Iterator[ArmDiff]:
         old, new = found = [results_of(side, stored) for side in self._sides]
         if not old or not new:
-            yield from self._unmeasured_eval(name, found)
+            yield from self._unmeasured_eval(name, stored, found)
             return
         by_arm = [_by_arm(results) for results in found]
         listed = [results[0].siblings for results in found]
@@ -110,11 +120,25 @@ class Differ:
             else:
                 yield _entry(name, arm, "added" if arm in listed[1] else "removed")
 
-    def _unmeasured_eval(self, name: str, found: list[list[Measured]]) -> Iterator[ArmDiff]:
-        stored = self._stored.get(name, [])
+    def _unmeasured_eval(
+        self, name: str, stored: list[Measured], found: list[list[Measured]]
+    ) -> Iterator[ArmDiff]:
+        retired = bool(stored) and self._is_retired(stored)
+        if retired and not any(found):
+            return
+
+        def may_define(side: Side) -> bool:
+            assert not isinstance(side, NamedRun)
+            files = {str(m.run.file) for m in stored if side.has(str(m.run.file))}
+            if not retired or not files:
+                return bool(files) or not stored
+            # A sweep that broke off also leaves an eval without a run, so more is needed.
+            eval = stored[0].run.eval
+            mentioned = any(eval.encode() in (side.read(file) or b"") for file in files)
+            return mentioned and eval not in self._undefined
+
         exists = [
-            bool(results) or self._may_define(side, stored)
-            for side, results in zip(self._sides, found, strict=True)
+            bool(own) or may_define(side) for side, own in zip(self._sides, found, strict=True)
         ]
         if all(exists):
             lacking = [side for side, own in zip(self._sides, found, strict=True) if not own]
@@ -122,14 +146,11 @@ class Differ:
         elif any(exists):
             yield _entry(name, None, "added" if exists[1] else "removed")
 
-    def _may_define(self, side: Side, stored: Sequence[Measured]) -> bool:
-        """False if a version lacks the eval's file, or is known to have other evals in it."""
-        assert not isinstance(side, NamedRun)
-        files = {m.run.file for m in stored if m.run.file and side.has(m.run.file)}
-        if not stored or any(m.run.file in files - set(mismatches(m, side)) for m in stored):
-            return True
-        others = [m for own in self._stored.values() for m in own if not m.arm.ref]
-        return bool(files - {m.run.file for m in results_of(side, others)})
+    def _is_retired(self, stored: Sequence[Measured]) -> bool:
+        """Whether the eval's file has since been edited and run, and gave only other evals."""
+        newest = next(run for run in self._runs if run.file == stored[0].run.file)
+        script = Measured(newest, newest.arms[0]).script
+        return all(measured.script != script for measured in stored)
 
     def _why_missing(self, side: Side, stored: Sequence[Measured]) -> str:
         assert not isinstance(side, NamedRun)
@@ -235,8 +256,10 @@ def _recorded(metric: Metric, before: Measured, after: Measured) -> Reading | No
 
 def _departures(sides: Sequence[Side], results: Sequence[Measured]) -> Iterator[str]:
     for side, measured in zip(sides, results, strict=True):
-        if not measured.is_whole:
-            yield f"{side.label} was run with --limit {measured.run.notes['limit']}."
+        if limit := measured.run.notes.get("limit"):
+            yield f"{side.label} was run with --limit {limit}."
+        elif not measured.is_whole:
+            yield f"{side.label} stopped early."
         if measured.run.notes.get("adopted"):
             yield f"{side.label} rests on outputs adopted from earlier code."
 

@@ -37,9 +37,11 @@ def diff_after_running(
         differ = Differ(store, before, after, with_patch)
         entries = differ.diff()["arms"]
         complete = {e["eval"] for e in entries} - {e["eval"] for e in entries if _has_gaps(e)}
-        fresh: dict[str, StoredRun] = {}
+        fresh: list[StoredRun] = []
+        undefined = {entry["eval"] for entry in entries}
 
         def fill(definition: Eval) -> None:
+            undefined.discard(definition.name)
             if definition.name in complete or eval not in (None, definition.name):
                 return
             git = resolver.trees.git
@@ -56,10 +58,10 @@ def diff_after_running(
                     labelled(definition, counterpart(past, name), before.sha) for name in names
                 ]
                 paired = beside(definition, list(zip(later, twins, strict=True)))
-                fresh[definition.name] = sweep_of(paired, options).run()
+                fresh.append(sweep_of(paired, options).run())
 
         each_eval(todays_files(store, files, eval), fill)
-        return differ.diff(eval, fresh)
+        return differ.diff(eval, fresh, undefined)
 
 
 def todays_files(store: Store, given: Sequence[Path], eval: str | None) -> list[Path]:

@@ -1,9 +1,18 @@
 """`oryx log`: a metric along a branch's history, from stored verdicts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from itertools import islice, zip_longest
 
-from oryxeval.history.versions import Matcher, Measured, Tree, Trees, changed, measurements
+from oryxeval.history.versions import (
+    Matcher,
+    Measured,
+    Tree,
+    Trees,
+    changed,
+    measurements,
+    selected,
+)
 from oryxeval.render.history_types import Point, Series
 from oryxeval.verdict.metric import require
 from oryxstore.git import Commit, Repository
@@ -22,41 +31,41 @@ def metric_log(
 ) -> list[Series]:
     """One series for each arm with a result among these commits. `start` may be `A..B`."""
     store = Store(project)
-    stored = measurements(store.runs())
-    if eval is not None and stored:
-        require(eval, stored, "--eval names the eval")
-    groups: dict[tuple[str, str], list[Measured]] = {}
-    for name in sorted(stored) if eval is None else stored.keys() & {eval}:
-        for measured in stored[name]:
-            groups.setdefault((name, measured.name), []).append(measured)
-    if arm is not None and groups:
-        require(arm, [name for _, name in groups], "--arm names the arm")
-        groups = {key: results for key, results in groups.items() if key[1] == arm}
-    if metric is not None and groups:
-        labels = {r["label"]: None for own in groups.values() for m in own for r in m.readings}
-        require(metric, labels, "--metric names the metric")
-    sets = store.case_sets(m.arm.sheet for results in groups.values() for m in results)
     with Repository(project.root) as git:
-        trees = Trees(project, git)
-        commits = list(islice(_commits(git, start), limit))
+        commits = _commits(git, start, limit)
         parents = [git.commit(sha) for commit in commits[-1:] for sha in commit.parents[:1]]
-        versions = [trees.at(commit) for commit in commits + parents]
-        found = (_series(results, metric, commits, versions, sets) for results in groups.values())
+        versions = list(map(Trees(project, git).at, commits + parents))
+        stored = measurements(store.runs(), versions[:1])
+        groups: dict[tuple[str, str], list[Measured]] = {}
+        for name in selected(stored, eval):
+            for measured in stored[name]:
+                groups.setdefault((name, measured.name), []).append(measured)
+        if arm is not None and groups:
+            require(arm, [name for _, name in groups], "--arm names the arm")
+            groups = {key: results for key, results in groups.items() if key[1] == arm}
+        if metric is not None and groups:
+            labels = {r["label"]: None for own in groups.values() for m in own for r in m.readings}
+            require(metric, labels, "--metric names the metric")
+        sets = store.case_sets(m.arm.sheet for results in groups.values() for m in results)
+        found = (
+            _series(name, results, metric, commits, versions, sets)
+            for (name, _), results in groups.items()
+        )
         return list(filter(None, found))
 
 
-def _commits(git: Repository, start: str) -> Iterator[Commit]:
+def _commits(git: Repository, start: str, limit: int) -> list[Commit]:
     since, dots, tip = start.rpartition("..")
-    head = git.resolve(tip or "HEAD")
-    base = git.merge_base(git.resolve(since.rstrip(".") or "HEAD"), head) if dots else None
-    for commit in git.first_parents(head):
-        # The base may have come in through a merge, and then lies off this line.
-        if base and commit.time <= base.time and git.merge_base(commit, base) == commit:
-            return
-        yield commit
+    line = list(islice(git.first_parents(git.resolve(tip or "HEAD")), limit))
+    if not dots:
+        return line
+    base = git.merge_base(git.resolve(since.rstrip(".") or "HEAD"), line[0])
+    # The base may have come in through a merge, and then lies off this line.
+    return line[: bisect_left(line, True, key=lambda each: git.merge_base(each, base) == each)]
 
 
 def _series(
+    eval: str,
     results: list[Measured],
     label: str | None,
     commits: Sequence[Commit],
@@ -98,7 +107,7 @@ def _series(
         return None
     reading, _ = recorded[id(newest)]
     return Series(
-        eval=newest.run.eval,
+        eval=eval,
         arm=newest.name,
         metric=label,
         unit=reading["unit"],

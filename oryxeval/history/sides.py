@@ -116,7 +116,8 @@ def best_pair(
         )
 
     # Where one result fits both sides nothing changed, and two runs would show only their noise.
-    both = {(m.run.id, m.arm.name) for m in before}
+    # A part of the cases is no proof of that: the others may read other files.
+    both = {(m.run.id, m.arm.name) for m in before if m.is_whole}
     if unchanged := [m for m in after if (m.run.id, m.arm.name) in both]:
         return max(((m, m) for m in unchanged), key=merit)
     return max(

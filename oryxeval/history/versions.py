@@ -15,6 +15,7 @@ from functools import cache, cached_property
 from typing import NamedTuple, cast
 
 from oryxeval.identity import probes
+from oryxeval.verdict.metric import require
 from oryxeval.verdict.types import ArmScore, Reading, Verdict
 from oryxstore.git import Commit, Repository
 from oryxstore.git_folders import exported_files
@@ -53,7 +54,8 @@ class Measured(NamedTuple):
     def siblings(self) -> list[str]:
         """All the arms of that eval file."""
         if self.arm.ref:
-            return [source.name for source in self.arm.sources if source.kind == "arm"]
+            listed = [source for source in self.arm.sources if source.kind == "arm"]
+            return [source.name for source in sorted(listed, key=lambda arm: int(arm.digest))]
         return [arm.name for arm in self.run.arms if not arm.ref]
 
     @property
@@ -64,7 +66,14 @@ class Measured(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return "limit" not in self.run.notes
+        """False if only some of the cases were run."""
+        stopping = self.run.verdict.get("stopping")
+        return "limit" not in self.run.notes and not (stopping and stopping["stopped"])
+
+    @property
+    def script(self) -> list[Source]:
+        """The eval file, as it was when the run was made."""
+        return [s for s in self.arm.sources if s.role == "eval" and s.name == self.run.file]
 
     @property
     def readings(self) -> list[Reading]:
@@ -79,16 +88,40 @@ class Measured(NamedTuple):
 
 
 def paths_among(sources: Iterable[Source]) -> list[Source]:
-    return [source for source in sources if source.kind in _PATH_KINDS]
+    return [s for s in sources if s.kind in _PATH_KINDS and _is_in_project(s.name)]
 
 
-def measurements(runs: Iterable[Run]) -> dict[str, list[Measured]]:
-    """By eval, in the runs' order. A notebook's code is in no commit, so its runs are left out."""
+def _is_in_project(name: str) -> bool:
+    """A pulled run may name any path, and must not get anything outside the project read."""
+    return not os.path.isabs(name) and ".." not in name.split("/")
+
+
+def measurements(
+    runs: Iterable[Run], versions: Sequence["Version"] = ()
+) -> dict[str, list[Measured]]:
+    """By eval, in the runs' order. A notebook's code is in no commit, so its runs are left out.
+
+    One name in two files is an eval that moved, unless one of `versions` has both files.
+    """
     found: dict[str, list[Measured]] = {}
     for run in runs:
-        if run.file and not os.path.isabs(run.file):
+        if run.file and _is_in_project(run.file):
             found.setdefault(run.eval, []).extend(Measured(run, arm) for arm in run.arms)
+    for name, results in list(found.items()):
+        files = {str(measured.run.file) for measured in results}
+        if len(files) > 1 and any(sum(map(version.has, files)) > 1 for version in versions):
+            for measured in found.pop(name):
+                found.setdefault(f"{name} ({measured.run.file})", []).append(measured)
     return found
+
+
+def selected(stored: dict[str, list[Measured]], eval: str | None) -> list[str]:
+    """The evals that `--eval` leaves."""
+    if eval is not None and stored:
+        require(
+            eval, {*stored, *(own[0].run.eval for own in stored.values())}, "--eval names the eval"
+        )
+    return sorted(name for name, own in stored.items() if eval in (None, name, own[0].run.eval))
 
 
 class WorkingTree:
@@ -168,7 +201,7 @@ class Tree:
     def digests(self, kind: str, name: str) -> Digests:
         if (kind, name) not in self._digests:
             try:
-                self._digests[kind, name] = None if os.path.isabs(name) else self._look(kind, name)
+                self._digests[kind, name] = self._look(kind, name)
             except UnavailableError:
                 self._digests[kind, name] = frozenset()
         return self._digests[kind, name]
