@@ -264,13 +264,13 @@ def test_a_killed_worker_costs_only_its_calls_in_flight(cluster, tmp_path):
     wait_until(lambda: len(cluster.workers) == 2 and doomed not in cluster.workers)
 
 
-def test_a_call_that_crashes_its_process_is_one_failed_case(cluster):
+def test_calls_that_crash_both_processes_fail_alone(cluster):
     def fragile(number):
-        return os._exit(1) if number == 2 else number
+        return os._exit(1) if number in (2, 3) else number
 
     options = {"concurrency": 1, "retries": 0, "executor": cluster.address}
-    errors = ev.sweep(fragile, cases=numbers(8), **options).df.error.dropna()
-    assert list(errors.index) == [2]
+    errors = ev.sweep(fragile, cases=numbers(10), **options).df.error.dropna()
+    assert list(errors.index) == [2, 3]
     assert errors[2].startswith("WorkerLost")
 
 

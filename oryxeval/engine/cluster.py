@@ -149,8 +149,7 @@ class Cluster:
     async def _keep_roll(self) -> None:
         while not self.fault:
             await asyncio.sleep(_ROLL_CALL_EVERY)
-            with suppress(OSError):  # without a scheduler every link is lost, which is reported
-                await self._roll_call()
+            await self._roll_call()
 
     async def _roll_call(self) -> None:
         """Take on new workers, and those whose process ended."""
@@ -158,7 +157,10 @@ class Cluster:
             if link.error:
                 tell(terminal(f"  {link.error}"))
                 self._retired.append(self._links.pop(address))
-        for address in await self._client.nthreads():
+        workers = ()
+        with suppress(Exception):  # without a scheduler every link is lost, which is reported
+            workers = await self._client.nthreads()
+        for address in workers:
             if address not in self._links:
                 self._tasks.append(asyncio.create_task(self._enlist(self._link_to(address))))
 
@@ -167,20 +169,20 @@ class Cluster:
         return link
 
     async def _enlist(self, link: Link) -> None:
-        order = self._order
+        cure = "" if isinstance(self._order.source, Script) else f"\n{PICKLING_CURE}"
         try:
-            differences = await link.ask("load", order)
+            differences = await link.ask("load", self._order)
             if differences is None:
                 # The script needs an earlier eval's result to get this far.
                 if isinstance(self._order.source, Script):
                     self._order = self._order._replace(source=pickled(self._plan))
                 self._retired.append(link)
                 return await self._enlist(self._link_to(link.address))
-            self._refuse_if(link.address, differences)
+            self._refuse_if(link.address, differences, cure)
             link.ready = not differences and not link.error
         except (WorkerError, EndedError) as error:
-            problem = f"Worker {link.address} cannot run {self._plan.eval.name}. {error}"
-            self._refuse(problem)
+            problem = f"Worker {link.address} cannot run {self._plan.eval.name}. {error}{cure}"
+            self.fault = self.fault or InputError(problem)
         except OryxError as error:
             self.fault = self.fault or error
         except LostError:
@@ -193,18 +195,14 @@ class Cluster:
                 self._sink(read)
             self._refuse_if(address, self._comparison.differences(address, reads))
 
-    def _refuse_if(self, address: str, differences: list[str]) -> None:
-        if differences:
+    def _refuse_if(self, address: str, differences: list[str], cure: str = "") -> None:
+        if differences and not self.fault:
             shown = differences[:_MOST_SHOWN]
             if more := len(differences) - len(shown):
                 shown.append(f"and {more:,} more")
-            self._refuse(
+            self.fault = InputError(
                 f"Worker {address} is refused, because it differs from this machine. There:\n"
                 + "".join(f"  {terminal(difference)}\n" for difference in shown)
                 + "Give it the same files, libraries and environment variables, and run again."
+                + cure
             )
-
-    def _refuse(self, problem: str) -> None:
-        if not isinstance(self._order.source, Script):
-            problem += f"\n{PICKLING_CURE}"
-        self.fault = self.fault or InputError(problem)

@@ -1,6 +1,7 @@
 """Making an eval's calls on request, in a process that another one directs."""
 
 import asyncio
+import threading
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from oryxeval.cases.case import Case
 from oryxeval.engine.attempt import Attempt, Bench
 from oryxeval.engine.caller import LocalCaller
-from oryxeval.engine.child import Line
+from oryxeval.engine.child import Line, Request
 from oryxeval.engine.definition import Arm
 from oryxeval.engine.items import Encoded, Item, prepare
 from oryxeval.identity.fingerprint import Fingerprinter
@@ -45,8 +46,16 @@ class Server:
         self._opened: set[str] = set()
 
     async def serve(self) -> None:
-        running = set()
-        while request := await asyncio.to_thread(self.line.receive):
+        loop, running = asyncio.get_running_loop(), set()
+        requests: asyncio.Queue[Request | None] = asyncio.Queue()
+
+        def listen() -> None:  # not in the loop's pool, which the user's code may fill
+            while request := self.line.receive():
+                loop.call_soon_threadsafe(requests.put_nowait, request)
+            loop.call_soon_threadsafe(requests.put_nowait, None)
+
+        threading.Thread(target=listen, daemon=True).start()
+        while request := await requests.get():
             running.add(task := asyncio.create_task(self._answer(*request)))
             task.add_done_callback(running.discard)
 
