@@ -35,7 +35,8 @@ def store(tmp_path):
 def test_accuracy_by_eval_and_commit(store):
     failed = Row(case(9), 0, output(9, value=None, error="TimeoutError"))
     record(store, [*scored_rows(2), failed], commit="d" * 40)
-    sql = """SELECT eval, commit[:1] AS commit, avg(scores['correct']) AS accuracy,
+    sql = """-- accuracy = the mean
+        SELECT eval, commit[:1] AS commit, avg(scores['correct']) AS accuracy,
         count(*) AS n, count(error) AS errors FROM results GROUP BY ALL ORDER BY ALL;"""
     assert query(store, sql) == [
         {"eval": "router", "commit": "c", "accuracy": 0.75, "n": 8, "errors": 0},

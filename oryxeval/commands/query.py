@@ -14,7 +14,7 @@ from oryxeval.commands.options import format_option
 CELL_WIDTH = 80
 
 
-@click.command()
+@click.command(context_settings={"ignore_unknown_options": True})  # SQL may open with `--`
 @click.argument("sql", required=False)
 @format_option("table", "csv", "json", "markdown")
 @click.option(
