@@ -29,8 +29,13 @@ _EXPORTS = {
     "oryxstore.errors": ("OryxError",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = list(_HOMES)
 
 hook.install()
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

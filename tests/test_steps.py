@@ -127,9 +127,9 @@ def test_a_bill_runs_no_step_and_another_process_finds_it(folder):
         print("found", ev.sweep(search, cases=rows).df.output.sum())
         """,
     )
-    assert "built" not in folder.oryx("status", "search.py").stdout
     assert folder.python("search.py").stdout.split() == ["built", "found", "1"]
     folder.edit("search.py", "return word in", "return word.lower() in")
     assert folder.python("search.py").stdout.split() == ["found", "1"]
     folder.write("docs/b.md", "elm")
-    assert folder.python("search.py").stdout.split() == ["built", "found", "2"]
+    bill = folder.oryx("status", "search.py").stdout
+    assert ("cached 0 · new 2" in bill, "built" in bill) == (True, False)

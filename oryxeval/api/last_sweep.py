@@ -13,7 +13,11 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from oryxeval.engine.definition import Eval
+from oryxeval.engine.stored import StoredRun
+from oryxeval.identity import probes
 from oryxeval.identity.reads import Checker
+from oryxeval.render.escape import terminal
+from oryxeval.verdict.metric import require
 from oryxstore.errors import IncompleteError
 from oryxstore.files import ignored_folder, write_text
 from oryxstore.keys import digest
@@ -70,33 +74,57 @@ def of_files(project: Project) -> Iterator[None]:
         _save(project)
 
 
-def runs(store: Store) -> list[Run]:
-    """The runs of the last sweep. Raises unless it finished."""
+def current_runs(store: Store, name: str | None = None) -> list[StoredRun]:
+    """The runs of the last sweep, or those of one eval. Raises unless they can be trusted."""
+    runs = [StoredRun(store, store.run(run)) for run in _finished(store.project)]
+    if name is not None:
+        require(name, [each.run.eval for each in runs], "In the last sweep, --eval names the eval")
+        runs = [each for each in runs if each.run.eval == name]
+    for each in runs:
+        if reasons := shortcomings(each):
+            raise _refusal(
+                f"The last run of {each.run.eval} does not match the project ({reasons})"
+            )
+    return runs
+
+
+def _finished(project: Project) -> list[str]:
     try:
-        note = json.loads(_path(store.project).read_bytes())
+        note = json.loads(_path(project).read_bytes())
     except (OSError, ValueError):
-        raise refusal("No sweep has run in this checkout") from None
+        raise _refusal("No sweep has run in this checkout") from None
     for entry in note["entries"]:
         if entry["run"] is None:
-            raise refusal(f"The last sweep did not finish {entry['eval']}")
-    if note["more_to_come"]:
-        raise refusal("The last sweep did not finish")
-    return [store.run(run) for run in dict.fromkeys(entry["run"] for entry in note["entries"])]
+            raise _refusal(f"The last sweep did not finish {entry['eval']}")
+    if note["more_to_come"] or not note["entries"]:
+        raise _refusal("The last sweep did not finish")
+    return list(dict.fromkeys(entry["run"] for entry in note["entries"]))
 
 
-def shortcomings(project: Project, run: Run) -> str:
+def shortcomings(stored: StoredRun) -> str:
     """Why a run does not stand for the project as it is now; empty if it does."""
-    own = {source for arm in run.arms if not arm.ref for source in arm.sources}
-    reasons = Checker(project).stale(Read(0, *source[1:]) for source in sorted(own))
+    run, store = stored.run, stored.store
+    arms = [arm for arm in run.arms if not arm.ref]
+    rows = [row for arm in arms for row in stored.rows[arm.name]]
+    groups = {row.output.reads for row in rows} | {s.reads for row in rows for s in row.scores}
+    # Sources cover the project; reads add outside files and git refs. A gate may well be run with
+    # other variables and from another folder than the sweep, so those do not count.
+    reads = {Read(0, *source[1:]) for arm in arms for source in arm.sources} | {
+        read._replace(group=0)
+        for group in store.reads(groups - {0}).values()
+        for read in group
+        if read.kind not in (probes.ENV, probes.RELATIVE)
+    }
+    reasons = Checker(store.project).stale(sorted(reads))
     if "limit" in run.notes:
         reasons.insert(0, f"it was made with --limit {run.notes['limit']}")
-    return "; ".join(reasons[:_REASONS_SHOWN] + ["…"] * (len(reasons) > _REASONS_SHOWN))
+    return terminal("; ".join(reasons[:_REASONS_SHOWN] + ["…"] * (len(reasons) > _REASONS_SHOWN)))
 
 
-def refusal(problem: str) -> IncompleteError:
+def _refusal(problem: str) -> IncompleteError:
     return IncompleteError(
-        f"{problem}, so there is nothing to gate. Run `oryx sweep`, which pays only for what is "
-        "missing, or name a run from `oryx runs`."
+        f"{terminal(problem)}, so there is nothing to gate. Run `oryx sweep`, which pays only "
+        "for what is missing, or name a run from `oryx runs`."
     )
 
 

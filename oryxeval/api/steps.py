@@ -18,8 +18,7 @@ from oryxeval.api.doors import calling_script
 from oryxeval.engine.current import OWNER
 from oryxeval.identity import hook, probes
 from oryxeval.identity.fingerprint import fingerprint
-from oryxeval.identity.reads import Checker, Owner, Tracker
-from oryxeval.identity.witness import replay
+from oryxeval.identity.reads import Checker, Owner, Tracker, note
 from oryxstore.errors import IncompleteError, InputError
 from oryxstore.keys import digest
 from oryxstore.records import Output, Read, new_id, now
@@ -101,9 +100,9 @@ class _Job:
             output, reads = found
             for kind, name in {(read.kind, read.name) for read in reads}:
                 if kind in (probes.ENV, probes.REF):
-                    replay(kind, name)
+                    note(kind, name)
                 elif kind not in (probes.RELATIVE, probes.REREAD):
-                    replay(kind, os.path.join(self._store.project.root, name))
+                    note(kind, os.path.join(self._store.project.root, name))
             value = decode(output.value, output.shape, Classes(self._fingerprint.modules))
             self._known.setdefault(self._asked, value)
         return self._asked in self._known

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from weakref import ref
 
 if TYPE_CHECKING:
     import pydantic_evals
@@ -33,6 +35,17 @@ class Case:
             item.metadata,
             tuple(item.evaluators),
         )
+
+
+_handed_out: dict[int, tuple[object, dict[Path, str]]] = {}
+"""The files behind each item that a `CaseSet` made, for as long as the item lives."""
+
+
+def files_behind(items: Iterable[object]) -> dict[Path, str]:
+    """`list(cases)`, as a pydantic-evals `Dataset` takes them, still rests on the case file."""
+    found = (_handed_out[id(item)][1] for item in items if id(item) in _handed_out)
+    distinct = {id(files): files for files in found}
+    return {path: blob for files in distinct.values() for path, blob in files.items()}
 
 
 class CaseSet(Sequence[Item]):
@@ -69,6 +82,7 @@ class CaseSet(Sequence[Item]):
                 metadata=case.metadata,
                 evaluators=case.evaluators,
             )
+            _handed_out[id(case)] = ref(case, partial(_handed_out.pop, id(case))), self.files
         return case
 
     def __iter__(self) -> Iterator[Item]:

@@ -2,15 +2,10 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from oryxeval.commands.options import format_option
-
-if TYPE_CHECKING:
-    from oryxstore.records import Run
-    from oryxstore.store import Store
 
 
 @click.command()
@@ -34,8 +29,9 @@ def gate(
     Exits 0 if it passed, 1 if it failed, 3 for too little evidence, 4 for manual review and 5 for
     missing results.
     """
+    from oryxeval.api import last_sweep
     from oryxeval.api.gating import configured_policy, gate_of, load_policy
-    from oryxeval.engine.stored import StoredRun
+    from oryxeval.engine.stored import find_run
     from oryxeval.render.gates import gates_page
     from oryxeval.verdict.gate import worst_exit
     from oryxstore.project import Project
@@ -48,35 +44,9 @@ def gate(
         raise click.UsageError("Give RUN or --eval, not both.")
     store = Store(Project.find())
     rules = load_policy(policy or configured_policy(store.project))
-    runs = [_named(store, run)] if run else _last(store, name)
-    gates = {each.id: gate_of(StoredRun(store, each), rules, against) for each in runs}
+    runs = [find_run(store, run)] if run else last_sweep.current_runs(store, name)
+    if run and (reasons := last_sweep.shortcomings(runs[0])):
+        click.echo(f"Note: this run is not the project as it is now: {reasons}.", err=True)
+    gates = {each.run.id: gate_of(each, rules, against) for each in runs}
     click.echo(gates_page(gates, form))
     sys.exit(worst_exit(each.exit_code for each in gates.values()))
-
-
-def _named(store: "Store", prefix: str) -> "Run":
-    from oryxeval.api import last_sweep
-    from oryxeval.render.escape import terminal
-
-    run = store.run(prefix)
-    if reasons := last_sweep.shortcomings(store.project, run):
-        click.echo(
-            terminal(f"Note: this run is not the project as it is now: {reasons}."), err=True
-        )
-    return run
-
-
-def _last(store: "Store", name: str | None) -> "list[Run]":
-    from oryxeval.api import last_sweep
-    from oryxeval.render.escape import terminal
-    from oryxeval.verdict.metric import require
-
-    runs = last_sweep.runs(store)
-    if name is not None:
-        require(name, [run.eval for run in runs], "In the last sweep, --eval names the eval")
-        runs = [run for run in runs if run.eval == name]
-    for run in runs:
-        if reasons := last_sweep.shortcomings(store.project, run):
-            problem = f"The last run of {run.eval} is not the project as it is now ({reasons})"
-            raise last_sweep.refusal(terminal(problem))
-    return runs

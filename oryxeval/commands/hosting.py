@@ -18,7 +18,7 @@ from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.render.bill import bill_text, dependencies_text
 from oryxeval.render.text import gate_text, verdict_text
-from oryxstore.errors import InputError
+from oryxstore.errors import Exit, InputError, OryxError
 from oryxstore.project import Project
 
 
@@ -124,6 +124,11 @@ class Verdicts(_Printer):
         self._exits.add(gate.exit_code)
         text = f"{of_verdict(verdict).rstrip()}\n\n{of_gate(gate)}"
         return self.show({**verdict, "gate": gate.to_dict()}, text)
+
+    def __exit__(self, kind: Any, error: Any, trace: Any) -> bool | None:
+        if isinstance(error, OryxError) and Exit.FAILED in self._exits:
+            error.exit_code = Exit.FAILED  # whatever went wrong later, a gate has failed
+        return super().__exit__(kind, error, trace)
 
     def exit_if_blocked(self) -> None:
         if any(self._exits):

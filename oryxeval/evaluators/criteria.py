@@ -5,11 +5,15 @@ the eval, so a scoring error. A case with no expected value at all is not measur
 """
 
 import json
+import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, is_dataclass
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from oryxeval.identity.probes import FILE
+from oryxeval.identity.reads import note
 from oryxstore.errors import InputError
 from oryxstore.values import encode
 
@@ -65,6 +69,13 @@ class FieldCriterion(Criterion):
 
     def lacking(self) -> Any:
         return failure(f"the output has no field {self.field!r}")
+
+
+def read_setting(path: str | os.PathLike[str]) -> str:
+    """A rubric or a schema, read on the user's behalf, so that runs are known to rest on it."""
+    text = Path(path).read_text("utf-8-sig")
+    note(FILE, os.path.abspath(path))
+    return text
 
 
 def pick(value: Any, path: str | None) -> Any:

@@ -3,10 +3,9 @@
 import os
 from copy import copy
 from dataclasses import InitVar, dataclass
-from pathlib import Path
 from typing import Any, ClassVar
 
-from oryxeval.evaluators.criteria import ABSENT, FieldCriterion, pick
+from oryxeval.evaluators.criteria import ABSENT, FieldCriterion, pick, read_setting
 
 
 @dataclass(kw_only=True, eq=False)
@@ -50,9 +49,7 @@ class RubricJudge(FieldCriterion):
         self.require(model, "name the judge, as in model='provider:model'")
         self.require(not provider or isinstance(model, str), "provider= goes with a model's name")
         try:
-            text = (
-                Path(rubric_file).read_text("utf-8-sig") if rubric_file else rubric or rubric_text
-            )
+            text = read_setting(rubric_file) if rubric_file else rubric or rubric_text
         except (OSError, ValueError) as error:
             raise self.refusal(f"cannot read the rubric: {error}") from None
         self.require(isinstance(text, str) and text.strip(), "the rubric must be some text")

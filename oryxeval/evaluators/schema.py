@@ -5,10 +5,16 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any, NoReturn
 
-from oryxeval.evaluators.criteria import ABSENT, FieldCriterion, as_data, failure, pick
+from oryxeval.evaluators.criteria import (
+    ABSENT,
+    FieldCriterion,
+    as_data,
+    failure,
+    pick,
+    read_setting,
+)
 
 _REASON_LENGTH = 300
 
@@ -62,7 +68,7 @@ class JsonSchema(FieldCriterion):
 
 def _loaded(schema: Any) -> Any:
     if isinstance(schema, str | os.PathLike):
-        schema = json.loads(Path(schema).read_bytes())
+        schema = json.loads(read_setting(schema))
     elif hasattr(schema, "model_json_schema"):
         schema = schema.model_json_schema()
     if not isinstance(schema, Mapping):

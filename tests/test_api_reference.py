@@ -1,0 +1,31 @@
+"""docs/api.md names everything that is public."""
+
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import oryxeval as ev
+import oryxeval.evaluators
+
+PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text()
+PROSE = re.sub(r"(?ms)^```.*?^```$", "", PAGE)
+DOCUMENTED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", PROSE))))
+PUBLIC = {name: getattr(home, name) for home in (ev, ev.evaluators) for name in home.__all__}
+
+
+def test_every_public_name_is_there():
+    assert {"sweep", "ExactMatch"} <= set(PUBLIC)
+    assert set(PUBLIC) - DOCUMENTED == set()
+
+
+def test_every_keyword_is_there():
+    callables = [each for each in PUBLIC.values() if not str(each).endswith(("Error'>", "Case'>"))]
+    keywords = {name for each in callables for name in inspect.signature(each).parameters}
+    assert keywords - DOCUMENTED == set()
+
+
+@pytest.mark.parametrize("kind", [ev.EvalResult, ev.TaskEval, ev.PromptArm, ev.Variant])
+def test_every_public_attribute_is_there(kind):
+    assert {name for name in vars(kind) if name[0] != "_"} - {"of"} - DOCUMENTED == set()
