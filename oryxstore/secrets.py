@@ -9,7 +9,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any
 
@@ -150,11 +150,16 @@ class Scrubber:
 
 def _members(value: object) -> list[tuple[object, object]]:
     if isinstance(value, Mapping):
-        return list(value.items())
+        try:
+            return list(value.items())
+        except NotImplementedError:  # a connection pool
+            return []
     if isinstance(value, list | tuple):
         if len(value) == 2 and isinstance(value[0], str) and _grade(value[0]):
             return [(value[0], value[1])]
         return [(None, item) for item in value]
+    if isinstance(value, partial):
+        return [(None, value.args), *value.keywords.items()]
     if isinstance(value, type | type(os)):
         return []
     if hasattr(type(value), "get_secret_value"):

@@ -5,6 +5,8 @@ and `OPTIONS`. `CALL(...)` and `SCORE(...)` write a line to a log, which is how 
 There are two cases, so an arm that re-runs makes two calls.
 """
 
+# ruff: noqa: E501 (the scenarios' own lines of code are kept whole)
+
 import os
 import sqlite3
 from contextlib import closing
@@ -93,6 +95,7 @@ LIBRARY = "site-packages/acme_sdk-1.0.dist-info/METADATA"
 ENVIRONMENT = {
     "REPLY_STYLE": ("one", "two"),
     "REPLY_EXTRA": (None, "two"),
+    "REPLY_TONE": (None, "two"),
     "ACME_API_KEY": ("first-planted-key-4711", "second-planted-key-0815"),
     "UNRELATED": ("one", "two"),
 }
@@ -102,9 +105,9 @@ RERUNS = [
     # This one stays first: it is the one whose file is read before oryxeval is imported.
     reruns(
         "read_before_oryx_is_imported",
-        returning("PROMPT + load('q' + '.md')", f"{CACHED}\nPROMPT = {READ}"),
+        returning("load('p' + '.md')", f"{CACHED}\nload('p' + '.md')"),
         PROMPT,
-        files=ONE | {"q.md": "q"},
+        files=ONE,
         reason="p.md changed",
     ),
     reruns("function", returning("'one'"), CODE, reason="function/eval.py: answer changed"),
@@ -368,6 +371,31 @@ RERUNS = [
         files={"data/t.parquet": parquet("one")},
     ),
     reruns(
+        "native_read_that_a_scorer_repeats",
+        scored(
+            "bool(open(HERE / 'p.md').read())",
+            "import pyarrow as pa",
+            returning("pa.OSFile(f'{HERE}/p.md').read()"),
+        ),
+        PROMPT,
+        files=ONE,
+    ),
+    reruns(
+        "package_data",
+        returning("pkgutil.get_data('kit', 'p' + '.md')", "import kit, pkgutil"),
+        ("kit/p.md", "one", "two"),
+        files={"kit/__init__.py": "", "kit/p.md": "one"},
+    ),
+    reruns(
+        "helper_named_like_a_log_method",
+        "import helper\ndef answer(x):\n    CALL()\n    words = []\n    helper.add(words)\n    return words",
+        HELPER,
+        files={"helper.py": "def add(words):\n    words.append('one')"},
+    ),
+    reruns(
+        "variable_with_a_default", returning("os.environ.setdefault('REPLY_TONE', '')", "import os")
+    ),
+    reruns(
         "sqlite_opened_on_each_call",
         returning(
             "sqlite3.connect(HERE / ('f' + '.db')).execute('select * from facts').fetchone()[0]",
@@ -590,10 +618,14 @@ FREE = [
         "key_as_a_setting", returning("x", "", "x, api_key") + "OPTIONS = dict(api_key='one')", CODE
     ),
     free(
-        "key_in_dotenv",
-        returning("(HERE / '.env').read_text().split()[-1]"),
+        "key_in_a_settings_file",
+        returning("[(HERE / name).read_text()[-5:] for name in ('.env', 'config.json')]"),
         (".env", "old", "new"),
-        files={".env": "API_KEY=old\nMODEL=one"},
+        ("config.json", "old", "new"),
+        files={
+            ".env": "API_KEY=old\nMODEL=one",
+            "config.json": '{"llm": {"api_key": "old", "n": 1}}',
+        },
     ),
     free(
         "variable_only_copied", returning("bool(os.environ.copy() and {**os.environ})", "import os")

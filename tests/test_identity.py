@@ -402,3 +402,22 @@ def test_a_cache_filled_by_older_code_does_not_speak_for_the_new(cache):
     config, answer = process()
     config["word"] = "two"
     assert outputs(answer) == ["two"] * 3
+
+
+def test_adopted_outputs_depend_on_files_that_only_the_new_code_reads(repo):
+    script = "import oryxeval as ev\nev.sweep(lambda x, arm: {}, cases=[{{'inputs': 1}}], arm='a')"
+    repo.write("eval.py", script.format("'one'"))
+    repo.oryx("sweep", "eval.py")
+    repo.write("prompts/a.md", "one")
+    repo.write("eval.py", script.format("open(f'prompts/{arm}.md').read()"))
+    assert "new 0" in repo.oryx("sweep", "eval.py", "--adopt").stderr
+    repo.write("prompts/a.md", "two")
+    assert "prompts/a.md changed" in repo.oryx("status", "eval.py").stdout
+
+
+def test_running_generated_code_reaches_the_module_only_without_a_namespace():
+    def reached(function):
+        return fingerprint(Project.find(), function, scrubber=Scrubber()).parts
+
+    cases = next(name for name in reached(lambda x: eval(x)) if name.endswith(": CASES"))
+    assert cases not in reached(lambda x: eval(x, {}))

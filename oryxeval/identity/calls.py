@@ -17,7 +17,17 @@ if TYPE_CHECKING:
 class Call:
     """One call of an owner. After the block, `group` is what its record depends on."""
 
-    __slots__ = ("_began", "_made", "_owner", "_reads", "_since", "_token", "_wrote", "group")
+    __slots__ = (
+        "_began",
+        "_made",
+        "_owner",
+        "_reads",
+        "_set",
+        "_since",
+        "_token",
+        "_wrote",
+        "group",
+    )
 
     def __init__(self, owner: "Owner") -> None:
         self.group = 0
@@ -25,6 +35,7 @@ class Call:
         self._reads: dict[Touch, _Reading] = {}
         self._wrote: set[str] = set()
         self._made: list[str] = []
+        self._set: list[str] = []
 
     def __enter__(self) -> "Call":
         owner = self._owner
@@ -49,7 +60,10 @@ class Call:
         with tracker.lock:
             if tracker.name(thing) is None:
                 return
-            if action in ("write", "setenv", "mkdir"):
+            if action == "setenv":
+                probes.call_sets(target)
+                self._set.append(target)
+            elif action in ("write", "mkdir"):
                 if action == "mkdir" and not os.path.exists(target):
                     self._made.append(target)
                 self._write(target)
@@ -72,6 +86,8 @@ class Call:
 
     def _finish(self) -> int:
         owner, tracker = self._owner, self._owner.tracker
+        for name in self._set:
+            probes.call_has_set(name)
         read: dict[Thing, set[str]] = {}
         for touch, reading in self._reads.items():
             thing = touch.kind, touch.target

@@ -1,8 +1,9 @@
 """Whether what stored records read is still as they found it."""
 
+import os
 from collections.abc import Iterable
 
-from oryxeval.identity import hook, probes
+from oryxeval.identity import hook, probes, suspects
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxstore.project import Project
 from oryxstore.records import Read
@@ -31,12 +32,23 @@ class Checker:
         return list(reasons.values())
 
     def reread(self, group: int, reads: Iterable[Read], fingerprint: Fingerprint) -> list[Read]:
-        """The same things and the fingerprint's suspects, as they are now, in a new group."""
+        """The same things as they are now, in a new group, for outputs adopted by other code.
+
+        That code has made no call, so whatever it names counts too: it may have moved a prompt
+        into a new file. Only in folders that the old code read from is it trusted to do the same.
+        """
+        project, found = self._project, fingerprint.found
         things = {(read.kind, read.name): None for read in reads}
-        for kind, target, *_ in fingerprint.suspects:
-            name = target if kind == probes.ENV else probes.name_in(self._project, target)
+        present = [name for kind, name in things if kind == probes.FILE and self._look(kind, name)]
+        known = {os.path.join(project.root, os.path.dirname(name)) for name in present}
+        guessed = [s for s in suspects.by_name(project, found, blind=True) if s.folder not in known]
+        for kind, target, *_ in (*fingerprint.suspects, *guessed):
+            name = target if kind == probes.ENV else probes.name_in(project, target)
             if name and target not in fingerprint.covered:
                 things[kind, name] = None
+        for name in sorted(suspects.variable_names(found.texts)):
+            if probes.is_setting(name, by_project=False):
+                things[probes.ENV, name] = None
         return [Read(group, kind, name, self._look(kind, name)) for kind, name in things]
 
     def _look(self, kind: str, name: str) -> str:

@@ -155,6 +155,7 @@ def member(instance: object, name: str, encoder: "Encoder") -> Member | None:
         return Member(None, [getattr(instance, name)])
     if isinstance(declared, staticmethod):
         return Member(None, values or [declared.__func__])
-    if values and not isinstance(declared, types.GetSetDescriptorType):
+    is_slot = isinstance(declared, types.MemberDescriptorType)
+    if values and (is_slot or not hasattr(type(declared), "__set__")):
         return Member(None, values)
     return Member(declared, []) if isinstance(declared, types.FunctionType) else None

@@ -62,6 +62,7 @@ class Fingerprinter:
     def __init__(self, project: Project, scrubber: Scrubber) -> None:
         self.project = project
         self.scrubber = scrubber
+        self._learned: dict[int, object] = {}
         self._reach = Reach(project, scrubber)
         self._traced: dict[frozenset[object], tuple[set[str], dict[tuple[str, str], str]]] = {}
 
@@ -86,7 +87,10 @@ class Fingerprinter:
         declared: Declared,
     ) -> Fingerprint:
         reach, project = self._reach, self.project
-        self.scrubber.learn(params)
+        for name, value in [("", function), *params.items()]:
+            if id(value) not in self._learned:
+                self._learned[id(value)] = value
+                self.scrubber.learn({name: value})
         arguments = [self._argument(name, params[name]) for name in sorted(params)]
         roots = [self._entry(function, params), *arguments]
         for kind in sorted(set(kinds), key=lambda kind: kind.__qualname__):

@@ -19,6 +19,7 @@ _HOME = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__
 _OWN = tuple(os.path.join(_HOME, name, "") for name in ("oryxeval", "oryxstore"))
 _STDLIB = os.path.join(os.path.dirname(os.__file__), "")
 _SCRIPTS = os.path.join(sys.prefix, "Scripts" if os.name == "nt" else "bin", "")
+_WITNESS = "oryxeval.identity.witness"
 _WRITING = os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_CREAT
 
 loaded: dict[str, bytes] = {}
@@ -78,7 +79,7 @@ def touch(action: str, target: Any, frame: FrameType | None) -> None:
     if not isinstance(target, str) or (os.path.isabs(target) and origin(target) != PROJECT):
         return
     # The import system scanning a folder is no read, and may be loading `witness`'s own imports.
-    if action == "list" and frame and frame.f_code.co_filename.startswith("<frozen importlib"):
+    if _WITNESS not in sys.modules and not _is_the_projects(frame):
         return
     thread.busy = True
     try:
@@ -89,6 +90,18 @@ def touch(action: str, target: Any, frame: FrameType | None) -> None:
         pass  # No such working directory, a NUL in the name, or Python is shutting down.
     finally:
         thread.busy = False
+
+
+def _is_the_projects(frame: FrameType | None) -> bool:
+    """Spares imports and `oryx --help` the loading of `witness`, which would drop their touches."""
+    while frame:
+        code = frame.f_code
+        if code.co_filename.startswith("<frozen importlib") and code.co_name != "get_data":
+            return False
+        if origin(code.co_filename) == PROJECT:
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _audit(event: str, args: tuple[Any, ...]) -> None:

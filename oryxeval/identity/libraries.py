@@ -59,7 +59,7 @@ def _release(package: str, place: str) -> str:
     folder = os.path.dirname(place)
     if os.path.basename(place).startswith("__init__."):
         folder = os.path.dirname(folder)
-    records = _distributions(folder)
+    records = _distributions(folder, os.stat(folder).st_mtime_ns) if os.path.isdir(folder) else []
     owners = [name for name in records if _normal(name.partition("-")[0]) == _normal(package)]
     if not owners and origin(place) == LIBRARY:
         owners = [name for name in records if package in _top_levels(os.path.join(folder, name))]
@@ -77,9 +77,9 @@ def _release(package: str, place: str) -> str:
     return digest([blob_id(_read(file)) for file in files]).hex()[:12]
 
 
-def _distributions(folder: str) -> list[str]:
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    return sorted(name for name in names if name.endswith(".dist-info"))
+@cache
+def _distributions(folder: str, as_of: int) -> list[str]:
+    return sorted(name for name in os.listdir(folder) if name.endswith(".dist-info"))
 
 
 @cache

@@ -109,12 +109,18 @@ class Module:
 
     @cached_property
     def _sliced(self) -> list[tuple[Statement, bool]]:
+        if not any(map(self.mentions, _DOORS)):
+            return list(_slice(self.tree.body, frozenset()))
         runners = {
             node.name
             for node in self.tree.body
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and _calls(node, _DOORS)
         }
         return list(_slice(self.tree.body, _DOORS | runners))
+
+    def mentions(self, text: str) -> bool:
+        source = self._source
+        return text in source if isinstance(source, str) else text.encode() in source
 
     def shaping(self, name: str) -> list[Statement]:
         return self._by_name.get(name, [])
@@ -213,7 +219,7 @@ def _spans(node: Function, code: CodeType) -> bool:
 def _slice(body: list[ast.stmt], doors: frozenset[str]) -> Iterator[tuple[Statement, bool]]:
     for node in body:
         defines = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-        door = not defines and _calls(node, doors)
+        door = bool(doors) and not defines and _calls(node, doors)
         guard = isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
         if (door or guard) and hasattr(node, "body"):
             for block in (node, *getattr(node, "handlers", ())):

@@ -115,7 +115,7 @@ def _dice(encoder: "Encoder", dice: Any) -> object:
     if dice is shared_dice() or type(dice).__name__ == "SystemRandom":
         return None
     encoder.blurred = True
-    if encoder.explained:
+    if encoder.maker and not encoder.maker.mentions(".seed("):
         return None
     read = getattr(dice, "getstate", None) or getattr(dice, "get_state", None)
     return snapshot(encoder, dice, lambda _: repr(read() if read else dice.bit_generator.state))
@@ -130,7 +130,7 @@ def _template(encoder: "Encoder", template: Any) -> object:
     compiled = [syntax.read_bytecode(renderer.__code__) for renderer in renderers]
     texts = [uses.literals for _, uses in compiled]
     # Bytecode differs between Python versions, so it is the last resort.
-    code = None if encoder.explained else [shape for shape, _ in compiled]
+    code = None if encoder.maker else [shape for shape, _ in compiled]
     words = sorted({text for literals in texts for text in literals})
     return words, code, encoder.encode([template.environment, dict(template.globals)])
 
@@ -160,6 +160,8 @@ _KNOWN: dict[tuple[str, str], Callable[["Encoder", Any], object]] = {
     ("numpy", "ndarray"): _array,
     ("numpy", "generic"): lambda encoder, number: encoder.encode(number.item()),
     ("numpy", "dtype"): _text,
+    ("numpy", "ufunc"): _text,
+    ("pydantic", "TypeAdapter"): lambda encoder, adapter: encoder.encode(adapter.core_schema),
     ("numpy", "Generator"): _dice,
     ("numpy", "RandomState"): _dice,
     ("random", "Random"): _dice,

@@ -41,9 +41,10 @@ _PERSONAL = re.compile(
 )
 _IGNORED = re.compile(r"/(__pycache__|\.git|\.netrc|\.pgpass)(/|$)|\.(pyc|pem|crt|p12)$")
 _SETTINGS = re.compile(
-    r"^\.env|\.env$|^\.?(secrets?|credentials?|token|keys?)\b|[_.-]?key(\.txt)?$"
+    r"^\.env|\.env$|^\.?(secrets?|credentials?|config|settings)\b.*\.(ya?ml|toml|ini|json|cfg)$"
+    r"|(^|[_.-])(key|token)(\.txt)?$"
 )
-_ASSIGNMENT = re.compile(r"""["']?([\w.-]+)["']?[ \t]*[=:][ \t]*["']?([^\s"',]*)["']?""")
+_ASSIGNMENT = re.compile(r"""\b([\w.-]{1,80})["']?[ \t]*[=:][ \t]*("[^"\n]*"|'[^'\n]*'|[^\n,{]*)""")
 _MACHINE = re.compile(
     r"(?i)_.*|home|path|pwd|user(name|profile)?|logname|shell|lang(uage)?|lc_.*|tz|te?mp(dir)?|ci"
     r"|.*term.*|.*colou?r.*|columns|lines|.*_proxy|.*ssl.*|.*_ca_bundle|netrc|.*_log(_level)?|tty_.*"
@@ -51,13 +52,15 @@ _MACHINE = re.compile(
 )
 _SETTLED_NS = 50_000_000
 _LARGE = 1 << 20
+_BEING_SET = object()
+_set_by_calls: dict[str, tuple[str | None, object]] = {}
 _digests: dict[tuple[str, str], tuple[Signature, str]] = {}
 
 
 def look(project: Project, kind: str, target: str) -> str:
     """The digest of a path, pattern, variable or ref."""
     if kind == ENV:
-        value = os.environ.get(target)
+        value = _before_calls(target)
         if value is None:
             return MISSING
         return digest(without_password(value).replace(str(project.root), "")).hex()
@@ -66,6 +69,21 @@ def look(project: Project, kind: str, target: str) -> str:
 
         return prompts.ref_digest(project, target)
     return _look_at_path(kind, target)
+
+
+def call_sets(name: str) -> None:
+    """A call is about to set a variable. What it depends on is the value that it found."""
+    _set_by_calls[name] = _before_calls(name), _BEING_SET
+
+
+def call_has_set(name: str) -> None:
+    _set_by_calls[name] = _set_by_calls[name][0], os.environ.get(name)
+
+
+def _before_calls(name: str) -> str | None:
+    value = os.environ.get(name)
+    before, after = _set_by_calls.get(name, (value, value))
+    return before if after is _BEING_SET or after == value else value
 
 
 def first_look(kind: str, target: str) -> str:
@@ -156,13 +174,14 @@ def split_pattern(pattern: str) -> tuple[str, str]:
 
 
 def _settings_digest(content: bytes) -> str:
-    text = content.decode("utf-8", "replace").strip()
-    if is_credential("key", text):
+    text = without_password(content.decode("utf-8", "surrogateescape"))
+    if is_credential("key", text.strip()):
         return digest().hex()
-    lines = [line.strip() for line in without_password(text).splitlines()]
-    kept = "\n".join(line for line in lines if line)
     blanked = _ASSIGNMENT.sub(
-        lambda pair: pair[1] if is_credential(pair[1], pair[2], wary=True) else pair[0], kept
+        lambda pair: (
+            pair[1] if is_credential(pair[1], pair[2].strip("\"'"), wary=True) else pair[0]
+        ),
+        text,
     )
     return digest(blanked).hex()
 

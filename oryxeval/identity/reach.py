@@ -43,6 +43,7 @@ class Reach:
         self._nodes: dict[Hashable, Node] = {}
         self._pending: deque[tuple[Node, Callable[[Node], object]]] = deque()
         self._views: dict[int, tuple[object, Any]] = {}
+        self._prefixes: dict[str | None, str] = {}
         self._alive: list[object] = []
         places = {str(project.root): "<root>", str(project.store_dir): "<store>"}
         self._places = [
@@ -89,14 +90,16 @@ class Reach:
 
     def label(self, file: str | None, name: str) -> str:
         name = name.replace(".<locals>", "")
-        known = file and os.path.isfile(file)
-        return f"{self.project.name_of(file)}: {name}" if file and known else name
+        if file not in self._prefixes:
+            real = file and os.path.isfile(file)
+            self._prefixes[file] = f"{self.project.name_of(file)}: " if file and real else ""
+        return self._prefixes[file] + name
 
     def of_value(self, label: str, name: str, value: object, home: Home | None = None) -> Node:
         def build(node: Node) -> object:
-            module = home and loaded.module_of(home[0])
+            module = loaded.module_of(home[0]) if home else None
             explained = bool(home and module and (module.shaping(home[1]) or module.shaping("*")))
-            encoder = Encoder(self, node, explained)
+            encoder = Encoder(self, node, module if home and explained else None)
             encoded = encoder.named(name, value)
             if home and explained and (encoder.unseen or encoder.blurred):
                 self._explain(node, *home)
@@ -214,7 +217,7 @@ class Reach:
     def _enter(self, node: Node, namespace: Namespace, file: str | None) -> None:
         node.found.namespaces[id(namespace)] = namespace
         node.found.modules.add(str(namespace.get("__name__")))
-        if file and os.path.isfile(file):
+        if file and self.label(file, ""):
             node.found.files.add(os.path.abspath(file))
 
     def _follow_owner(

@@ -72,7 +72,7 @@ class Tracker:
         self.sightings: dict[_SightingKey, Sighting] = {}
         self.relative: dict[str, str] = {}
         self.written: set[str] = set()
-        """Paths and variables that calls wrote."""
+        """Paths that calls wrote."""
         self.consulted: set[str] = set()
         """Those that some call read without writing: inputs, whoever else writes them."""
         self._overwritten: set[str] = set()
@@ -176,9 +176,8 @@ class Tracker:
         by_thing: dict[Thing, list[Sighting]] = {}
         for key, sighting in (_kept | self.sightings).items():
             by_thing.setdefault(key[0], []).append(sighting)
-        private = {name for owner in self.owners for name in owner.read_privately}
         for owner in self.owners:
-            owner.conclude(by_thing, private)
+            owner.conclude(by_thing)
             memos.remember(owner.fingerprint.found.nodes)
 
 
@@ -263,7 +262,7 @@ class Owner:
             self.groups.hold((touch.kind, touch.target), digest, witness.site_of(touch), replaces)
 
     def forget_output(self, target: str) -> None:
-        for kind in (probes.FILE, probes.SETTINGS, probes.EXISTS, probes.ENV):
+        for kind in (probes.FILE, probes.SETTINGS, probes.EXISTS):
             if self.tracker.is_output((kind, target)):
                 self.groups.release((kind, target))
         for folder in [folder for folder in self._by_folder if is_within(target, folder)]:
@@ -271,34 +270,41 @@ class Owner:
             if listing not in self._own:
                 self.groups.release(listing)
 
-    def check_suspects(self, *, finally_: bool = False) -> None:
-        for thing in self.groups.moved(finally_):
+    def check_suspects(self, *, last: bool = False) -> None:
+        for thing in self.groups.moved(last):
             if self.writes_sql and thing[1].endswith(probes.DATABASES):
                 self.tracker.wrote(thing[1], after_reading=False)
             else:
                 self.groups.restart_from(thing)
 
-    def conclude(self, sightings: dict[Thing, list[Sighting]], private: set[str]) -> None:
-        fingerprint = self.fingerprint
-        explored = set()
-        if not suspects.is_blind(fingerprint.found):
-            touched = {target for _, target in sightings} | self.tracker.written
-            folders = [f for f in self._by_folder if any(is_within(t, f) for t in touched)]
-            explored = {thing for f in folders for thing in self._by_folder[f]} - self._named
+    def conclude(self, sightings: dict[Thing, list[Sighting]]) -> None:
+        """Release what the sweep has shown this owner not to need."""
+        blind = suspects.is_blind(self.fingerprint.found)
+        touched = {target for _, target in sightings} | self.tracker.written
+        in_sight = [f for f in self._by_folder if any(is_within(t, f) for t in touched)]
+        unread = set() if blind else {t for f in in_sight for t in self._by_folder[f]} - self._named
         for thing in self.groups.things():
             seen = sightings.get(thing, [])
             if thing in self._own:
                 if seen and not any(s.could_reach(s.reader, hindsight=True) for s in seen):
                     self.groups.mark_private(thing)
-                continue
-            shared = any(
-                self._may_share(s) and s.could_reach(fingerprint, hindsight=True)
-                and not (self.tracker.name(thing) in private and s.reader.key != fingerprint.key)
-                for s in seen
-            )  # fmt: skip
-            explained = (
-                seen or thing in explored or self.tracker.name(thing) in private - self._earlier
-            )
-            if explained and not shared and thing[1] not in fingerprint.declared:
+            elif self._is_anothers(thing, seen, blind) or (thing in unread and not seen):
                 self.groups.release(thing)
-        self.check_suspects(finally_=True)
+        self.check_suspects(last=True)
+
+    def _is_anothers(self, thing: Thing, seen: list[Sighting], blind: bool) -> bool:
+        """Whether others were shown to read it for themselves, in this sweep or an earlier one."""
+        name, own = self.tracker.name(thing), self.fingerprint
+        proven = [o.fingerprint for o in self.tracker.owners if name in o.read_privately]
+        if thing[1] in own.declared or any(reader is own for reader in proven):
+            return False
+        keys = {reader.key for reader in proven}
+        for sighting in seen:
+            unproven = sighting.reader.key not in keys and self._may_share(sighting)
+            if unproven and sighting.could_reach(own, hindsight=True):
+                return False
+        readers = proven + [sighting.reader for sighting in seen]
+        # Only the same code, seen to read it in Python, shows that no native reader does.
+        if thing in self._named and (blind or thing[1].endswith(suspects.NATIVE_FILES)):
+            readers = [r for r in readers if r.found.functions == own.found.functions]
+        return bool(readers)

@@ -20,13 +20,14 @@ _NATIVE_READERS = frozenset(
     | {"lxml", "fitz", "pymupdf", "onnxruntime", "llama_cpp", "tokenizers", "safetensors", "ctypes"}
     | {"multiprocessing", "joblib", "concurrent.futures.process"}
 )
-_NATIVE_FILES = (".parquet", ".arrow", ".feather", ".orc", ".faiss", *probes.DATABASES)
+NATIVE_FILES = (".parquet", ".arrow", ".feather", ".orc", ".faiss", *probes.DATABASES)
 _NOT_DATA = (".py", ".log", "-wal", "-shm", "-journal")
 _WRITES_SQL = re.compile(
     r"(?i)\s*(insert\s+(or\s+\w+\s+)?into|replace\s+into|update\s+\S+\s+set)\s"
 )
 _VARIABLE = re.compile(r"\$?[A-Z][A-Z0-9_]{2,}")
 _WORD = re.compile(r"[\w./*-]*[./][\w./*-]*\w")
+_ENDING = re.compile(r"([_-][\w-]*)?\.\w{1,8}")
 _MOST_FILES = 5_000
 _MOST_GUESSES = 3_000
 
@@ -45,35 +46,53 @@ class Suspect(NamedTuple):
 def find(project: Project, found: Findings, arguments: Collection[str]) -> list[Suspect]:
     """`arguments` are the folders that the arm's own arguments name."""
     blind = is_blind(found)
+    suspects = by_name(project, found, blind)
+    for folder in arguments:
+        suspects += _in_folder(folder, "")
+    suspects += [Suspect(probes.ENV, name) for name in _variables(found.texts)]
+    return suspects + list(_read_earlier(project, found))
+
+
+def by_name(project: Project, found: Findings, blind: bool) -> list[Suspect]:
+    """The files that the code names. If `blind`, also those whose names it could work out."""
     # A command or a query has paths in it; a prompt that mentions README.md does not read it.
     texts = {text for text in found.texts if blind or " " not in text or os.path.isabs(text)}
     files, folders = named(project, texts | found.paths, found.files)
-    suspects = [Suspect(probes.kind_of_file(file), file) for file in files]
+    bases = _bases(project, found.files)
+    suspects = []
     for text in sorted(found.paths):
-        places = [
-            os.path.abspath(os.path.join(base, text)) for base in _bases(project, found.files)
-        ]
+        places = [os.path.abspath(os.path.join(base, text)) for base in bases]
         if not any(map(os.path.exists, places)):
             suspects += [Suspect(probes.EXISTS, place) for place in places]
-    by_pandas = any(module.partition(".")[0] == "pandas" for module in found.modules)
-    for folder in sorted({*(folders if blind or by_pandas else ()), *arguments}):
-        whole = blind or folder in arguments
-        inside = imports.files_under(folder, "" if whole else _NATIVE_FILES, _MOST_FILES)
-        inside = [
-            file for file in inside if not (file.endswith(_NOT_DATA) or file in witness.cases)
-        ]
-        if len(inside) <= _MOST_FILES:
-            # Seeing Python read in a folder says nothing of what a native reader does there.
-            suspects += [
-                Suspect(
-                    probes.kind_of_file(f), f, folder=None if f.endswith(_NATIVE_FILES) else folder
-                )
-                for f in inside
-            ]
-            if inside:
-                suspects.append(Suspect(probes.FOLDER, folder, folder=folder))
-    suspects += [Suspect(probes.ENV, name) for name in _variables(found.texts)]
-    return suspects + list(_read_earlier(project, found))
+    # pandas opens most files through Python, and hands a few kinds to native readers.
+    if blind or any(module.partition(".")[0] == "pandas" for module in found.modules):
+        kinds = "" if blind else NATIVE_FILES
+        endings = tuple(filter(_ENDING.fullmatch, texts))  # as in f"{name}.parquet"
+        beside = [os.path.join(base, name) for base in bases for name in sorted(_listing(base))]
+        files += [f for f in beside if f.endswith(endings) and f.endswith(kinds) and _is_data(f)]
+        suspects += [suspect for folder in folders for suspect in _in_folder(folder, kinds)]
+    return suspects + [Suspect(probes.kind_of_file(file), file) for file in files]
+
+
+def _in_folder(folder: str, kinds: str | tuple[str, ...]) -> list[Suspect]:
+    inside = list(filter(_is_data, imports.files_under(folder, kinds, _MOST_FILES)))
+    if not 0 < len(inside) <= _MOST_FILES:
+        return []
+    # Seeing Python read in a folder says nothing of what a native reader does there.
+    return [Suspect(probes.FOLDER, folder, folder=folder)] + [
+        Suspect(
+            probes.kind_of_file(file), file, folder=None if file.endswith(NATIVE_FILES) else folder
+        )
+        for file in inside
+    ]
+
+
+def variable_names(texts: Iterable[str]) -> set[str]:
+    return {text for text in texts if _VARIABLE.fullmatch(text)}
+
+
+def _is_data(file: str) -> bool:
+    return not (file.endswith(_NOT_DATA) or file in witness.cases)
 
 
 def is_blind(found: Findings) -> bool:
@@ -150,7 +169,7 @@ def _read_earlier(project: Project, found: Findings) -> Iterator[Suspect]:
     by_statements = read_by(found.statements)
     keepers = {type(cache).__module__.partition(".")[0] for cache in found.caches.values()}
     latest = {}
-    for touch, seen in list(witness.outside.items()):
+    for touch, seen in list(witness.outside.items()) if found.caches or by_statements else ():
         cached = not found.memoised.isdisjoint(touch.stack.functions)
         if cached or touch in by_statements or not keepers.isdisjoint(touch.stack.libraries):
             latest[touch.kind, touch.target, witness.site_of(touch)] = touch, seen
@@ -160,7 +179,7 @@ def _read_earlier(project: Project, found: Findings) -> Iterator[Suspect]:
 
 def _variables(texts: Collection[str]) -> list[str]:
     """Code that searches a copy of the environment is not seen asking for any one variable."""
-    words = {text for text in texts if _VARIABLE.fullmatch(text)}
+    words = variable_names(texts)
     starts = tuple(word for word in words if word.endswith("_"))
     names = {name for name in list(os.environ) if name in words or name.startswith(starts)}
     names |= {word[1:] for word in words if word.startswith("$")}

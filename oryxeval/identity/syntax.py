@@ -116,8 +116,6 @@ class Uses:
     rebound: set[str] = field(default_factory=set)
     dynamic: bool = False
     """It looks up globals by computed names."""
-    stores: bool = False
-    """It assigns to something that outlives the call."""
 
 
 def uses_of(node: ast.AST) -> Uses:
@@ -158,7 +156,6 @@ class _Reader:
         else:
             if isinstance(node, ast.Call):
                 self._call(node)
-            self.uses.stores |= isinstance(node, ast.Global | ast.Nonlocal)
             self._each(ast.iter_child_nodes(node))
 
     def _each(self, nodes: Any) -> None:
@@ -200,7 +197,6 @@ class _Reader:
 
     def _reference(self, node: Any, logged: bool = False) -> None:
         stored = not isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
-        self.uses.stores |= stored and isinstance(node, ast.Attribute)
         steps: list[Any] = []
         while isinstance(node, ast.Attribute | ast.Subscript):
             if isinstance(node, ast.Attribute):
@@ -231,7 +227,7 @@ class _Reader:
             (s for s in reversed(self._scopes) if name in s.names or name in s.imports), None
         )
         if scope is None:
-            self.uses.dynamic |= name in _DYNAMIC
+            self.uses.dynamic |= name == "globals"
             self.uses.chains[chain] = read or self.uses.chains.get(chain, False)
             return
         if name in scope.arguments:
@@ -250,7 +246,8 @@ class _Reader:
 
     def _call(self, node: ast.Call) -> None:
         name = (dotted(node.func) or ("",))[-1]
-        self.uses.stores |= name == "setattr"
+        # Given a namespace of their own, `eval` and `exec` cannot see the module's.
+        self.uses.dynamic |= dotted(node.func) in (("eval",), ("exec",)) and len(node.args) < 2
         if name in ("import_module", "__import__") and node.args:
             given = node.args[0]
             if isinstance(given, ast.Constant) and not str(given.value).startswith("."):
@@ -329,7 +326,7 @@ def nested_code(code: CodeType) -> list[CodeType]:
 
 def read_bytecode(code: CodeType) -> tuple[Key, Uses]:
     """For code whose source is gone. Coarser than the tree, and tied to this Python version."""
-    uses = Uses(stores=True)
+    uses = Uses()
     shapes = []
     for each in nested_code(code):
         constants = [c for c in each.co_consts if not isinstance(c, CodeType)]

@@ -8,6 +8,8 @@ project's functions and classes become edges of the graph.
 
 import enum
 import functools
+import json
+import marshal
 import re
 import sys
 import types
@@ -23,6 +25,7 @@ from oryxeval.identity import natives
 from oryxeval.identity.graph import Node
 from oryxeval.identity.hook import LIBRARY, OWN, PROJECT, origin
 from oryxeval.identity.libraries import home_of
+from oryxeval.identity.loaded import Module
 from oryxstore.errors import OryxError
 from oryxstore.keys import digest
 from oryxstore.secrets import is_credential, names_credential
@@ -43,10 +46,12 @@ _PASSING = re.compile(
 )
 _CACHE = re.compile(r"(?i)(^|_)cache(d_\w+|__\w+)?$")
 _SERIAL = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_SCHEMA_REF = re.compile(r"\w:\d{7,}")  # pydantic names a class by its address in memory
 _RECORDERS = frozenset({"increment_eval_metric", "set_eval_attribute"})
 _JUDGES = "pydantic_evals.evaluators.llm_as_a_judge"
 _DEEPEST = 120
 _DEEPEST_IN_LIBRARY = 12
+_BULK = 2_000
 _LONGEST_PATH = 300
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 
@@ -54,9 +59,9 @@ _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 class Encoder:
     """Encodes the values of one node."""
 
-    def __init__(self, reach: "Reach", node: Node, explained: bool = False) -> None:
-        self.explained = explained
-        """The value is a global whose making can be read in its module."""
+    def __init__(self, reach: "Reach", node: Node, maker: Module | None = None) -> None:
+        self.maker = maker
+        """The module whose top-level statements made the value, if it is a global."""
         self.learn = reach.scrubber.learn
         self._reach = reach
         self._node = node
@@ -76,6 +81,8 @@ class Encoder:
             if is_credential(name, value):
                 self._reach.scrubber.remember(value)
                 return "credential"
+            if name in ("ref", "schema_ref") and _SCHEMA_REF.search(value):
+                return "reference"
         return self.encode(value)
 
     def encode(self, value: Any) -> object:
@@ -130,18 +137,32 @@ class Encoder:
 
     def _contents(self, value: Any, kind: type) -> object:
         if issubclass(kind, dict):
-            items = self.view(value, _items).items()
-            if not items and not self.in_library:
+            entries = self.view(value, _items)
+            if not entries and not self.in_library:
                 self.found.note_memo(value)
-            return [(self.encode(key), self.named(key, item)) for key, item in items]
+            return self._in_bulk(entries) or [
+                (self.encode(key), self.named(key, item)) for key, item in entries.items()
+            ]
         if issubclass(kind, tuple):
-            if len(value) > 1 and isinstance(value[0], str | bytes) and _is_secret_header(value):
+            if len(value) > 1 and isinstance(value[0], str | bytes) and (key := _key_in(value)):
+                self._reach.scrubber.remember(key)
                 return "credential"
             return [self.encode(item) for item in value]
         items = value if issubclass(kind, frozenset) else self.view(value, list)
         if issubclass(kind, set | frozenset):
             return {digest(self.encode(item)) for item in sorted(items, key=_stable_name)}
-        return [self.encode(item) for item in items]
+        return self._in_bulk(items) or [self.encode(item) for item in items]
+
+    def _in_bulk(self, items: Any) -> str | None:
+        """A large table of plain data as its text, which is ten times quicker than walking it."""
+        if len(items) < _BULK:
+            return None
+        try:
+            marshal.dumps(items)  # refuses subclasses, which may have code to follow
+            json.dumps(items)  # refuses sets, whose text has no fixed order
+        except (TypeError, ValueError, RecursionError):
+            return None
+        return self._reach.portable(ascii(items))
 
     def _class(self, kind: type) -> object:
         if self._reach.is_ours(kind):
@@ -290,7 +311,7 @@ class Encoder:
         except Exception:
             return self.give_up(value)
         if isinstance(recipe, str):
-            return recipe
+            return self.from_library(getattr(value, "__module__", "builtins"), recipe)
         if isinstance(value, typing.Iterator):  # Calls may move it on, and that does not count.
             recipe = self.view(value, lambda it: [it.__reduce_ex__(4)])[0]
         rest = [list(part) if isinstance(part, typing.Iterator) else part for part in recipe[3:]]
@@ -329,9 +350,12 @@ def _stable_name(item: object) -> str:
     return str(getattr(item, "__qualname__", None) or repr(item))
 
 
-def _is_secret_header(fields: tuple[Any, ...]) -> bool:
+def _key_in(fields: tuple[Any, ...]) -> str | None:
+    """The credential in a header that is kept as a tuple."""
     name, value = (f.decode("latin-1") if type(f) is bytes else f for f in (fields[0], fields[-1]))
-    return len(fields) <= 3 and is_credential(name, value) and not str(value).isalpha()
+    return (
+        value if len(fields) <= 3 and is_credential(name, value) and not value.isalpha() else None
+    )
 
 
 def _is_serial(name: str, value: object) -> bool:

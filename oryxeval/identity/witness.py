@@ -101,18 +101,6 @@ def note(kind: str, name: str) -> None:
     hook.unobserved(_deliver, "read", Touch(kind, name, stack))
 
 
-def replay(kind: str, target: str) -> None:
-    """Treat a read that was made earlier, and kept, as made by the calling code just now."""
-    traced = None if CALL.get() else _trace("read", target, sys._getframe())
-    if traced is None:
-        note(kind, target)
-    elif sweeps and threading.current_thread() is not threading.main_thread():
-        for sweep in list(sweeps):
-            hook.unobserved(sweep, "read", Touch(kind, target, traced[0]))
-    elif kind != probes.REF:
-        outside[Touch(kind, target, traced[0])] = hook.unobserved(probes.first_look, kind, target)
-
-
 def _touch(action: str, target: str, stack: Stack, by_project: bool) -> Touch | None:
     if action in ("getenv", "setenv"):
         wanted = action == "setenv" or probes.is_setting(target, by_project)
