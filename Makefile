@@ -18,6 +18,14 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python tests/benchmarks/peers.py
 
+test-live: .venv/.dev .bench/live/.ready
+	$(BIN)/pytest --capture=no tests/live/real_model.py
+
+.bench/live/.ready:
+	$(PYTHON) -m venv .bench/live
+	.bench/live/bin/pip install --quiet torch==2.13.0 'transformers[serving]>=5.27'
+	touch $@
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
