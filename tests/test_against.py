@@ -67,6 +67,17 @@ def test_a_commit_without_the_eval_runs_todays_file_over_its_tree(quiz):
     assert passes(quiz.data("diff")["arms"][0]["metrics"][0]) == {"before": 36, "after": 10}
 
 
+def test_an_ignored_eval_file_still_finds_the_commits_tree(quiz):
+    quiz.write(".gitignore", "evals/\n__pycache__/\n")
+    quiz.edit("evals/quiz.py", "Path(__file__).parent", "Path(__file__).resolve().parent")
+    quiz.edit(
+        "evals/quiz.py", 'name="quiz",', 'name="quiz", prompt=str(HERE.parent / "prompts/system"),'
+    )
+    quiz.commit()
+    quiz.skill(10)
+    assert quiz.against("HEAD") == {"HEAD": 36, "default": 10}
+
+
 FINDER = """
     import sys
     from importlib.util import spec_from_file_location

@@ -91,7 +91,7 @@ def test_results_follow_content_through_a_rebase_and_a_squash(quiz):
 
 def test_a_dirty_run_is_never_heads_and_run_fills_the_gap(quiz):
     quiz.commit()
-    assert "No eval has results" in quiz.oryx("diff", code=5).stderr
+    assert "has never been swept" in quiz.oryx("diff", code=5).stdout
     quiz.skill(20)
     quiz.oryx("sweep")
     done = quiz.oryx("diff", code=5)

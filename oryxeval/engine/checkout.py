@@ -63,7 +63,7 @@ def eval_at(definition: Eval, git: Repository, sha: str) -> Iterator[PastEval]:
     file = definition.project.name_of(definition.file)
     with checkout(definition.project, git, sha) as tree:
         for is_own in (True, False):
-            if is_own and not (tree.root / file).exists():
+            if is_own and (tree.is_borrowed(file) or not (tree.root / file).exists()):
                 continue
             replaced = {} if is_own else _lay_over(definition, tree)
             with closing(_Remote(definition, git, tree, sha, replaced)) as child:
@@ -94,6 +94,7 @@ def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
     names = [name for name in helpers if not (tree.root / name).exists()]
     names += map(project.name_of, [definition.file, *definition.cases.files])
     replaced = {}
+    _unlink_folders(tree, project.name_of(definition.file))
     for name in dict.fromkeys(names):
         path = tree.root / name
         if path.parent.resolve().is_relative_to(tree.root) and name not in tree.gaps:
@@ -102,6 +103,18 @@ def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
             path.unlink(missing_ok=True)
             shutil.copyfile(project.root / name, path)
     return replaced
+
+
+def _unlink_folders(tree: Checkout, name: str) -> None:
+    """An ignored eval file must really lie in the checkout, or `__file__` would lead to today's."""
+    for folder in reversed(Path(name).parents):
+        path = tree.root / folder
+        if tree.is_borrowed(folder.as_posix()) and path.is_symlink():
+            children = list(path.resolve().iterdir())
+            path.unlink()
+            path.mkdir()
+            for child in children:
+                (path / child.name).symlink_to(child)
 
 
 class _Remote:

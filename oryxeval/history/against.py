@@ -26,7 +26,7 @@ def with_baselines(definition: Eval, refs: Sequence[str]) -> Iterator[Eval]:
 
 def beside(definition: Eval, pairs: Sequence[tuple[Arm, Arm]]) -> Eval:
     """The eval with these arms, the first of each pair being judged against the second."""
-    arms = {arm.name: arm for side in (1, 0) for arm in (pair[side] for pair in pairs)}
+    arms = {arm.name: arm for side in (0, 1) for arm in (pair[side] for pair in pairs)}
     names = tuple((arm.name, twin.name) for arm, twin in pairs if arm.name != twin.name)
     spec = replace(definition.spec, baseline=pairs[0][1].name, pairs=names)
     return replace(definition, arms=list(arms.values()), spec=spec)

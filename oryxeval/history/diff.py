@@ -1,5 +1,6 @@
 """`oryx diff`: two versions of the project, compared from the store alone."""
 
+import glob
 from collections.abc import Collection, Iterator, Sequence
 from typing import cast
 
@@ -7,7 +8,7 @@ from oryxeval.engine.stored import StoredRun
 from oryxeval.history.changes import changes_between, patch
 from oryxeval.history.pairing import AFTER, BEFORE, Pair
 from oryxeval.history.sides import NamedRun, Resolver, Side, best_pair, results_of
-from oryxeval.history.versions import Measured, measurements, mismatches, selected
+from oryxeval.history.versions import Measured, Version, measurements, mismatches, selected
 from oryxeval.render.history_types import ArmDiff, Diff, Origin, Status
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.types import Reading
@@ -80,6 +81,8 @@ class Differ:
             stored = groups.get(name, [])
             made = [measured for measured in stored if measured.run.id in specs]
             entries += self._eval(name, made or stored, specs[made[0].run.id] if made else None)
+        if not named and eval is None:
+            entries += self._never_swept(versions)
         before, after = self._sides
         return Diff(
             before={"label": before.label, "commit": before.sha},
@@ -145,6 +148,18 @@ class Differ:
             yield _entry(name, None, "missing", [self._why_missing(s, stored) for s in lacking])
         elif any(exists):
             yield _entry(name, None, "added" if exists[1] else "removed")
+
+    def _never_swept(self, versions: Sequence[Version]) -> Iterator[ArmDiff]:
+        """The store cannot know of these, and leaving them out would hide a regression."""
+        project = self._store.project
+        matches = (
+            glob.glob(pattern, root_dir=project.root, recursive=True)
+            for pattern in project.config().evals
+        )
+        files = {project.name_of(project.root / match) for found in matches for match in found}
+        for file in sorted(files - {run.file for run in self._runs}):
+            if all(version.has(file) for version in versions):
+                yield _entry(file, None, "missing", ["This eval file has never been swept."])
 
     def _is_retired(self, stored: Sequence[Measured]) -> bool:
         """Whether the eval's file has since been edited and run, and gave only other evals."""
