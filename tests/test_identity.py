@@ -37,13 +37,13 @@ def edit_from_outside(path, text):
 
 def test_what_calls_change_is_left_out_but_what_the_test_changes_counts():
     log, cache, ids, total = [], {}, itertools.count(), 0
-    state = {"calls": 0, "word": "one"}
+    state, tickets = {"calls": 0, "word": "one"}, iter(list(range(9)))
 
     def answer(x):
         nonlocal total
         total += 1
         state["calls"] += 1
-        log.append(next(ids))
+        log.append(next(ids) + next(tickets))
         assert len(log) == total
         return cache.setdefault(x, x) + dict(state)["word"]
 

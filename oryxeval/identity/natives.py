@@ -29,6 +29,18 @@ def snapshot(encoder: "Encoder", value: Any, read: Callable[[Any], object]) -> o
     return encoder.view(value, lambda held: [digest(read(held))])[0]
 
 
+class _Position(bytes):
+    recipe: tuple[Any, ...]
+
+
+def position(iterator: Any) -> list[_Position]:
+    """How far an iterator has got, in a form that compares equal until it moves."""
+    recipe = iterator.__reduce_ex__(4)
+    found = _Position(digest(ascii(recipe)))
+    found.recipe = recipe
+    return [found]
+
+
 def attributes(encoder: "Encoder", value: Any, slots: bool) -> dict[str, Any]:
     state = encoder.view(vars(value), dict) if hasattr(value, "__dict__") else {}
     if slots and hasattr(type(value), "__slots__"):

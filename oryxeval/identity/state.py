@@ -119,4 +119,4 @@ def _is_unchanged(before: Any, after: Any) -> bool:
 
 
 def _same(one: object, other: object) -> bool:
-    return one is other or (type(one) is bytes and type(other) is bytes and one == other)
+    return one is other or (isinstance(one, bytes) and isinstance(other, bytes) and one == other)

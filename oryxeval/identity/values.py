@@ -313,7 +313,7 @@ class Encoder:
         if isinstance(recipe, str):
             return self.from_library(getattr(value, "__module__", "builtins"), recipe)
         if isinstance(value, typing.Iterator):  # Calls may move it on, and that does not count.
-            recipe = self.view(value, lambda it: [it.__reduce_ex__(4)])[0]
+            recipe = self.view(value, natives.position)[0].recipe
         rest = [list(part) if isinstance(part, typing.Iterator) else part for part in recipe[3:]]
         return self.encode([*recipe[1:3], *rest])
 
