@@ -233,8 +233,9 @@ def sweep_sorted(random, first, second):
     def recorded(inputs, side):
         return {"y": inputs["marks"][side] == "1"}
 
+    file = random.random()  # the engine's order follows from the inputs, so vary them
     cases = [
-        {"name": f"c{case}", "inputs": {"case": case, "marks": "".join(marks[:, case])}}
+        {"name": f"c{case}", "inputs": {"text": f"{file} {case}", "marks": "".join(marks[:, case])}}
         for case in range(500)
     ]
     with tempfile.TemporaryDirectory() as store, contextlib.redirect_stderr(io.StringIO()):
