@@ -9,7 +9,7 @@ and the caller defines the views again with it.
 from collections.abc import Collection
 
 from oryxstore.objects import Snapshot
-from oryxstore.tables import CASES, LABELS, OUTPUTS, RUNS, SCORES, SHEETS
+from oryxstore.tables import CASES, LABELS, OUTPUTS, RUNS, SCORES, SHEETS, TABLES
 
 WANTED = "oryx: the query needs a join with "
 
@@ -112,16 +112,16 @@ def definitions(now: Snapshot, joined: Collection[str]) -> str:
 
 
 def _results(now: Snapshot, joined: Collection[str]) -> str:
-    column = {
-        name: f"{value if table in joined else f'error({WANTED + table!r})::{kind}'} AS {name}"
-        for table, (_, columns) in JOINS.items()
-        for name, (value, kind) in columns.items()
-    }
-    scans = {table.name: now.scan(table) for table in (CASES, OUTPUTS)}
-    joins = " ".join(f"LEFT JOIN {scans[table]} {JOINS[table][0]}" for table in sorted(joined))
+    column, stand_ins, joins = {}, "", ""
+    for table, (on, columns) in JOINS.items():
+        for name, (value, kind) in columns.items():
+            column[name] = f"{value} AS {name}" if table in joined else f"a.{name}"
+            # Above the join, a call to error() would keep DuckDB from aggregating before it.
+            stand_ins += "" if table in joined else f", error('{WANTED}{table}')::{kind} AS {name}"
+        joins += f" LEFT JOIN {now.scan(TABLES[table])} {on}" if table in joined else ""
     return f"""SELECT
         a.eval, a.run, a.created, a.commit, a.branch, a.dirty, a.arm, {column.pop("case_name")},
         s.rep, {column.pop("output")}, s.error, s.numbers AS scores, {", ".join(column.values())},
         a.params, a.cell, as_id(s."case") AS case_id, as_id(s.output) AS output_id,
         list_transform(s.scores, lambda id: as_id(id)) AS score_ids
-    FROM {now.scan(SHEETS)} s JOIN arms a USING (sheet) {joins}"""
+    FROM {now.scan(SHEETS)} s JOIN (SELECT * {stand_ins} FROM arms) a USING (sheet) {joins}"""

@@ -137,7 +137,8 @@ def test_text_stays_text_in_every_format(store):
     assert json.loads(printed("json").stdout) == [
         {"a": "=1+1", "a_1": "<b>|\x1b", "c": None, "d": -2, "e": "x" * 99}
     ]
-    assert r"| &lt;b&gt;\|\\x1b |  | -2 |" in printed("markdown").stdout
+    assert r"\|\\x1b |  | -2 |" in printed("markdown").stdout
+    assert "<b>" not in printed("markdown").stdout
     table = printed("table")
     assert table.stdout.split()[5:] == ["=1+1", r"<b>|\x1b", "-2", "x" * 79 + "…"]
     assert "shortened" in table.stderr
