@@ -29,3 +29,8 @@ def test_every_keyword_is_there():
 @pytest.mark.parametrize("kind", [ev.EvalResult, ev.TaskEval, ev.PromptArm, ev.Variant])
 def test_every_public_attribute_is_there(kind):
     assert {name for name in vars(kind) if name[0] != "_"} - {"of"} - DOCUMENTED == set()
+
+
+def test_editors_see_every_public_name():
+    stub = Path(ev.__file__).with_suffix(".pyi").read_text()
+    assert sorted(re.findall(r" as (\w+)", stub)) == sorted(ev.__all__)

@@ -64,13 +64,18 @@ def test_retry_after_holds_back_every_call():
     assert min(starts[2:]) - starts[1] >= 0.6
 
 
-def test_a_case_that_always_fails_does_not_block_the_sweep_for_good():
-    def picky(n):
-        return 1 // n and 1
+@pytest.mark.parametrize("early_stop", [False, True])
+def test_a_case_that_always_fails_does_not_block_the_sweep_for_good(early_stop):
+    calls = []
 
+    def picky(n, arm):
+        calls.append(n)
+        return 1 // (n != calls[0])
+
+    options = {"arm": ["a", "b"], "early_stop": early_stop}
     with pytest.raises(ev.PreflightError):
-        sweep(picky)
-    assert sweep(picky).df.error.notna().sum() == 1
+        sweep(picky, **options)
+    assert sweep(picky, **options).df.error.notna().sum() == 2
 
 
 def test_too_many_failures_measure_nothing_but_keep_the_successes():

@@ -11,6 +11,7 @@ from oryxeval.engine.definition import Eval
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import NotRun, current_host, numbered
 from oryxeval.engine.stored import StoredRun
+from oryxeval.identity import hook
 from oryxstore.project import Project
 
 
@@ -25,7 +26,7 @@ def calling_script() -> tuple[Project, Path | None]:
 
 def located(file: str | None) -> tuple[Project, Path | None]:
     path = Path(file).resolve() if file and Path(file).is_file() else None
-    if path and "site-packages" in path.parts:
+    if path and hook.origin(str(path)) != hook.PROJECT:
         path = None
     host = current_host()
     return (host and host.project) or Project.find(path or "."), path

@@ -15,7 +15,9 @@ def clean_exit() -> Iterator[None]:
     try:
         yield
     except OryxError as error:
-        click.echo(f"Error: {error}", err=True)
+        from oryxeval.render.escape import block
+
+        click.echo(block(f"Error: {error}"), err=True)
         sys.exit(error.exit_code)
     except KeyboardInterrupt:
         sys.exit(Exit.INTERRUPTED)

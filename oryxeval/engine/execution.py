@@ -89,13 +89,9 @@ class Execution:
         self._twinned = {scope for scope, lanes in scopes.items() if lanes > 1}
         self._twins: dict[Key, tuple[asyncio.Lock, list[Slot]]] = {}
 
-        # What failed last time goes last, so that one bad case cannot block a sweep for good.
-        self._pending = sorted(
-            plan.pending(),
-            key=lambda slot: bool(
-                slot.passed_over and slot.passed_over.error and not plan.options.early_stop
-            ),
-        )
+        self._pending = plan.pending()
+        if not stopping:  # which needs the plan's own order
+            self._pending.sort(key=_failed_before)
         tracker = stack.enter_context(Tracker(plan.eval.project, self._note_read, plan.scrubber))
         self._bench = Bench(tracker, self._note_read, plan.scrubber, plan.options.timeout)
         stack.callback(self._bench.threads.close)
@@ -139,7 +135,7 @@ class Execution:
         for lane in new:
             if lane.arm.preflight:
                 await self._own_preflight(lane)
-        probes = {slot.lane: slot for slot in reversed(self._pending)}
+        probes = {slot.lane: slot for slot in sorted(self._pending, key=_failed_before)[::-1]}
         slots = [probes[lane] for lane in new if not lane.arm.preflight]
         await self._work(slots)
         for slot in slots:
@@ -294,6 +290,11 @@ class Execution:
             f"max_failure_rate={self._options.max_failure_rate:g}, so nothing was measured. "
             f"The last failure:\n{self._failures[lane].frames}"
         )
+
+
+def _failed_before(slot: Slot) -> bool:
+    """Such a slot goes last, so that one bad case cannot block a sweep for good."""
+    return bool(slot.passed_over and slot.passed_over.error)
 
 
 def _metrics(attempt: Attempt) -> str | None:

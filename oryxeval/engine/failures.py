@@ -4,12 +4,11 @@ import os
 import time
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
-from oryxstore.secrets import Scrubber
-
+from oryxeval.identity import hook
 from oryxstore.errors import OryxError
+from oryxstore.secrets import Scrubber
 
 _BUGS = (
     ArithmeticError,
@@ -31,12 +30,7 @@ _BUGS = (
 _SETUP_ERRORS = ("Authentication", "PermissionDenied", "Unauthorized", "Credential", "UserError")
 _PASSING_STATUSES = (408, 409, 425, 429)
 _LONGEST_WAIT = 600
-
-_PACKAGES = Path(__file__).parents[2]
-_STDLIB = os.path.dirname(os.__file__)
-OWN_CODE = (str(_PACKAGES / "oryxeval"), str(_PACKAGES / "oryxstore"), _STDLIB)
-"""Where oryx and Python themselves are."""
-_PLUMBING = (*OWN_CODE[:2], os.path.join(_STDLIB, "asyncio"), "<frozen ")
+_PLUMBING = (os.path.join(os.path.dirname(os.__file__), "asyncio"), "<frozen ")
 
 
 class Failure(NamedTuple):
@@ -72,9 +66,13 @@ def user_traceback(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = report
     while link:
-        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(_PLUMBING)]
+        link.stack[:] = [frame for frame in link.stack if not _is_ours(frame.filename)]
         link = link.__cause__ or link.__context__
     return "".join(report.format()).rstrip()
+
+
+def _is_ours(filename: str) -> bool:
+    return filename.startswith(_PLUMBING) or hook.origin(filename) == hook.OWN
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

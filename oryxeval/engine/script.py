@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from oryxstore.secrets import Scrubber
-
 from oryxeval.engine.definition import Eval
-from oryxeval.engine.failures import OWN_CODE, user_traceback
+from oryxeval.engine.failures import user_traceback
+from oryxeval.identity import hook
 from oryxstore.errors import InputError, OryxError
 from oryxstore.project import Project
+from oryxstore.secrets import Scrubber
 
 
 class ScriptError(InputError):
@@ -102,7 +102,7 @@ def _leave_last_script() -> None:
             sys.path.remove(str(folder))
         for name in set(sys.modules) - loaded:
             file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-            if file and not file.startswith(OWN_CODE) and "site-packages" not in file:
+            if file and hook.origin(file) == hook.PROJECT:
                 del sys.modules[name]
 
 
