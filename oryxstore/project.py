@@ -54,7 +54,8 @@ class Project(NamedTuple):
             if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
                 form = '["evals/router.py"]' if name == "evals" else '"..."'
                 raise InputError(f"{self.config_path}: write {name} = {form}")
-        return Config(**settings | {"evals": tuple(settings.get("evals", ()))})
+        settings["evals"] = tuple(settings.get("evals", ()))
+        return Config(**settings)
 
     def name_of(self, path: str | os.PathLike[str]) -> str:
         """A path as records hold it: relative inside the project, absolute outside it."""

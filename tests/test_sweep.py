@@ -266,6 +266,7 @@ def test_early_stopping_saves_calls_and_a_second_run_is_free(parity, calls):
         ({"cases": [{"input": 1, "holdout": True}]}, "held out"),
         ({"cases": [Case(name="odd", inputs=object())]}, "'odd': inputs cannot be stored"),
         ({"style": ["right", "zero"], "baseline": "rihgt"}, "Did you mean 'right'"),
+        ({"early_stop": True}, "two arms"),
         ({"repeats": 0}, "repeats must be"),
         ({"max_failure_rate": 20}, "fraction"),
         ({"evaluators": [EqualsExpected]}, r"EqualsExpected\(\)"),

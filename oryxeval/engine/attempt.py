@@ -7,13 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from oryxstore.secrets import Scrubber
-
 from oryxeval.engine.current import OWNER, RUNNING, CurrentCase
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.threads import Threads
 from oryxeval.identity.reads import Owner, Tracker
 from oryxstore.records import Read
+from oryxstore.secrets import Scrubber
 from oryxstore.values import encode
 
 

@@ -5,12 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from oryxstore.secrets import Scrubber
-
 from oryxeval.cases.case import FLAGS, Case
 from oryxstore import records
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
+from oryxstore.secrets import Scrubber
 from oryxstore.values import UnstorableError, encode, from_json
 
 Encoded = tuple[str, str | None]

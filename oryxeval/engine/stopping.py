@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from oryxeval.engine.plan import Plan
-from oryxeval.verdict.stopping import EarlyStop
+from oryxeval.verdict.stopping import EarlyStop, check_stoppable
 
 _CASES_A_LOOK = 5
 
 
 class Stopping:
     def __init__(self, plan: Plan) -> None:
+        check_stoppable(plan.eval.spec, [lane.arm.name for lane in plan.lanes])
         self._plan = plan
         self._seen = 0
         self._rule: EarlyStop | None = None

@@ -41,7 +41,8 @@ class Checker:
         things = {(read.kind, read.name): None for read in reads}
         present = [name for kind, name in things if kind == probes.FILE and self._look(kind, name)]
         known = {os.path.join(project.root, os.path.dirname(name)) for name in present}
-        guessed = [s for s in suspects.by_name(project, found, blind=True) if s.folder not in known]
+        named = suspects.by_name(project, found, blind=True)
+        guessed = [s for s in named if known.isdisjoint((s.folder, os.path.dirname(s.target)))]
         for kind, target, *_ in (*fingerprint.suspects, *guessed):
             name = target if kind == probes.ENV else probes.name_in(project, target)
             if name and target not in fingerprint.covered:

@@ -20,16 +20,20 @@ _GROWTH_BETWEEN_LOOKS = 1.05
 _BOOKKEEPING = {"arm", "case_name", "rep", "error", "score_error", "holdout", "synthetic"}
 
 
+def check_stoppable(spec: Spec, arms: Sequence[str]) -> None:
+    if len(arms) < 2:
+        raise InputError("early_stop=True ends a comparison, so it needs two arms or more.")
+    for metric in filter(None, (spec.metric, *spec.guardrails)):
+        if callable(metric.column):
+            raise InputError(
+                f"early_stop=True works on columns, and {metric.label!r} is a function. "
+                "Return its value for each case as a column, or run every case."
+            )
+
+
 class EarlyStop:
     def __init__(self, spec: Spec, arms: Sequence[str], planned_cases: int) -> None:
-        if len(arms) < 2:
-            raise InputError("early_stop=True ends a comparison, so it needs two arms or more.")
-        for metric in filter(None, (spec.metric, *spec.guardrails)):
-            if callable(metric.column):
-                raise InputError(
-                    f"early_stop=True works on columns, and {metric.label!r} is a function. "
-                    "Return its value for each case as a column, or run every case."
-                )
+        check_stoppable(spec, arms)
         spec.baseline_among(arms)
         self._spec = replace(spec, planned_cases=planned_cases)
         self._arms = set(arms)
