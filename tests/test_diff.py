@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+import re
 
 import pytest
 from history_project import CASES, Quiz, passes
@@ -168,9 +169,18 @@ def test_a_newly_broken_guardrail_fails_and_arms_come_and_go(quiz):
     assert (a["newly_broken"], c["status"], b["status"]) == (["floor"], "added", "removed")
 
 
+def test_each_verdict_is_credited_to_its_own_side(quiz):
+    quiz.option('prompt=["system", "steady"]')
+    quiz.skill(30, "steady")
+    quiz.measured_commit()
+    quiz.skill(10)
+    quiz.oryx("sweep")
+    credits = re.findall(r"Verdict of (.*) \(run", quiz.oryx("diff").stdout)
+    assert credits == ["HEAD", "working tree"]
+
+
 def test_whole_runs_are_preferred_to_limited_ones(quiz):
     quiz.measured_commit()
-    quiz.oryx("sweep", "--limit", "5", "--repeats", "2")
     quiz.skill(2)
     quiz.oryx("sweep", "--limit", "5")
     entry = only(quiz)

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -49,10 +50,7 @@ def diff(
     A is HEAD and B the working tree unless given. A...B starts from their merge base.
     """
     if not run:
-        # What a diff allocates lives until it exits, so looking for garbage only costs time.
-        gc.disable()
-        click.get_current_context().call_on_close(gc.enable)
-        click.get_current_context().call_on_close(gc.freeze)
+        _travel_light()
     from oryxeval.history.diff import diff, what_is_lacking
     from oryxeval.render.history_diff import diff_markdown, diff_text
     from oryxstore.project import Project
@@ -137,3 +135,14 @@ def bisect(
     click.echo(json.dumps(found, indent=2) if form == "json" else bisection_text(found))
     if found["outcome"] == "not worse":
         sys.exit(Exit.NOT_ENOUGH_EVIDENCE)
+
+
+def _travel_light() -> None:
+    """For a short command that runs no user code. Start-up is most of its cost."""
+    # numpy and scipy each start threads that spin, waiting for matrices that never come.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Nearly all that it allocates lives until it exits.
+    gc.disable()
+    context = click.get_current_context()
+    context.call_on_close(gc.enable)
+    context.call_on_close(gc.freeze)

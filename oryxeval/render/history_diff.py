@@ -147,6 +147,8 @@ def notes(entry: ArmDiff) -> Iterator[str]:
 def verdicts(diff: Diff, entries: Sequence[ArmDiff]) -> Iterator[tuple[str, str]]:
     """What each side's own run concluded, once for each run."""
     runs: dict[str, tuple[dict[str, None], str]] = {}
+    # An unchanged arm is taken from one run for both sides, whose other arms fit only one.
+    entries = [e for e in entries if e["status"] != "identical" and e["after"]] or entries
     for key in ("before", "after"):
         for origin in filter(None, (entry[key] for entry in entries)):
             runs.setdefault(origin["run"], ({}, origin["verdict"]))[0][diff[key]["label"]] = None
