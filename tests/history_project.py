@@ -1,12 +1,14 @@
 """A small project with a history. Its prompt holds a number, and cases below it are answered."""
 
-import contextlib
 import json
+import multiprocessing
+import os
+from subprocess import CompletedProcess
 
-from click.testing import CliRunner
 from conftest import Workspace
 
-from oryxeval.commands.main import main
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["pytest", "hypothesis", "scipy.special", "pyarrow.parquet", "click"])
 
 MODEL = """
     import os
@@ -47,6 +49,17 @@ EVAL = """
 CASES = 40
 
 
+def _command(args, folder, env, streams):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(env, OPENBLAS_NUM_THREADS="1")
+    for descriptor, path in enumerate(streams, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
+    from oryxeval.commands.main import main
+
+    main(args)
+
+
 class Quiz(Workspace):
     def __init__(self, root, *init, package="app"):
         super().__init__(root / "project")
@@ -75,13 +88,16 @@ class Quiz(Workspace):
         self.log.write_text("")
         return made
 
-    def oryx(self, *args, **options):
-        """Commands that run no user code need no process of their own."""
-        if args[0] not in ("diff", "log", "runs") or "--run" in args:
-            return super().oryx(*args, **options)
-        with contextlib.chdir(self.root):
-            done = CliRunner().invoke(main, args, env={"ORYX_DIR": None}, catch_exceptions=False)
-        assert done.exit_code == options.get("code", 0), done.output
+    def oryx(self, *args, code=0, cwd=".", env=None):
+        """Run a command in a forked process, which spares it the libraries' start-up."""
+        if env:
+            return super().oryx(*args, code=code, cwd=cwd, env=env)
+        streams = [self.log.with_name(name) for name in ("stdout", "stderr")]
+        process = FORKS.Process(target=_command, args=(args, self.root / cwd, self.env, streams))
+        process.start()
+        process.join(240)
+        done = CompletedProcess(args, process.exitcode, *(path.read_text() for path in streams))
+        assert done.returncode == code, f"{done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
 
     def data(self, *args, **options):
