@@ -9,7 +9,6 @@ A frame survives SIGKILL as soon as `append` returns. A thread syncs the file tw
 which bounds what a power cut can take.
 """
 
-import json
 import logging
 import os
 import threading
@@ -22,6 +21,7 @@ from typing import BinaryIO
 
 import duckdb
 import filelock
+import orjson
 from xxhash import xxh3_64_intdigest
 
 from oryxstore import tables
@@ -35,7 +35,6 @@ from oryxstore.tables import CASES, RUNS, SHEETS, TABLE_OF, TABLES, Fields, Tabl
 SYNC_SECONDS = 0.5
 _CASES_A_FRAME = 64
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _log = logging.getLogger("oryx")
 
 
@@ -63,7 +62,7 @@ class Journal:
 
     def append(self, record: Output | Score | Read | Label) -> None:
         table = TABLE_OF[type(record)]
-        self._write(table, _encode(tables.fields_of(table, record)))
+        self._write(table, orjson.dumps(tables.fields_of(table, record)))
 
     def add_sheet(self, sheet: Key, rows: Sequence[Row]) -> None:
         """Record one arm's rows, which any number of runs may then name by `sheet`."""
@@ -97,11 +96,11 @@ class Journal:
                 yield tables.fields_of(CASES, row.case) | {"id": case_id}
 
     def _write_all(self, table: Table, rows: Iterable[Fields]) -> None:
-        if lines := "\n".join(map(_encode, rows)):
+        if lines := b"\n".join(map(orjson.dumps, rows)):
             self._write(table, lines)
 
-    def _write(self, table: Table, lines: str) -> None:
-        body = lines.encode() + b"\n"
+    def _write(self, table: Table, lines: bytes) -> None:
+        body = lines + b"\n"
         frame = b"%b %d %x\n%b" % (table.name.encode(), len(body), xxh3_64_intdigest(body), body)
         with self._mutex:
             if self._failure:  # nothing after a torn frame could be read back
