@@ -153,7 +153,13 @@ FAULTS = [
     ("cases.csv", "a,b\n1,2\na,b\n3,4\n", r"row 3: this repeats the header"),
     ("cases.csv", "a,holdout\n1,no\n2,maybe\n", r"row 3, column 'holdout': 'maybe' is not a flag"),
     ("cases.csv", "a,b\n1,café\n".encode("cp1252"), r"line 2, column 6 .*not UTF-8"),
-    ("cases.csv", "a,b\n1,2\n".encode("utf-16"), r"line 1, column 1.*not UTF-8"),
+    ("cases.csv", "a,b\n1,2\n".encode("utf-16")[:-1], r"line 2, column 4.*not UTF-8"),
+    ("cases.csv", "a,b\n1,2\n".encode("utf-32"), r"row 1.*not UTF-8"),
+    (
+        "cases.tsv",
+        'a\tb\tc\n1\t"so\tx\n2\tnail 5"\ty\n',
+        r"row 2: .* runs over what look like 2 rows",
+    ),
     ("cases.csv", "name,a\nx,1\n\nx,2\n", r"row 4: the name 'x' is already that of .*row 2"),
     ("cases.csv", "a,b\n", r"no cases"),
     ("cases.csv", "\n\n", r"is empty"),
@@ -289,3 +295,14 @@ def test_exported_formulas_stay_text(tmp_path):
         written = [row[0] for row in csv.reader(file)]
     assert written[:7] == ["'" + cell for cell in ["=head", *cells[:6]]]
     assert written[7:] == ["-3", "-0.5", "", '{"é": 1}', "\\ud800"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_unicode_text_from_a_spreadsheet(load, encoding):
+    text = delimited(csv.reader(CSV.splitlines()), delimiter="\t")
+    assert load(f"\N{BYTE ORDER MARK}{text}".encode(encoding), "cases.txt") == CASES
+
+
+def test_a_quoted_cell_of_a_tsv_may_hold_indented_lines(load):
+    (case,) = load('name\tcode\na\t"if x:\n\treturn"\n', "cases.tsv")
+    assert case.inputs == {"code": "if x:\n\treturn"}

@@ -7,7 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 import pandas as pd
 import pydantic_evals
 import pytest
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 from pydantic_evals.evaluators import Contains, EqualsExpected
 
 from oryxeval import load_cases
@@ -259,3 +259,20 @@ def test_what_is_no_set_of_cases_is_refused():
     ]:
         with pytest.raises(InputError, match=message):
             as_cases(given)
+
+
+@pytest.mark.parametrize(
+    ("row", "field"),
+    [
+        ({"quesiton": "a"}, "question"),
+        ({"text": "a"}, "question"),
+        ({"question": "a", "phrasng": "b"}, "phrasing"),
+        ({"input": {"question": "a", "phrasng": "b"}}, "phrasing"),
+        ({"question": "a", "limit": "{few}"}, "limit"),
+    ],
+)
+def test_a_case_that_does_not_fit_is_also_a_validation_error(row, field):
+    with pytest.raises(ValidationError, match=f"^the cases, row 1.*{field}") as caught:
+        load_cases([row], inputs=Turn)
+    assert isinstance(caught.value, InputError)
+    assert [fault["loc"] for fault in caught.value.errors()] == [(field,)]

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from oryxeval.cases.case import FLAGS, Case
-from oryxeval.cases.shapes import Shape, misspelling
+from oryxeval.cases.shapes import Shape, missing, misspelling
 from oryxeval.cases.sheet import CellError, Header, brief, fold
 from oryxstore.errors import InputError
 
@@ -188,6 +188,7 @@ class Route:
                 column,
                 f"this looks like a slip for {name!r}, which is missing. Correct it, or, if it is "
                 f"something else, pass rename={{{column!r}: '{self._rest}.{slip[0]}'}}.",
+                self._missing(name),
             )
         for shape, fields in (
             (rules.inputs, self._input_fields),
@@ -208,10 +209,15 @@ class Route:
                     None,
                     f"there is no {field!r} among {columns}. Add it, or pass "
                     f"rename={{'its name in the file': {field!r}}}.",
+                    self._missing(field),
                 )
         if not self._input_fields:
             wanted = " or ".join(map(repr, self._rules.fields or ["input"]))
             raise CellError(None, f"none of {columns} holds the inputs. Add {wanted}.")
+
+    def _missing(self, field: str) -> list[Any] | None:
+        shape = self._rules.inputs
+        return missing(field, self.header) if shape and field in shape.fields else None
 
     def _inputs_of(self, values: Sequence[Any]) -> Any:
         shape = self._rules.inputs

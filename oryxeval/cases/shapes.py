@@ -44,7 +44,8 @@ class Shape:
         if isinstance(value, dict):
             spare = [key for key in value if key not in self.fields and isinstance(key, str)]
             if slip := misspelling(spare, [field for field in self.fields if field not in value]):
-                raise CellError(column, f"{slip[0]!r} looks like a slip for {slip[1]!r}. Fix it.")
+                problem = f"{slip[0]!r} looks like a slip for {slip[1]!r}. Fix it."
+                raise CellError(column, problem, missing(slip[1], value))
         return self._fit(value, column, f"{column}.")
 
     def _fit(self, value: Any, column: str, prefix: str) -> Any:
@@ -61,9 +62,11 @@ class Shape:
         fault = next((each for each in faults if each["loc"] == fault["loc"]), fault)
         where = prefix + ".".join(map(str, fault["loc"])) if fault["loc"] else column
         if fault["type"] == "missing":
-            raise CellError(where, f"{self.name} needs a value here.") from first
+            raise CellError(where, f"{self.name} needs a value here.", faults) from first
         found = "an empty cell" if fault["input"] == "" else brief(fault["input"])
-        raise CellError(where, f"{found} does not fit {self.name}. {fault['msg']}.") from first
+        raise CellError(
+            where, f"{found} does not fit {self.name}. {fault['msg']}.", faults
+        ) from first
 
     def _second_reading(self, value: Any, faults: list[Any]) -> Any:
         # What the user's own validator refused was read rightly, and is wrong.
@@ -78,6 +81,11 @@ class Shape:
             for key, item in value.items()
             if key not in failed or item is not None or self.fields.get(key, True)
         }
+
+
+def missing(field: str, given: object) -> list[Any]:
+    """As pydantic reports a field that has no value."""
+    return [{"type": "missing", "loc": (field,), "msg": "Field required", "input": given}]
 
 
 def misspelling(columns: Iterable[str], absent: Collection[str]) -> tuple[str, str] | None:

@@ -1,5 +1,6 @@
 """What every reader hands to the routing step, and the limits that all of them keep."""
 
+import codecs
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 64
 MAX_VALUES = 10_000_000
 """Cells in a workbook, or values in YAML with its aliases written out."""
+_UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 
 Header = tuple[str, ...]
 Record = tuple[int, Header, Sequence[Any]]
@@ -35,15 +37,24 @@ class Sheet(NamedTuple):
 
 
 class CellError(Exception):
-    """A fault in one row, raised by code that does not know which row that is."""
+    """A fault in one row, raised by code that does not know which row that is.
 
-    def __init__(self, column: str | None, problem: str) -> None:
+    `faults` are pydantic's, where the row does not fit a declared type.
+    """
+
+    def __init__(self, column: str | None, problem: str, faults: list[Any] | None = None) -> None:
         super().__init__(problem)
         self.column = column
+        self.faults = faults
 
     def at(self, place: str) -> InputError:
         column = f", column {self.column!r}" if self.column else ""
-        return InputError(f"{place}{column}: {self}")
+        message = f"{place}{column}: {self}"
+        if not self.faults:
+            return InputError(message)
+        from oryxeval.cases.misfit import misfit
+
+        return misfit(message, self.faults)
 
 
 def fold(column: str) -> str:
@@ -78,10 +89,12 @@ class File(NamedTuple):
             raise InputError(f"Cannot read {path.absolute()}: {error.strerror}.") from None
 
     def text(self) -> str:
+        """UTF-8, unless its byte-order mark says UTF-16, as in Excel's "Unicode Text"."""
+        encoding = "utf-16" if self.content.startswith(_UTF16_MARKS) else "utf-8-sig"
         try:
-            return self.content.decode("utf-8-sig")
+            return self.content.decode(encoding)
         except UnicodeDecodeError as error:
-            lines = re.split("\r\n|\r|\n", error.object[: error.start].decode())
+            lines = re.split("\r\n|\r|\n", error.object[: error.start].decode(encoding))
             after = f" (after {lines[-1][-30:]!r})" if lines[-1] else ""
             raise InputError(
                 f"{self.path}, line {len(lines)}, column {len(lines[-1]) + 1}{after}: this is not "

@@ -30,6 +30,8 @@ def read_delimited(file: File, known: Collection[str]) -> Sheet:
             f"{path}, row {len(grid) + 1}: a cell opens with a quotation mark but does not end "
             'with one. Put the whole cell in quotes, and write each " inside it as "".'
         ) from None
+    if separator == "\t" and '"' in text:
+        _check_for_swallowed_rows(str(path), grid)
     return sheet_of(str(path), grid, known)
 
 
@@ -99,6 +101,18 @@ def _dialect(text: str, known: Collection[str], usual: str) -> tuple[str, bool]:
         return (*merit, wide and top == 0, separator == usual), separator, spaced
 
     return max(map(reading, SEPARATORS))[1:]
+
+
+def _check_for_swallowed_rows(source: str, grid: Grid) -> None:
+    """Much TSV is written without quoting, where a stray " joins all the rows up to the next."""
+    for number, row in enumerate(grid, 1):
+        lines = [line.split("\t") for line in "\t".join(row).split("\n")]
+        if len(lines) > 1 and all(len(line) == len(row) > 1 and line[0] for line in lines):
+            raise InputError(
+                f"{source}, row {number}: a cell opens with a quotation mark and runs over what "
+                f'look like {len(lines)} rows. Put the cell in quotes, with each " in it as "". '
+                "If it is one cell, save the file as CSV."
+            )
 
 
 def _filled(row: list[str]) -> list[str]:
