@@ -59,3 +59,21 @@ def test_a_ratio_of_nothing_is_not_measured():
 def test_a_faulty_function_is_explained(function, message):
     with pytest.raises(ev.OryxError, match=message):
         ev.EvalResult(table({"a": run(3, 0)}, hits=[1, 2, 3]), ev.Metric("f", function))
+
+
+def test_an_empty_answer_among_words_still_counts():
+    frame = table({"a": run(4, 0)}, said=["yes", "no", "", None], wanted=["yes", "no", "no", "no"])
+    metric = ev.Metric("right", lambda d: (d.said == d.wanted).mean())
+    assert ev.rate_ci(frame, metric)[::3] == (0.5, 4)
+
+
+def test_a_clear_gap_takes_under_a_thousand_calls():
+    calls = []
+
+    def share(rows):
+        calls.append(1)
+        return rows["ok"].to_numpy().mean()
+
+    result = ev.EvalResult(table({"a": run(20, 2), "b": run(4, 18)}), ev.Metric("share", share))
+    assert result.best().clean
+    assert len(calls) < 1000

@@ -174,3 +174,13 @@ def test_assert_passes_without_a_policy(new, misfires, message):
     result(run(69, 31), 0).assert_passes()
     with pytest.raises(AssertionError, match=f"^[^\n]*{message}"):
         result(new, misfires).assert_passes()
+
+
+def test_a_number_is_not_compared_without_a_direction():
+    arms = {"baseline": run(40, 0), "new": run(40, 0)}
+    frame = table(arms, millis={"baseline": [100] * 40, "new": [900] * 40})
+    rule = {"id": "quick", "metric": "millis", "kind": "non_inferiority", "margin": 50}
+    with pytest.raises(ev.OryxError, match="which way millis is better"):
+        decide(frame, Spec("router"), Policy.parse({"rules": [rule]}, "release.yaml"))
+    policy = Policy.parse({"rules": [rule | {"higher_is_better": False}]}, "release.yaml")
+    assert states(decide(frame, Spec("router"), policy)) == [FAIL]

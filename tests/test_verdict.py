@@ -356,3 +356,23 @@ def test_a_verdict_on_lists_needs_no_pandas(folder):
 print(ev.EvalResult({"arm": "ab", "case_name": "cc", "ok": [True, None]}, "ok"))
 print({"pandas", "jinja2", "rich", "pyarrow"} & set(sys.modules))"""
     assert folder.run(sys.executable, "-c", script).stdout.endswith("set()\n")
+
+
+def test_a_small_budget_needs_its_direction():
+    with pytest.raises(ev.OryxError, match="higher_is_better=False"):
+        ev.Metric("misfires", "misfire", budget=0.05)
+    assert ev.Metric("recall", "found", budget=0.05, higher_is_better=True).higher_is_better
+    assert ev.Metric("recall", "found", budget=0.8).higher_is_better
+
+
+def test_the_slower_arm_does_not_win_on_time():
+    frame = table(
+        {"slow": run(30, 0), "fast": run(30, 0)}, duration={"slow": [3] * 30, "fast": [1] * 30}
+    )
+    assert ev.EvalResult(frame, "duration").best().arm == "fast"
+
+
+def test_failed_calls_show_their_error_and_their_effect():
+    text = str(ev.EvalResult(table({"a": run(27, 0, errors=3)}), "ok"))
+    assert "Commonest error (3 rows): TimeoutError" in text
+    assert "the interval is [73%, 100%]" in text

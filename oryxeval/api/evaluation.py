@@ -13,7 +13,7 @@ from oryxeval.api.gating import PolicySource
 from oryxeval.api.result import EvalResult
 from oryxeval.cases.load import load_cases
 from oryxeval.engine.definition import Eval, versions
-from oryxeval.verdict.metric import require
+from oryxeval.verdict.metric import AMOUNTS, require
 from oryxstore.errors import InputError
 
 Function = Callable[..., Any]
@@ -133,9 +133,8 @@ def _named_by_id(dataset: Any) -> Any:
     dataset = list(dataset) if isinstance(dataset, Iterator) else dataset
     plain = isinstance(dataset, list | tuple) and all(isinstance(row, dict) for row in dataset)
     if plain or isinstance(dataset, str | os.PathLike):
-        with suppress(
-            InputError
-        ):  # The usual loading takes rows without ids, or says what is wrong.
+        # The usual loading takes rows without ids, or says what is wrong.
+        with suppress(InputError):
             return load_cases(dataset, name_col="id")
     return dataset
 
@@ -144,8 +143,6 @@ def _check_policy(definition: Eval) -> None:
     """No probe will show the columns, but our own evaluators name theirs beforehand."""
     if definition.policy is None:
         return
-    from oryxeval.verdict.scale import AMOUNTS
-
     own = (each for case in definition.cases.rows for each in case.evaluators)
     criteria = {
         getattr(each, "criterion", None) or getattr(getattr(each, "function", 0), "criterion", "")

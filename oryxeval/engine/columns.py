@@ -2,43 +2,46 @@
 
 from dataclasses import replace
 
-from oryxeval.engine.definition import Eval
 from oryxeval.engine.plan import Plan, Slot
 from oryxeval.engine.table import CaseTable
-from oryxeval.verdict.metric import Metric, Spec
+from oryxeval.verdict.metric import Spec
 from oryxstore.errors import InputError
 
 
-def check_columns(plan: Plan, table: CaseTable, slots: list[Slot], *, sample: bool = False) -> None:
+def check_sample(plan: Plan, table: CaseTable, slots: list[Slot]) -> None:
+    """So that a mistake in a metric or a policy costs one call for each arm."""
+    from oryxeval.verdict.rehearsal import implied_metrics, rehearse
+
+    spec, policy = replace(plan.eval.spec, scores=tuple(table.scores)), plan.eval.policy
+    guardrails = (*spec.guardrails, *implied_metrics(table, spec, policy))
+    _check(plan, replace(spec, guardrails=guardrails), table, slots, sample=True)
+    rehearse(table, spec, policy)
+
+
+def check_columns(plan: Plan, table: CaseTable, slots: list[Slot]) -> None:
+    _check(plan, plan.eval.spec, table, slots, sample=False)
+
+
+def _check(plan: Plan, spec: Spec, table: CaseTable, slots: list[Slot], *, sample: bool) -> None:
     """Raise for a column that is unknown. One that may merely be unmeasured is added, empty."""
-    spec = _with_rules(plan.eval) if sample else plan.eval.spec
     for name in sorted(spec.columns & set(table.clashes)):
         raise InputError(
             f"{spec.name}: the column {name!r} is ambiguous. It comes from several places, "
             f"so use one of {', '.join(table.clashes[name])}, or rename one."
         )
     if spec.columns - set(table) and not _may_yet_appear(plan, slots, sample):
-        known = {
+        known = [
             *table,
             *(spec.columns & _spelt_out(plan)),
             *(_case_columns(plan) if sample else ()),
-        }
+        ]
         try:
-            spec.check(known)
+            spec.check(dict.fromkeys(known))
         except InputError as error:
             again = " If only some cases give that column, run again: preflight happens once."
             raise InputError(f"{error}{again if sample else ''}") from None
     for name in spec.columns - set(table):
         table[name] = [None] * len(table["arm"])
-
-
-def _with_rules(definition: Eval) -> Spec:
-    """So that a typo in a policy costs one call, as one in a metric does."""
-    spec, policy = definition.spec, definition.policy
-    labels = {metric.label for metric in spec.metrics()}
-    rules = [rule for rule in (policy.rules if policy else ()) if rule.metric not in labels]
-    named = [Metric(f"policy rule {rule.id}", rule.metric) for rule in rules]
-    return replace(spec, guardrails=(*spec.guardrails, *named))
 
 
 def _may_yet_appear(plan: Plan, slots: list[Slot], sample: bool) -> bool:

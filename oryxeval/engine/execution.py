@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from oryxeval.engine.attempt import Attempt, Bench, Manner, where_to_run
 from oryxeval.engine.budget import Budget
-from oryxeval.engine.columns import check_columns
+from oryxeval.engine.columns import check_sample
 from oryxeval.engine.errors import EvalFailureRateError, PreflightError
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.plan import Lane, Plan, Slot, score_key
@@ -148,7 +148,7 @@ class Execution:
             raise self._stop
         if slots:
             table = self._plan.table({slot.lane.arm.name: [slot.row()] for slot in slots})
-            check_columns(self._plan, table, slots, sample=True)
+            check_sample(self._plan, table, slots)
 
     async def _own_preflight(self, lane: Lane) -> None:
         probe = lane.arm.preflight

@@ -52,7 +52,7 @@ def bill_text(bill: Bill) -> str:
             lines.append(f"    {name}  {arm['new']:,} new: {_listed(arm['reasons'])}")
         if arm["rescored"]:
             why = _listed(arm["scoring_reasons"])
-            lines.append(f"    {name}  re-scoring {arm['rescored']:,} stored outputs: {why}")
+            lines.append(f"    {name}  re-scoring {count(arm['rescored'], 'stored output')}: {why}")
     if bill["new"] or bill["judge_calls"]:
         cost = bill["cost"]
         unknown = "unknown until a call records its cost; cost_per_call= gives a figure now"

@@ -15,6 +15,8 @@ from oryxeval.stats.intervals import Bounds, Flags, Floats, Interval, Ints, mome
 
 _MOST_GROUPS = 200
 _MANY_CASES = 2000
+_FEWEST_DRAWS, _MOST_DRAWS = 199, 999
+_NEGLIGIBLE = 1e-3
 
 
 class Replicates(NamedTuple):
@@ -27,8 +29,12 @@ class Replicates(NamedTuple):
     cases: int
 
     @classmethod
-    def of(cls, statistic: Callable[[Ints], float], cases: int) -> "Replicates":
-        """`statistic` takes positions among the cases, and returns NaN where it is undefined."""
+    def of(cls, statistic: Callable[[Ints], float], cases: int, alpha: float) -> "Replicates":
+        """`statistic` takes positions among the cases, and returns NaN where it is undefined.
+
+        `alpha` is the smallest that an interval will be asked for.
+        """
+        draws = _draws(cases, alpha)
         random = np.random.default_rng(cases)
         order = random.permutation(cases)
         groups = min(cases, _MOST_GROUPS)
@@ -36,7 +42,7 @@ class Replicates(NamedTuple):
         return cls(
             statistic(np.arange(cases)),
             np.array([statistic(np.flatnonzero(group != index)) for index in range(groups)]),
-            np.array([statistic(random.integers(cases, size=cases)) for _ in range(_draws(cases))]),
+            np.array([statistic(random.integers(cases, size=cases)) for _ in range(draws)]),
             np.array([statistic(order[index : index + 1]) for index in range(groups)]),
             cases,
         )
@@ -64,7 +70,9 @@ class Replicates(NamedTuple):
         value = tidy(self.value, span)
         ends = [value, *(floor + span * end for end in moment_ends(mean, variance, n, alpha))]
         if len(drawn := _defined(self.drawn)):
-            ends += np.clip(np.quantile(drawn, [alpha / 2, 1 - alpha / 2]), *bounds).tolist()
+            # Weibull's positions keep the tails' shares true however few the draws are.
+            tails = np.quantile(drawn, [alpha / 2, 1 - alpha / 2], method="weibull")
+            ends += np.clip(tails, *bounds).tolist()
         return Interval(value, min(ends), max(ends))
 
 
@@ -72,18 +80,22 @@ def survives_swaps(gap: Callable[[Flags], float], cases: int, alpha: float) -> b
     """Whether a gap is rare when the arms are swapped at random within each case."""
     random = np.random.default_rng(cases)
     seen = abs(gap(np.zeros(cases, bool))) * (1 - 1e-9)
-    draws = max(_draws(cases), int(2 / alpha))
+    draws = max(_MOST_DRAWS if cases <= _MANY_CASES else _FEWEST_DRAWS, int(2 / alpha))
     as_large = 1
-    for _ in range(draws):
+    for drawn in range(1, draws + 1):
         as_large += not abs(gap(random.random(cases) < 0.5)) < seen
         if as_large > alpha * (draws + 1):
             return False
+        # Were its p-value over alpha, so long a run without a match would hardly ever happen.
+        if as_large == 1 and (1 - alpha) ** drawn < _NEGLIGIBLE:
+            break
     return True
 
 
-def _draws(cases: int) -> int:
-    """On many cases a draw is dear, and the jackknife's interval needs little help."""
-    return 999 if cases <= _MANY_CASES else 199
+def _draws(cases: int, alpha: float) -> int:
+    """Five for each tail. On many cases a draw is dear, and the jackknife needs little help."""
+    wanted = round(10 / alpha) - 1 if cases <= _MANY_CASES else 0
+    return min(max(wanted, _FEWEST_DRAWS), _MOST_DRAWS)
 
 
 def _defined(values: Floats) -> Floats:

@@ -154,7 +154,7 @@ def _moved_denominator(reading: Reading) -> Iterator[Alarm]:
         yield Alarm(
             kind="denominator",
             text=f"{reading['label'].upper()}: denominator moved (n={most['n']} vs n={fewest['n']})"
-            f" from {most['arm']} to {fewest['arm']}. An arm can look better by covering less.",
+            f". {fewest['arm']} has fewer rows than {most['arm']}, which can flatter it.",
         )
 
 

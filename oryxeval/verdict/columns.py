@@ -91,6 +91,9 @@ class Columns:
         given = (value for value in self.codes(name)[1] if value is not None)
         return all(str(value).strip().lower() in _WORDS for value in given)
 
+    def has_words(self, name: str) -> bool:
+        return any(isinstance(value, str) and value.isalpha() for value in self.codes(name)[1])
+
     def flags(self, name: str) -> Flags:
         """Where an optional column is true."""
         return np.abs(self.numbers(name)) > 0 if name in self else np.zeros(self.size, bool)
@@ -140,6 +143,5 @@ def _number(value: Any, column: str) -> float:
     except (TypeError, ValueError):
         raise InputError(
             f"The column {column!r} holds {value!r:.60}, where true, false or a number is needed. "
-            "To compare an answer with the expected one, add an evaluator such as "
-            "EqualsExpected() and name its column."
+            "Add an evaluator that gives one, such as EqualsExpected(), and name its column."
         ) from None

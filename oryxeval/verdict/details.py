@@ -10,9 +10,9 @@ from oryxeval.stats import planning
 from oryxeval.stats.intervals import Ints
 from oryxeval.verdict.compare import Contest
 from oryxeval.verdict.measure import ColumnMeasure
+from oryxeval.verdict.metric import USAGE
 from oryxeval.verdict.numbers import count, gap_size
 from oryxeval.verdict.rows import Rows
-from oryxeval.verdict.scale import USAGE
 from oryxeval.verdict.types import Advice, Analysis, Cell, Slice
 
 _SLICES_A_COLUMN = 20

@@ -8,8 +8,8 @@ from oryxeval.stats.intervals import Flags
 from oryxeval.verdict.functions import measure
 from oryxeval.verdict.judge import headline_metrics
 from oryxeval.verdict.measure import ColumnMeasure
+from oryxeval.verdict.metric import AMOUNTS
 from oryxeval.verdict.rows import Rows
-from oryxeval.verdict.scale import AMOUNTS
 
 
 class Notable(NamedTuple):

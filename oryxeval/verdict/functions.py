@@ -1,6 +1,6 @@
 """Metrics that are functions of a DataFrame, measured by resampling whole cases.
 
-The function is called thousands of times, so it is first tried without each column in turn to
+The function is called hundreds of times, so it is first tried without each column in turn to
 learn which it reads. That keeps the frames narrow, and tells which rows are unmeasured: pandas
 skips an empty number silently, which would count a row in one half of a ratio only.
 """
@@ -38,6 +38,7 @@ class FunctionMeasure(Measure):
         self._function = function
         self._frame = rows.columns.frame()
         self._known: dict[bytes, Replicates] = {}
+        self._least_alpha = rows.alpha / max(1, math.comb(len(rows.arms), 2))
         super().__init__(rows, metric)
 
     @cached_property
@@ -54,27 +55,30 @@ class FunctionMeasure(Measure):
         while candidates.any():
             # An empty cell can make the function fail before it has read all of its columns.
             read = self._columns_read(self._frame[candidates].infer_objects())
-            numbers = [columns.numbers(name) for name in read if columns.is_numeric(name)]
+            # In a column of words, such as yes and no, an empty cell is one more answer.
+            counted = (x for x in read if columns.is_numeric(x) and not columns.has_words(x))
+            numbers = list(map(columns.numbers, counted))
             complete = candidates & ~np.isnan(numbers).any(axis=0)
             if complete.sum() == candidates.sum():
                 break
             candidates = complete
         frame = self._frame[candidates].infer_objects()
-        self._frame = frame[read] if self._outcome(frame[read]) == self._outcome(frame) else frame
+        self._frame = (
+            frame[read]
+            if _outcome(self._function, frame[read]) == _outcome(self._function, frame)
+            else frame
+        )
         self.reads = read
         self._place = np.cumsum(candidates) - 1
         return candidates
 
     def _columns_read(self, frame: "DataFrame") -> list[str]:
-        whole = self._outcome(frame)
-        return [name for name in frame.columns if self._outcome(frame.drop(columns=name)) != whole]
-
-    def _outcome(self, frame: "DataFrame") -> str:
-        try:
-            with _quietly():
-                return repr(self._function(frame.copy()))
-        except Exception as error:
-            return repr(error)
+        whole = _outcome(self._function, frame)
+        return [
+            name
+            for name in frame.columns
+            if _outcome(self._function, frame.drop(columns=name)) != whole
+        ]
 
     def _call(self, positions: Ints) -> Any:
         frame = self._frame.take(self._place[positions])
@@ -89,8 +93,10 @@ class FunctionMeasure(Measure):
                 result = self._call(positions)
         except ZeroDivisionError:
             return None
-        except (KeyError, AttributeError) as error:
-            self._explain(error)
+        except (KeyError, AttributeError):
+            columns = self.rows.columns
+            if name := absent_column(self._function, columns.frame().take(positions)):
+                require(name, columns.names, f"Metric {self.metric.label!r} reads the column")
             raise
         try:
             value = math.nan if result is None else float(result)
@@ -100,14 +106,6 @@ class FunctionMeasure(Measure):
                 "It must return one number, as in lambda d: d['hits'].sum() / d['tries'].sum()."
             ) from None
         return value if math.isfinite(value) else None
-
-    def _explain(self, error: KeyError | AttributeError) -> None:
-        if isinstance(error, KeyError):
-            name = error.args[0] if error.args else None
-        else:
-            name = error.name if isinstance(error.obj, type(self._frame)) else None
-        if isinstance(name, str):
-            require(name, self.rows.columns.names, f"Metric {self.metric.label!r} reads the column")
 
     def _resampled(self, positions: Ints) -> float:
         """A resample may lack a class or a denominator, and is then left out."""
@@ -130,7 +128,7 @@ class FunctionMeasure(Measure):
                 return self._resampled(ordered[offsets + np.arange(len(offsets))])
 
             with _quietly():
-                self._known[key] = Replicates.of(statistic, len(starts))
+                self._known[key] = Replicates.of(statistic, len(starts), self._least_alpha)
         return self._known[key]
 
     def level(self, positions: Ints, confidence: Confidence) -> Interval | None:
@@ -175,8 +173,30 @@ class FunctionMeasure(Measure):
         return Spread(ours.cases * error / self.scale.span**2, binary=False)
 
 
+def absent_column(function: Callable[[Any], float], frame: "DataFrame") -> str | None:
+    """The column for want of which the function fails, if that is why."""
+    try:
+        with _quietly():
+            function(frame.copy())
+    except Exception as error:
+        name = error.name if isinstance(error, AttributeError) else next(iter(error.args), None)
+        # The key may be that of something else, such as a class that these rows lack.
+        lookup = isinstance(error, KeyError | AttributeError)
+        if lookup and isinstance(name, str) and name not in frame:
+            return name if _outcome(function, frame.assign(**{name: 0})) != repr(error) else None
+    return None
+
+
+def _outcome(function: Callable[[Any], float], frame: "DataFrame") -> str:
+    try:
+        with _quietly():
+            return repr(function(frame.copy()))
+    except Exception as error:
+        return repr(error)
+
+
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Resamples divide by zero, and the function would warn of it a thousand times."""
+    """Resamples divide by zero, and the function would warn of it every time."""
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         yield

@@ -14,10 +14,9 @@ from oryxeval.verdict.columns import Table
 from oryxeval.verdict.compare import Contest, blind
 from oryxeval.verdict.labels import estimate
 from oryxeval.verdict.measure import ColumnMeasure
-from oryxeval.verdict.metric import Metric, Spec
+from oryxeval.verdict.metric import AMOUNTS, Metric, Spec
 from oryxeval.verdict.policy import COMPARISONS, Policy, Rule, RuleState
 from oryxeval.verdict.rows import Rows
-from oryxeval.verdict.scale import AMOUNTS
 from oryxeval.verdict.types import Estimate
 from oryxstore.errors import Exit, InputError
 
@@ -73,10 +72,8 @@ def decide(table: Table, spec: Spec, policy: Policy, incomplete: bool = False) -
     policy.check(rows.columns.names, spec)
     decisions: list[Decision] = []
     for rule in policy.rules:
-        try:
+        with policy.blaming(rule):
             decisions += _apply(rule, rows, policy)
-        except InputError as error:
-            raise InputError(f"{policy.source}, rule {rule.id!r}: {error}") from None
     exits = {_EXITS[item.state] for item in decisions if item.effect == "blocks"}
     # No setting of block_on lets through a rule that had nothing to measure.
     if incomplete or not decisions or any(item.value is None for item in decisions):
@@ -90,7 +87,7 @@ def worst_exit(codes: Iterable[int]) -> int:
 
 
 def _apply(rule: Rule, rows: Rows, policy: Policy) -> Iterator[Decision]:
-    contest = Contest(rows, _metric_for(rule, rows.spec))
+    contest = contest_for(rule, rows)
     for arm, against in _subjects(rule, rows):
         if against is not None:
             state, evidence, reasons = _compared(rule, contest, arm, against)
@@ -117,11 +114,29 @@ def _apply(rule: Rule, rows: Rows, policy: Policy) -> Iterator[Decision]:
         )
 
 
+def contest_for(rule: Rule, rows: Rows) -> Contest:
+    """Refuses a rule that does not suit its metric's values."""
+    spec = rows.spec
+    contest = Contest(rows, _metric_for(rule, spec))
+    measured = contest.measure
+    known = (x for metric in spec.metrics() for x in (metric.label, metric.column))
+    directed = rule.higher_is_better is not None or rule.metric in (*known, *spec.scores, *AMOUNTS)
+    if rule.kind in ("non_inferiority", "superiority") and not (directed or measured.scale.binary):
+        raise InputError(
+            f"nothing says which way {rule.metric} is better. Add higher_is_better: true or false."
+        )
+    if rule.kind == "observed_count" and (
+        callable(contest.metric.column) or not measured.scale.binary
+    ):
+        raise InputError(f"observed_count needs true and false, and {rule.metric} is a number.")
+    return contest
+
+
 def _metric_for(rule: Rule, spec: Spec) -> Metric:
     metric = next((known for known in spec.metrics() if known.label == rule.metric), None)
     if metric is None:
         # A column stands for all of its rows, but keeps what the eval says of its values.
-        plain = Metric(rule.metric, rule.metric, higher_is_better=rule.metric not in AMOUNTS)
+        plain = Metric(rule.metric, rule.metric)
         metric = next((known for known in spec.metrics() if known.column == rule.metric), plain)
         metric = replace(metric, label=rule.metric, where=None)
     if rule.higher_is_better is not None:
@@ -188,8 +203,7 @@ def _compared(rule: Rule, contest: Contest, arm: int, against: int) -> _Finding:
 def _counted(rule: Rule, contest: Contest, arm: int) -> _Finding:
     """A count claims nothing about unseen cases, so synthetic ones take part."""
     measured, rows = contest.measure, contest.rows
-    if not isinstance(measured, ColumnMeasure) or not measured.scale.binary:
-        raise InputError(f"observed_count needs true and false, and {rule.metric} is a number.")
+    assert isinstance(measured, ColumnMeasure)
     own = rows.run & (rows.arm == arm) & ~measured.excluded
     values = measured.values[own & measured.measured]
     if not len(values):
@@ -212,7 +226,7 @@ def _caveats(contest: Contest, state: RuleState, *arms: int) -> Iterator[str]:
     if missing:
         yield f"The interval is widened to cover {numbers.count(missing, 'missing row')}."
     if state == "INSUFFICIENT_EVIDENCE":
-        cure = "Fill those in, or add cases." if missing else "More cases would narrow it."
+        cure = "Measure the missing rows, or add cases." if missing else "Add cases to narrow it."
         yield f"The interval lies on both sides of the limit. {cure}"
     if contest.measure.scale.approximate:
         yield "It is approximate, as the metric declares no range."

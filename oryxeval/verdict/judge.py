@@ -1,5 +1,6 @@
 """A per-case table in, a verdict out."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from oryxeval.stats.intervals import ALPHA
@@ -13,6 +14,8 @@ from oryxeval.verdict.reading import read, why_not_measured
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.summary import Conclusion, Summary, closest
 from oryxeval.verdict.types import Reading, Stopping, Variance, Verdict
+
+_MESSAGE_CHARS = 160
 
 
 def judge(table: Table, spec: Spec, alpha: float = ALPHA) -> Verdict:
@@ -116,13 +119,22 @@ def _stopping(rows: Rows) -> Stopping | None:
     return Stopping(planned_cases=planned, stopped=rows.stopped_early, calls_saved=saved)
 
 
+def _commonest(rows: Rows, column: str) -> Iterator[str]:
+    messages = Counter(x for x in rows.columns.cells(column) if x and isinstance(x, str))
+    for message, times in messages.most_common(1):
+        shown = " ".join(message[:_MESSAGE_CHARS].split()) + "…" * (len(message) > _MESSAGE_CHARS)
+        yield f"Commonest {column} ({count(times, 'row')}): {shown}"
+
+
 def _notes(verdict: Verdict, rows: Rows) -> Iterator[str]:
     if errors := sum(verdict["errors"].values()):
         by_arm = ", ".join(f"{arm} {n:,}" for arm, n in verdict["errors"].items() if n)
         split = f" ({by_arm})" if len(rows.arms) > 1 else ""
         yield f"Left out of every rate: {count(errors, 'errored row')}{split}."
+        yield from _commonest(rows, "error")
     if failures := int(rows.scorer_failed.sum()):
         yield f"A scorer failed on {count(failures, 'row')}: see the score_error column."
+        yield from _commonest(rows, "score_error")
     if held_out := verdict["holdout_cases"]:
         yield f"Withheld from every arm: {count(held_out, 'holdout case')}."
     if synthetic := verdict["synthetic_cases"]:

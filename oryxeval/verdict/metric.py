@@ -5,9 +5,17 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 from oryxstore.errors import IncompleteError, InputError
+
+_USED = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "requests")
+USAGE = tuple(f"{user}{name}" for user in ("", "judge_") for name in (*_USED, "cost"))
+AMOUNTS = (*USAGE, "duration")
+"""Columns that oryx records itself: never rates, and better when lower."""
+_UNSTATED = cast(bool, None)
+_LIKELY_CEILING = 0.25
+"""Read as a floor, a budget this small would let almost any failure rate through."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +27,8 @@ class Metric:
         column: A boolean or numeric column of the per-case table, or a function from a DataFrame
             of rows to a number.
         where: A boolean column that picks the rows; `~name` picks the others.
-        higher_is_better: False for error rates, latency and cost.
+        higher_is_better: False for error rates and latency. By default True, but for the
+            duration, tokens and cost that oryx records.
         budget: The worst acceptable value: a floor, or a ceiling if lower is better.
         coverage: A metric to show first, saying how often this one applies.
         human: The column of human labels to check a judge against.
@@ -29,7 +38,7 @@ class Metric:
     label: str
     column: str | Callable[[Any], float]
     where: str | None = None
-    higher_is_better: bool = True
+    higher_is_better: bool = _UNSTATED
     budget: float | None = None
     coverage: "Metric | None" = None
     human: str | None = None
@@ -48,7 +57,6 @@ class Metric:
             "human= checks a judge's column, so the metric cannot be a function",
         )
         self._require(isinstance(self.coverage, Metric | None), "coverage= takes a Metric")
-        self._require(isinstance(self.higher_is_better, bool), "higher_is_better= is True or False")
         if self.range is not None:
             ends = tuple(self.range) if isinstance(self.range, tuple | list) else ()
             self._require(
@@ -59,6 +67,19 @@ class Metric:
         if self.budget is not None:
             self._require(is_number(self.budget), "budget= takes a number, such as 0.05 for 5%")
             object.__setattr__(self, "budget", float(self.budget))
+        if self.higher_is_better is _UNSTATED:
+            object.__setattr__(self, "higher_is_better", self._usual_direction())
+        self._require(isinstance(self.higher_is_better, bool), "higher_is_better= is True or False")
+
+    def _usual_direction(self) -> bool:
+        if self.column in AMOUNTS:
+            return False
+        self._require(
+            self.budget is None or not 0 <= self.budget <= _LIKELY_CEILING,
+            f"is budget={self.budget} the most or the least that you accept? "
+            "Add higher_is_better=False for the most, or True for the least",
+        )
+        return True
 
     def _require(self, holds: object, cure: str) -> None:
         if not holds:
@@ -135,7 +156,10 @@ class Spec:
         guardrails = _several(guardrail, Metric, "guardrail= takes a Metric or a list of them.")
         for rail in guardrails:
             if rail.budget is None:
-                raise InputError(f"The guardrail {rail.label!r} needs a budget, as in budget=0.05.")
+                raise InputError(
+                    f"The guardrail {rail.label!r} needs a budget, the worst value that you "
+                    "accept, as in budget=0.05, higher_is_better=False."
+                )
         columns = _several(slices, str, "slices= takes column names, such as ('topic',).")
         return cls(name, metric, guardrails, columns, None if baseline is None else str(baseline))
 

@@ -1,6 +1,7 @@
 """A release policy: the rules that a run must satisfy, checked as they are read."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
@@ -98,6 +99,14 @@ class Policy:
         known = [*(metric.label for metric in (spec.metrics() if spec else ())), *columns]
         for rule in self.rules:
             require(rule.metric, known, f"{self.source}: rule {rule.id!r} names the metric")
+
+    @contextmanager
+    def blaming(self, rule: Rule) -> Iterator[None]:
+        """Name the rule in a refusal raised within."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.source}, rule {rule.id!r}: {error}") from None
 
 
 def _mapping(data: object, keys: Collection[str], place: str) -> dict[str, Any]:

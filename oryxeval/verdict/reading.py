@@ -6,7 +6,7 @@ from oryxeval.stats.judges import ENOUGH_LABELS
 from oryxeval.stats.planning import cases_for_budget
 from oryxeval.verdict.compare import Contest
 from oryxeval.verdict.metric import near_matches
-from oryxeval.verdict.numbers import count
+from oryxeval.verdict.numbers import count, interval
 from oryxeval.verdict.types import Comparison, Reading
 
 _VISIBLE = 0.005
@@ -53,8 +53,8 @@ def _left_out(contest: Contest) -> Iterator[str]:
         return
     if unmeasured:
         yield (
-            f"{unmeasured:,} of {count(measured + unmeasured, 'eligible row')} went unmeasured. "
-            "They are left out, not counted as failures."
+            f"{unmeasured:,} of {count(measured + unmeasured, 'eligible row')} went unmeasured: "
+            "left out, not counted as failed."
         )
     if filtered:
         yield f"where={contest.metric.where} leaves out {count(filtered, 'row')}."
@@ -86,9 +86,12 @@ def _on_intervals(contest: Contest, deciding: bool) -> Iterator[str]:
         )
     if deciding and (uniform := [arm for arm in arms if arm["passes"] in (0, arm["n"])]):
         yield (
-            f"Every row of {uniform[0]['arm']} agrees, which leaves nothing to vary. The interval "
-            f"is what {count(uniform[0]['cases'], 'case')} cannot rule out."
+            f"{uniform[0]['arm']} left nothing to vary: its interval is what "
+            f"{count(uniform[0]['cases'], 'case')} cannot rule out."
         )
+    if len(contest.arms) == 1 and arms and len(contest.measure.failed[0]):
+        widest = interval(contest.widest_level(0), scale.unit)
+        yield f"Allowing for whatever the missing rows would have scored, the interval is {widest}."
     unproven = [arm for arm in arms if arm["budget"] == "unproven"]
     if unproven and scale.binary and metric.budget is not None:
         start = 1 if metric.higher_is_better else 0

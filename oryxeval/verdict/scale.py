@@ -10,14 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from oryxeval.stats.intervals import Bounds, Floats
-from oryxeval.verdict.metric import Metric
+from oryxeval.verdict.metric import AMOUNTS, Metric
 from oryxeval.verdict.types import Unit
 from oryxstore.errors import InputError
 
-_USED = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "requests")
-USAGE = tuple(f"{user}{name}" for user in ("", "judge_") for name in (*_USED, "cost"))
-AMOUNTS = (*USAGE, "duration")
-"""Columns that oryx records itself: never rates, and better when lower."""
 UNIT = (0.0, 1.0)
 _LEAST_FRACTION = 0.1
 """Values that all lie under this are more likely prices than shares of something."""

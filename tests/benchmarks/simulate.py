@@ -177,16 +177,28 @@ def power(scale):
 
 
 def functions(scale):
-    trials, random = int(60 * scale), seeded("functions")
+    trials, random = int(150 * scale), seeded("functions")
     ratio = ev.Metric("ratio", lambda d: d["y"].to_numpy().sum() / d["items"].to_numpy().sum())
-    wrong, covered = [], []
-    for _ in range(trials):
-        items = np.tile(random.geometric(0.2, (1, 22, 1)), (2, 1, 1))
-        chance = np.array([np.full((22, 1), 0.9), random.random((22, 1)) < 0.9])
-        verdict = ev.EvalResult(table(random.binomial(items, chance), items=items), ratio).to_dict()
-        wrong.append(claims(verdict, {"0", "1"}))
-        covered.append(covers(verdict["primary"]["arms"][1], 0.9))
-    rows = [["pooled ratio, lopsided tie, 22 cases", percent(wrong), percent(covered)]]
+    median = ev.Metric("median", lambda d: np.median(d["y"].to_numpy()))
+
+    def pooled(cases):
+        items = np.tile(random.geometric(0.2, (1, cases, 1)), (2, 1, 1))
+        chance = np.array([np.full((cases, 1), 0.9), random.random((cases, 1)) < 0.9])
+        return table(random.binomial(items, chance), items=items)
+
+    def skewed(cases):
+        return table(random.lognormal(size=(2, cases, 1)))
+
+    rows = []
+    for name, metric, draw, truth in [
+        ("pooled ratio, lopsided tie", ratio, pooled, 0.9),
+        ("median latency", median, skewed, 1),
+    ]:
+        for cases in (22, 200):
+            verdicts = [ev.EvalResult(draw(cases), metric).to_dict() for _ in range(trials)]
+            wrong = [claims(verdict, {"0", "1"}) for verdict in verdicts]
+            covered = [covers(verdict["primary"]["arms"][1], truth) for verdict in verdicts]
+            rows.append([f"{name}, {cases} cases", percent(wrong), percent(covered)])
     show(f"Functions, % of {trials} trials:", ["", "false winner", "coverage"], rows)
 
 
