@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,7 +28,7 @@ from oryxstore.tables import CASES, LABELS, OUTPUTS, READS, RUNS, SCORES, SHEETS
 T = TypeVar("T")
 R = TypeVar("R", Case, Label, Output, Read, Run, Score)
 
-_OLDEST_FIRST = "ORDER BY created, id"
+_AGE = attrgetter("created", "id")
 _NEWEST_FIRST = "ORDER BY created DESC, id"
 _log = logging.getLogger("oryx")
 
@@ -43,13 +43,14 @@ class Store:
 
     def outputs(self, scopes: Iterable[Key], traces: bool = False) -> list[Output]:
         """Oldest first. Without `traces`, a stored trace comes back as ""."""
-        clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))} {_OLDEST_FIRST}"
-        return self.read(lambda now: self._select(now, Output, OUTPUTS, clause, traces))
+        clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
+        found = self.read(lambda now: self._select(now, Output, OUTPUTS, clause, traces))
+        return sorted(found, key=_AGE)  # sorting in SQL would copy every output
 
     def scores(self, scopes: Iterable[Key]) -> list[Score]:
         """Oldest first."""
-        clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))} {_OLDEST_FIRST}"
-        return self.read(lambda now: self._select(now, Score, SCORES, clause))
+        clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
+        return sorted(self.read(lambda now: self._select(now, Score, SCORES, clause)), key=_AGE)
 
     def reads(self, groups: Iterable[int]) -> dict[int, list[Read]]:
         """What each group still depends on. A group that is absent cannot be trusted."""

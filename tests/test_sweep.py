@@ -226,6 +226,20 @@ def test_concurrency_holds_across_arms_and_judges(form):
     assert any({"a", "b"} <= set(peak) for peak in peaks)
 
 
+def test_a_scorer_that_turns_slow_goes_back_to_threads():
+    threads = {}
+
+    def correct(ctx):
+        threads[ctx.inputs] = threading.current_thread()
+        if ctx.inputs >= 390:
+            time.sleep(0.01)
+        return True
+
+    sweep(lambda n: n, 400, evaluators=[correct], concurrency=1)
+    assert threading.main_thread() in threads.values()
+    assert threading.main_thread() not in (threads[0], threads[399])
+
+
 def test_it_works_inside_a_running_loop(parity, calls):
     async def notebook():
         blocking = sweep(parity)

@@ -3,8 +3,9 @@
 import json
 import math
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,8 @@ _CLIENTS = frozenset(
     {"pydantic_ai", "openai", "anthropic", "litellm", "google", "mistralai", "cohere", "groq"}
     | {"boto3", "ollama", "httpx", "httpx2", "aiohttp", "requests", "http", "urllib"}
 )
+# A thread costs more than most scorers do. One that has been this quick this often goes without.
+_QUICK_SECONDS, _QUICK_RUNS = 0.002, 50
 
 
 class Scorer:
@@ -74,11 +77,18 @@ class Scorer:
             self.is_judge and not OBSERVABLE.isdisjoint(self.fingerprint.libraries),
             self._results,
         )
+        self._inline = replace(self._manner, where="loop")
+        # On the loop it could be neither timed out nor start a loop of its own.
+        own_loop = not {"asyncio", "anyio"}.isdisjoint(self.fingerprint.libraries)
+        self._may_inline = not (self.is_judge or own_loop or bench.timeout)
+        self._quick_runs = 0
 
     async def attempt(self, item: Item, output: Output, classes: Classes) -> "Attempt":
         """Score once. The attempt's value is the results and the reasons, as JSON."""
         work = partial(self._score, item, output, classes)
-        return await self._bench.attempt(work, item.case.name, self._manner)
+        proven = self._may_inline and self._quick_runs >= _QUICK_RUNS
+        manner = self._inline if proven else self._manner
+        return await self._bench.attempt(work, item.case.name, manner)
 
     def _score(self, item: Item, output: Output, classes: Classes) -> Any:
         # With no spans these would report a miss, though nothing was seen either way.
@@ -97,7 +107,11 @@ class Scorer:
             _span_tree=output.trace if self.needs_trace else None,
         )
         context.artifacts = json.loads(output.artifacts) if output.artifacts else {}
-        return self._evaluate(context)
+        started = time.perf_counter()
+        returned = self._evaluate(context)
+        quick = time.perf_counter() - started < _QUICK_SECONDS
+        self._quick_runs = self._quick_runs + 1 if quick else 0
+        return returned
 
     def _results(self, returned: Any) -> tuple[str, str | None]:
         results, reasons = {}, {}
