@@ -153,3 +153,23 @@ def test_a_long_output_is_shown_whole(repo, monkeypatch):
     header, row = openpyxl.load_workbook("labels.xlsx").active.values
     assert header[-1] == "label.human"
     assert "".join(row[2:-1]) == "\\x1b" + essay(1)[1:]
+
+
+def test_a_verdict_that_cannot_take_new_labels_is_withheld(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ORYX_DIR", str(tmp_path / ".oryx"))
+    judged = ev.Metric("judged", "judged", human="fine")
+    rail = ev.Metric("rail", lambda d: d["judged"].mean(), budget=0.3)
+    cases = [{"input": number} for number in range(8)]
+
+    def sweep():
+        ev.sweep(reply, cases=cases, style="alpha", metric=judged, guardrail=rail)
+
+    sweep()
+    oryx("label", "export", "-o", "sheet.csv")
+    write([row | {"label.fine": "no"} for row in read()])
+    oryx("label", "import", "sheet.csv")
+    assert "Withheld: human labels have changed" in oryx("show")
+    sweep()
+    assert "Withheld" not in oryx("show")
+    assert "judge vs 8 human labels" in oryx("show")

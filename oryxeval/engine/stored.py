@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.verdict.metric import Spec
@@ -44,13 +45,13 @@ class StoredRun:
         """The verdict as recorded, unless it asks for human labels, which may have come since."""
         if self._verdict is not None:
             return self._verdict
-        if self.spec.complete and any(
-            label.name in self.spec.columns for label in self.store.labels()
-        ):
-            from oryxeval.verdict.judge import judge
+        recorded = cast(Verdict, self.run.verdict)
+        if not any(label.name in self.spec.columns for label in self.store.labels()):
+            return recorded
+        from oryxeval.verdict.judge import rejudge
 
-            return judge(self.table, replace(self.spec, labelled=tuple(self.table.labelled)))
-        return self.run.verdict  # type: ignore[return-value]
+        spec = replace(self.spec, labelled=tuple(self.table.labelled))
+        return rejudge(self.table, spec, recorded)
 
 
 def find_run(store: Store, prefix: str | None) -> StoredRun:

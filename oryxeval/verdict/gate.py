@@ -226,7 +226,10 @@ def _caveats(contest: Contest, state: RuleState, *arms: int) -> Iterator[str]:
     if missing:
         yield f"The interval is widened to cover {numbers.count(missing, 'missing row')}."
     if state == "INSUFFICIENT_EVIDENCE":
-        cure = "Measure the missing rows, or add cases." if missing else "Add cases to narrow it."
+        more = "labels" if contest.labels and contest.labels.described is None else "cases"
+        cure = (
+            f"Measure the missing rows, or add {more}." if missing else f"Add {more} to narrow it."
+        )
         yield f"The interval lies on both sides of the limit. {cure}"
     if contest.measure.scale.approximate:
         yield "It is approximate, as the metric declares no range."

@@ -13,7 +13,7 @@ from oryxeval.verdict.numbers import count
 from oryxeval.verdict.reading import read, why_not_measured
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.summary import Conclusion, Summary, closest
-from oryxeval.verdict.types import Reading, Stopping, Variance, Verdict
+from oryxeval.verdict.types import ArmScore, Reading, Stopping, Variance, Verdict
 
 _MESSAGE_CHARS = 160
 
@@ -65,6 +65,42 @@ def judge(table: Table, spec: Spec, alpha: float = ALPHA) -> Verdict:
         verdict["slices"] = details.slices(contest, sliced)
         verdict["sliced_arm"] = rows.arms[sliced] if verdict["slices"] else None
     return verdict
+
+
+def rejudge(table: Table, spec: Spec, recorded: Verdict) -> Verdict:
+    """A stored run's verdict in the light of today's human labels."""
+    if spec.complete:
+        return judge(table, spec)
+    rows = Rows(table, spec)
+    metrics = [spec.metric, *spec.guardrails]
+    if all(
+        _checks(Contest(rows, metric).arms) == _checks(reading["arms"])
+        for metric, reading in zip(
+            metrics, [recorded["primary"], *recorded["guardrails"]], strict=True
+        )
+        if metric and metric.human and reading
+    ):
+        return recorded
+    summary = (
+        "Withheld: human labels have changed since these figures were made. A metric is a Python "
+        "function, so run the eval again to apply them: stored calls are not paid for again."
+    )
+    withheld = recorded.copy()
+    withheld.update(
+        {
+            "outcome": "not measured",
+            "winner": None,
+            "clean": False,
+            "summary": summary,
+            "advice": None,
+        }
+    )
+    return withheld
+
+
+def _checks(arms: list[ArmScore]) -> list[object]:
+    checks = (arm["judge"] for arm in arms)
+    return [check and (check["labels"], check["tpr"], check["tnr"]) for check in checks]
 
 
 def headline_metrics(rows: Rows) -> list[Metric]:
