@@ -29,12 +29,15 @@ _LIKELY = re.compile(
 _POSSIBLE = re.compile(r"(^|_)(key|pat|pass|pwd|signature|sig)(_\d+)?$|api_?key|secret_")
 _NOT_ISSUED = re.compile(r"(^|_)(eos|bos|pad|unk|sep|stop|end|start|mask|cache|sort|prompt)_")
 _ISSUED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~:-]{20,}")
+_RANDOM_RUN = re.compile(r"(?<![A-Za-z\d])(?![A-Z]?[a-z]+\d{0,2}(?![A-Za-z\d]))[A-Za-z\d]{11}")
+"""What a key has, and a model's name or a path, made of words and short numbers, has not."""
 _KEY_SHAPED = re.compile(
     r"\b(?:sk-|sk_|gsk_|xai-|hf_|gh[pousr]_|github_pat_|xox[abp]-|AIza|AKIA|eyJ)"
     r"(?=[\w.*-]*[\dA-Z])[\w.*-]{12,}"
 )
 _BEARER = re.compile(r"\b([Bb]earer |Basic |Token )(?![a-z]+\b(?![_.=-]\w))[\w+/=.~-]{8,}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)([^/\s@]+)(?=@)")
+_URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]{1,64})=([\w%+/=.~-]{8,})")
 _ASSIGNED = re.compile(r"""\b([\w-]{1,64})(\\?["']?\s?[=:]\s?\\?["']?)(?=([\w+/=.~-]{8,}))""")
 
 
@@ -53,7 +56,7 @@ def is_credential(name: object, value: object, *, wary: bool = False) -> bool:
     if wary and grade == "likely":
         ordinary = len(value) < _SHORTEST or value.isdigit() or _is_word(value)
         return not ordinary or "pass" in name.lower()
-    return bool(_ISSUED.fullmatch(value))
+    return bool(_ISSUED.fullmatch(value) and _RANDOM_RUN.search(value))
 
 
 def _is_word(value: str) -> bool:
@@ -78,8 +81,16 @@ def _grade(name: str) -> str | None:
 
 
 def without_password(text: str) -> str:
-    """The text with the password of any URL in it removed."""
-    return _URL_PASSWORD.sub(rf"\1{REDACTED}", text) if "://" in text else text
+    """The text with the password of any URL in it removed, and any key in its query."""
+    if "://" not in text:
+        return text
+    for key in _query_keys(text):
+        text = text.replace(key, REDACTED)
+    return _URL_PASSWORD.sub(rf"\1{REDACTED}", text)
+
+
+def _query_keys(text: str) -> list[str]:
+    return [value for name, value in _URL_PARAMETER.findall(text) if is_credential(name, value)]
 
 
 class Scrubber:
@@ -98,8 +109,10 @@ class Scrubber:
             if isinstance(value, str):
                 if is_credential(name, value, wary=True) or _KEY_SHAPED.fullmatch(value):
                     self.remember(value)
-                elif "://" in value and (url := _URL_PASSWORD.search(value)):
-                    self.remember(url[2])
+                elif "://" in value:
+                    passwords = [password for _, password in _URL_PASSWORD.findall(value)]
+                    for secret in passwords + _query_keys(value):
+                        self.remember(secret)
             elif depth < 6 and id(value) not in seen:
                 seen.add(id(value))
                 pending += [(key or name, item, depth + 1) for key, item in _members(value)]

@@ -76,6 +76,27 @@ def database(text):
     return write
 
 
+def sql(script):
+    def run(path):
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript(script)
+
+    return run
+
+
+def setting(name, code, edit):
+    """The library is set up in a module that the function, which is in another, never reaches."""
+    library = f"zenith_{name}"
+    files = {
+        f"site-packages/{library}.py": "url = ''\ndef configure(**given):\n    globals().update(given)",
+        "helper.py": f"import {library}\n{library}.configure(url='one')",
+        "app.py": f"import {library}\ndef answer(x, tell):\n    tell()\n    return {library}.url",
+    }
+    start = "import sys\nsys.path.append(str(HERE / 'site-packages'))\nfrom app import answer\n"
+    code = f"{start}{code.replace('zenith', library)}\nOPTIONS = dict(tell=lambda: CALL())"
+    return reruns(name, code, edit, files=files)
+
+
 def keeping_size_and_time(path):
     before = path.stat()
     path.write_text("two")
@@ -90,6 +111,14 @@ A_AND_B = {"prompts/a.md": "A", "prompts/b.md": "one"}
 B = "prompts/b.md", "one", "two"
 READ = "(HERE / 'p.md').read_text()"
 CACHED = "import functools\n@functools.cache\ndef load(name):\n    return (HERE / name).read_text()"
+LOGS_TO_SQLITE = """import sqlite3
+def answer(x):
+    CALL()
+    with sqlite3.connect(HERE / 'f.db') as db:
+        db.execute('create table if not exists log (text)')
+        db.execute('insert into log values (?)', [x])
+        return db.execute('select * from facts').fetchone()[0]
+"""
 LIBRARY = "site-packages/acme_sdk-1.0.dist-info/METADATA"
 
 ENVIRONMENT = {
@@ -413,6 +442,50 @@ RERUNS = [
         + "OPTIONS = dict(concurrency=1)",
         ("f.db", database("two")),
         files={"f.db": database("one")},
+    ),
+    reruns(
+        "table_beside_a_log_table",
+        LOGS_TO_SQLITE,
+        ("f.db", database("two")),
+        files={"f.db": database("one")},
+        reason="table facts in table_beside_a_log_table/f.db changed",
+    ),
+    reruns(
+        "view_beside_a_log_table",
+        LOGS_TO_SQLITE.replace("from facts", "from shown"),
+        ("f.db", sql("drop view shown; create view shown as select 'two'")),
+        files={"f.db": sql("create view shown as select 'one'")},
+    ),
+    reruns(
+        "row_of_a_table_that_calls_add_to",
+        LOGS_TO_SQLITE.replace("into log", "into facts"),
+        ("f.db", sql("update facts set text = 'two' where rowid = 1")),
+        files={"f.db": database("one")},
+    ),
+    free(
+        "log_table_cleared",
+        LOGS_TO_SQLITE,
+        ("f.db", sql("delete from log")),
+        files={"f.db": database("one")},
+    ),
+    reruns(
+        "default_that_the_first_call_wrote",
+        "def answer(x):\n    CALL()\n    if not (HERE / 'p.md').exists():\n"
+        f"        (HERE / 'p.md').write_text('one')\n    return {READ}",
+        ("p.md", "two"),
+    ),
+    reruns(
+        "subclass_that_nothing_names",
+        returning("[kind.word for kind in Tool.__subclasses__()]", "class Tool: ...")
+        + "class Search(Tool):\n    word = 'one'",
+        CODE,
+    ),
+    setting("library_set_by_the_script", "import zenith\nzenith.url = 'one'", CODE),
+    setting("library_set_by_an_import", "import helper", HELPER),
+    setting(
+        "library_set_in_a_function",
+        "def start():\n    from zenith import configure\n    word = 'one'\n    configure(url=word)\nstart()",
+        CODE,
     ),
     reruns(
         "file_given_to_a_subprocess",

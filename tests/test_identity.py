@@ -1,5 +1,6 @@
 """Keys and reads where one process lives on: tests, notebooks, and files edited mid-sweep."""
 
+import asyncio
 import functools
 import itertools
 import json
@@ -7,13 +8,14 @@ import os
 import pickle
 import threading
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import oryxeval as ev
-from oryxeval.identity.fingerprint import fingerprint
+from oryxeval.identity.fingerprint import Fingerprinter
 from oryxstore.errors import InputError
 from oryxstore.project import Project
 from oryxstore.secrets import Scrubber
@@ -27,7 +29,7 @@ def outputs(function, cases=CASES, **options):
 
 
 def key(function, **params):
-    return fingerprint(Project.find(), function, params, scrubber=Scrubber()).key
+    return Fingerprinter(Project.find(), Scrubber()).of(function, params).key
 
 
 def edit_from_outside(path, text):
@@ -54,6 +56,51 @@ def test_what_calls_change_is_left_out_but_what_the_test_changes_counts():
     state["word"] = "one"
     assert outputs(answer) == ["pone", "qone", "rone"]
     assert total == 6
+
+
+def test_an_agents_override_counts_while_it_lasts():
+    from pydantic_ai import Agent
+    from pydantic_ai.models.test import TestModel
+
+    agent = Agent(TestModel(custom_output_text="one"))
+
+    async def answer(x):
+        return (await agent.run(x)).output
+
+    async def in_a_notebook():
+        with agent.override(model=TestModel(custom_output_text="two")):
+            return outputs(answer)
+
+    plain = key(answer)
+    assert outputs(answer) == ["one"] * 3
+    assert asyncio.run(in_a_notebook()) == ["two"] * 3
+    assert key(answer) == plain
+
+
+@pytest.mark.parametrize("target", ["yaml.safe_load", "yaml.SafeLoader.get_single_data"])
+@pytest.mark.parametrize("stand_in", [{"return_value": "fake"}, {"new": lambda _: "fake"}])
+def test_what_a_patched_library_answered_is_not_served_for_the_real_one(target, stand_in):
+    import yaml
+
+    def answer(x):
+        return yaml.safe_load(x)
+
+    with patch(target, **stand_in):
+        patched = key(answer)
+        assert outputs(answer) == ["fake"] * 3
+        assert key(answer) == patched
+    assert outputs(answer) == ["p", "q", "r"]
+
+
+@pytest.mark.parametrize("name", ["REPLY_STYLE", "SHOP_TONE"])
+def test_a_variable_newly_set_counts_for_code_that_searches_a_copy(monkeypatch, name):
+    def answer(x):
+        found = dict(os.environ)
+        return found.get("REPLY_STYLE", "") + "".join(found[n] for n in found if n[:5] == "SHOP_")
+
+    assert outputs(answer) == [""] * 3
+    monkeypatch.setenv(name, "curt")
+    assert outputs(answer) == ["curt"] * 3
 
 
 def test_a_cache_that_outlives_an_edit_never_files_old_text_under_the_new(tmp_path):
@@ -233,7 +280,7 @@ def test_a_value_that_contains_itself_has_a_key_and_one_nested_without_end_is_re
 
 def test_a_fingerprint_can_be_sent_to_another_process():
     lock = threading.Lock()
-    made = fingerprint(Project.find(), functools.cache(lambda x: lock), scrubber=Scrubber())
+    made = Fingerprinter(Project.find(), Scrubber()).of(functools.cache(lambda x: lock))
     assert pickle.loads(pickle.dumps(made)) == made
 
 
@@ -357,10 +404,10 @@ PRINT_KEY = """
     # The other interpreters have no packages. The hash is not what is under test.
     sys.modules["xxhash"] = types.SimpleNamespace(xxh3_128_digest=lambda b: hashlib.md5(b).digest())
     import oryxeval, forms
-    from oryxeval.identity.fingerprint import fingerprint
+    from oryxeval.identity.fingerprint import Fingerprinter
     from oryxstore.project import Project
     from oryxstore.secrets import Scrubber
-    made = fingerprint(Project.find(), forms.answer, scrubber=Scrubber())
+    made = Fingerprinter(Project.find(), Scrubber()).of(forms.answer)
     print(json.dumps(made.parts | made.files | {"key": made.key.hex()}))
 """
 
@@ -417,7 +464,7 @@ def test_adopted_outputs_depend_on_files_that_only_the_new_code_reads(repo):
 
 def test_running_generated_code_reaches_the_module_only_without_a_namespace():
     def reached(function):
-        return fingerprint(Project.find(), function, scrubber=Scrubber()).parts
+        return Fingerprinter(Project.find(), Scrubber()).of(function).parts
 
     cases = next(name for name in reached(lambda x: eval(x)) if name.endswith(": CASES"))
     assert cases not in reached(lambda x: eval(x, {}))

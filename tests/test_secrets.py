@@ -118,3 +118,18 @@ def test_a_known_secret_is_removed_wherever_it_stands(before, secret, after):
     scrubber = Scrubber()
     scrubber.learn({"headers": [("x-api-key", secret)]})
     assert secret not in scrubber.text(before + secret + after)
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["claude-3-5-sonnet-20241022", "meta-llama/Llama-3.1-70B-Instruct", "prompts/classifier2/a.md"],
+)
+def test_a_models_name_or_a_path_is_no_credential_for_being_called_a_key(value):
+    assert Scrubber().data({"model_key": value}) == {"model_key": value}
+
+
+def test_a_key_in_a_urls_query_is_removed_wherever_it_turns_up():
+    scrubber, secret = Scrubber(), "9fK2mQ7xL0pZ4vB8nR1tY6wC"
+    shown = scrubber.data(f"https://host.example/v1?api-version=2024-10-21&key={secret}")
+    assert shown == f"https://host.example/v1?api-version=2024-10-21&key={REDACTED}"
+    assert scrubber.text(f"sent {secret}") == f"sent {REDACTED}"

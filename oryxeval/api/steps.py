@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 from oryxeval.api.doors import calling_script
 from oryxeval.engine.current import OWNER
 from oryxeval.identity import hook, probes
-from oryxeval.identity.fingerprint import fingerprint
+from oryxeval.identity.fingerprint import Fingerprinter
 from oryxeval.identity.reads import Checker, Owner, Tracker, note
 from oryxstore.errors import IncompleteError, InputError
 from oryxstore.keys import digest
@@ -86,8 +86,8 @@ class _Job:
         self._store, self._scrubber = Store(project), Scrubber()
         # A copy, since a fingerprint does not see what calls do to a value that it knows.
         arguments = deepcopy(self.call.arguments)
-        self._fingerprint = fingerprint(
-            project, step.function, arguments, version=step.version, scrubber=self._scrubber
+        self._fingerprint = Fingerprinter(project, self._scrubber).of(
+            step.function, arguments, version=step.version
         )
         self._key = digest("step", self._fingerprint.key)
 

@@ -21,6 +21,7 @@ class Call:
         "_began",
         "_made",
         "_owner",
+        "_read_back",
         "_reads",
         "_set",
         "_since",
@@ -33,6 +34,7 @@ class Call:
         self.group = 0
         self._owner = owner
         self._reads: dict[Touch, _Reading] = {}
+        self._read_back: set[Touch] = set()
         self._wrote: set[str] = set()
         self._made: list[str] = []
         self._set: list[str] = []
@@ -60,6 +62,8 @@ class Call:
         with tracker.lock:
             if tracker.name(thing) is None:
                 return
+            if action == "connect":
+                self._owner.connect(target)
             if action == "setenv":
                 probes.call_sets(target)
                 self._set.append(target)
@@ -75,6 +79,8 @@ class Call:
                     reading.torn = digest
                 if not tracker.is_output(thing):
                     reading.sighting = tracker.publish(self._owner, touch, digest, self._began)
+            elif action == "read":
+                self._read_back.add(touch)
 
     def _write(self, target: str) -> None:
         self._wrote.add(target)
@@ -113,8 +119,18 @@ class Call:
                     probes.look(tracker.project, *thing),
                     reading.torn or reading.digest,
                 }
+        self._hold_created()
         owner.check_suspects()
         return owner.groups.group_for(self._since, read)
+
+    def _hold_created(self) -> None:
+        """A default that this call wrote for want of a file, and then used as later calls will."""
+        for touch in self._read_back:
+            target, tracker = touch.target, self._owner.tracker
+            found = [each.digest for asked, each in self._reads.items() if asked.target == target]
+            if probes.MISSING in found and os.path.isfile(target):
+                tracker.created.add(target)
+                self._owner.own(touch, probes.look(tracker.project, touch.kind, target))
 
 
 @dataclass(slots=True)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from oryxeval.identity import hook, probes, suspects
+from oryxeval.identity import hook, probes, suspects, tables
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxstore.project import Project
 from oryxstore.records import Read
@@ -65,6 +65,9 @@ def _reason(read: Read, now: str) -> str:
         return f"${read.name} changed"
     if read.kind == probes.REF:
         return f"git ref {read.name} moved"
+    if read.kind == probes.TABLE:
+        path, table, _ = tables.split(read.name)
+        return f"table {table} in {path} changed"
     if now == probes.MISSING:
         return f"{read.name} is gone"
     if read.digest == probes.MISSING:

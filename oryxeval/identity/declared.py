@@ -51,6 +51,14 @@ def resolve(project: Project, watch: object, version: object) -> Declared:
     return declared
 
 
+def file_behind_version(project: Project, file: str) -> str:
+    """The file's digest. A version that is being worked out is noted as resting on it."""
+    content = probes.look(project, probes.FILE, file)
+    if (hashed := _HASHED.get()) is not None:
+        hashed[file] = content
+    return content
+
+
 def _listed(given: object) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
 
@@ -84,10 +92,7 @@ def _matches(pattern: Pattern, starts: list[Path]) -> list[tuple[Path, str]]:
 def _hash(project: Project, matches: list[tuple[Path, str]]) -> str:
     named = {}
     for start, file in matches:
-        content = probes.look(project, probes.FILE, file)
         # Inside a repository a name must not depend on where the pattern was taken from.
         anchor = project.root if (project.root / ".git").exists() else start
-        named[Path(os.path.relpath(file, anchor)).as_posix()] = content
-        if (hashed := _HASHED.get()) is not None:
-            hashed[file] = content
+        named[Path(os.path.relpath(file, anchor)).as_posix()] = file_behind_version(project, file)
     return digest(sorted(named.items())).hex()

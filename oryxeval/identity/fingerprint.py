@@ -13,15 +13,14 @@ from oryxeval.identity.declared import Declared, resolve
 from oryxeval.identity.graph import Findings, Node
 from oryxeval.identity.libraries import home_of, release
 from oryxeval.identity.reach import Reach
+from oryxeval.identity.setups import Setups
 from oryxeval.identity.suspects import Suspect
+from oryxeval.identity.syntax import SUBCLASSES
 from oryxeval.identity.values import Encoder
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
 from oryxstore.project import Project
 from oryxstore.secrets import Scrubber
-
-# Setting these up changes how calls are watched or judged, never what they answer.
-_ONLOOKERS = frozenset({"pydantic_evals", "logfire", "opentelemetry"})
 
 
 class Local(Findings):
@@ -64,6 +63,7 @@ class Fingerprinter:
         self.scrubber = scrubber
         self._learned: dict[int, object] = {}
         self._reach = Reach(project, scrubber)
+        self._setups = Setups(self._reach)
         self._traced: dict[frozenset[object], tuple[set[str], dict[tuple[str, str], str]]] = {}
 
     def of(
@@ -98,8 +98,9 @@ class Fingerprinter:
                 roots.append(reach.of_class(kind))
         roots += [reach.of_value(label, "", value) for label, value in declared.values.items()]
         nodes, found = self._explore(roots)
-        if settings := self._library_settings(found):
-            nodes, found = self._explore(roots := roots + settings)
+        for unnamed in (self._subclasses, self._setups.behind):
+            if more := unnamed(found):
+                nodes, found = self._explore(roots := roots + more)
         if found.opaque and "version=" not in declared.values:
             raise _refusal(function, found)
 
@@ -110,7 +111,7 @@ class Fingerprinter:
         hashed = {(probes.FILE, project.name_of(f)): seen for f, seen in declared.files.items()}
         behind = hashed | behind
         found.paths.update(declared.files)  # to notice an edit during the sweep
-        parts = {name: seen[:12] for (kind, name), seen in behind.items() if kind != probes.ENV}
+        parts = {name: seen[:12] for (_, name), seen in behind.items()}
         parts |= _parts(nodes) | {f"library {name}": version for name, version in releases.items()}
         parts |= {f"{label}, with a cache that older code filled,": "" for label in outdated}
         own_files, own_folders = self._named_by(params, found)
@@ -159,18 +160,13 @@ class Fingerprinter:
 
         return self._reach.node((label, id(value)), label, build)
 
-    def _library_settings(self, found: Findings) -> list[Node]:
-        """Top-level statements such as `openai.base_url = ...`, for the libraries reached."""
-        packages = {module.partition(".")[0] for module in found.modules}
-        wanted = (found.libraries | (packages & {"random", "decimal", "locale"})) - _ONLOOKERS
-        nodes = []
-        for namespace in found.namespaces.values() if wanted else ():
-            module = loaded.module_of(namespace)
-            for statement in module.statements if module else ():
-                things = [namespace.get(name) for name in statement.configures]
-                if any(_package_of(thing) in wanted for thing in things):
-                    nodes.append(self._reach.of_statement(statement, namespace))
-        return nodes
+    def _subclasses(self, found: Findings) -> list[Node]:
+        """Code that asks a class for its subclasses reaches them without naming any."""
+        pending = list(found.classes) if SUBCLASSES in found.texts else []
+        for kind in pending:
+            pending += type.__subclasses__(kind)
+        kinds = sorted(dict.fromkeys(pending), key=lambda kind: kind.__qualname__)
+        return [self._reach.of_class(kind) for kind in kinds]
 
     def _trace(self, found: Findings) -> tuple[set[str], dict[tuple[str, str], str]]:
         """The modules reached or behind a value, and the files behind a value."""
@@ -185,21 +181,6 @@ class Fingerprinter:
     def _named_by(self, params: Mapping[str, Any], found: Findings) -> tuple[list[str], list[str]]:
         texts = [str(value) for value in params.values() if isinstance(value, str | PurePath)]
         return suspects.named(self.project, texts, found.files, exactly=True) if texts else ([], [])
-
-
-def fingerprint(
-    project: Project,
-    function: object,
-    params: Mapping[str, Any] = {},
-    *,
-    types: Iterable[type] = (),
-    watch: object = None,
-    version: object = None,
-    scrubber: Scrubber,
-) -> Fingerprint:
-    """One fingerprint by itself."""
-    alone = Fingerprinter(project, scrubber)
-    return alone.of(function, params, types=types, watch=watch, version=version)
 
 
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
@@ -240,13 +221,6 @@ def _home_of(value: object, *namespaces: graph.Namespace) -> tuple[graph.Namespa
             if held is value:
                 return namespace, name
     return None
-
-
-def _package_of(thing: object) -> str | None:
-    if isinstance(thing, types.ModuleType):
-        return thing.__name__.partition(".")[0]
-    defined = isinstance(thing, type | types.FunctionType)
-    return str(thing.__module__).partition(".")[0] if defined else None
 
 
 def _vendored(found: Findings) -> set[str]:

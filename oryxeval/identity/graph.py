@@ -24,6 +24,7 @@ class Findings:
     paths: set[str] = field(default_factory=set)
     """Strings known to be paths, whether or not anything is there."""
     functions: set[CodeType] = field(default_factory=set)
+    classes: set[type] = field(default_factory=set)
     memoised: set[CodeType] = field(default_factory=set)
     """Functions under a cache that cannot be looked into."""
     holders: set[tuple[int, object]] = field(default_factory=set)

@@ -41,7 +41,7 @@ class Groups:
         self._rows: dict[Thing, dict[tuple[int, str], list[Read]]] = {}
         self._spent: set[tuple[int, Thing]] = set()
         self._old: list[Entry] = []
-        self._watched: dict[Thing, probes.Signature] = {}
+        self._watched: dict[Thing, object] = {}
         self._next_check = 0.0
 
     @property
@@ -75,8 +75,8 @@ class Groups:
     def watch(self, thing: Thing) -> None:
         """Depend on something that may be read unseen, at any moment."""
         if self._name(thing) is not None:
-            if thing[0] in (probes.FILE, probes.SETTINGS):
-                self._watched[thing] = probes.signature(thing[1])
+            if thing[0] in (probes.FILE, probes.SETTINGS, probes.TABLE):
+                self._watched[thing] = self._mark(thing)
             self.hold(thing, probes.look(self._project, *thing), _UNSEEN, own=False)
 
     def moved(self, now: bool) -> list[Thing]:
@@ -84,11 +84,17 @@ class Groups:
         if not self._watched:
             return []
         started = time.perf_counter()
-        if not now and len(self._watched) > 4 and started < self._next_check:
+        costly = len(self._watched) > 4 or any(kind == probes.TABLE for kind, _ in self._watched)
+        if costly and not now and started < self._next_check:
             return []
-        moved = [t for t, known in self._watched.items() if probes.signature(t[1]) != known]
+        moved = [t for t, known in self._watched.items() if self._mark(t) != known]
         self._next_check = started + (time.perf_counter() - started) / _WATCH_SHARE
         return moved
+
+    def _mark(self, thing: Thing) -> object:
+        """Changes when the thing does. A table's file changes with every row that is logged."""
+        is_table = thing[0] == probes.TABLE
+        return probes.look(self._project, *thing) if is_table else probes.signature(thing[1])
 
     def restart_from(self, thing: Thing) -> None:
         """A watched file changed at a moment unknown, so the records so far may be of either."""

@@ -4,10 +4,12 @@ import ast
 import linecache
 import os
 import re
+import sys
 import warnings
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from types import CodeType
+from typing import Any
 
 from oryxeval.identity import hook, syntax
 from oryxeval.identity.syntax import Function, Uses, dotted
@@ -103,6 +105,17 @@ class Module:
         return [statement for statement, door in self._sliced if not door]
 
     @cached_property
+    def blocks(self) -> list[list[Statement]]:
+        """`statements`, and the same of each function at the top level."""
+        bodies = [
+            node.body
+            for node in self.tree.body
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        ]
+        inner = [[each for each, door in _slice(body, _DOORS) if not door] for body in bodies]
+        return [self.statements, *inner]
+
+    @cached_property
     def results(self) -> set[str]:
         """Names bound to what an eval returned."""
         return {name for statement, door in self._sliced if door for name in statement.binds}
@@ -187,6 +200,16 @@ def digest_at(file: str) -> str:
 def module_of(namespace: dict[str, object]) -> Module | None:
     file = namespace.get("__file__")
     return module_at(file) if isinstance(file, str) and hook.origin(file) == hook.PROJECT else None
+
+
+def namespaces() -> list[dict[str, Any]]:
+    """The globals of running code, which `sys.modules` need not hold, and then of every module."""
+    frame = sys._getframe()
+    running = []
+    while frame.f_back:
+        frame = frame.f_back
+        running.append(frame.f_globals)
+    return running + [vars(each) for each in list(sys.modules.values()) if type(each) is type(sys)]
 
 
 def read_function(code: CodeType) -> tuple[Key, Uses]:

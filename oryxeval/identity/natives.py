@@ -155,7 +155,7 @@ def _secret(encoder: "Encoder", secret: Any) -> object:
 def _variable(encoder: "Encoder", variable: Any) -> object:
     encoder.found.caches[id(variable)] = variable
     try:
-        return None if encoder.in_library else encoder.encode(variable.get())
+        return encoder.encode(variable.get())
     except LookupError:
         return None
 

@@ -58,9 +58,11 @@ def read_in(
     things = [(probes.kind_of_file(p), p) for p in named if os.path.basename(p) not in passed]
     digests = {thing: probes.look(project, *thing) for thing in things}
     for touch, seen in suspects.read_by(origins.statements).items():
-        if touch.kind != probes.ENV:
-            digests[touch.kind, touch.target] = suspects.as_read(project, touch, seen)
-    names = {thing: probes.name_in(project, thing[1]) for thing in digests}
+        digests[touch.kind, touch.target] = suspects.as_read(project, touch, seen)
+    names = {
+        (kind, target): f"${target}" if kind == probes.ENV else probes.name_in(project, target)
+        for kind, target in digests
+    }
     return {(thing[0], name): digests[thing] for thing, name in sorted(names.items()) if name}
 
 

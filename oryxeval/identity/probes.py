@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Iterable
 
-from oryxeval.identity import hook
+from oryxeval.identity import hook, tables
 from oryxstore.keys import blob_id, digest
 from oryxstore.project import FOLDER as STORE_FOLDER
 from oryxstore.project import Project
@@ -22,7 +22,8 @@ GLOB = "glob"  # `listing_digest` of the matches, relative to the pattern's fixe
 EXISTS = "exists"  # FILE, FOLDER or MISSING
 SETTINGS = "settings"  # a file such as .env, without its credentials
 RELATIVE = "relative"  # a FILE named from the working directory; holds where there is no such file
-ENV = "env"
+TABLE = "table"  # of a SQLite file that calls write to, as `tables` names it
+ENV = "env"  # a variable, or with `*` at its end the names of those that start so
 REF = "ref"  # a git ref, by `prompts.ref_digest`
 REREAD = "reread"  # no dependency: evidence that the group's owner read this for itself alone
 MISSING = ""
@@ -59,6 +60,11 @@ _digests: dict[tuple[str, str], tuple[Signature, str]] = {}
 
 def look(project: Project, kind: str, target: str) -> str:
     """The digest of a path, pattern, variable or ref."""
+    if kind == TABLE:
+        return tables.digest_of(target)
+    if kind == ENV and target.endswith("*"):
+        names = [name for name in list(os.environ) if name.startswith(target[:-1])]
+        return listing_digest(name for name in names if is_setting(name, by_project=False))
     if kind == ENV:
         value = _before_calls(target)
         if value is None:

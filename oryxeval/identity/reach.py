@@ -148,6 +148,7 @@ class Reach:
 
         def build(node: Node) -> object:
             self._enter(node, namespace, namespace.get("__file__"))
+            node.found.classes.add(kind)
             if "<locals>" not in kind.__qualname__:
                 node.found.globals[id(namespace), kind.__qualname__.partition(".")[0]] = namespace
             encoder = Encoder(self, node)
@@ -188,7 +189,7 @@ class Reach:
             self.follow_uses(node, statement.uses, namespace)
             return statement.digest
 
-        names = ", ".join(sorted(statement.binds or statement.changes))
+        names = ", ".join(sorted(statement.binds or statement.changes or statement.configures))
         return self.node((statement, id(namespace)), self.label(file, names), build)
 
     def follow_uses(

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from types import TracebackType
 
-from oryxeval.identity import hook, memos, probes, state, suspects, witness
+from oryxeval.identity import hook, memos, probes, state, suspects, tables, witness
 from oryxeval.identity.calls import Call
 from oryxeval.identity.checker import Checker
 from oryxeval.identity.fingerprint import Fingerprint
@@ -75,6 +75,8 @@ class Tracker:
         """Paths that calls wrote."""
         self.consulted: set[str] = set()
         """Those that some call read without writing: inputs, whoever else writes them."""
+        self.created: set[str] = set()
+        """Those that one call found missing, wrote and then read: inputs, until written again."""
         self._overwritten: set[str] = set()
         self._scrubber = scrubber
         self._names: dict[Thing, str | None] = {}
@@ -146,7 +148,8 @@ class Tracker:
     def wrote(self, target: str, after_reading: bool) -> None:
         if after_reading:
             self._overwritten.add(target)
-        if target not in self.written:
+        if target not in self.written or target in self.created:
+            self.created.discard(target)
             self.written.add(target)
             for owner in self.owners:
                 owner.forget_output(target)
@@ -190,11 +193,12 @@ class Owner:
         self.running: set[Call] = set()
         self.groups = Groups(tracker.project, tracker.sink, tracker.name, tracker.relative)
         self.read_privately = {read.name for read in earlier if read.kind == probes.REREAD}
-        self.writes_sql = suspects.writes_sql(fingerprint.found)
+        self.writes_sql = tables.are_written(fingerprint.found.texts)
         self._earlier = {read.name for read in earlier}
         self._named = {(s.kind, s.target) for s in fingerprint.suspects if not s.folder}
         self._own: set[Thing] = set()
         self._by_folder: dict[str, list[Thing]] = {}
+        self._databases: set[str] = set()
         self._started = False
 
     def call(self) -> Call:
@@ -207,6 +211,8 @@ class Owner:
         self._started = True
         for suspect in self.fingerprint.suspects:
             thing = suspect.kind, suspect.target
+            if suspect.target.endswith(probes.DATABASES):
+                self.connect(suspect.target)
             if self.tracker.is_output(thing) or suspect.target in self.fingerprint.covered:
                 continue
             if suspect.seen is None:
@@ -216,6 +222,13 @@ class Owner:
                 self.groups.hold(thing, suspect.seen, suspect.site, own=False, unless_newer=True)
             if suspect.folder:
                 self._by_folder.setdefault(suspect.folder, []).append(thing)
+
+    def connect(self, database: str) -> None:
+        """The file may prove to be a log as well, so depend on the tables that are read."""
+        if self.writes_sql and database not in self._databases:
+            self._databases.add(database)
+            for table in tables.read_by(self.fingerprint.found.texts, database):
+                self.groups.watch((probes.TABLE, table))
 
     def names(self, thing: Thing) -> bool:
         return (
@@ -272,7 +285,7 @@ class Owner:
 
     def check_suspects(self, *, last: bool = False) -> None:
         for thing in self.groups.moved(last):
-            if self.writes_sql and thing[1].endswith(probes.DATABASES):
+            if thing[1] in self._databases:
                 self.tracker.wrote(thing[1], after_reading=False)
             else:
                 self.groups.restart_from(thing)

@@ -13,7 +13,7 @@ from oryxstore.records import Read, Source
 
 __all__ = ["code_digest", "listing_digest", "script_sources", "sources"]
 
-_NOT_PATHS = (probes.ENV, probes.REF, probes.REREAD, probes.RELATIVE)
+_NOT_PATHS = (probes.ENV, probes.REF, probes.REREAD, probes.RELATIVE, probes.TABLE)
 
 
 def sources(project: Project, role: str, fp: Fingerprint, reads: Iterable[Read]) -> list[Source]:
@@ -51,14 +51,7 @@ def _script_sources(project: Project, file: str) -> list[Source]:
 
 
 def _namespace_of(file: str) -> Namespace:
-    """The globals of the running script, which `sys.modules` need not hold."""
-    frame = sys._getframe()
-    running = []
-    while frame.f_back:
-        frame = frame.f_back
-        running.append(frame.f_globals)
-    modules = [vars(module) for module in list(sys.modules.values()) if type(module) is type(sys)]
-    for namespace in (*running, *modules):
+    for namespace in loaded.namespaces():
         known = namespace.get("__file__")
         alike = isinstance(known, str) and os.path.basename(known) == os.path.basename(file)
         if alike and os.path.realpath(str(known)) == os.path.realpath(file):

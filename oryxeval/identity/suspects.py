@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from oryxeval.identity import hook, imports, probes, witness
 from oryxeval.identity.graph import Findings
+from oryxeval.identity.syntax import ENVIRONMENT
 from oryxeval.identity.witness import Touch
 from oryxstore.project import Project
 
@@ -22,10 +23,7 @@ _NATIVE_READERS = frozenset(
 )
 NATIVE_FILES = (".parquet", ".arrow", ".feather", ".orc", ".faiss", *probes.DATABASES)
 _NOT_DATA = (".py", ".log", "-wal", "-shm", "-journal")
-_WRITES_SQL = re.compile(
-    r"(?i)\s*(insert\s+(or\s+\w+\s+)?into|replace\s+into|update\s+\S+\s+set)\s"
-)
-_VARIABLE = re.compile(r"\$?[A-Z][A-Z0-9_]{2,}")
+_VARIABLE = re.compile(r"\$?[A-Z][A-Z0-9_]+")
 _WORD = re.compile(r"[\w./*-]*[./][\w./*-]*\w")
 _ENDING = re.compile(r"([_-][\w-]*)?\.\w{1,8}")
 _MOST_FILES = 5_000
@@ -103,10 +101,6 @@ def is_blind(found: Findings) -> bool:
     return not _NATIVE_READERS.isdisjoint(packages | found.modules)
 
 
-def writes_sql(found: Findings) -> bool:
-    return any(map(_WRITES_SQL.match, found.texts))
-
-
 def named(
     project: Project, texts: Iterable[str], modules: Iterable[str], exactly: bool = False
 ) -> tuple[list[str], list[str]]:
@@ -182,6 +176,8 @@ def _variables(texts: Collection[str]) -> list[str]:
     words = variable_names(texts)
     starts = tuple(word for word in words if word.endswith("_"))
     names = {name for name in list(os.environ) if name in words or name.startswith(starts)}
+    if ENVIRONMENT in texts:  # Those that are not set today count as well.
+        names |= {word + "*" * word.endswith("_") for word in words if not word.startswith("$")}
     names |= {word[1:] for word in words if word.startswith("$")}
     return sorted(name for name in names if probes.is_setting(name, by_project=False))
 

@@ -33,6 +33,10 @@ class Lookup(NamedTuple):
 Chain = tuple[Any, ...]
 """A name, then the attributes and items taken from it: `app.CONFIG["model"]`."""
 
+SUBCLASSES, ENVIRONMENT = "\0subclasses", "\0environment"
+"""Among the literals of code that takes a class's subclasses, or the whole environment."""
+
+_COPIES = [(method, "environ") for method in ("copy", "items", "keys")]
 _LOGGING = frozenset({"append", "appendleft", "extend", "add", "update"})
 _DYNAMIC = frozenset({"globals", "eval", "exec"})
 
@@ -210,6 +214,11 @@ class _Reader:
                 argument = dotted(node.slice)
                 steps.append(Lookup(argument if argument and self._is_argument(argument) else ()))
             node = node.value
+        last = (*steps, getattr(node, "id", None))[:2]
+        if last[0] == "__subclasses__":
+            self.uses.literals.append(SUBCLASSES)
+        elif last[0] == "environ" or last in _COPIES:
+            self.uses.literals.append(ENVIRONMENT)
         if isinstance(node, ast.Call) and dotted(node.func) == ("super",) and self._scopes:
             self.uses.arguments[("super", *reversed(steps))] = True
         elif isinstance(node, ast.Name):
