@@ -77,3 +77,10 @@ def test_a_clear_gap_takes_under_a_thousand_calls():
     result = ev.EvalResult(table({"a": run(20, 2), "b": run(4, 18)}), ev.Metric("share", share))
     assert result.best().clean
     assert len(calls) < 1000
+
+
+def test_a_few_heavy_cases_count_as_few():
+    tries = [100] * 4 + [1] * 96
+    frame = table({"a": run(100, 0)}, hits=[*tries[:-1], 0], tries=tries)
+    as_rows = frame.loc[frame.index.repeat(tries)].assign(ok=lambda d: d.hits > 0)
+    assert ev.rate_ci(frame, POOLED).low == pytest.approx(ev.rate_ci(as_rows, "ok").low, abs=0.03)

@@ -2,8 +2,9 @@
 
 The jackknife gives a variance, which the padded interval turns into bounds that stay wide on a
 small or constant sample. A percentile bootstrap covers what the jackknife misses, such as
-medians. The interval is the envelope of the two. Draws depend on the number of cases alone, so
-a verdict never changes between runs, and two arms' replicates subtract into those of their gap.
+medians. The interval is the envelope of the two. Where a few cases carry most of a ratio, they
+count as few cases. Draws depend on the number of cases alone, so a verdict never changes between
+runs, and two arms' replicates subtract into those of their gap.
 """
 
 from collections.abc import Callable
@@ -27,6 +28,8 @@ class Replicates(NamedTuple):
     alone: Floats
     """The statistic on single cases. NaN marks a case that says nothing, as 0/0 does."""
     cases: int
+    worth: float
+    """How many cases of equal weight would say as much."""
 
     @classmethod
     def of(cls, statistic: Callable[[Ints], float], cases: int, alpha: float) -> "Replicates":
@@ -36,16 +39,19 @@ class Replicates(NamedTuple):
         """
         draws = _draws(cases, alpha)
         random = np.random.default_rng(cases)
-        order = random.permutation(cases)
-        groups = min(cases, _MOST_GROUPS)
-        group = order % groups
-        return cls(
-            statistic(np.arange(cases)),
-            np.array([statistic(np.flatnonzero(group != index)) for index in range(groups)]),
-            np.array([statistic(random.integers(cases, size=cases)) for _ in range(draws)]),
-            np.array([statistic(order[index : index + 1]) for index in range(groups)]),
-            cases,
-        )
+        everyone = np.arange(cases)
+        groups = np.array_split(random.permutation(cases), min(cases, _MOST_GROUPS))
+        value = statistic(everyone)
+        left_out = np.array([statistic(np.delete(everyone, group)) for group in groups])
+        drawn = np.array([statistic(random.integers(cases, size=cases)) for _ in range(draws)])
+        alone = np.array([statistic(group[:1]) for group in groups])
+        whole = alone if len(groups) == cases else np.array(list(map(statistic, groups)))
+        even = np.array(list(map(len, groups))) / cases
+        unevenness = float(((_shares(value, left_out, whole, even) - even) ** 2).sum())
+        # Some statistics, such as a correlation, are undefined on every single case.
+        telling = cases * (len(_defined(alone)) / len(alone) or 1)
+        worth = min(telling, 1 / (1 / cases + unevenness))
+        return cls(value, left_out, drawn, alone, cases, worth)
 
     def minus(self, other: "Replicates") -> "Replicates":
         return Replicates(
@@ -54,6 +60,7 @@ class Replicates(NamedTuple):
             self.drawn - other.drawn,
             self.alone - other.alone,
             self.cases,
+            min(self.worth, other.worth),
         )
 
     @property
@@ -64,8 +71,7 @@ class Replicates(NamedTuple):
     def interval(self, bounds: Bounds, alpha: float) -> Interval:
         floor, span = bounds[0], bounds[1] - bounds[0]
         mean = min(1.0, max(0.0, (self.value - floor) / span))
-        # Some statistics, such as a correlation, are undefined on every single case.
-        n = self.cases * (len(_defined(self.alone)) / len(self.alone) or 1)
+        n = self.worth
         variance = min(max(0, n - 1) * self.squared_error / span**2, mean * (1 - mean))
         value = tidy(self.value, span)
         ends = [value, *(floor + span * end for end in moment_ends(mean, variance, n, alpha))]
@@ -90,6 +96,23 @@ def survives_swaps(gap: Callable[[Flags], float], cases: int, alpha: float) -> b
         if as_large == 1 and (1 - alpha) ** drawn < _NEGLIGIBLE:
             break
     return True
+
+
+def _shares(value: float, left_out: Floats, alone: Floats, even: Floats) -> Floats:
+    """Each group's weight in a statistic that is a weighted mean, as any pooled ratio is.
+
+    A group moves such a mean toward its own value by its share. Other statistics get `even`.
+    """
+    apart = alone - left_out
+    hidden = np.isclose(alone, left_out, rtol=1e-9, atol=0)
+    shares = np.divide(
+        value - left_out, apart, out=np.zeros_like(even), where=np.isfinite(apart) & ~hidden
+    )
+    rest = 1 - shares.sum()
+    # Groups right at the mean show no weight, and share what is left. In a median, that is all.
+    if hidden.any() and 0 < rest < 0.5:
+        shares[hidden] = rest * even[hidden] / even[hidden].sum()
+    return shares if np.isclose(shares.sum(), 1) and shares.min() > -1e-9 else even
 
 
 def _draws(cases: int, alpha: float) -> int:
