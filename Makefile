@@ -6,7 +6,9 @@ BIN := .venv/bin
 demo: .venv/.oryx
 	$(BIN)/oryx sweep --yes
 
+# The tests start hundreds of processes, which should not each compile the source.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q oryxeval oryxstore
 	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/.dev
