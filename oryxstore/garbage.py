@@ -10,11 +10,12 @@ from typing import NamedTuple
 from oryxstore import sql, tables
 from oryxstore.compaction import compact
 from oryxstore.errors import InputError, StoreError
-from oryxstore.files import is_held, writing_to
+from oryxstore.files import is_held, write_text, writing_to
 from oryxstore.journal import journals
 from oryxstore.leases import unleased
 from oryxstore.manifest import Draft, Segment
 from oryxstore.objects import Objects, Snapshot
+from oryxstore.records import new_id
 from oryxstore.store import Store
 from oryxstore.tables import CASES, OUTPUTS, RUNS, SCORES, SHEETS, TABLES
 from oryxstore.verify import verify, whole_sheets
@@ -65,15 +66,25 @@ def tidy(store: Store) -> bool:
         compact(objects, eager=True)
         with objects.scratch(objects.upkeep_lock), objects.scratch(objects.commit_lock):
             shutil.rmtree(objects.incoming, ignore_errors=True)
+        shutil.rmtree(objects.local / "views", ignore_errors=True)
         for folder in (objects.folder, objects.folder / "remotes", objects.local):
-            for path in folder.glob(".*.tmp"):
-                with suppress(FileNotFoundError):
-                    if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
-                        path.unlink()
+            for path in filter(_is_abandoned, folder.glob(".*.tmp")):
+                path.unlink(missing_ok=True)
+        # `Store.lock` touches its file, so nobody is about to take an old one.
+        for path in filter(_is_abandoned, objects.local.glob("scopes/*")):
+            if not is_held(path):
+                path.unlink(missing_ok=True)
         with unleased(objects.local) as idle:
             if idle:
                 _remove_checkouts(objects.local)
     return idle
+
+
+def _is_abandoned(path: Path) -> bool:
+    try:
+        return time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
+    except FileNotFoundError:
+        return False
 
 
 def _remove_checkouts(local: Path) -> None:
@@ -166,6 +177,7 @@ def remove(store: Store, removal: Removal) -> None:
                 raise InputError(
                     "A sweep is using the store. Nothing was removed: try again later."
                 )
+            write_text(objects.removal_mark, str(new_id()), durable=False)
             objects.commit(add=rest, drop=[*removal.rows, *removal.snapshot.damaged])
             for name in set(objects.foreign()).intersection(removal.files):
                 (objects.folder / name).unlink()

@@ -58,6 +58,7 @@ class Objects:
         self.folder = store_dir / "objects"
         self.local = store_dir / "local"
         self.incoming = self.local / "incoming"
+        self.removal_mark = self.local / "removed"
         self.commit_lock = filelock.FileLock(self.local / "locks" / "commit")
         self.upkeep_lock = filelock.FileLock(self.local / "locks" / "upkeep")
         self._checked_path = self.local / "checked.json"

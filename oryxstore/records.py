@@ -144,7 +144,17 @@ class Run(NamedTuple):
     """What the verdict was asked: metrics, guardrails, slices and baseline."""
     verdict: dict[str, Any]
     notes: dict[str, Any]
-    """How the run departed from its eval file: `limit`, `repeats`, `adopted`."""
+    """How the run departed from its eval file: `limit`, `repeats`, `adopted`. And `namesakes`, if
+    earlier evals of its script had its name."""
+
+    @property
+    def title(self) -> str:
+        return eval_title(self.eval, self.notes.get("namesakes", 0))
+
+
+def eval_title(name: str, namesakes: int) -> str:
+    """What tells an eval from others of its name in one script: `quiz`, `quiz #2`."""
+    return f"{name} #{namesakes + 1}" if namesakes else name
 
 
 def now() -> int:

@@ -5,7 +5,7 @@ describes the files.
 """
 
 import logging
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from operator import attrgetter, itemgetter
@@ -22,7 +22,7 @@ from oryxstore.journal import Journal, journals, seal_orphans
 from oryxstore.keys import Key
 from oryxstore.objects import Objects, Snapshot
 from oryxstore.project import Project
-from oryxstore.records import Case, Label, Output, Read, Row, Run, Score
+from oryxstore.records import Arm, Case, Label, Output, Read, Row, Run, Score
 from oryxstore.tables import CASES, LABELS, OUTPUTS, READS, RUNS, SCORES, SHEETS, Table
 
 T = TypeVar("T")
@@ -87,11 +87,11 @@ class Store:
 
     def latest(self) -> Run | None:
         """The run last made or found again on this machine, else the newest."""
-        marked = self._runs(sql.among("id", [self._marked()]), 1) or self.runs(limit=1)
+        marked = self._runs(sql.among("id", [_text_of(self._latest)]), 1) or self.runs(limit=1)
         return marked[0] if marked else None
 
     def mark_latest(self, run_id: str) -> None:
-        if run_id != self._marked():
+        if run_id != _text_of(self._latest):
             with suppress(OSError):  # a cached sweep works on a read-only store
                 ignored_folder(self.objects.local)
                 write_text(self._latest, run_id, durable=False)
@@ -110,6 +110,32 @@ class Store:
             return dict(self.objects.fetch(query))
 
         return self.read(summed)
+
+    def read_groups(self, arms: Collection[Arm]) -> dict[Key, list[int]]:
+        """For each arm's sheet, the groups of reads that its outputs rest on."""
+        sheets = sql.among("sheet", {arm.sheet.hex() for arm in arms})
+        scopes = sql.among("scope", {arm.scope.hex() for arm in arms})
+
+        def joined(now: Snapshot) -> dict[Key, list[int]]:
+            rows = f"SELECT sheet, output FROM {now.scan(SHEETS)} WHERE {sheets}"
+            outputs = f"SELECT id, reads FROM {now.scan(OUTPUTS)} WHERE {scopes} AND reads != 0"
+            query = f"""SELECT unhex(sheet), list(DISTINCT reads)
+                FROM ({rows}) JOIN ({outputs}) ON output = id GROUP BY 1"""
+            return dict(self.objects.fetch(query))
+
+        return self.read(joined)
+
+    def last_removal(self) -> str:
+        """Changes when `oryx gc` removes records."""
+        return _text_of(self.objects.removal_mark)
+
+    def require_no_removal_since(self, mark: str) -> None:
+        """Before recording a run of records found earlier. An open journal stops later removals."""
+        with self.objects.commit_lock:
+            if self.last_removal() != mark:
+                raise IncompleteError(
+                    "`oryx gc` removed stored results during this sweep. Run it again."
+                )
 
     def revision(self) -> Hashable:
         """Changes when anyone adds records."""
@@ -184,12 +210,6 @@ class Store:
             self._warned.add(message)
             _log.warning(message)
 
-    def _marked(self) -> str:
-        try:
-            return self._latest.read_text("ascii")
-        except (OSError, ValueError):
-            return ""
-
     def _has_sheet(self, sheet: Key) -> bool:
         return self._holds(SHEETS, sheet.hex())
 
@@ -254,3 +274,10 @@ class Store:
                 for row in rows
             ]
         return list(map(partial(tuple.__new__, record), rows))
+
+
+def _text_of(mark: Path) -> str:
+    try:
+        return mark.read_text("ascii")
+    except (OSError, ValueError):
+        return ""

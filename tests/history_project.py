@@ -8,7 +8,8 @@ from subprocess import CompletedProcess
 from conftest import Workspace
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["pytest", "hypothesis", "scipy.special", "pyarrow.parquet", "click"])
+LIBRARIES = "scipy.special pyarrow.parquet pyarrow.compute click dulwich.repo filelock orjson"
+FORKS.set_forkserver_preload(["pytest", "hypothesis", *LIBRARIES.split()])
 
 MODEL = """
     import os

@@ -138,6 +138,52 @@ def test_ignored_files_are_todays_and_unavailable_ones_matter_only_when_read(qui
     assert "outside the repository" in quiz.oryx("sweep", "--against", "HEAD", code=2).stderr
 
 
+WRITER = """
+    import shutil
+    import sqlite3
+
+    KEPT = PROMPTS.parent / "kept.local"
+    with open(PROMPTS / "log.local", "a") as log:
+        log.write(" and old code")
+    assert (PROMPTS / "log.local").read_text() == "mine and old code"
+    (KEPT / "deep/new.txt").write_text((KEPT / "deep/a.txt").read_text())
+    (KEPT / "deep/new.txt").replace(KEPT / "deep/a.txt")
+    (KEPT / "b.txt").unlink()
+    shutil.rmtree(KEPT / "tree")
+    sqlite3.connect(KEPT / "index.db").executescript("CREATE TABLE migrated (x)")
+"""
+
+
+def test_old_code_writes_to_copies_of_ignored_files(quiz):
+    model = (quiz.root / "app/model.py").read_text()
+    quiz.write("app/model.py", model + textwrap.dedent(WRITER))
+    quiz.commit()
+    quiz.write("app/model.py", model)
+    names = ["deep/a.txt", "b.txt", "tree/c.txt"]
+    mine = {quiz.write(f"kept.local/{name}", "mine"): "mine" for name in names}
+    mine |= {
+        quiz.write("kept.local/index.db", ""): "",
+        quiz.write("prompts/log.local", "mine"): "mine",
+    }
+    assert quiz.against("HEAD") == {"HEAD": 36, "default": 36}
+    now = [quiz.root / "prompts/log.local", *(quiz.root / "kept.local").rglob("*.*")]
+    assert {path: path.read_text() for path in now} == mine
+
+
+def test_evals_of_one_name_in_one_file_each_meet_their_own_past(quiz):
+    script = (quiz.root / "evals/quiz.py").read_text()
+    again = script[script.index("ev.sweep(") :].replace('"quiz",', '"quiz", prompt="other",')
+    quiz.write("evals/quiz.py", script + again)
+    quiz.skill(20, "other")
+    quiz.commit()
+    quiz.skill(10)
+    verdicts = quiz.data("sweep", "--against", "HEAD")
+    found = [passes(verdict["primary"]) for verdict in verdicts]
+    assert found == [{"HEAD": 36, "default": 10}, {"HEAD": 20, "default": 20}]
+    found = {each["eval"]: passes(each["metrics"][0]) for each in quiz.data("diff")["arms"]}
+    assert found == {"quiz": {"before": 36, "after": 10}, "quiz #2": {"before": 20, "after": 20}}
+
+
 TYPED = """
     from dataclasses import dataclass
 

@@ -121,6 +121,45 @@ def test_an_untracked_source_counts_and_an_ignored_one_does_not(quiz):
     assert sides(only(quiz)) == (39, 39)
 
 
+def test_no_commit_is_blamed_for_what_git_does_not_hold(quiz):
+    handicaps = 'int(os.environ["LATE"]) - EARLY - int((PROMPTS / "minus.local").read_text())'
+    quiz.edit("app/model.py", "< skill", f"< skill - {handicaps}")
+    quiz.edit("app/model.py", "def answer", 'EARLY = int(os.environ["EARLY"])\ndef answer')
+
+    def measure(handicap):
+        quiz.env |= {"LATE": handicap, "EARLY": handicap}
+        quiz.write("prompts/minus.local", handicap)
+        quiz.measured_commit()
+
+    measure("0")
+    quiz.edit("app/model.py", "    skill =", "    harmless = 1\n    skill =")
+    measure("9")
+    entry = only(quiz, "HEAD~1", "HEAD", "--fail-on-regression", code=5)
+    assert (entry["status"], entry["regression"]) == ("measured differently", False)
+    assert entry["changes"]["environment"] == ["$EARLY", "$LATE", "prompts/minus.local"]
+    (series,) = quiz.data("log")
+    assert len({point["yardstick"] for point in series["points"]}) == 2
+    assert sides(only(quiz, entry["before"]["run"], entry["after"]["run"])) == (36, 9)
+    assert sides(only(quiz, "HEAD~1", "HEAD", "--run")) == (9, 9)
+    assert sides(only(quiz, "HEAD~1", "HEAD")) == (9, 9)
+
+
+@pytest.mark.parametrize(
+    ("version", "code", "unlike"),
+    [
+        ("os.getpid", 5, ["version="]),
+        ('ev.PromptArm(globs=["prompts/*.md"]).code_version', 0, []),
+    ],
+)
+def test_a_changed_version_is_a_commits_doing_if_its_files_explain_it(quiz, version, code, unlike):
+    quiz.edit("evals/quiz.py", "import sys", "import os, sys")
+    quiz.option(f"version={version}")
+    quiz.measured_commit()
+    quiz.skill(20)
+    quiz.oryx("sweep")
+    assert only(quiz, code=code)["changes"]["environment"] == unlike
+
+
 def test_only_like_cases_are_paired(quiz):
     quiz.measured_commit()
     quiz.edit("evals/cases.csv", "q0,0,right\n", "fresh,-1,right\nfresher,-2,right\n")

@@ -1,10 +1,13 @@
 """Damage, compaction and `oryx gc`."""
 
 import json
+import os
 import shutil
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
+from history_project import Quiz
 from store_records import (
     SCOPE,
     alter,
@@ -164,19 +167,30 @@ def test_gc_frees_checkouts_unless_in_use_and_keeps_every_result(store):
     for count in (2, 3):
         record(store, scored_rows(count), created=1)
     expected, local = contents(store), store.objects.local
-    leftovers = [local / name / "a" / "file" for name in ("checkouts", "trees", "tmp/upkeep")]
+    leftovers = [
+        local / name / "a" / "file" for name in ("checkouts", "trees", "tmp/upkeep", "views")
+    ]
     for file in leftovers:
         file.parent.mkdir(parents=True)
         file.write_bytes(bytes(50_000))
 
     held = lease(local)
     assert "Checkouts were kept" in oryx(store, "gc").stdout
-    assert [file.exists() for file in leftovers] == [True, True, False]
+    assert [file.exists() for file in leftovers] == [True, True, False, False]
     held.release()
     assert "Freed 100 kB" in oryx(store, "gc").stdout
     assert not any(file.exists() for file in leftovers)
     assert contents(store) == expected
     assert len(segment_files(store, "outputs")) == 1
+
+
+def test_gc_removes_only_locks_that_are_old_and_free(store):
+    _, old, held = locks = [store.lock(digest(number)) for number in range(3)]
+    with held:
+        for lock in (old, held):
+            os.utime(lock.lock_file, (0, 0))
+        oryx(store, "gc")
+        assert [os.path.exists(lock.lock_file) for lock in locks] == [True, False, True]
 
 
 @pytest.fixture
@@ -211,6 +225,24 @@ def test_a_rule_spares_what_other_runs_use(store, aged, rule, left):
     assert query(store, counts) == [{"o": left, "s": left}]
     assert [plain_count(store.objects.folder, table) for table in ("cases", "sheets")] == [2, 2]
     oryx(store, "verify")
+
+
+def test_a_cached_sweep_records_no_run_of_results_that_a_rule_just_removed(tmp_path):
+    quiz = Quiz(tmp_path)
+    quiz.oryx("sweep")
+    removal = """
+        from oryxeval.engine import run
+        from oryxstore import garbage
+
+        def record(plan, *rest, record=run.record):
+            garbage.remove(plan.store, garbage.plan_removal(plan.store, garbage.Rule(eval="quiz")))
+            return record(plan, *rest)
+
+        run.record = record
+    """
+    quiz.edit("evals/quiz.py", "ev.sweep(", f"{dedent(removal)}\nev.sweep(")
+    assert "`oryx gc` removed stored results" in quiz.oryx("sweep", code=5).stderr
+    assert quiz.data("verify")["runs"] == 0
 
 
 def test_a_rule_is_refused_beside_a_running_sweep_or_damage(store, aged):

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from oryxeval.engine.stored import StoredRun
 from oryxeval.engine.table import CaseTable, case_table
+from oryxeval.history.conditions import Conditions
 from oryxeval.history.pairing import Pair
 from oryxeval.history.sides import best_pair, results_of
 from oryxeval.history.versions import Measured, Trees, measurements, name_at
+from oryxeval.render.history import some
 from oryxeval.verdict.metric import Spec
 from oryxstore.errors import IncompleteError
 from oryxstore.git import Repository
@@ -21,9 +23,10 @@ def beside_ref(stored: StoredRun, ref: str, metrics: Sequence[str]) -> tuple[Cas
         tree = Trees(store.project, git).at(git.resolve(ref), ref)
         if {arm.ref for arm in run.arms} == {None, tree.sha}:
             return stored.table, spec
-        earlier = results_of(tree, measurements(store.runs(eval=run.eval)).get(run.eval, []))
+        earlier = results_of(tree, measurements(store.runs(eval=run.eval)).get(run.title, []))
+        own = [Measured(run, arm) for arm in run.arms if not arm.ref]
+        conditions = Conditions(store, [*earlier, *own], tree.keeps)
 
-    own = [Measured(run, arm) for arm in run.arms if not arm.ref]
     case_sets = store.case_sets(each.arm.sheet for each in (*earlier, *own))
     deciding = replace(spec, metric=None, scores=(*metrics, *spec.columns))
     rows: dict[str, list[Row]] = {}
@@ -31,7 +34,9 @@ def beside_ref(stored: StoredRun, ref: str, metrics: Sequence[str]) -> tuple[Cas
     for now in own:
         if not (twins := [each for each in earlier if each.name == now.name]):
             raise _lacking(stored, ref, f"holds no results for its arm {now.name!r}")
-        then, _ = best_pair(twins, [now], case_sets)
+        then, _ = best_pair(twins, [now], case_sets, conditions)
+        if unlike := conditions.between(then, now):
+            raise _lacking(stored, ref, f"holds only results with another {some(unlike)}")
         today = stored.rows[now.name]
         cases = len({row.case.key for row in today})
         if (paired := Pair(store, then, now, deciding).counts["paired"]) < cases:

@@ -158,10 +158,10 @@ def _paired_slices(store: Store, entry: ArmDiff, before: Measured, after: Measur
 def _history(store: Store, run: Run, commit: str | None, reading: Reading | None) -> list[Series]:
     """The history that leads up to `commit`, or else up to the run."""
     start = commit or run.commit
-    if not (start and reading and run.eval in measurements([run])):
+    if not (start and reading and measurements([run])):
         return []
     try:
-        log = metric_log(store.project, start, run.eval, metric=reading["label"])
+        log = metric_log(store.project, start, run.title, metric=reading["label"])
     except GitError:  # a teammate's commit that was never fetched, or one rebased away
         return []
     own = {m.name: m for m in (Measured(run, arm) for arm in run.arms if not arm.ref)}

@@ -1,5 +1,6 @@
 """`oryx diff`, `oryx log` and `oryx bisect`: results along git's history."""
 
+import atexit
 import gc
 import json
 import os
@@ -71,7 +72,7 @@ def diff(
     if fail_on_regression and found["regression"]:
         sys.exit(Exit.FAILED)
     if lack := what_is_lacking(found, fail_on_regression):
-        cure = "" if run else " Add --run to measure both commits, after a bill."
+        cure = "" if run else " Add --run to measure both sides, after a bill."
         raise IncompleteError(lack + cure)
 
 
@@ -138,11 +139,7 @@ def bisect(
 
 
 def _travel_light() -> None:
-    """For a short command that runs no user code. Start-up is most of its cost."""
+    """For a short command that runs no user code. Starting and ending are most of its cost."""
     # numpy and scipy each start threads that spin, waiting for matrices that never come.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Nearly all that it allocates lives until it exits.
-    gc.disable()
-    context = click.get_current_context()
-    context.call_on_close(gc.enable)
-    context.call_on_close(gc.freeze)
+    atexit.register(gc.freeze)  # spares Python a last walk over every imported object

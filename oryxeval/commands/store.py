@@ -61,6 +61,7 @@ def verify(form: str) -> None:
     Exits 1 if anything is damaged or missing.
     """
     from oryxeval.render.escape import terminal
+    from oryxeval.verdict.numbers import count
     from oryxstore.verify import verify as check
 
     store = _store()
@@ -68,7 +69,7 @@ def verify(form: str) -> None:
     if form == "json":
         click.echo(json.dumps({"ok": found.ok} | found._asdict(), indent=2))
     elif found.ok:
-        click.echo(f"{_count(found.files, 'file')} and {_count(found.runs, 'run')}: all intact.")
+        click.echo(f"{count(found.files, 'file')} and {count(found.runs, 'run')}: all intact.")
     else:
         for path, fault in found.damaged.items():
             click.echo(f"{store.objects.folder / path}: {fault}")
@@ -76,8 +77,8 @@ def verify(form: str) -> None:
             [f"run {id[:8]} ({terminal(of)}) lacks records" for id, of in found.incomplete.items()]
         )
         click.echo(
-            f"{len(found.damaged)} of {_count(found.files, 'file')} damaged, "
-            f"{len(found.incomplete)} of {_count(found.runs, 'run')} incomplete. "
+            f"{len(found.damaged)} of {count(found.files, 'file')} damaged, "
+            f"{len(found.incomplete)} of {count(found.runs, 'run')} incomplete. "
             "The rest is usable.\n"
             "`oryx pull` restores what a remote has. `oryx gc --damaged` gives up on the rest."
         )
@@ -130,10 +131,12 @@ def _store() -> "Store":
 
 
 def _report(done: "Transfer", form: str, verb: str, way: str, cure: str) -> None:
+    from oryxeval.verdict.numbers import count
+
     if form == "json":
         click.echo(json.dumps(asdict(done), indent=2))
     else:
-        moved = f"{_count(done.runs, 'run')} ({_count(done.files, 'file')}, {_size(done.bytes)})"
+        moved = f"{count(done.runs, 'run')} ({count(done.files, 'file')}, {_size(done.bytes)})"
         click.echo(f"{verb} {moved if done.files else 'nothing new'} {way} {done.remote}.")
         for path in done.repaired:
             click.echo(f"Restored objects/{path}")
@@ -147,6 +150,7 @@ def _report(done: "Transfer", form: str, verb: str, way: str, cure: str) -> None
 def _show(removal: "Removal") -> bool:
     """Say what would go, and whether that is anything."""
     from oryxeval.render.escape import terminal
+    from oryxeval.verdict.numbers import count
 
     if not removal.rows and not removal.files:
         click.echo("Nothing matches.")
@@ -162,8 +166,8 @@ def _show(removal: "Removal") -> bool:
     )
     rows = removal.counts()
     click.echo(
-        f"  in all: {_count(rows['runs'], 'run')}, {_count(rows['outputs'], 'paid output')} "
-        f"and {_count(rows['scores'], 'score')}"
+        f"  in all: {count(rows['runs'], 'run')}, {count(rows['outputs'], 'paid output')} "
+        f"and {count(rows['scores'], 'score')}"
     )
     return True
 
@@ -181,10 +185,6 @@ def _list(lines: list[str]) -> None:
         click.echo(line)
     if len(lines) > _RUNS_LISTED:
         click.echo(f"  and {len(lines) - _RUNS_LISTED:,} more")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _size(size: int) -> str:

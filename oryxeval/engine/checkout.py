@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from oryxeval.engine.checkout_child import Loaded, Order, RemoteArm
+from oryxeval.engine.checkout_writes import detach
 from oryxeval.engine.child import Child, Message
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item
@@ -70,7 +71,7 @@ def eval_at(definition: Eval, git: Repository, sha: str) -> Iterator[PastEval]:
                 if loaded := child.load():
                     yield PastEval(*loaded, is_own)
                     return
-    raise CheckoutError(f"Over the tree of {sha[:7]}, {file} defines no eval {definition.name!r}.")
+    raise CheckoutError(f"Over the tree of {sha[:7]}, {file} defines no eval {definition.title!r}.")
 
 
 def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
@@ -94,7 +95,8 @@ def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
     names = [name for name in helpers if not (tree.root / name).exists()]
     names += map(project.name_of, [definition.file, *definition.cases.files])
     replaced = {}
-    _unlink_folders(tree, project.name_of(definition.file))
+    # An ignored eval file must really lie in the checkout, or `__file__` would lead to today's.
+    detach(tree.root, (tree.root / project.name_of(definition.file)).parent)
     for name in dict.fromkeys(names):
         path = tree.root / name
         if path.parent.resolve().is_relative_to(tree.root) and name not in tree.gaps:
@@ -103,18 +105,6 @@ def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
             path.unlink(missing_ok=True)
             shutil.copyfile(project.root / name, path)
     return replaced
-
-
-def _unlink_folders(tree: Checkout, name: str) -> None:
-    """An ignored eval file must really lie in the checkout, or `__file__` would lead to today's."""
-    for folder in reversed(Path(name).parents):
-        path = tree.root / folder
-        if tree.is_borrowed(folder.as_posix()) and path.is_symlink():
-            children = list(path.resolve().iterdir())
-            path.unlink()
-            path.mkdir()
-            for child in children:
-                (path / child.name).symlink_to(child)
 
 
 class _Remote:
@@ -148,7 +138,7 @@ class _Remote:
             self._tree.root,
             self._tree.borrowed,
             self._project.name_of(self._eval.file),
-            self._eval.name,
+            self._eval.title,
             [encode(inputs, "inputs") for inputs in samples.values()],
         )
         try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oryxeval.engine.checkout_imports import import_from
+from oryxeval.engine.checkout_writes import keep_writes_in
 from oryxeval.engine.child import Line
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import Encoded
@@ -87,7 +88,7 @@ def main() -> None:
 
     def handle(definition: Eval) -> None:
         nonlocal answered
-        if definition.name == order.eval:
+        if definition.title == order.eval:
             types = [
                 type(decode(text, shape, Classes(["__main__"]))) for text, shape in order.samples
             ]
@@ -99,6 +100,7 @@ def main() -> None:
 
     try:
         import_from(order.root, order.today.root, order.borrowed)
+        keep_writes_in(order.root)
         host = Host(handle, project=order.today._replace(root=order.root))
         run_script(order.root / order.file, host)
     except (Exception, SystemExit) as error:

@@ -9,6 +9,7 @@ from oryxeval.cases.load import CaseSet
 from oryxeval.verdict.metric import Spec
 from oryxstore.errors import InputError
 from oryxstore.project import Project
+from oryxstore.records import eval_title
 
 if TYPE_CHECKING:
     from oryxeval.engine.caller import Caller
@@ -97,6 +98,8 @@ class Eval:
     scorer_version: Any = None
     position: int = 0
     """Its place among the evals of its script, which may share a name."""
+    namesakes: int = 0
+    """How many of those before it have its name."""
     policy: "Policy | None" = None
     preview_chars: int = 200
     runner: "Callable[[Mapping[str, Any]], Runner] | None" = None
@@ -105,6 +108,10 @@ class Eval:
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @property
+    def title(self) -> str:
+        return eval_title(self.name, self.namesakes)
 
     @property
     def axes(self) -> tuple[str, ...]:

@@ -132,6 +132,7 @@ class Plan:
 
     def look_up(self) -> None:
         """Fill each slot with the newest stored records that still hold."""
+        self.last_removal = self.store.last_removal()
         self.revision = self.store.revision()
         scopes = {lane.scope for lane in self.lanes}
         self.outputs = self.store.outputs(scopes, traces=self.traced)

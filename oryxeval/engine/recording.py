@@ -59,8 +59,11 @@ def record(
         notes=dict(notes),
     )
     run = run._replace(id=_run_id(run), created=now(), verdict=dict(verdict))
+    if definition.namesakes:  # not in the id: a script that only repeats a sweep adds nothing
+        run.notes["namesakes"] = definition.namesakes
     if not store.has_run(run.id):
         with store.journal() as journal:
+            store.require_no_removal_since(plan.last_removal)
             for arm in arms:
                 journal.add_sheet(arm.sheet, rows[arm.name])
             journal.add_run(run)

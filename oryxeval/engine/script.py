@@ -41,7 +41,7 @@ class Host:
 
 
 _hosts: list[Host] = []
-_started: list[str] = []
+_started: list[tuple[Project, Path | None, str]] = []
 _last: list[tuple[Path, Path, set[str]]] = []
 
 
@@ -51,8 +51,10 @@ def current_host() -> Host | None:
 
 def numbered(definition: Eval) -> Eval:
     """The eval with its place in the running script, by which a worker finds it again."""
-    _started.append(definition.name)
-    return replace(definition, position=len(_started))
+    which = (definition.project, definition.file, definition.name)
+    namesakes = _started.count(which) if definition.file else 0
+    _started.append(which)
+    return replace(definition, position=len(_started), namesakes=namesakes)
 
 
 def eval_files(given: Sequence[Path] = ()) -> list[Path]:

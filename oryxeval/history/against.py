@@ -42,7 +42,7 @@ def arms_at(definition: Eval, git: Repository, sha: str, ref: str = "") -> Itera
         if past.is_own:
             tell(terminal(f"{commit}: its own {file}, on today's cases and scorers"))
         else:
-            tell(terminal(f"{commit} has no eval {definition.name}: today's {file} over its tree"))
+            tell(terminal(f"{commit} has no eval {definition.title}: today's {file} over its tree"))
         yield past
 
 

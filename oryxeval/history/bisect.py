@@ -56,7 +56,7 @@ def bisect(
             raise InputError(f"{good} and {bad} are the same commit.")
         files = todays_files(store, files, eval)
         if eval is None:
-            each_eval(files, lambda definition: seen.append(definition.name))
+            each_eval(files, lambda definition: seen.append(definition.title))
             if len(set(seen)) != 1:
                 raise InputError(
                     f"Choose an eval with --eval. There are: {', '.join(seen) or 'none'}."
@@ -64,8 +64,8 @@ def bisect(
             eval = seen[0]
 
         def search(definition: Eval) -> None:
-            seen.append(definition.name)
-            if definition.name == eval and not found:
+            seen.append(definition.title)
+            if definition.title == eval and not found:
                 bench = _Measurements(store, git, definition, commits, options)
                 found.append(_Search(bench, metric).run(arm))
 
@@ -105,7 +105,7 @@ class _Measurements:
         most = self.most_versions
         calls = (most + 2 * (arms - 1)) * each
         lines = [
-            f"{self.eval.name} · bisecting {count(len(self.commits) - 1, 'commit')}",
+            f"{self.eval.title} · bisecting {count(len(self.commits) - 1, 'commit')}",
             f"  up to {count(most, 'version')} of {count(each, 'call')}"
             + (f", and {count(arms - 1, 'more arm')} at each end" if arms > 1 else "")
             + f" = {count(calls, 'call')}"
@@ -267,7 +267,7 @@ class _Search:
             for at in sorted(self._all.results)
         ]
         return Bisection(
-            eval=self._all.eval.name,
+            eval=self._all.eval.title,
             arm=self._arm,
             metric=readings[0]["label"],
             unit=readings[0]["unit"],

@@ -24,7 +24,7 @@ def changes_between(before: Measured, after: Measured, environment: list[str]) -
     ]
     rubrics = [name for name in _differing(before, after, "scorer") if not name.endswith(".py")]
     return Changes(
-        code=changes(before.arm.parts, after.arm.parts),
+        code=[each for each in changes(before.arm.parts, after.arm.parts) if each[0] != "$"],
         prompts=_differing(before, after, "prompt"),
         cases=_differing(before, after, "cases"),
         scorers=scorers + rubrics,

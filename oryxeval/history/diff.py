@@ -1,21 +1,28 @@
 """`oryx diff`: two versions of the project, compared from the store alone."""
 
 import glob
+import os
 from collections.abc import Collection, Iterator, Sequence
 from typing import cast
 
 from oryxeval.engine.stored import StoredRun
 from oryxeval.history.changes import changes_between, patch
+from oryxeval.history.conditions import Conditions
 from oryxeval.history.pairing import AFTER, BEFORE, Pair
 from oryxeval.history.sides import NamedRun, Resolver, Side, best_pair, results_of
-from oryxeval.history.versions import Measured, Version, measurements, mismatches, selected
+from oryxeval.history.versions import Measured, Tree, Version, measurements, mismatches, selected
+from oryxeval.render.history import some
 from oryxeval.render.history_types import ArmDiff, Diff, Origin, Status
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.types import Reading
 from oryxstore.project import Project
 from oryxstore.store import Store
 
-_NAMES_SHOWN = 3
+_LACKING: dict[Status, str] = {
+    "missing": "Results are missing.",
+    "needs re-scoring": "The two sides need scoring alike.",
+    "measured differently": "The two sides need measuring alike.",
+}
 
 
 def diff(
@@ -29,7 +36,7 @@ def diff(
 def is_settled(entry: ArmDiff) -> bool:
     """Whether the entry says for certain if there is a regression."""
     if entry["status"] != "compared":
-        return entry["status"] not in ("missing", "needs re-scoring")
+        return entry["status"] not in _LACKING
     readings = entry["metrics"][:1] + entry["guardrails"]
     return bool(readings) and all(
         reading["comparisons"] and reading["comparisons"][0]["value"] is not None
@@ -41,10 +48,9 @@ def what_is_lacking(found: Diff, deciding: bool) -> str | None:
     """Why the diff is no full answer. To decide on a regression, recorded values are too little."""
     entries = found["arms"]
     statuses = {entry["status"] for entry in entries}
-    if "missing" in statuses:
-        return "Results are missing."
-    if "needs re-scoring" in statuses:
-        return "The two sides need scoring alike."
+    for status, lack in _LACKING.items():
+        if status in statuses:
+            return lack
     if statuses <= {"added", "removed"}:
         return "No eval has results on both sides."
     if deciding and not all(map(is_settled, entries)):
@@ -74,7 +80,7 @@ class Differ:
         names = selected(groups, eval)
         if named:
             own = (name for name in groups if any(m.run.id == named[-1].id for m in groups[name]))
-            names = [next(own, named[-1].eval)]
+            names = [next(own, named[-1].title)]
         specs = {stored.run.id: stored.spec for stored in fresh}
         entries: list[ArmDiff] = []
         for name in names:
@@ -103,15 +109,16 @@ class Differ:
             arms, listed[0] = dict.fromkeys(listed[1]), listed[1]  # the only arm, renamed
             by_arm[0] = {listed[1][0]: by_arm[0][old[0].name]}
         sets = self._store.case_sets(m.arm.sheet for m in old + new) if old[1:] or new[1:] else {}
+        conditions = Conditions(self._store, old + new, self._keeps)
         pairs = {
-            arm: best_pair(by_arm[0][arm], by_arm[1][arm], sets)
+            arm: best_pair(by_arm[0][arm], by_arm[1][arm], sets, conditions)
             for arm in arms
             if arm in by_arm[0] and arm in by_arm[1]
         }
         claims = sum(before.arm.sheet != after.arm.sheet for before, after in pairs.values())
         for arm in arms:
             if arm in pairs:
-                yield self._compared(name, *pairs[arm], spec, claims)
+                yield self._compared(name, *pairs[arm], spec, claims, conditions)
                 continue
             lacking = [
                 self._why_missing(side, [m for m in stored if m.name == arm])
@@ -122,6 +129,10 @@ class Differ:
                 yield _entry(name, arm, "missing", lacking)
             else:
                 yield _entry(name, arm, "added" if arm in listed[1] else "removed")
+
+    def _keeps(self, name: str) -> bool:
+        trees = (side for side in self._sides if isinstance(side, Tree))
+        return not os.path.isabs(name) and all(tree.keeps(name) for tree in trees)
 
     def _unmeasured_eval(
         self, name: str, stored: list[Measured], found: list[list[Measured]]
@@ -138,7 +149,7 @@ class Differ:
             # A sweep that broke off also leaves an eval without a run, so more is needed.
             eval = stored[0].run.eval
             mentioned = any(eval.encode() in (side.read(file) or b"") for file in files)
-            return mentioned and eval not in self._undefined
+            return mentioned and stored[0].run.title not in self._undefined
 
         exists = [
             bool(own) or may_define(side) for side, own in zip(self._sides, found, strict=True)
@@ -171,27 +182,39 @@ class Differ:
         assert not isinstance(side, NamedRun)
         usable = [m for m in stored if side.sha or not m.arm.ref]
         nearest = min((mismatches(m, side) for m in usable), key=len, default=[])
-        names = ", ".join(nearest[:_NAMES_SHOWN] + ["…"] * (len(nearest) > _NAMES_SHOWN))
         where = side.label if side.sha else "the working tree"
-        return f"No results for {where}" + (
-            f": the nearest run differs in {names}." if names else "."
-        )
+        reason = f": the nearest run differs in {some(nearest)}" if nearest else ""
+        return f"No results for {where}{reason}."
 
     def _compared(
-        self, eval: str, before: Measured, after: Measured, spec: Spec | None, claims: int
+        self,
+        eval: str,
+        before: Measured,
+        after: Measured,
+        spec: Spec | None,
+        claims: int,
+        conditions: Conditions,
     ) -> ArmDiff:
         pair = Pair(self._store, before, after, spec or Spec.from_json(after.run.spec))
         same = before.arm.sheet == after.arm.sheet
         entry = _entry(eval, after.name, "identical" if same else "compared")
         entry["before"], entry["after"] = _origin(before), _origin(after)
         entry["cases"] = pair.counts
-        entry["changes"] = changes_between(before, after, pair.environment_changes())
+        unlike = conditions.between(before, after)
+        entry["changes"] = changes_between(before, after, unlike)
         entry["notes"] = list(_departures(self._sides, (before, after)))
         if self._with_patch:
             entry["patch"] = patch(before, after, self._sides[0].read, self._sides[1].read)
         if not pair.counts["paired"]:
             entry["status"] = "needs re-scoring"
             entry["notes"].append(_why_unpaired(pair))
+            return entry
+        if unlike and not any(isinstance(side, NamedRun) for side in self._sides):
+            entry["status"] = "measured differently"
+            entry["notes"].append(
+                f"The runs differ in {some(unlike)}, which no commit holds. To compare them as "
+                f"they are: `oryx diff {before.run.id[:8]} {after.run.id[:8]}`."
+            )
             return entry
 
         def readings(metrics: Sequence[Metric]) -> list[Reading]:

@@ -41,8 +41,12 @@ def diff_after_running(
         undefined = {entry["eval"] for entry in entries}
 
         def fill(definition: Eval) -> None:
-            undefined.discard(definition.name)
-            if definition.name in complete or eval not in (None, definition.name):
+            undefined.discard(definition.title)
+            if definition.title in complete or eval not in (
+                None,
+                definition.name,
+                definition.title,
+            ):
                 return
             git = resolver.trees.git
             with ExitStack() as running:
@@ -69,7 +73,8 @@ def todays_files(store: Store, given: Sequence[Path], eval: str | None) -> list[
     if given:
         return eval_files(given)
     root = store.project.root
-    named = {(root / run.file).resolve(): None for run in store.runs(eval=eval) if run.file}
+    runs = (run for run in store.runs() if eval in (None, run.eval, run.title))
+    named = {(root / run.file).resolve(): None for run in runs if run.file}
     # A pulled run may name any path, and must not get anything but an eval file run.
     known = [
         path

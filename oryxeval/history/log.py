@@ -1,9 +1,11 @@
 """`oryx log`: a metric along a branch's history, from stored verdicts."""
 
 from bisect import bisect_left
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 
+from oryxeval.history.conditions import Conditions
 from oryxeval.history.versions import (
     Matcher,
     Measured,
@@ -33,6 +35,8 @@ def metric_log(
     store = Store(project)
     with Repository(project.root) as git:
         commits = _commits(git, start, limit)
+        if not commits:
+            return []
         parents = [git.commit(sha) for commit in commits[-1:] for sha in commit.parents[:1]]
         versions = list(map(Trees(project, git).at, commits + parents))
         stored = measurements(store.runs(), versions[:1])
@@ -47,8 +51,9 @@ def metric_log(
             labels = {r["label"]: None for own in groups.values() for m in own for r in m.readings}
             require(metric, labels, "--metric names the metric")
         sets = store.case_sets(m.arm.sheet for results in groups.values() for m in results)
+        conditions = Conditions(store, chain(*groups.values()), versions[0].keeps)
         found = (
-            _series(name, results, metric, commits, versions, sets)
+            _series(name, results, metric, commits, versions, sets, conditions)
             for (name, _), results in groups.items()
         )
         return list(filter(None, found))
@@ -71,6 +76,7 @@ def _series(
     commits: Sequence[Commit],
     versions: Sequence[Tree],
     case_sets: Mapping[Key, object],
+    conditions: Conditions,
 ) -> Series | None:
     label = label or next((r["label"] for m in results for r in m.readings), "")
     recorded = {id(m): found for m in results if (found := m.recorded(label))}
@@ -78,15 +84,20 @@ def _series(
     if not results:
         return None
 
+    newest = max(results, key=lambda m: (m.is_whole, m.run.created))
+    # A condition that one result lacks is no difference, so each is set against its latest state.
+    latest = dict(ChainMap(*map(conditions.of, [newest, *results])))
+
     def yardstick(measured: Measured) -> str:
         reading, _ = recorded[id(measured)]
         rubrics = [s[1:] for s in measured.arm.sources if s.role == "scorer" and s.kind == "file"]
         cases = str(case_sets.get(measured.arm.sheet))
         asked = (reading["column"], reading["where"])
-        return digest(sorted(measured.run.scorers.items()), rubrics, cases, asked).hex()[:12]
+        unlike = sorted(conditions.of(measured).items() - latest.items())
+        scorers = sorted(measured.run.scorers.items())
+        return digest(scorers, rubrics, cases, asked, unlike).hex()[:12]
 
     yardsticks = {id(m): yardstick(m) for m in results}
-    newest = max(results, key=lambda m: (m.is_whole, m.run.created))
     results.sort(key=lambda m: (not m.is_whole, yardsticks[id(m)] != yardsticks[id(newest)]))
     matcher = Matcher(results)
     points = []

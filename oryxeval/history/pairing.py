@@ -20,7 +20,7 @@ from oryxeval.verdict.reading import read
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.types import Reading
 from oryxstore.keys import Key
-from oryxstore.records import Output, Row, Score
+from oryxstore.records import Row, Score
 from oryxstore.store import Store
 
 BEFORE, AFTER = "before", "after"
@@ -90,13 +90,6 @@ class Pair:
         gains = [(flip, (flip["after"] - flip["before"]) * metric.direction) for flip in flips]
         return [f for f, gain in gains if gain > 1e-12], [f for f, gain in gains if gain < -1e-12]
 
-    def environment_changes(self) -> list[str]:
-        outputs = (
-            [row.output for rows in side.values() for row in rows]
-            for side in (self._old, self._new)
-        )
-        return [name for kind, name in self._read_differently(*outputs) if kind == "env"]
-
     def _scored_alike(self, keys: list[Key]) -> list[Key]:
         old, new = (
             {key: [score for row in side[key] for score in row.scores] for key in keys}
@@ -134,18 +127,16 @@ class Pair:
 
         return {s.label for s in scores if reads_anything or is_read(s.label, s.results)}
 
-    def _read_differently(self, *sides: Sequence[Output | Score]) -> list[tuple[str, str]]:
-        groups = [{record.reads for record in side} - {0} for side in sides]
+    def _read_differently(self, *sides: Sequence[Score]) -> bool:
+        groups = [{score.reads for score in side} - {0} for side in sides]
         if groups[0] == groups[1]:
-            return []
+            return False
         reads = self._store.reads(groups[0] | groups[1])
         old, new = (
             {(read.kind, read.name): read.digest for group in own for read in reads.get(group, ())}
             for own in groups
         )
-        return sorted(
-            subject for subject in old.keys() & new.keys() if old[subject] != new[subject]
-        )
+        return any(old[subject] != new[subject] for subject in old.keys() & new.keys())
 
 
 def _by_case(rows: Iterable[Row]) -> dict[Key, list[Row]]:

@@ -2,10 +2,11 @@
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 
+from oryxeval.history.conditions import Conditions
 from oryxeval.history.versions import Matcher, Measured, Trees, Version, WorkingTree
 from oryxeval.identity import probes
 from oryxstore.errors import InputError
@@ -92,21 +93,26 @@ def results_of(side: Side, stored: Sequence[Measured]) -> list[Measured]:
 
 
 def best_pair(
-    before: Sequence[Measured], after: Sequence[Measured], case_sets: Mapping[Key, object]
+    before: Sequence[Measured],
+    after: Sequence[Measured],
+    case_sets: Mapping[Key, object],
+    conditions: Conditions,
 ) -> tuple[Measured, Measured]:
     """Several runs may fit a version. Take the pair that compares best, then the newest."""
 
+    def kind(measured: Measured) -> Hashable:
+        run, arm = measured
+        made = arm.scope, frozenset(conditions.of(measured).items())
+        return made, tuple(run.scorers.items()), case_sets.get(arm.sheet), measured.is_whole
+
     def newest_of_each_kind(results: Sequence[Measured]) -> list[Measured]:
-        kinds = {
-            (tuple(m.run.scorers.items()), case_sets.get(m.arm.sheet), m.is_whole): m
-            for m in reversed(results)
-        }
-        return list(kinds.values())
+        return list({kind(measured): measured for measured in reversed(results)}.values())
 
     def merit(pair: tuple[Measured, Measured]) -> tuple[int, ...]:
         old, new = pair
         shared = old.run.scorers.keys() & new.run.scorers.keys()
         return (
+            not conditions.between(old, new),
             all(old.run.scorers[label] == new.run.scorers[label] for label in shared),
             old.run.scorers == new.run.scorers and old.is_whole and new.is_whole,
             old.is_whole + new.is_whole,
@@ -120,6 +126,6 @@ def best_pair(
     both = {(m.run.id, m.arm.name) for m in before if m.is_whole}
     if unchanged := [m for m in after if (m.run.id, m.arm.name) in both]:
         return max(((m, m) for m in unchanged), key=merit)
-    return max(
-        itertools.product(newest_of_each_kind(before), newest_of_each_kind(after)), key=merit
-    )
+    together = [(old, new) for old in before for new in after if old.run.id == new.run.id]
+    apart = itertools.product(newest_of_each_kind(before), newest_of_each_kind(after))
+    return max(itertools.chain(together, apart), key=merit)

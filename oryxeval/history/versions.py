@@ -6,7 +6,6 @@ follow content through commits, rebases and squashes, and the commit that a run 
 on plays no part. A commit is not asked about what git does not keep (ignored or outside files).
 """
 
-import glob
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +34,7 @@ Digests = frozenset[str] | None
 
 def name_at(arm: str, ref: str, sha: str) -> str:
     """What an arm is called when it runs at a ref: `prod@main`, or `main` if there is no axis."""
-    label = sha[:7] if "@" in ref or ref == _SOLE_ARM else ref
+    label = sha[:7] if "@" in ref or ref in (_SOLE_ARM, sha) else ref
     return label if arm == _SOLE_ARM else f"{arm}@{label}"
 
 
@@ -106,7 +105,7 @@ def measurements(
     found: dict[str, list[Measured]] = {}
     for run in runs:
         if run.file and _is_in_project(run.file):
-            found.setdefault(run.eval, []).extend(Measured(run, arm) for arm in run.arms)
+            found.setdefault(run.title, []).extend(Measured(run, arm) for arm in run.arms)
     for name, results in list(found.items()):
         files = {str(measured.run.file) for measured in results}
         if len(files) > 1 and any(sum(map(version.has, files)) > 1 for version in versions):
@@ -150,10 +149,10 @@ class Trees:
         self._project = project
         self._known: dict[tuple[str, str, bytes], frozenset[str]] = {}
         self.keeps = cache(self._keeps)
-        self.matches_today = cache(_matches_today)
+        self.matches_today = cache(probes.matches)
 
     def at(self, commit: Commit, label: str | None = None) -> "Tree":
-        return Tree(self, commit, label or commit.sha[:7])
+        return Tree(self, commit, label if label and label != commit.sha else commit.sha[:7])
 
     def digests(self, kind: str, name: str, place: Place) -> frozenset[str]:
         if kind == probes.EXISTS:
@@ -208,6 +207,10 @@ class Tree:
 
     def has(self, name: str) -> bool:
         return self.digests(probes.EXISTS, name) != frozenset([probes.MISSING])
+
+    def keeps(self, name: str) -> bool:
+        """False for what git leaves out: ignored files, and those outside the repository."""
+        return _is_in_project(name) and self.digests(probes.EXISTS, name) is not None
 
     def read(self, name: str) -> bytes | None:
         place = self._snapshot.find(name)
@@ -302,8 +305,3 @@ class Matcher:
             lowest = fitting & -fitting
             yield self._results[lowest.bit_length() - 1]
             fitting ^= lowest
-
-
-def _matches_today(start: str, pattern: str) -> list[str]:
-    found = glob.glob(pattern, root_dir=start, recursive=True, include_hidden=True)
-    return [name for name in found if probes.UNLISTED.isdisjoint(name.split(os.sep))]

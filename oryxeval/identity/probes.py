@@ -104,9 +104,7 @@ def _look_at_path(kind: str, path: str) -> str:
     if kind == EXISTS:
         return FOLDER if os.path.isdir(path) else FILE if os.path.exists(path) else MISSING
     if kind == GLOB:
-        start, pattern = split_pattern(path)
-        found = glob.glob(pattern, root_dir=start, recursive=True, include_hidden=True)
-        return listing_digest(name for name in found if UNLISTED.isdisjoint(name.split(os.sep)))
+        return listing_digest(matches(*split_pattern(path)))
     try:
         return listing_digest(os.listdir(path)) if kind == FOLDER else _file_digest(kind, path)
     except OSError:
@@ -168,6 +166,11 @@ def code_digest(source: bytes) -> str:
 
 def listing_digest(names: Iterable[str]) -> str:
     return digest(sorted(set(names) - UNLISTED)).hex()
+
+
+def matches(start: str, pattern: str) -> list[str]:
+    found = glob.glob(pattern, root_dir=start, recursive=True, include_hidden=True)
+    return [name for name in found if UNLISTED.isdisjoint(name.split(os.sep))]
 
 
 def split_pattern(pattern: str) -> tuple[str, str]:

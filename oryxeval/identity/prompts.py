@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from oryxeval.identity import probes
+from oryxeval.identity.declared import file_behind_version
 from oryxeval.identity.witness import note
 from oryxstore.errors import InputError
 from oryxstore.git import GitError, Repository
@@ -88,7 +89,12 @@ class PromptArm:
 
     def code_version(self) -> str:
         """The commit's sha, or for today's files git's tree id over their content."""
-        return self._selection.sha if self.ref else tree_id(self._files())
+        if self.ref:
+            return self._selection.sha
+        project = Project.find(self.root)
+        for path in self.__oryx_files__():
+            file_behind_version(project, str(path))
+        return tree_id(self._files())
 
     def __str__(self) -> str:
         if self.ref:

@@ -81,7 +81,7 @@ def _series(series: Series, markdown: bool) -> Iterator[str]:
     yield f"### {escape.markdown(title)}\n" if markdown else escape.terminal(title)
     yield (markdown_table if markdown else text_table)(header, map(row, points))
     if len(marks) > 2:
-        yield "\nRows marked (2) and up had other cases or scorers: compare only rows marked alike."
+        yield "\nCompare only rows marked alike: others differ in cases, scorers or environment."
 
 
 def _level(score: Estimate, unit: Unit) -> tuple[str, str]:

@@ -57,9 +57,7 @@ def diff_markdown(diff: Diff) -> str:
 def title(diff: Diff) -> str:
     def name(side: Side) -> str:
         label, commit = side["label"], side["commit"]
-        if not commit or commit.startswith(label):
-            return label[:7] if commit else label
-        return f"{label} ({commit[:7]})"
+        return label if not commit or commit.startswith(label) else f"{label} ({commit[:7]})"
 
     return f"{name(diff['before'])} → {name(diff['after'])}"
 
@@ -70,6 +68,7 @@ def headline(entry: ArmDiff) -> str:
         "identical": "no change",
         "missing": "results are missing",
         "needs re-scoring": "needs re-scoring",
+        "measured differently": "not measured alike",
         "added": f"a new {thing}, with nothing to compare",
         "removed": f"this {thing} is gone",
     }.get(entry["status"]) or _finding(entry)
@@ -86,11 +85,7 @@ def _finding(entry: ArmDiff) -> str:
 
 
 def _header(diff: Diff) -> Sequence[str]:
-    before, after = (
-        side["label"][:7] if side["label"] == side["commit"] else side["label"]
-        for side in (diff["before"], diff["after"])
-    )
-    return ("metric", before, after, "Δ", "")
+    return ("metric", diff["before"]["label"], diff["after"]["label"], "Δ", "")
 
 
 def _rows(entry: ArmDiff) -> list[Sequence[str]]:

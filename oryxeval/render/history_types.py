@@ -42,9 +42,18 @@ class Changes(TypedDict):
     cases: list[str]
     scorers: list[str]
     environment: list[str]
+    """What no commit holds: variables, libraries, ignored and outside files, `version=`."""
 
 
-Status = Literal["compared", "identical", "missing", "needs re-scoring", "added", "removed"]
+Status = Literal[
+    "compared",
+    "identical",
+    "missing",
+    "needs re-scoring",
+    "measured differently",
+    "added",
+    "removed",
+]
 
 
 class ArmDiff(TypedDict):
@@ -85,7 +94,7 @@ class Point(TypedDict):
     run: str | None
     score: Score | None
     yardstick: str | None
-    """Points compare only if this is equal: it stands for the cases, scorers and metric."""
+    """Points compare only if this is equal: their cases, scorers, metric and environment."""
 
 
 class Series(TypedDict):
