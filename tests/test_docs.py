@@ -79,7 +79,8 @@ def test_the_command_reference_is_current():
     """After changing a command, run this with UPDATE_DOCS=1."""
     page = ROOT / "docs/cli.md"
     opening = page.read_text().split("## oryx\n")[0]
-    current = opening + "\n".join(helps(main, click.Context(main, None, "oryx", terminal_width=96)))
+    top = click.Context(main, None, "oryx", terminal_width=96, **main.context_settings)
+    current = opening + "\n".join(helps(main, top))
     if os.environ.get("UPDATE_DOCS"):
         page.write_text(current)
     assert page.read_text() == current

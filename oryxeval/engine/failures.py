@@ -54,7 +54,8 @@ class Failure(NamedTuple):
         message = scrubber.message(f"{type(error).__name__}: {error}".removesuffix(": "))
         return cls(
             message.encode("utf-8", "backslashreplace").decode(),
-            scrubber.message(user_traceback(error)),
+            # It opens source files, which the failed call does not depend on for that.
+            scrubber.message(hook.unobserved(user_traceback, error)),
             retryable and wait <= _LONGEST_WAIT,
             status == 429 or wait > 0,
             wait,
