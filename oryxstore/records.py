@@ -144,8 +144,8 @@ class Run(NamedTuple):
     """What the verdict was asked: metrics, guardrails, slices and baseline."""
     verdict: dict[str, Any]
     notes: dict[str, Any]
-    """How the run departed from its eval file: `limit`, `repeats`, `adopted`. And `namesakes`, if
-    earlier evals of its script had its name."""
+    """How the run departed from its eval file: `limit`, `repeats`, `adopted`. Also `namesakes`, if
+    earlier evals of its script had its name, and `method`, if its verdict may be reused."""
 
     @property
     def title(self) -> str:

@@ -70,6 +70,14 @@ def test_from_the_bill_to_a_stored_verdict(project):
     assert done.stdout.split("best:")[0] in project.oryx("show", run["run"][:6]).stdout
 
 
+def test_an_unchanged_sweep_loads_no_heavy_library(project):
+    first = project.oryx("sweep").stdout
+    again = project.oryx("sweep", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert again.stdout == first
+    loaded = {line.rpartition("|")[2].strip() for line in again.stderr.splitlines()}
+    assert loaded & {"duckdb", "numpy", "pandas", "pyarrow", "pydantic", "asyncio"} == {"duckdb"}
+
+
 def test_flags_apply_to_every_eval_and_json_is_clean(project):
     done = project.oryx("sweep", "--limit", 3, "--repeats", 2, "--format", "json")
     (verdict,) = json.loads(done.stdout)

@@ -79,6 +79,13 @@ def test_only_what_is_new_is_called(parity, calls, capsys):
         assert line in bills
 
 
+def test_a_redefined_metric_is_a_new_run_and_an_unchanged_one_is_not(parity):
+    def run_id(scale):
+        return sweep(parity, metric=ev.Metric("size", lambda d: d.output.mean() * scale)).run_id
+
+    assert run_id(1) == run_id(1) != run_id(2)
+
+
 def test_equal_inputs_are_separate_calls(parity, calls):
     sweep(parity, cases=[{"name": name, "input": 1, "expected": 1} for name in "abc"])
     assert len(calls) == 3

@@ -85,7 +85,7 @@ class Bench:
                 running = self._invoke(work, manner)
                 value = await (running if self.timeout is None else self._bounded(running))
             finally:
-                attempt.duration = round(time.perf_counter() - started, 6)
+                attempt.duration = int((time.perf_counter() - started) * 1e6) / 1e6
             attempt.value = manner.finish(value)
         except (Exception, SystemExit) as error:
             attempt.failure = Failure.of(error, self.scrubber)

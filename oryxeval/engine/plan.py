@@ -113,7 +113,7 @@ class Plan:
         self.traced = any(scorer.needs_trace for scorer in self.scorers)
         self.ranges = {each.label: each.score_range for each in self.scorers if each.score_range}
         self.planned_cases = len(self.items)
-        self._labels = self.store.labels()
+        self.labels = self.store.labels()
         self.look_up()
 
     def _lane(self, arm: Arm, input_types: list[type]) -> Lane:
@@ -209,7 +209,7 @@ class Plan:
 
     def table(self, rows: Mapping[str, Sequence[Row]]) -> CaseTable:
         axes = {lane.arm.name: lane.arm.labels for lane in self.lanes}
-        return case_table(rows, axes, [scorer.label for scorer in self.scorers], self._labels)
+        return case_table(rows, axes, [scorer.label for scorer in self.scorers], self.labels)
 
 
 def _holds(record: Output | Score, slot: Slot, stale: Mapping[int, list[str]]) -> bool:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
 
 from oryxeval.engine.columns import check_columns
 from oryxeval.engine.plan import Lane, Plan, dependencies_among
@@ -10,11 +12,13 @@ from oryxeval.engine.progress import tell
 from oryxeval.engine.stored import StoredRun
 from oryxeval.identity.sources import script_sources, sources
 from oryxeval.render.escape import terminal
-from oryxeval.verdict.judge import judge
+from oryxeval.verdict.types import Verdict
 from oryxstore.git import head_state
 from oryxstore.keys import Key, digest
-from oryxstore.records import Arm, Row, Run, Source, now
+from oryxstore.records import Arm, Label, Row, Run, Source, now
 from oryxstore.values import to_json
+
+_JUDGING = ("engine/table.py", "engine/columns.py", "stats/*.py", "verdict/*.py")
 
 
 def record(
@@ -22,23 +26,15 @@ def record(
 ) -> StoredRun:
     definition, store = plan.eval, plan.store
     rows = {lane.arm.name: [slot.row() for slot in lane.slots] for lane in plan.lanes}
-    table = plan.table(rows)
-    check_columns(plan, table, list(plan.slots()))
-    for name, columns in table.clashes.items():
-        tell(terminal(f"  several columns are named {name}; they are {', '.join(columns)}"))
-
     arms = _arms(plan, rows)
     spec = replace(
         definition.spec,
-        scores=tuple(table.scores),
-        labelled=tuple(table.labelled),
         ranges=plan.ranges,
         held_out=plan.held_out,
         planned_cases=plan.planned_cases if plan.options.early_stop else None,
         identical=_identical(arms),
         analyses=analyses,
     )
-    verdict = judge(table, spec)
     project = definition.project
     commit, branch, dirty = head_state(
         project.root, [source for arm in arms if arm.ref is None for source in arm.sources]
@@ -58,9 +54,28 @@ def record(
         verdict={},
         notes=dict(notes),
     )
-    run = run._replace(id=_run_id(run), created=now(), verdict=dict(verdict))
-    if definition.namesakes:  # not in the id: a script that only repeats a sweep adds nothing
+    run = run._replace(id=_run_id(run, [each for each in plan.labels if each.name in spec.columns]))
+    known = store.run(run.id) if store.has_run(run.id) else None
+    if known and known.notes.get("method") == _method():
+        return StoredRun(store, known, verdict=cast(Verdict, known.verdict))
+
+    from oryxeval.verdict.judge import judge
+
+    table = plan.table(rows)
+    check_columns(plan, table, list(plan.slots()))
+    for name, columns in table.clashes.items():
+        tell(terminal(f"  several columns are named {name}; they are {', '.join(columns)}"))
+    spec = replace(spec, scores=tuple(table.scores), labelled=tuple(table.labelled))
+    verdict = judge(table, spec)
+    run = run._replace(created=now(), spec=spec.to_json(), verdict=dict(verdict))
+    # These notes are not in the id: a script that only repeats a sweep adds nothing.
+    if definition.namesakes:
         run.notes["namesakes"] = definition.namesakes
+    if any(callable(metric.column) for metric in spec.metrics()):
+        # Only the verdict shows that a function was redefined.
+        run = run._replace(id=digest(run.id, to_json(verdict)).hex())
+    elif not table.clashes:
+        run.notes["method"] = _method()
     if not store.has_run(run.id):
         with store.journal() as journal:
             store.require_no_removal_since(plan.last_removal)
@@ -68,6 +83,17 @@ def record(
                 journal.add_sheet(arm.sheet, rows[arm.name])
             journal.add_run(run)
     return StoredRun(store, run, spec, verdict)
+
+
+@cache
+def _method() -> str:
+    """Names the code that turns rows into a verdict, which gives the same answer every time.
+
+    A repeated run whose metrics are all columns can so reuse its verdict, and load no statistics.
+    """
+    package = Path(__file__).parents[1]
+    files = sorted(path for pattern in _JUDGING for path in package.glob(pattern))
+    return digest([path.read_bytes() for path in files]).hex()
 
 
 def _arms(plan: Plan, rows: Mapping[str, Sequence[Row]]) -> tuple[Arm, ...]:
@@ -122,6 +148,6 @@ def _identical(arms: Sequence[Arm]) -> tuple[tuple[str, ...], ...]:
     return tuple(tuple(names) for names in by_cell.values() if len(names) > 1)
 
 
-def _run_id(run: Run) -> str:
+def _run_id(run: Run, labels: Sequence[Label]) -> str:
     arms = [(arm.name, arm.params, arm.sheet.hex(), arm.sources, arm.ref) for arm in run.arms]
-    return digest(to_json(run._replace(arms=arms))).hex()  # type: ignore[arg-type]
+    return digest(to_json(run._asdict() | {"arms": arms}), set(map(tuple, labels))).hex()

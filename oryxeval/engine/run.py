@@ -1,7 +1,7 @@
 """One eval from start to finish: plan, bill, call, score, record."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oryxeval.engine.billing import bill_for
 from oryxeval.engine.definition import Eval
@@ -9,12 +9,14 @@ from oryxeval.engine.plan import Plan
 from oryxeval.engine.progress import tell
 from oryxeval.engine.recording import record
 from oryxeval.engine.scorer import is_report_evaluator
-from oryxeval.engine.stopping import Stopping
 from oryxeval.engine.stored import StoredRun
 from oryxeval.render.bill import bill_text
 from oryxeval.verdict.numbers import count
 from oryxstore.bulk import in_bulk
 from oryxstore.errors import IncompleteError
+
+if TYPE_CHECKING:
+    from oryxeval.engine.stopping import Stopping
 
 
 class Sweep:
@@ -34,7 +36,9 @@ class Sweep:
                 self._notes["adopted"] = adopted
                 tell(f"Adopted {count(sum(adopted.values()), 'stored output')}.")
         if plan.options.early_stop:
-            self._stopping = Stopping(plan)
+            from oryxeval.engine import stopping
+
+            self._stopping = stopping.Stopping(plan)
             self._stopping.advance()
         self.bill = bill_for(plan)
 

@@ -82,6 +82,7 @@ class Scorer:
         own_loop = not {"asyncio", "anyio"}.isdisjoint(self.fingerprint.libraries)
         self._may_inline = not (self.is_judge or own_loop or bench.timeout)
         self._quick_runs = 0
+        self._answers = [to_json({self.label: answer}) for answer in (False, True)]
 
     async def attempt(self, item: Item, output: Output, classes: Classes) -> "Attempt":
         """Score once. The attempt's value is the results and the reasons, as JSON."""
@@ -114,6 +115,8 @@ class Scorer:
         return returned
 
     def _results(self, returned: Any) -> tuple[str, str | None]:
+        if type(returned) is bool:
+            return self._answers[returned], None
         results, reasons = {}, {}
         named = returned if isinstance(returned, Mapping) else {self.label: returned}
         for name, result in named.items():

@@ -14,6 +14,7 @@ from oryxeval.verdict.types import Verdict
 from oryxstore.records import Run
 
 _ARMS_SHOWN = 4
+_DEPARTURES = ("limit", "repeats", "adopted")
 
 
 def runs_listing(runs: Sequence[Run], form: str) -> str:
@@ -53,7 +54,7 @@ def _summary(run: Run) -> dict[str, Any]:
         "dirty": run.dirty,
         "arms": [arm.name for arm in run.arms],
         "cells": {arm.name: arm.cell.hex() for arm in run.arms},
-        "departures": run.notes,
+        "departures": {name: run.notes[name] for name in _DEPARTURES if name in run.notes},
         "summary": run.verdict.get("summary"),
     }
 
