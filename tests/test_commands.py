@@ -71,6 +71,7 @@ def test_from_the_bill_to_a_stored_verdict(project):
 
 
 def test_an_unchanged_sweep_loads_no_heavy_library(project):
+    project.edit("evals/tone.py", "result.best()[0]", "result.name")
     first = project.oryx("sweep").stdout
     again = project.oryx("sweep", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert again.stdout == first
@@ -84,6 +85,12 @@ def test_flags_apply_to_every_eval_and_json_is_clean(project):
     assert (verdict["cases"], verdict["repeats"], calls(project)) == (3, 2, 12)
     capped = project.oryx("sweep", "--max-calls", 4, code=5)
     assert "Kept 4 new outputs; the next run makes the other 6" in capped.stderr
+
+
+def test_the_order_of_flags_makes_no_new_run(project):
+    project.oryx("sweep", "--limit", 3, "--repeats", 2)
+    project.oryx("sweep", "--repeats", 2, "--limit", 3)
+    assert len(json.loads(project.oryx("runs", "--format", "json").stdout)) == 1
 
 
 def test_status_explains_and_adopt_keeps_the_outputs(project):
