@@ -34,6 +34,7 @@ from oryxstore.tables import CASES, RUNS, SHEETS, TABLE_OF, TABLES, Fields, Tabl
 
 SYNC_SECONDS = 0.5
 _CASES_A_FRAME = 64
+_CHUNK_BYTES = 4 << 20  # parsing takes about twenty times this in memory
 
 _log = logging.getLogger("oryx")
 
@@ -62,7 +63,7 @@ class Journal:
 
     def append(self, record: Output | Score | Read | Label) -> None:
         table = TABLE_OF[type(record)]
-        self._write(table, orjson.dumps(tables.fields_of(table, record)))
+        self._write(table, orjson.dumps(tables.fields_of(table, record)) + b"\n")
 
     def add_sheet(self, sheet: Key, rows: Sequence[Row]) -> None:
         """Record one arm's rows, which any number of runs may then name by `sheet`."""
@@ -96,11 +97,13 @@ class Journal:
                 yield tables.fields_of(CASES, row.case) | {"id": case_id}
 
     def _write_all(self, table: Table, rows: Iterable[Fields]) -> None:
-        if lines := b"\n".join(map(orjson.dumps, rows)):
-            self._write(table, lines)
+        body = bytearray()  # a list of the lines would keep each one's spare capacity
+        for row in rows:
+            body += orjson.dumps(row) + b"\n"
+        if body:
+            self._write(table, body)
 
-    def _write(self, table: Table, lines: bytes) -> None:
-        body = lines + b"\n"
+    def _write(self, table: Table, body: bytes | bytearray) -> None:
         frame = b"%b %d %x\n%b" % (table.name.encode(), len(body), xxh3_64_intdigest(body), body)
         with self._mutex:
             if self._failure:  # nothing after a torn frame could be read back
@@ -149,7 +152,7 @@ def _seal(path: Path, objects: Objects, scratch: Path) -> None:
     try:
         with path.open("rb") as file, objects.database.cursor() as database:
             for name, spans in _index(file, path.stat().st_size).items():
-                chunks = _chunks(file, spans, segments.GROUP_BYTES)
+                chunks = _chunks(file, spans)
                 drafts.append(segments.from_lines(TABLES[name], chunks, scratch, database))
     except (duckdb.Error, ValueError, MemoryError) as error:  # it must not block every later run
         aside = path.rename(path.with_suffix(".unsealed"))
@@ -183,13 +186,13 @@ def _index(file: BinaryIO, size: int) -> dict[str, Sequence[int]]:
     return dict(spans)
 
 
-def _chunks(file: BinaryIO, spans: Sequence[int], limit: int) -> Iterator[bytes]:
+def _chunks(file: BinaryIO, spans: Sequence[int]) -> Iterator[bytes]:
     chunk = bytearray()
     for start, length in zip(spans[::2], spans[1::2], strict=True):
         file.seek(start)
         chunk += file.read(length)
-        if len(chunk) >= limit:
-            yield bytes(chunk)
-            chunk.clear()
+        while end := chunk.find(b"\n", _CHUNK_BYTES) + 1:
+            yield bytes(chunk[:end])
+            del chunk[:end]
     if chunk:
         yield bytes(chunk)
