@@ -143,10 +143,9 @@ def _check_policy(definition: Eval) -> None:
     """No probe will show the columns, but our own evaluators name theirs beforehand."""
     if definition.policy is None:
         return
-    own = (each for case in definition.cases.rows for each in case.evaluators)
     criteria = {
         getattr(each, "criterion", None) or getattr(getattr(each, "function", 0), "criterion", "")
-        for each in (*definition.evaluators, *own)
+        for each in definition.all_evaluators
     }
     if criteria and all(criteria):
         spec = definition.spec

@@ -77,8 +77,8 @@ def gate_of(stored: StoredRun, policy: Policy, against: str | None = None) -> "G
         from oryxeval.api.gating_baseline import beside_ref
 
         table, spec = beside_ref(stored, against, [rule.metric for rule in policy.rules])
-    unmeasured = dict.fromkeys(_unmeasured(table, spec, policy), [None] * len(table["arm"]))
-    return decide({**unmeasured, **table}, replace(spec, labelled=tuple(table.labelled)), policy)
+    unmeasured = table.blanks(_unmeasured(table, spec, policy))
+    return decide(unmeasured | table, replace(spec, labelled=tuple(table.labelled)), policy)
 
 
 def _unmeasured(table: CaseTable, spec: Spec, policy: Policy) -> Iterable[str]:

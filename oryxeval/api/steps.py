@@ -16,9 +16,10 @@ from weakref import WeakKeyDictionary
 
 from oryxeval.api.doors import calling_script
 from oryxeval.engine.current import OWNER
+from oryxeval.engine.plan import standing_reads
 from oryxeval.identity import hook, probes
 from oryxeval.identity.fingerprint import Fingerprinter
-from oryxeval.identity.reads import Checker, Owner, Tracker, note
+from oryxeval.identity.reads import Owner, Tracker, note
 from oryxstore.errors import IncompleteError, InputError
 from oryxstore.keys import digest
 from oryxstore.records import Output, Read, new_id, now
@@ -101,7 +102,7 @@ class _Job:
             for kind, name in {(read.kind, read.name) for read in reads}:
                 if kind in (probes.ENV, probes.REF):
                     note(kind, name)
-                elif kind not in (probes.RELATIVE, probes.REREAD):
+                elif kind not in probes.BOOKKEEPING:
                     note(kind, os.path.join(self._store.project.root, name))
             value = decode(output.value, output.shape, Classes(self._fingerprint.modules))
             self._known.setdefault(self._asked, value)
@@ -114,10 +115,9 @@ class _Job:
 
     def _stored(self) -> tuple[Output, list[Read]] | None:
         outputs = self._store.outputs([self._key])
-        groups = {0: [], **self._store.reads({output.reads for output in outputs} - {0})}
-        checker = Checker(self._store.project)
+        groups = standing_reads(self._store, outputs)
         for output in reversed(outputs):
-            if output.reads in groups and not checker.stale(groups[output.reads]):
+            if output.reads in groups:
                 return output, groups[output.reads]
         return None
 

@@ -134,8 +134,7 @@ def _deciding(primary: Reading | None, readings: Iterable[Reading]) -> list[Read
 def _disagreements(stored: StoredRun) -> set[str]:
     """On what the verdict reads or, if the store cannot tell what that is, on the outputs."""
     if stored.spec.complete:
-        blank = {name: [None] * len(stored.table["arm"]) for name in stored.spec.columns}
-        rows = Rows(blank | stored.table, stored.spec)
+        rows = Rows(stored.table.blanks(stored.spec.columns) | stored.table, stored.spec)
         if (notable := notable_cases(rows)).columns:
             return set(map(str, compress(rows.case_names, notable.disagree)))
     given: dict[str, dict[str, set[str]]] = {}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from oryxeval.commands.options import format_option
+from oryxeval.commands.options import current_store, format_option
 
 
 @click.command()
@@ -34,15 +34,13 @@ def gate(
     from oryxeval.engine.stored import find_run
     from oryxeval.render.gates import gates_page
     from oryxeval.verdict.gate import worst_exit
-    from oryxstore.project import Project
-    from oryxstore.store import Store
 
     # An unset shell variable must not turn into some other run.
     if "" in (run, against, name):
         raise click.UsageError("RUN, --against and --eval cannot be empty.")
     if run and name:
         raise click.UsageError("Give RUN or --eval, not both.")
-    store = Store(Project.find())
+    store = current_store()
     rules = load_policy(policy or configured_policy(store.project))
     runs = [find_run(store, run)] if run else last_sweep.current_runs(store, name)
     if run and (reasons := last_sweep.shortcomings(runs[0])):

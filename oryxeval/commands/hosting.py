@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import click
 from oryxeval.api import last_sweep
 from oryxeval.api.result import EvalResult
 from oryxeval.engine.billing import dependencies
-from oryxeval.engine.definition import Eval
+from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.render.bill import bill_text, dependencies_text
@@ -49,12 +48,6 @@ def print_bills(
 
     with printer:
         _host(files, options, against, planned, lambda _: None)
-
-
-def with_options(definition: Eval, options: dict[str, Any]) -> tuple[Eval, dict[str, Any]]:
-    """The eval under a command's flags, and what its run should note of them."""
-    notes = {name: value for name, value in options.items() if name in ("limit", "repeats")}
-    return replace(definition, options=replace(definition.options, **options)), notes
 
 
 def _host(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from oryxeval.commands.options import format_option
+from oryxeval.commands.options import current_store, format_option
 
 _SHEET = click.Path(dir_okay=False, path_type=Path)
 
@@ -39,10 +39,8 @@ def export(
     from oryxeval.engine.stored import find_run
     from oryxeval.render.escape import terminal
     from oryxeval.verdict.numbers import count
-    from oryxstore.project import Project
-    from oryxstore.store import Store
 
-    done = export_labels(find_run(Store(Project.find()), run), output, cases, names, seed)
+    done = export_labels(find_run(current_store(), run), output, cases, names, seed)
     drawn = count(done.cases, "random case")
     if form == "json":
         click.echo(json.dumps(done._asdict(), indent=2))
@@ -66,10 +64,8 @@ def import_(file: Path, form: str) -> None:
     """Store the labels in FILE against the exact outputs that it shows."""
     from oryxeval.api.labels import import_labels
     from oryxeval.verdict.numbers import count
-    from oryxstore.project import Project
-    from oryxstore.store import Store
 
-    done = import_labels(Store(Project.find()), file)
+    done = import_labels(current_store(), file)
     if form == "json":
         click.echo(json.dumps(done._asdict(), indent=2))
     else:

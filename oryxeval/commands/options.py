@@ -1,9 +1,12 @@
-"""Options that several commands share."""
+"""What several commands share: options, and the store that they work on."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from oryxstore.store import Store
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -53,3 +56,10 @@ def overrides(flags: dict[str, Any]) -> dict[str, Any]:
     if given.pop("yes", False):
         given["confirm"] = False
     return given
+
+
+def current_store() -> "Store":
+    from oryxstore.project import Project
+    from oryxstore.store import Store
+
+    return Store(Project.find())

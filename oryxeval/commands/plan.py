@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from oryxeval.commands.options import format_option
+from oryxeval.commands.options import current_store, format_option
 
 
 def share(text: str) -> float:
@@ -37,9 +37,7 @@ def plan(run: str | None, form: str, **asked: Any) -> None:
     """
     from oryxeval.api.planning import size_up
     from oryxeval.render.sizing import sizing_text
-    from oryxstore.project import Project
-    from oryxstore.store import Store
 
-    store = Store(Project.find())
+    store = current_store()
     size = size_up(store.run(run) if run else store.latest(), **asked)
     click.echo(json.dumps(size, indent=2) if form == "json" else sizing_text(size))

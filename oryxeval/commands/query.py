@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from oryxeval.commands.options import format_option
+from oryxeval.commands.options import current_store, format_option
 
 CELL_WIDTH = 80
 
@@ -31,11 +31,9 @@ def query(sql: str | None, form: str, output: Path | None) -> None:
     \b
     oryx query "SELECT arm, avg(scores['correct']) FROM results GROUP BY arm"
     """
-    from oryxstore.project import Project
     from oryxstore.query import as_data, as_text, columns_of_views, to_parquet
-    from oryxstore.store import Store
 
-    store = Store(Project.find())
+    store = current_store()
     sql = sys.stdin.read() if sql == "-" else sql
     if output:
         if sql is None or output.suffix != ".parquet" or form != "table":

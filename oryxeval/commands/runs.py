@@ -2,7 +2,7 @@
 
 import click
 
-from oryxeval.commands.options import format_option
+from oryxeval.commands.options import current_store, format_option
 
 
 @click.command()
@@ -12,10 +12,8 @@ from oryxeval.commands.options import format_option
 def runs(name: str | None, limit: int, form: str) -> None:
     """List stored runs, newest first."""
     from oryxeval.render.runs import runs_listing
-    from oryxstore.project import Project
-    from oryxstore.store import Store
 
-    click.echo(runs_listing(Store(Project.find()).runs(eval=name, limit=limit), form))
+    click.echo(runs_listing(current_store().runs(eval=name, limit=limit), form))
 
 
 @click.command()
@@ -25,8 +23,6 @@ def show(run: str | None, form: str) -> None:
     """Print a stored verdict. RUN is the start of a run's id; the default is the latest."""
     from oryxeval.engine.stored import find_run
     from oryxeval.render.runs import run_page
-    from oryxstore.project import Project
-    from oryxstore.store import Store
 
-    stored = find_run(Store(Project.find()), run)
+    stored = find_run(current_store(), run)
     click.echo(run_page(stored.run, stored.verdict, form))

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from oryxeval.commands.options import format_option, yes_option
+from oryxeval.commands.options import current_store, format_option, yes_option
 from oryxstore.errors import Exit, InputError
 
 if TYPE_CHECKING:
     from oryxstore.garbage import Removal
-    from oryxstore.store import Store
     from oryxstore.sync import Transfer
 
 _RUNS_LISTED = 20
@@ -31,7 +30,7 @@ def push(remote: str | None, form: str) -> None:
     from oryxstore import sync
     from oryxstore.remote import find_remote
 
-    store = _store()
+    store = current_store()
     done = sync.push(store, find_remote(store.project, remote))
     _report(done, form, "Pushed", "to", "Run `oryx verify`.")
 
@@ -47,7 +46,7 @@ def pull(remote: str | None, form: str) -> None:
     from oryxstore import sync
     from oryxstore.remote import find_remote
 
-    store = _store()
+    store = current_store()
     done = sync.pull(store, find_remote(store.project, remote))
     cure = "Delete these from the remote, then `oryx push` from a store that has their results."
     _report(done, form, "Pulled", "from", cure)
@@ -64,7 +63,7 @@ def verify(form: str) -> None:
     from oryxeval.verdict.numbers import count
     from oryxstore.verify import verify as check
 
-    store = _store()
+    store = current_store()
     found = check(store)
     if form == "json":
         click.echo(json.dumps({"ok": found.ok} | found._asdict(), indent=2))
@@ -103,7 +102,7 @@ def gc(before: datetime | None, name: str | None, damaged: bool, dry_run: bool, 
     """
     from oryxstore import garbage
 
-    store = _store()
+    store = current_store()
     size = garbage.size_of(store.objects.home)
     if damaged and (before or name):
         raise click.UsageError("Use --damaged on its own.")
@@ -121,13 +120,6 @@ def gc(before: datetime | None, name: str | None, damaged: bool, dry_run: bool, 
         click.echo("Checkouts were kept, because another process is using them.")
     left = garbage.size_of(store.objects.home)
     click.echo(f"Freed {_size(max(0, size - left))}. The store takes {_size(left)}.")
-
-
-def _store() -> "Store":
-    from oryxstore.project import Project
-    from oryxstore.store import Store
-
-    return Store(Project.find())
 
 
 def _report(done: "Transfer", form: str, verb: str, way: str, cure: str) -> None:

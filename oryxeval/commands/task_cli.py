@@ -12,9 +12,9 @@ from oryxeval.api import doors, tasks
 from oryxeval.api.parameters import REQUIRED, ChoiceParameter, Parameter
 from oryxeval.api.result import EvalResult
 from oryxeval.commands.exits import clean_exit
-from oryxeval.commands.hosting import Verdicts, with_options
+from oryxeval.commands.hosting import Verdicts
 from oryxeval.commands.options import overrides, run_options
-from oryxeval.engine.definition import Eval
+from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.script import current_host
 from oryxeval.render.escape import terminal
 from oryxstore.errors import InputError

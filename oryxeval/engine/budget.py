@@ -34,10 +34,7 @@ class Budget:
 
     async def pay(self, kind: object, once: Callable[[], Awaitable[Attempt]]) -> Attempt:
         """Make one call, with retries. Raises `CapReachedError` rather than pass a cap."""
-        return await self.retry(lambda: self._once(kind, once))
-
-    async def retry(self, once: Callable[[], Awaitable[Attempt]]) -> Attempt:
-        first = await once()
+        first = await self._once(kind, once)
         if first.failure is None or not first.failure.retryable or not self._options.retries:
             return first
         # Most calls work at once, and are spared the cost of the retry machinery.
@@ -46,7 +43,7 @@ class Budget:
         tries: list[Attempt] = []
 
         async def again() -> Attempt:
-            tries.append(await once() if tries else first)
+            tries.append(await self._once(kind, once) if tries else first)
             return tries[-1]
 
         def exhausted(_: object) -> bool:

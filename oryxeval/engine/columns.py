@@ -40,8 +40,7 @@ def _check(plan: Plan, spec: Spec, table: CaseTable, slots: list[Slot], *, sampl
         except InputError as error:
             again = " If only some cases give that column, run again: preflight happens once."
             raise InputError(f"{error}{again if sample else ''}") from None
-    for name in spec.columns - set(table):
-        table[name] = [None] * len(table["arm"])
+    table.update(table.blanks(spec.columns))
 
 
 def _may_yet_appear(plan: Plan, slots: list[Slot], sample: bool) -> bool:

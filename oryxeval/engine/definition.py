@@ -1,7 +1,7 @@
 """What the engine is asked to run. Every door builds an `Eval`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -114,5 +114,17 @@ class Eval:
         return eval_title(self.name, self.namesakes)
 
     @property
+    def all_evaluators(self) -> list[Any]:
+        """The eval's and those of single cases, each once."""
+        own = (each for case in self.cases.rows for each in case.evaluators)
+        return list({id(each): each for each in (*self.evaluators, *own)}.values())
+
+    @property
     def axes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(axis for arm in self.arms for axis in arm.labels))
+
+
+def with_options(definition: Eval, options: Mapping[str, Any]) -> tuple[Eval, dict[str, Any]]:
+    """The eval under a command's flags, and what its run should note of them."""
+    notes = {name: options[name] for name in ("limit", "repeats") if name in options}
+    return replace(definition, options=replace(definition.options, **options)), notes

@@ -27,7 +27,7 @@ from oryxstore.records import Output, Read, Score, new_id, now
 from oryxstore.values import to_json
 
 if TYPE_CHECKING:
-    from oryxeval.engine.cluster import Cluster
+    from oryxeval.engine.cluster.workers import Cluster
 
 # This many failures in a row, in an arm that is over its failure rate, mean an outage.
 _OUTAGE = 10
@@ -108,7 +108,7 @@ class Execution:
             return await self._run()
         if find_spec("distributed") is None:
             raise InputError("Running on a cluster needs Dask: install oryx with its dask extra.")
-        from oryxeval.engine.cluster import cluster_for
+        from oryxeval.engine.cluster.workers import cluster_for
 
         async with cluster_for(self._plan, self._note_read) as self._cluster:
             return await self._run()

@@ -33,8 +33,15 @@ def score_key(output: Output, item: Item, scorer: Scorer) -> Key:
 
 def dependencies_among(reads: Iterable[Read]) -> list[tuple[str, str, str]]:
     """The kind, name and digest of each thing read, without the tracker's own bookkeeping."""
-    notes = (probes.REREAD, probes.RELATIVE)
-    return sorted({(read.kind, read.name, read.digest) for read in reads if read.kind not in notes})
+    found = {(read.kind, read.name, read.digest) for read in reads}
+    return sorted(each for each in found if each[0] not in probes.BOOKKEEPING)
+
+
+def standing_reads(store: Store, records: Iterable[Output | Score]) -> dict[int, list[Read]]:
+    """The groups of reads behind these records, less those that are lost or no longer hold."""
+    checker = Checker(store.project)
+    groups = store.reads({record.reads for record in records} - {0})
+    return {0: []} | {group: reads for group, reads in groups.items() if not checker.stale(reads)}
 
 
 @dataclass(slots=True, eq=False)

@@ -8,10 +8,10 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from oryxeval.engine.plan import Lane, Plan
+from oryxeval.engine.plan import Lane, Plan, standing_reads
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.table import CaseTable
-from oryxeval.identity.reads import Checker, Tracker
+from oryxeval.identity.reads import Tracker
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
 from oryxstore.records import Score, new_id, now
@@ -46,10 +46,8 @@ def score_arms(plan: Plan, runner_for: Callable[[Mapping[str, Any]], Runner]) ->
 def _stored(plan: Plan, lane: Lane, keys: Sequence[Key]) -> list[Score]:
     wanted = set() if plan.options.rescore else set(keys)
     scores = [score for score in plan.store.scores([lane.scope]) if score.key in wanted]
-    checker = Checker(plan.eval.project)
-    reads = plan.store.reads({score.reads for score in scores} - {0})
-    sound = {0} | {group for group in reads if not checker.stale(reads[group])}
-    found = {score.key: score for score in scores if score.reads in sound}
+    standing = standing_reads(plan.store, scores)
+    found = {score.key: score for score in scores if score.reads in standing}
     return [found[key] for key in keys] if len(found) == len(keys) else []
 
 

@@ -108,13 +108,6 @@ def _leave_last_script() -> None:
                 del sys.modules[name]
 
 
-def collect(path: Path, project: Project | None = None) -> list[Eval]:
-    """The evals of a file, with none of them run."""
-    evals: list[Eval] = []
-    run_script(path, Host(evals.append, project=project))
-    return evals
-
-
 @contextmanager
 def _user_errors(path: Path) -> Iterator[None]:
     try:

@@ -26,8 +26,7 @@ class Stopping:
             rows = {lane.arm.name: [slot.row() for slot in lane.slots[span]] for lane in plan.lanes}
             table = plan.table(rows)
             spec = replace(plan.eval.spec, scores=tuple(table.scores), ranges=plan.ranges)
-            for column in spec.columns - set(table):  # these few cases may not have it
-                table[column] = [None] * len(table["arm"])
+            table.update(table.blanks(spec.columns))  # these few cases may not have them all
             self._rule = self._rule or EarlyStop(spec, list(rows), plan.planned_cases)
             self._seen = until
             if self._rule.settled(table):

@@ -28,6 +28,10 @@ class CaseTable(dict[str, Column]):
         self.labelled: list[str] = []
         """The columns that hold people's labels on outputs."""
 
+    def blanks(self, names: Iterable[str]) -> dict[str, Column]:
+        """An unmeasured column for each of these names that the table lacks."""
+        return {name: [None] * len(self["arm"]) for name in names if name not in self}
+
 
 def case_table(
     rows: Mapping[str, Sequence[Row]],

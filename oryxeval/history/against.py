@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from oryxeval.engine.checkout import PastEval, eval_at
+from oryxeval.engine.checkout.arms import PastEval, eval_at
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.progress import tell
 from oryxeval.history.versions import name_at

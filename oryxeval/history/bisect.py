@@ -16,7 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from oryxeval.engine.checkout import CheckoutError
+from oryxeval.engine.checkout.arms import CheckoutError
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.errors import EvalFailureRateError
 from oryxeval.engine.progress import tell

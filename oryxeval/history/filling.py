@@ -3,11 +3,10 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, redirect_stdout
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from oryxeval.engine.definition import Eval
+from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.engine.stored import StoredRun
@@ -95,9 +94,8 @@ def each_eval(files: Sequence[Path], visit: Callable[[Eval], None]) -> None:
 
 def sweep_of(definition: Eval, options: Mapping[str, Any]) -> Sweep:
     """Whatever the eval file says, every case runs and every stored result is used."""
-    settings = replace(definition.options, **options, early_stop=False, reset=False, rescore=False)
-    notes = {name: options[name] for name in ("limit", "repeats") if name in options}
-    return Sweep(replace(definition, options=settings), notes)
+    whole = {"early_stop": False, "reset": False, "rescore": False}
+    return Sweep(*with_options(definition, {**options, **whole}))
 
 
 def _has_gaps(entry: ArmDiff) -> bool:

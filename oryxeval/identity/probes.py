@@ -26,6 +26,8 @@ TABLE = "table"  # of a SQLite file that calls write to, as `tables` names it
 ENV = "env"  # a variable, or with `*` at its end the names of those that start so
 REF = "ref"  # a git ref, by `prompts.ref_digest`
 REREAD = "reread"  # no dependency: evidence that the group's owner read this for itself alone
+BOOKKEEPING = (REREAD, RELATIVE)
+"""The tracker's notes on other reads."""
 MISSING = ""
 """The digest of anything that is not there."""
 UNLISTED = frozenset({"__pycache__", ".git", STORE_FOLDER, ".DS_Store"})
@@ -73,7 +75,7 @@ def look(project: Project, kind: str, target: str) -> str:
     if kind == REF:
         from oryxeval.identity import prompts
 
-        return prompts.ref_digest(project, target)
+        return prompts.ref_digest(target)
     return _look_at_path(kind, target)
 
 

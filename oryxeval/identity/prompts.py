@@ -30,7 +30,7 @@ def git_sha(ref: str, repo: StrPath | None = None) -> str:
     return sha
 
 
-def ref_digest(project: Project, name: str) -> str:
+def ref_digest(name: str) -> str:
     """Where a ref that `git_sha` noted points now."""
     ref, _, root = name.partition(":")
     try:

@@ -7,13 +7,10 @@ from collections.abc import Iterable
 from oryxeval.identity import hook, loaded, origins, probes, syntax
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxeval.identity.graph import Namespace
-from oryxeval.identity.probes import code_digest, listing_digest
 from oryxstore.project import Project
 from oryxstore.records import Read, Source
 
-__all__ = ["code_digest", "listing_digest", "script_sources", "sources"]
-
-_NOT_PATHS = (probes.ENV, probes.REF, probes.REREAD, probes.RELATIVE, probes.TABLE)
+_NOT_PATHS = (probes.ENV, probes.REF, probes.TABLE, *probes.BOOKKEEPING)
 
 
 def sources(project: Project, role: str, fp: Fingerprint, reads: Iterable[Read]) -> list[Source]:

@@ -10,16 +10,16 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from oryxeval.engine.attempt import Attempt
-from oryxeval.engine.cluster_link import EndedError, Link, LostError, WorkerError
-from oryxeval.engine.cluster_order import PICKLING_CURE, Order, Script, order_for, pickled
-from oryxeval.engine.cluster_reads import Comparison
-from oryxeval.engine.cluster_relay import POLL
+from oryxeval.engine.cluster.link import EndedError, Link, LostError, WorkerError
+from oryxeval.engine.cluster.order import PICKLING_CURE, Order, Script, order_for, pickled
+from oryxeval.engine.cluster.reads import Comparison
+from oryxeval.engine.cluster.relay import POLL
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.items import Item
 from oryxeval.engine.plan import Lane, Plan, Slot
+from oryxeval.engine.process.server import portable
 from oryxeval.engine.progress import tell
 from oryxeval.engine.scorer import Scorer
-from oryxeval.engine.serving import portable
 from oryxeval.render.escape import terminal
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.records import Output, Read

@@ -13,8 +13,8 @@ from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
-from oryxeval.engine import cluster_relay as relay
-from oryxeval.engine.child import Message
+from oryxeval.engine.cluster import relay
+from oryxeval.engine.process.pipes import Message
 from oryxstore.records import Read
 
 

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from oryxeval.engine.attempt import Attempt
-from oryxeval.engine.child import Line
-from oryxeval.engine.cluster_order import Code, Expected, Order, Script, release
+from oryxeval.engine.cluster.order import Code, Expected, Order, Script, release
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import Encoded
+from oryxeval.engine.process.pipes import Line
+from oryxeval.engine.process.server import Server
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.script import Host, NotRun, run_script
-from oryxeval.engine.serving import Server
 from oryxeval.engine.threads import run_sync
 from oryxeval.identity.fingerprint import Fingerprint, changes
 from oryxeval.identity.reads import Checker
@@ -25,14 +25,12 @@ from oryxstore.errors import InputError
 from oryxstore.keys import Key
 from oryxstore.project import Project
 from oryxstore.records import Output
-from oryxstore.values import Classes, decode
+from oryxstore.values import Classes
 
 
 class _Worker(Server):
     def __init__(self, line: Line, project: Project, order: Order, code: Code) -> None:
-        classes = Classes(["__main__"])
-        types = [type(decode(*sample, classes)) for sample in order.samples]
-        super().__init__(line, project, code.arms, types)
+        super().__init__(line, project, code.arms, order.samples)
         scorers = [
             Scorer(self.fingerprinter, each, code.scorer_version)
             for each in code.evaluators
@@ -78,29 +76,20 @@ def _differences(role: str, wanted: Expected, found: Fingerprint | None) -> list
 def main() -> None:
     """Answers the first request with what differs here, or with None if the eval was not found."""
     line = Line()
-    number, _, (order,) = line.receive()
-    answered: list[bool] = []
 
     def serve(code: Code) -> None:
         worker = _Worker(line, project, order, code)
         if not (differences := worker.differences()):
             worker.open_all()
-        line.send(number, differences)
-        answered.append(True)
+        answer(differences)
         run_sync(worker.serve())
 
-    try:
+    with line.first_request() as (order, answer):
         project = _enter_project(order)
         if isinstance(order.source, Script):
             _run_up_to_eval(project, order.source, serve)
         else:
             serve(order.source.load())
-    except (Exception, SystemExit) as error:
-        if not answered:
-            line.refuse(number, error)
-    else:
-        if not answered:
-            line.send(number, None)
 
 
 def _enter_project(order: Order) -> Project:

@@ -12,7 +12,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -83,6 +83,26 @@ class Line:
 
     def receive(self) -> Any:
         return next(self._requests, None)
+
+    @contextmanager
+    def first_request(self) -> Iterator[tuple[Any, Callable[[Any], None]]]:
+        """Its argument, and how to answer it. A block that does not gives None, or its error."""
+        number, _, (argument,) = self.receive()
+        answered = False
+
+        def answer(value: Any) -> None:
+            nonlocal answered
+            self.send(number, value)
+            answered = True
+
+        try:
+            yield argument, answer
+        except (Exception, SystemExit) as error:
+            if not answered:
+                self.refuse(number, error)
+            sys.exit(1)
+        if not answered:
+            answer(None)
 
     def send(self, number: int | None, value: Any, problem: str | None = None) -> None:
         message = pickle.dumps((number, value, problem))

@@ -2,16 +2,16 @@
 
 import asyncio
 import threading
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
 from oryxeval.cases.case import Case
 from oryxeval.engine.attempt import Attempt, Bench
 from oryxeval.engine.caller import LocalCaller
-from oryxeval.engine.child import Line, Request
 from oryxeval.engine.definition import Arm
 from oryxeval.engine.items import Encoded, Item, prepare
+from oryxeval.engine.process.pipes import Line, Request
 from oryxeval.identity.fingerprint import Fingerprinter
 from oryxeval.identity.reads import Tracker
 from oryxstore.project import Project
@@ -32,15 +32,22 @@ def portable(item: Item, parts: int) -> list[Encoded]:
     ]
 
 
+def samples_of(cases: Iterable[Case]) -> list[Encoded]:
+    """The inputs of one case of each type, since the methods of those types are in the keys."""
+    samples = {type(case.inputs): case.inputs for case in cases}
+    return [encode(inputs, "inputs") for inputs in samples.values()]
+
+
 class Server:
     """Each request names one of the coroutine methods. Requests run side by side."""
 
     def __init__(
-        self, line: Line, project: Project, arms: Iterable[Arm], input_types: Collection[type]
+        self, line: Line, project: Project, arms: Iterable[Arm], samples: Iterable[Encoded]
     ) -> None:
         self.line, self.project = line, project
         self.scrubber, self.classes = Scrubber(), Classes(["__main__"])
         self.fingerprinter = Fingerprinter(project, self.scrubber)
+        input_types = [type(decode(*sample, self.classes)) for sample in samples]
         self.callers = {arm.name: LocalCaller(self.fingerprinter, arm, input_types) for arm in arms}
         self._sweep = ExitStack()
         self._opened: set[str] = set()

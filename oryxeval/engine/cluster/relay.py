@@ -8,7 +8,7 @@ import asyncio
 import pickle
 from contextlib import suppress
 
-from oryxeval.engine.child import Child, Message
+from oryxeval.engine.process.pipes import Child, Message
 
 POLL = 5.0
 """The longest that `take` waits, in seconds."""
@@ -23,7 +23,7 @@ class _Relay:
         self.inbox: list[Message | None] = []
         self.arrived = asyncio.Event()
         self.child = Child(
-            "oryxeval.engine.cluster_child",
+            "oryxeval.engine.cluster.child",
             lambda message: self._loop.call_soon_threadsafe(self._keep, message),
         )
         self._lease = self._loop.call_later(SILENCE, self.close)

@@ -11,9 +11,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oryxeval.engine.cluster_pickle import Pickled
+from oryxeval.engine.cluster.pickling import Pickled
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Encoded
+from oryxeval.engine.process.server import samples_of
 from oryxeval.engine.script import current_host
 from oryxeval.identity import hook
 from oryxeval.identity.fingerprint import Fingerprint
@@ -21,7 +22,6 @@ from oryxstore.errors import InputError
 from oryxstore.keys import Key
 from oryxstore.project import Project
 from oryxstore.records import Read
-from oryxstore.values import encode
 
 if TYPE_CHECKING:
     from oryxeval.engine.plan import Plan
@@ -49,11 +49,9 @@ class Code(NamedTuple):
 
     @classmethod
     def of(cls, definition: Eval, values: Iterable[Any] = ()) -> "Code":
-        own = (each for case in definition.cases.rows for each in case.evaluators)
-        evaluators = {id(each): each for each in (*definition.evaluators, *own)}
         return cls(
             [arm for arm in definition.arms if arm.caller is None],
-            list(evaluators.values()),
+            definition.all_evaluators,
             definition.scorer_version,
             list(values),
         )
@@ -78,7 +76,6 @@ class Order(NamedTuple):
     arms: list[Expected]
     scorers: list[Expected]
     samples: list[Encoded]
-    """The inputs of one case of each type."""
     reads: list[Read]
     """Files and variables that the worker must have as they are here."""
     traced: bool
@@ -90,7 +87,6 @@ def order_for(plan: "Plan", reads: list[Read]) -> Order:
         return Expected(name, fingerprint.key, fingerprint.parts, earlier)
 
     project = plan.eval.project
-    samples = {type(item.case.inputs): item.case.inputs for item in plan.items}
     places = (os.path.join(os.path.abspath(entry), "") for entry in sys.path)
     return Order(
         release(),
@@ -104,7 +100,7 @@ def order_for(plan: "Plan", reads: list[Read]) -> Order:
             if lane.arm.caller is None
         ],
         [expected(each.label, each.fingerprint, plan.earlier_reads(each)) for each in plan.scorers],
-        [encode(inputs) for inputs in samples.values()],
+        samples_of(item.case for item in plan.items),
         reads,
         plan.traced,
         plan.options.timeout,

@@ -17,14 +17,14 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from oryxeval.engine.checkout_child import Loaded, Order, RemoteArm
-from oryxeval.engine.checkout_writes import detach
-from oryxeval.engine.child import Child, Message
+from oryxeval.engine.checkout.child import Loaded, Order, RemoteArm
+from oryxeval.engine.checkout.writes import detach
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item
+from oryxeval.engine.process.pipes import Child, Message
+from oryxeval.engine.process.server import portable, samples_of
 from oryxeval.engine.progress import tell
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
-from oryxeval.engine.serving import portable
 from oryxeval.identity import probes
 from oryxeval.identity.fingerprint import Fingerprinter
 from oryxeval.render.escape import terminal
@@ -33,14 +33,13 @@ from oryxstore.git import Repository
 from oryxstore.git_folders import Checkout, checkout
 from oryxstore.records import Read, Source
 from oryxstore.secrets import Scrubber
-from oryxstore.values import encode
 
 if TYPE_CHECKING:
     from oryxeval.engine.attempt import Attempt, Bench
 
 OWN_SCRIPT = "ref"
 """The role of the sources that the commit's eval file rests on. "eval" is today's."""
-_NOT_PATHS = (probes.ENV, probes.REF, probes.RELATIVE, probes.REREAD)
+_NOT_PATHS = (probes.ENV, probes.REF, *probes.BOOKKEEPING)
 
 
 class CheckoutError(InputError):
@@ -128,18 +127,17 @@ class _Remote:
         folder = tree.root / project.name_of(Path.cwd())
         folder.mkdir(parents=True, exist_ok=True)
         variables = os.environ | {"ORYX_DIR": str(project.store_dir), "PWD": str(folder)}
-        self._child = Child("oryxeval.engine.checkout_child", self._hear, folder, variables)
+        self._child = Child("oryxeval.engine.checkout.child", self._hear, folder, variables)
 
     def load(self) -> tuple[list[Arm], str | None] | None:
         assert self._eval.file
-        samples = {type(case.inputs): case.inputs for case in self._eval.cases.rows}
         order = Order(
             self._project,
             self._tree.root,
             self._tree.borrowed,
             self._project.name_of(self._eval.file),
             self._eval.title,
-            [encode(inputs, "inputs") for inputs in samples.values()],
+            samples_of(self._eval.cases.rows),
         )
         try:
             found = self.ask("load", order).result()

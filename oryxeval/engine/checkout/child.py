@@ -1,27 +1,25 @@
-"""The process that runs a commit's code, for `checkout`.
+"""The process that runs a commit's code, for `arms`.
 
 The eval file runs until it reaches the wanted eval, and the requests are served from inside that
 call, where whatever the script set up is still in place.
 """
 
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oryxeval.engine.checkout_imports import import_from
-from oryxeval.engine.checkout_writes import keep_writes_in
-from oryxeval.engine.child import Line
+from oryxeval.engine.checkout.imports import import_from
+from oryxeval.engine.checkout.writes import keep_writes_in
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import Encoded
+from oryxeval.engine.process.pipes import Line
+from oryxeval.engine.process.server import Server
 from oryxeval.engine.script import Host, NotRun, run_script
-from oryxeval.engine.serving import Server
 from oryxeval.engine.threads import run_sync
 from oryxeval.identity import probes, witness
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxeval.identity.sources import script_sources
 from oryxstore.project import Project
 from oryxstore.records import Read, Source
-from oryxstore.values import Classes, decode
 
 
 class Order(NamedTuple):
@@ -31,7 +29,6 @@ class Order(NamedTuple):
     file: str
     eval: str
     samples: list[Encoded]
-    """The inputs of one case of each type."""
 
 
 class RemoteArm(NamedTuple):
@@ -83,29 +80,16 @@ class _CheckoutServer(Server):
 
 def main() -> None:
     line = Line()
-    number, _, (order,) = line.receive()
-    answered = False
 
     def handle(definition: Eval) -> None:
-        nonlocal answered
         if definition.title == order.eval:
-            types = [
-                type(decode(text, shape, Classes(["__main__"]))) for text, shape in order.samples
-            ]
-            server = _CheckoutServer(line, definition.project, definition.arms, types)
-            line.send(number, server.describe(definition, order.file))
-            answered = True
+            server = _CheckoutServer(line, definition.project, definition.arms, order.samples)
+            answer(server.describe(definition, order.file))
             run_sync(server.serve())
             raise NotRun
 
-    try:
+    with line.first_request() as (order, answer):
         import_from(order.root, order.today.root, order.borrowed)
         keep_writes_in(order.root)
         host = Host(handle, project=order.today._replace(root=order.root))
         run_script(order.root / order.file, host)
-    except (Exception, SystemExit) as error:
-        if not answered:
-            line.refuse(number, error)
-        sys.exit(1)
-    if not answered:
-        line.send(number, None)

@@ -1,0 +1,1 @@
+"""Calls that run the project as it was at a commit."""

@@ -1,0 +1,1 @@
+"""Calls and scores on a Dask cluster."""
