@@ -86,7 +86,7 @@ class Bucket:
         try:
             from obstore.store import from_url
         except ImportError:
-            raise InputError(f"{url} needs an extra: pip install 'oryxeval[remote]'") from None
+            raise InputError(f"{url} needs obstore: install oryx with its remote extra.") from None
         self.name = url.rstrip("/")
         with _as_os_error():
             self._store = from_url(f"{self.name}/objects")
