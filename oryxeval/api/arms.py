@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
-from oryxstore.secrets import Scrubber
-
 from oryxstore.errors import InputError
+from oryxstore.secrets import Scrubber
 
 MAX_ARMS = 1000
 _NAME_LENGTH = 40
