@@ -101,9 +101,9 @@ class Journal:
         for row in rows:
             body += orjson.dumps(row) + b"\n"
         if body:
-            self._write(table, body)
+            self._write(table, bytes(body))
 
-    def _write(self, table: Table, body: bytes | bytearray) -> None:
+    def _write(self, table: Table, body: bytes) -> None:
         frame = b"%b %d %x\n%b" % (table.name.encode(), len(body), xxh3_64_intdigest(body), body)
         with self._mutex:
             if self._failure:  # nothing after a torn frame could be read back
