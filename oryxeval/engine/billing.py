@@ -22,7 +22,7 @@ def cost_of(record: Output | Score) -> float | None:
 
 
 class Past:
-    """The eval's recent runs, read only if something needs explaining."""
+    """The eval's recent runs and earlier scorers, read only if something needs explaining."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -33,6 +33,12 @@ class Past:
         latest = store.latest()
         recent = store.runs(eval=name, limit=_RECENT_RUNS)
         return [latest, *recent] if latest and latest.eval == name else recent
+
+    @cached_property
+    def scorers(self) -> tuple[set[Key], set[str]]:
+        """The fingerprints and the names behind the stored scores of every arm."""
+        scores = self._plan.scores
+        return {score.scorer for score in scores}, {score.label for score in scores}
 
     def arm(self, lane: Lane) -> Arm | None:
         named = (arm for run in self.runs for arm in run.arms if arm.name == lane.arm.name)
@@ -104,14 +110,13 @@ def _arm_bill(plan: Plan, lane: Lane, past: Past) -> ArmBill:
         rescored=len(rescored),
         judge_calls=judge_calls,
         reasons=_why_called(plan, lane, new, past) if new else [],
-        scoring_reasons=_why_scored(plan, rescored) if rescored else [],
+        scoring_reasons=_why_scored(plan, lane, rescored, past) if rescored else [],
         cost=_estimate(plan, lane, past, len(new), judge_calls) if new or judge_calls else 0.0,
     )
 
 
 def _estimate(plan: Plan, lane: Lane, past: Past, calls: int, judge_calls: int) -> float | None:
-    outputs = [output for output in plan.outputs if output.scope == lane.scope]
-    scores = [score for score in plan.scores if score.scope == lane.scope]
+    outputs, scores = lane.outputs, lane.scores
     if not outputs:
         rows = past.rows(lane)
         outputs = [row.output for row in rows]
@@ -132,7 +137,7 @@ def _mean_cost(records: Iterable[Output | Score]) -> float | None:
 def _why_called(plan: Plan, lane: Lane, new: list[Slot], past: Past) -> list[str]:
     if plan.options.reset:
         return ["reset"]
-    if not any(output.scope == lane.scope for output in plan.outputs):
+    if not lane.outputs:
         before = past.arm(lane)
         if before is None:
             return ["new arm" if past.runs else "first run"]
@@ -156,12 +161,11 @@ def _why_called(plan: Plan, lane: Lane, new: list[Slot], past: Past) -> list[str
     return [*reasons, *(count(number, what) for what, number in tally.items() if number)]
 
 
-def _why_scored(plan: Plan, slots: list[Slot]) -> list[str]:
+def _why_scored(plan: Plan, lane: Lane, slots: list[Slot], past: Past) -> list[str]:
     if plan.options.rescore:
         return ["rescore"]
-    stored = {(score.output, score.scorer): score for score in plan.scores}
-    used = {score.scorer for score in plan.scores}
-    labels = {score.label for score in plan.scores}
+    stored = {(score.output, score.scorer): score for score in lane.scores}
+    used, labels = past.scorers
     reasons: dict[str, None] = {}
     for slot in slots:
         assert slot.output is not None

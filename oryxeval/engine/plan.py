@@ -78,6 +78,9 @@ class Lane:
         self.classes = classes
         self.scope = caller.fingerprint.key
         self.slots: list[Slot] = []
+        self.outputs: list[Output] = []
+        self.scores: list[Score] = []
+        """With `outputs`, all that the store holds under this scope, whether or not it stands."""
         self.stale: dict[int, list[str]] = {}
         """For each stored group of reads, what has changed since."""
 
@@ -142,17 +145,19 @@ class Plan:
         self.last_removal = self.store.last_removal()
         self.revision = self.store.revision()
         scopes = {lane.scope for lane in self.lanes}
-        self.outputs = self.store.outputs(scopes, traces=self.traced)
-        self.scores = self.store.scores(scopes) if self.outputs and self.scorers else []
-        groups = {record.reads for records in (self.outputs, self.scores) for record in records}
+        outputs = self.store.outputs(scopes, traces=self.traced)
+        self.scores = self.store.scores(scopes) if outputs and self.scorers else []
+        groups = {record.reads for records in (outputs, self.scores) for record in records}
         self.reads: dict[int, list[Read]] = {0: [], **self.store.reads(groups - {0})}
 
-        outputs = _by_key([] if self.options.reset else self.outputs)
+        outputs_of, scores_of = _by("scope", outputs), _by("scope", self.scores)
         for lane in self.lanes:
-            own = {output.reads for output in self.outputs if output.scope == lane.scope}
-            lane.stale = self._check(own, lane.caller)
+            lane.outputs = outputs_of.get(lane.scope, [])
+            lane.scores = scores_of.get(lane.scope, [])
+            lane.stale = self._check({output.reads for output in lane.outputs}, lane.caller)
+            candidates = _by("key", [] if self.options.reset else lane.outputs)
             for slot in lane.slots:
-                self._find_output(slot, outputs.get(slot.key, ()))
+                self._find_output(slot, candidates.get(slot.key, ()))
         self.stale_scores = self._check(
             {score.reads for score in self.scores}, Checker(self.eval.project)
         )
@@ -180,7 +185,7 @@ class Plan:
             slot.passed_over = candidates[-1]
 
     def _find_scores(self) -> None:
-        scores = _by_key([] if self.options.rescore else self.scores)
+        scores = _by("key", [] if self.options.rescore else self.scores)
         for slot in self.slots():
             slot.scores = [None] * len(slot.scorers)
             if slot.output is None:
@@ -227,8 +232,8 @@ def _holds(record: Output | Score, slot: Slot, stale: Mapping[int, list[str]]) -
     )
 
 
-def _by_key(records: Iterable[Any]) -> dict[Key, list[Any]]:
+def _by(field_name: str, records: Iterable[Any]) -> dict[Key, list[Any]]:
     found: dict[Key, list[Any]] = {}
     for record in records:
-        found.setdefault(record.key, []).append(record)
+        found.setdefault(getattr(record, field_name), []).append(record)
     return found
