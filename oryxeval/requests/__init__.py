@@ -1,0 +1,1 @@
+"""Requests to models: recognised on the wire, recorded, and replayed."""
