@@ -29,9 +29,9 @@ def gate(
     Exits 0 if it passed, 1 if it failed, 3 for too little evidence, 4 for manual review and 5 for
     missing results.
     """
-    from oryxeval.api import last_sweep
-    from oryxeval.api.gating import configured_policy, gate_of, load_policy
     from oryxeval.engine.stored import find_run
+    from oryxeval.gating import last_sweep
+    from oryxeval.gating.policies import configured_policy, gate_of, load_policy
     from oryxeval.render.gates import gates_page
     from oryxeval.verdict.gate import worst_exit
 

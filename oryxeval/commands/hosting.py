@@ -9,12 +9,12 @@ from typing import Any
 
 import click
 
-from oryxeval.api import last_sweep
 from oryxeval.api.result import EvalResult
 from oryxeval.engine.billing import dependencies
 from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
+from oryxeval.gating import last_sweep
 from oryxeval.render.bill import bill_text, dependencies_text
 from oryxeval.render.text import gate_text, verdict_text
 from oryxstore.errors import Exit, InputError, OryxError

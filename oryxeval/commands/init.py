@@ -10,7 +10,7 @@ import click
 @click.argument("name")
 def init(name: str) -> None:
     """Start an eval in evals/NAME/ that runs as it stands, with no key. Overwrites nothing."""
-    from oryxeval.api.scaffold import scaffold
+    from oryxeval.starter.scaffold import scaffold
     from oryxstore.project import Project
 
     project = Project.find()

@@ -35,8 +35,8 @@ def export(
     run: str | None, output: Path, cases: int, names: tuple[str, ...], seed: int, form: str
 ) -> None:
     """Write a random sample of RUN's outputs (default: the latest), blind to arm and judge."""
-    from oryxeval.api.labels import export_labels
     from oryxeval.engine.stored import find_run
+    from oryxeval.labels.sheets import export_labels
     from oryxeval.render.escape import terminal
     from oryxeval.verdict.numbers import count
 
@@ -62,7 +62,7 @@ def export(
 @format_option("text", "json")
 def import_(file: Path, form: str) -> None:
     """Store the labels in FILE against the exact outputs that it shows."""
-    from oryxeval.api.labels import import_labels
+    from oryxeval.labels.sheets import import_labels
     from oryxeval.verdict.numbers import count
 
     done = import_labels(current_store(), file)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from oryxeval.api import doors, tasks
+from oryxeval.api import running, tasks
 from oryxeval.api.parameters import REQUIRED, ChoiceParameter, Parameter
 from oryxeval.api.result import EvalResult
 from oryxeval.commands.exits import clean_exit
@@ -55,11 +55,11 @@ def cli(task: type[tasks.TaskEval], args: Sequence[str] | None = None) -> None:
         with nullcontext() if hosted else clean_exit():
             definition, notes = with_options(tasks.define(task, **given), overrides(flags))
             if hosted:
-                doors.run(definition)
+                running.run(definition)
             elif check:
                 _check(task, definition)
             else:
-                _report(doors.run(definition, notes), csv, side_by_side)
+                _report(running.run(definition, notes), csv, side_by_side)
 
     command.main(args, standalone_mode=not hosted)
 

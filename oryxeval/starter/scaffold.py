@@ -1,4 +1,4 @@
-"""A new eval that runs as it stands, copied from the `starter` folder."""
+"""A new eval that runs as it stands, copied from the `files` folder."""
 
 import re
 from glob import glob
@@ -10,7 +10,7 @@ from oryxstore.errors import InputError
 from oryxstore.files import write_text
 from oryxstore.project import Project
 
-STARTER = Path(__file__).with_name("starter")
+STARTER = Path(__file__).with_name("files")
 
 
 def scaffold(project: Project, name: str) -> list[Path]:

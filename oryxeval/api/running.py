@@ -1,0 +1,79 @@
+"""What `sweep`, `evaluate` and `TaskEval` share: finding their script, and running its eval."""
+
+import sys
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+from oryxeval.api.result import EvalResult
+from oryxeval.engine.definition import Eval
+from oryxeval.engine.run import Sweep
+from oryxeval.engine.script import NotRun, current_host, numbered
+from oryxeval.engine.stored import StoredRun
+from oryxeval.gating import last_sweep
+from oryxeval.gating.policies import check_arms, gate_of
+from oryxeval.identity import hook
+from oryxstore.project import Project
+
+
+def calling_script() -> tuple[Project, Path | None]:
+    """The user's file that called into oryx, and its project. A notebook has no file."""
+    frame = sys._getframe()
+    inside = ("oryxeval.", "asyncio.", "click.")
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(inside):
+        frame = frame.f_back
+    return located(frame.f_globals.get("__file__"))
+
+
+def located(file: str | None) -> tuple[Project, Path | None]:
+    path = Path(file).resolve() if file and Path(file).is_file() else None
+    if path and hook.origin(str(path)) != hook.PROJECT:
+        path = None
+    host = current_host()
+    return (host and host.project) or Project.find(path or "."), path
+
+
+def run(definition: Eval, notes: dict[str, Any] | None = None) -> EvalResult:
+    sweep = _start(definition, notes)
+    return _finish(sweep, sweep.run()) if sweep else _PLANNED
+
+
+async def arun(definition: Eval) -> EvalResult:
+    sweep = _start(definition)
+    return _finish(sweep, await sweep.arun()) if sweep else _PLANNED
+
+
+def _start(definition: Eval, notes: dict[str, Any] | None = None) -> Sweep | None:
+    host, definition = current_host(), numbered(definition)
+    sweep = cast(Sweep | None, host.handle(definition)) if host else Sweep(definition, notes)
+    if sweep:
+        check_arms(sweep.plan.eval)
+        last_sweep.begin(sweep.plan.eval)
+    return sweep
+
+
+def _finish(sweep: Sweep, stored: StoredRun) -> EvalResult:
+    stored.store.mark_latest(stored.run.id)
+    definition, host = sweep.plan.eval, current_host()
+    last_sweep.end(definition, stored.run)
+    home = definition.file.parent if definition.file else Path.cwd()
+    result = EvalResult.of(stored, home, definition.preview_chars, printed=host is not None)
+    if definition.policy:
+        result.gate = gate_of(stored, definition.policy)
+    if host:
+        host.finished(result)
+    return result
+
+
+class _Planned:
+    """Stands in for the result of an eval that was not run, so that later evals are still found."""
+
+    def verdict(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    report = side_by_side = to_csv = assert_passes = verdict
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise NotRun
+
+
+_PLANNED = cast(EvalResult, _Planned())

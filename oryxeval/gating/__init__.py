@@ -1,0 +1,1 @@
+"""Gates on stored runs: which runs, under which policy, against which baseline."""

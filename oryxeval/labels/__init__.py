@@ -1,0 +1,1 @@
+"""Human labels on outputs: out as a spreadsheet, and back into the store."""
