@@ -29,7 +29,7 @@ from oryxstore.errors import StoreError
 from oryxstore.files import is_held, sync, unwritable
 from oryxstore.keys import Key
 from oryxstore.objects import Objects
-from oryxstore.records import Case, Label, Output, Read, Row, Run, Score
+from oryxstore.records import Case, Label, Output, Read, Request, Row, Run, Score
 from oryxstore.tables import CASES, RUNS, SHEETS, TABLE_OF, TABLES, Fields, Table
 
 SYNC_SECONDS = 0.5
@@ -61,7 +61,7 @@ class Journal:
         self._syncer = threading.Thread(target=self._keep_synced, name="oryx-journal", daemon=True)
         self._syncer.start()
 
-    def append(self, record: Output | Score | Read | Label) -> None:
+    def append(self, record: Request | Output | Score | Read | Label) -> None:
         table = TABLE_OF[type(record)]
         self._write(table, orjson.dumps(tables.fields_of(table, record)) + b"\n")
 
@@ -78,7 +78,7 @@ class Journal:
 
     def add_run(self, run: Run) -> None:
         if run.id not in self._added and not self._has_run(run.id):
-            self._write_all(RUNS, [tables.run_fields(run)])
+            self._write_all(RUNS, [tables.fields_of(RUNS, run)])
             self._added.add(run.id)
 
     def close(self) -> None:

@@ -74,8 +74,9 @@ class Objects:
     def create(self) -> None:
         self.check_format()
         ignored_folder(self.local)
-        if not (ignored_folder(self.folder) / FORMAT_FILE).exists():
-            write_text(self.folder / FORMAT_FILE, f"{FORMAT}\n")
+        marker = ignored_folder(self.folder) / FORMAT_FILE
+        if not marker.exists() or int(marker.read_bytes()) < FORMAT:
+            write_text(marker, f"{FORMAT}\n")
 
     @cached_property
     def database(self) -> DuckDBPyConnection:
@@ -234,13 +235,13 @@ def _repeats(table: Table, arriving: Sequence[Path], present: Sequence[Path]) ->
     """SQL for the numbers of each arriving file's rows that the store or an earlier file has."""
     identity = sql.names(table.identity)
     new = sql.scan(table, arriving)
+    # USING would take two nulls for different values.
+    same = " AND ".join(f'a."{name}" IS NOT DISTINCT FROM b."{name}"' for name in table.identity)
     return f"""
         WITH firsts AS (
             SELECT {identity}, min(file_index) AS first FROM {new} GROUP BY ALL
-        ), stored AS (
-            SELECT DISTINCT {identity}, true AS stored
-            FROM {sql.scan(table, present)} SEMI JOIN firsts USING ({identity})
+        ), fresh AS (
+            SELECT a.* FROM firsts a ANTI JOIN {sql.scan(table, present)} b ON {same}
         )
         SELECT file_index, list(file_row_number)
-        FROM {new} JOIN firsts USING ({identity}) LEFT JOIN stored USING ({identity})
-        WHERE stored OR file_index > first GROUP BY ALL"""
+        FROM {new} a ANTI JOIN fresh b ON {same} AND file_index = first GROUP BY ALL"""

@@ -1,16 +1,26 @@
 """What the store holds, as plain tuples.
 
 A *key* says what was asked; an *id* names one answer. Two people who pay for the same call make
-two records with one key, and each one's runs keep their own. Fields marked JSON hold ASCII JSON
-text, so that lone surrogates survive Parquet. Times are whole milliseconds since the epoch.
+two records with one key, and each one's runs keep their own.
+
+A field's annotation is all that the store knows of it: its Parquet column, its SQL type and its
+place in a view follow from that. To store something new, add a field that may be None. Segments
+written before it existed are left as they are, and read as None.
 """
 
 import itertools
 import os
 import time
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from oryxstore.keys import Key
+
+Id = Annotated[int, "id"]
+"""Made by `new_id`."""
+Time = Annotated[int, "time"]
+"""Whole milliseconds since the epoch."""
+Json = Annotated[str, "json"]
+"""JSON as ASCII text, so that lone surrogates survive Parquet."""
 
 
 class Case(NamedTuple):
@@ -19,53 +29,99 @@ class Case(NamedTuple):
     truth: Key
     """The expected value and the metadata: what a scorer sees besides the call."""
     name: str
-    inputs: str  # JSON
-    expected: str | None  # JSON
-    metadata: str | None  # JSON
+    inputs: Json
+    expected: Json | None
+    metadata: Json | None
 
 
 class Output(NamedTuple):
     """One finished call. Exactly one of `value` and `error` is set."""
 
-    id: int
+    id: Id
     scope: Key
     """The arm's code version, parameters and prompts. Records are looked up by scope."""
     key: Key
     reads: int
     """The group of `Read`s that must still hold for this record to be reused; 0 for none."""
-    created: int
+    created: Time
     duration: float  # seconds
-    value: str | None = None  # JSON
-    shape: str | None = None  # JSON: the Python types that `value` alone does not tell
+    value: Json | None = None
+    shape: Json | None = None  # the Python types that `value` alone does not tell
     error: str | None = None
-    metrics: str | None = None  # JSON: {name: number}
-    attributes: str | None = None  # JSON: {name: value}
-    artifacts: str | None = None  # JSON: {name: value}
-    trace: str | None = None  # JSON: a list of spans; None when the call was not traced
+    metrics: Json | None = None  # {name: number}
+    attributes: Json | None = None  # {name: value}
+    artifacts: Json | None = None  # {name: value}
+    trace: Json | None = None  # a list of spans; None when the call was not traced
     named: str | None = None
     """The case's name, if the call looked at it."""
+    requests: tuple[Id, ...] | None = None
+    """The requests whose replies it used, whether paid for or replayed."""
+    models: Json | None = None
+    """The models that answered them."""
+    services: bool | None = None
+    """Whether the call reached something other than a model."""
 
 
 class Score(NamedTuple):
     """One scorer's reading of one output. Exactly one of `results` and `error` is set."""
 
-    id: int
+    id: Id
     scope: Key
     """The scope of the output."""
     key: Key
     reads: int
-    created: int
+    created: Time
     duration: float
-    output: int
+    output: Id
     scorer: Key
     """The scorer's fingerprint."""
     label: str
     """The scorer's name, for people."""
-    results: str | None = None  # JSON: {column: bool, number or text}; {} is "not measured"
-    reasons: str | None = None  # JSON: {column: text}
+    results: Json | None = None  # {column: bool, number or text}; {} is "not measured"
+    reasons: Json | None = None  # {column: text}
     error: str | None = None
-    metrics: str | None = None  # JSON: what a judge used
+    metrics: Json | None = None  # what a judge used
     named: str | None = None
+    requests: tuple[Id, ...] | None = None
+    models: Json | None = None
+
+
+class Request(NamedTuple):
+    """One request that was sent to a model, with its reply or its failure."""
+
+    id: Id
+    key: Key
+    case: Key
+    rep: int
+    created: Time
+    duration: float
+    eval: str
+    sender: str
+    """The name of a scorer or a step, or "call"."""
+    call: Id
+    """Shared by the requests of one try of one call. Their own ids give their order."""
+    url: str
+    format: str  # such as "openai-chat"
+    body: str
+    reusable: bool
+    undated: Key | None = None
+    """A second key to find it by, with the date masked."""
+    arm: str | None = None
+    case_name: str | None = None
+    reply: str | None = None
+    status: int | None = None
+    content_type: str | None = None
+    model: str | None = None
+    """The model that was asked for."""
+    version: str | None = None
+    """The model that the reply names."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | None = None
+    usage: Json | None = None  # further figures
+    error: str | None = None
 
 
 class Read(NamedTuple):
@@ -83,14 +139,15 @@ class Read(NamedTuple):
 
 
 class Label(NamedTuple):
-    """A person's judgement of one output. The newest one for a case, output and name stands."""
+    """A person's judgement of one output. Each author's newest for an output and name stands."""
 
     case: Key
     output: Key
     """`digest(Output.value)`."""
     name: str
-    value: str  # JSON
-    created: int
+    value: Json
+    created: Time
+    author: str | None = None
 
 
 class Row(NamedTuple):
@@ -132,11 +189,11 @@ class Run(NamedTuple):
     eval: str
     file: str | None
     """The eval file, relative to the project root."""
-    created: int
+    created: Time
     commit: str | None
     branch: str | None
     dirty: bool
-    arms: tuple[Arm, ...]
+    arms: Annotated[tuple[Arm, ...], "arms"]
     axes: tuple[str, ...]
     scorers: dict[str, str]
     """Each scorer's name and fingerprint."""
@@ -146,6 +203,7 @@ class Run(NamedTuple):
     notes: dict[str, Any]
     """How the run departed from its eval file: `limit`, `repeats`, `adopted`. Also `namesakes`, if
     earlier evals of its script had its name, and `method`, if its verdict may be reused."""
+    author: str | None = None
 
     @property
     def title(self) -> str:

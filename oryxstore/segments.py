@@ -26,11 +26,8 @@ GROUP_ROWS = 1 << 17
 _BLOOM = {"ndv": 2048, "fpp": 0.01}
 _KEY = "^[0-9a-f]{32}$"
 _TYPES = {
-    "key": pa.string(),
-    "text": pa.string(),
-    "json": pa.string(),
-    "int": pa.int64(),
-    "serial": pa.int64(),
+    **dict.fromkeys(("key", "text", "json", "data"), pa.string()),
+    **dict.fromkeys(("int", "id", "time"), pa.int64()),
     "float": pa.float64(),
     "bool": pa.bool_(),
     "ids": pa.list_(pa.int64()),
@@ -38,11 +35,11 @@ _TYPES = {
     "arms": pa.list_(pa.struct(dict.fromkeys(ARM_COLUMNS, pa.string()))),
 }
 # Columns whose values seldom repeat, and would only be slowed by a dictionary.
-_DISTINCT = {"key", "duration", "inputs", "trace", "verdict"}
+_DISTINCT = {"key", "duration", "inputs", "trace", "verdict", "body", "reply"}
 
 
 def schema(table: Table) -> pa.Schema:
-    return pa.schema({name: _TYPES[kind] for name, kind in table.columns.items()})
+    return pa.schema({name: _TYPES[column.kind] for name, column in table.columns.items()})
 
 
 def from_lines(
@@ -63,7 +60,7 @@ def from_lines(
 
 def merged(table: Table, paths: Sequence[Path], folder: Path) -> Draft:
     """Write the rows of several segments as one. They must fit in memory together."""
-    groups = (group for path in paths for group in _row_groups(path))
+    groups = (group for path in paths for group in _row_groups(table, path))
     return from_rows(table, pa.concat_tables(groups), folder)
 
 
@@ -82,7 +79,7 @@ def without(table: Table, path: Path, row_numbers: Iterable[int], folder: Path) 
 
     def kept() -> Iterator[pa.Table]:
         start = 0
-        for group in _row_groups(path):
+        for group in _row_groups(table, path):
             yield group.filter(mask.slice(start, len(group)))
             start += len(group)
 
@@ -93,7 +90,7 @@ def described(table: Table, path: Path) -> Draft | None:
     """Take in a file that was written elsewhere, unless it is not a sound segment of this table."""
     rows = weight = 0
     try:
-        for group in _row_groups(path):
+        for group in _row_groups(table, path):
             _validate(table, group)
             rows += len(group)
             weight += group.nbytes
@@ -105,12 +102,11 @@ def described(table: Table, path: Path) -> Draft | None:
 def _validate(table: Table, rows: pa.Table) -> None:
     """Keys and ids go into queries and file names, so they must be what they claim to be."""
     rows.validate(full=True)
-    if not rows.schema.equals(schema(table)):
-        raise ValueError("other columns")
-    for name, kind in table.columns.items():
-        if kind in ("key", "int", "serial") and rows[name].null_count:
+    for name in table.named("key", "int", "id", "time"):
+        if rows[name].null_count and not table.columns[name].optional:
             raise ValueError(f"a null {name}")
-        if kind == "key" and not pc.all(pc.match_substring_regex(rows[name], _KEY)).as_py():
+    for name in table.named("key"):
+        if not pc.all(pc.match_substring_regex(rows[name], _KEY), min_count=0).as_py():
             raise ValueError(f"a {name} that is not a key")
     if table is RUNS:
         for run in (decoded_run(Run(**row)) for row in rows.to_pylist()):
@@ -124,17 +120,27 @@ def _sorted(rows: pa.Table) -> pa.Table:
     return rows.sort_by(rows.column_names[0])
 
 
-def _row_groups(path: Path) -> Iterator[pa.Table]:
+def _row_groups(table: Table, path: Path) -> Iterator[pa.Table]:
     with pq.ParquetFile(path) as file:
         for index in range(file.num_row_groups):
-            yield file.read_row_group(index, use_threads=False)
+            yield _brought_up_to_date(table, file.read_row_group(index, use_threads=False))
+
+
+def _brought_up_to_date(table: Table, rows: pa.Table) -> pa.Table:
+    """The rows with nulls for the columns that were added since. Any other difference raises."""
+    wanted = schema(table)
+    required = {name for name, column in table.columns.items() if not column.optional}
+    if not required <= set(rows.column_names) <= table.columns.keys():
+        raise ValueError("other columns")
+    nothing = pa.Table.from_batches([], wanted)
+    return pa.concat_tables([nothing, rows], promote_options="default").cast(wanted)
 
 
 def _write(table: Table, groups: Iterable[pa.Table], folder: Path) -> Draft:
     path = Draft.path_in(folder)
-    encodings = {name: "DELTA_BINARY_PACKED" for name, k in table.columns.items() if k == "serial"}
-    encodings["scores.list.element"] = "DELTA_BINARY_PACKED"
-    encodings["key"] = "DELTA_LENGTH_BYTE_ARRAY"
+    counting = [*table.named("id", "time"), *(f"{ids}.list.element" for ids in table.named("ids"))]
+    encodings = dict.fromkeys(counting, "DELTA_BINARY_PACKED")
+    encodings |= dict.fromkeys(("key", "undated"), "DELTA_LENGTH_BYTE_ARRAY")
     repeating = [name for name in table.columns if name not in _DISTINCT and name not in encodings]
     # Statistics alone prune little: a random key falls in the range of some group of every file.
     blooms = {name: _BLOOM for name in ("scope", "sheet") if name == next(iter(table.columns))}
@@ -145,7 +151,9 @@ def _write(table: Table, groups: Iterable[pa.Table], folder: Path) -> Draft:
         compression="zstd",
         use_dictionary=[*repeating, "numbers.key_value.key", "numbers.key_value.value"],
         column_encoding=encodings,
-        write_statistics=[name for name, kind in table.columns.items() if kind != "json"],
+        write_statistics=sorted(
+            table.columns.keys() - {*table.named("json", "data"), "body", "reply"}
+        ),
         bloom_filter_options=blooms,
         write_batch_size=64,
         store_schema=False,

@@ -8,20 +8,7 @@ from pathlib import Path
 
 import duckdb
 
-from oryxstore.tables import ARM_COLUMNS, Table
-
-_TYPES = {
-    "key": "VARCHAR",
-    "text": "VARCHAR",
-    "json": "VARCHAR",
-    "int": "BIGINT",
-    "serial": "BIGINT",
-    "float": "DOUBLE",
-    "bool": "BOOLEAN",
-    "ids": "BIGINT[]",
-    "numbers": "MAP(VARCHAR, DOUBLE)",
-    "arms": f"STRUCT({', '.join(f'{name} VARCHAR' for name in ARM_COLUMNS)})[]",
-}
+from oryxstore.tables import SQL_TYPES, Table
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -54,7 +41,7 @@ def names(columns: Iterable[str]) -> str:
 
 
 def row_type(table: Table) -> dict[str, str]:
-    return {name: _TYPES[kind] for name, kind in table.columns.items()}
+    return {name: SQL_TYPES[column.kind] for name, column in table.columns.items()}
 
 
 def scan(table: Table, paths: Sequence[Path]) -> str:
@@ -64,4 +51,9 @@ def scan(table: Table, paths: Sequence[Path]) -> str:
         return f"(SELECT {', '.join(nulls)} LIMIT 0)"
     # DuckDB would take a folder named `[old]` for a pattern, and one named `id=1` for a column.
     listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
-    return f"read_parquet([{listed}], hive_partitioning = false)"
+    # With the schema given, no type is guessed, and a column that an older file lacks is null.
+    schema = ", ".join(
+        f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}"
+        for name, kind in row_type(table).items()
+    )
+    return f"read_parquet([{listed}], hive_partitioning = false, schema = MAP {{{schema}}})"

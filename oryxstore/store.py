@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from operator import attrgetter, itemgetter
 from pathlib import Path
+from types import NoneType
 from typing import TypeVar
 
 import duckdb
@@ -22,11 +23,11 @@ from oryxstore.journal import Journal, journals, seal_orphans
 from oryxstore.keys import Key
 from oryxstore.objects import Objects, Snapshot
 from oryxstore.project import Project
-from oryxstore.records import Arm, Case, Label, Output, Read, Row, Run, Score
-from oryxstore.tables import CASES, LABELS, OUTPUTS, READS, RUNS, SCORES, SHEETS, Table
+from oryxstore.records import Arm, Case, Label, Output, Read, Request, Row, Run, Score
+from oryxstore.tables import CASES, LABELS, OUTPUTS, READS, REQUESTS, RUNS, SCORES, SHEETS, Table
 
 T = TypeVar("T")
-R = TypeVar("R", Case, Label, Output, Read, Run, Score)
+R = TypeVar("R", Case, Label, Output, Read, Request, Run, Score)
 
 _AGE = attrgetter("created", "id")
 _NEWEST_FIRST = "ORDER BY created DESC, id"
@@ -44,13 +45,37 @@ class Store:
     def outputs(self, scopes: Iterable[Key], traces: bool = False) -> list[Output]:
         """Oldest first. Without `traces`, a stored trace comes back as ""."""
         clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
-        found = self.read(lambda now: self._select(now, Output, OUTPUTS, clause, traces))
+        found = self.read(lambda now: self._outputs(now, clause, traces))
         return sorted(found, key=_AGE)  # sorting in SQL would copy every output
 
     def scores(self, scopes: Iterable[Key]) -> list[Score]:
         """Oldest first."""
         clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
         return sorted(self.read(lambda now: self._select(now, Score, SCORES, clause)), key=_AGE)
+
+    def reusable_requests(self, cases: Iterable[Key]) -> dict[Key, int]:
+        """For each key that a reusable request of these cases has, the id of the newest."""
+        where = f"WHERE reusable AND {sql.among('case', set(map(bytes.hex, cases)))}"
+
+        def newest(now: Snapshot) -> dict[Key, int]:
+            if not now.files(REQUESTS):
+                return {}
+            keys = f"SELECT unnest([key, undated]) AS key, id, created FROM {now.scan(REQUESTS)}"
+            query = f"""SELECT unhex(key), max((created, id))[2]
+                FROM ({keys} {where}) WHERE key IS NOT NULL GROUP BY key"""
+            return dict(self.objects.fetch(query))
+
+        return self.read(newest)
+
+    def replies(self, first_id: int, count: int) -> list[Request]:
+        """The requests among `count` ids from `first_id` on, each with "" for its body."""
+        clause = f"WHERE id >= {first_id:d} AND id < {first_id + count:d} ORDER BY id"
+        return self.read(lambda now: self._select(now, Request, REQUESTS, clause, body="''"))
+
+    def requests(self, ids: Iterable[int]) -> list[Request]:
+        """Whole, in the order of their ids. One that the store lacks is left out."""
+        clause = f"WHERE {sql.among('id', set(ids))} ORDER BY id"
+        return self.read(lambda now: self._select(now, Request, REQUESTS, clause))
 
     def reads(self, groups: Iterable[int]) -> dict[int, list[Read]]:
         """What each group still depends on. A group that is absent cannot be trusted."""
@@ -234,7 +259,7 @@ class Store:
         entries = self.objects.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
         scopes = self.objects.fetch(f"SELECT DISTINCT scope {mine}")
         in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND id IN"
-        outputs = self._select(now, Output, OUTPUTS, f"{in_scope} (SELECT output {mine})", traces)
+        outputs = self._outputs(now, f"{in_scope} (SELECT output {mine})", traces)
         scores = self._select(now, Score, SCORES, f"{in_scope} (SELECT unnest(scores) {mine})")
         used = f'WHERE id IN (SELECT "case" {mine}) ORDER BY id'
         case_ids = self.objects.fetch(f"SELECT id FROM {now.scan(CASES)} {used}")
@@ -254,18 +279,22 @@ class Store:
             "and `oryx pull` restores them from a remote."
         )
 
+    def _outputs(self, now: Snapshot, clause: str, traces: bool) -> list[Output]:
+        return self._select(
+            now, Output, OUTPUTS, clause, trace="trace" if traces else "left(trace, 0)"
+        )
+
     def _select(
-        self, now: Snapshot, record: type[R], table: Table, clause: str, traces: bool = True
+        self, now: Snapshot, record: type[R], table: Table, clause: str, **instead: str
     ) -> list[R]:
+        """The records that `clause` picks. `instead` gives SQL to take in a column's place."""
         if not now.files(table):
             return []
-        kinds = [table.columns[name] for name in record._fields]
+        kinds = [table.columns[name].kind for name in record._fields]
         columns = [
-            f'unhex("{name}")' if kind == "key" else f'"{name}"'
+            instead.get(name, f'unhex("{name}")' if kind == "key" else f'"{name}"')
             for name, kind in zip(record._fields, kinds, strict=True)
         ]
-        if not traces:
-            columns[record._fields.index("trace")] = "left(trace, 0)"
         rows = self.objects.fetch(f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}")
         texts = [index for index, kind in enumerate(kinds) if kind == "text"]
         if any("\uffff" in "".join(filter(None, map(itemgetter(at), rows))) for at in texts):
@@ -273,6 +302,12 @@ class Store:
                 [v and tables.unescape(v) if at in texts else v for at, v in enumerate(row)]
                 for row in rows
             ]
+        for at in (index for index, kind in enumerate(kinds) if kind == "ids"):
+            if set(map(type, map(itemgetter(at), rows))) != {NoneType}:
+                rows = [
+                    row if row[at] is None else (*row[:at], tuple(row[at]), *row[at + 1 :])
+                    for row in rows
+                ]
         return list(map(partial(tuple.__new__, record), rows))
 
 

@@ -25,7 +25,7 @@ from oryxstore.manifest import FORMAT_FILE, SEGMENT_PATH, Draft, Segment, check_
 from oryxstore.objects import Objects
 from oryxstore.remote import Folder, Remote
 from oryxstore.store import Store
-from oryxstore.tables import TABLES
+from oryxstore.tables import FORMAT, TABLES
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -74,7 +74,7 @@ class _Link:
         self._id = digest(remote.name).hex()[:16]
         self.done = Transfer(remote.name)
         with self._reaching():
-            self._is_new = not self._check_format()
+            self._format = self._read_format()
             self._theirs = {
                 path: size
                 for table in reversed(TABLES)
@@ -94,7 +94,7 @@ class _Link:
         unsent = [s for s in self._objects.listed() if self._id not in s.remotes]
         now = self._objects.snapshot(rehash=unsent)
         self.done.skipped = {s.path: why for s, why in now.damaged.items() if s in unsent}
-        if self._is_new:
+        if self._format < FORMAT:  # first, so that an older oryx never meets a newer segment
             self._each(self._upload, [FORMAT_FILE])
         for table in TABLES:
             for step in _steps([s for s in now.intact if s.table == table and s in unsent]):
@@ -156,14 +156,14 @@ class _Link:
                 self._shared = {path: n for path, n in self._shared.items() if path not in noted}
                 self._rows[table] = 0
 
-    def _check_format(self) -> bool:
+    def _read_format(self) -> int:
         marker = self._scratch / FORMAT_FILE
         try:
             self._remote.download(FORMAT_FILE, marker)
         except FileNotFoundError:
-            return False
+            return 0
         check_format(marker.read_bytes(), self._remote.name)
-        return True
+        return int(marker.read_bytes())
 
     def _upload(self, path: str) -> None:
         self._remote.upload(self._objects.folder / path, path)

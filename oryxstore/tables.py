@@ -1,81 +1,120 @@
-"""The tables of format 1, and how records map onto their rows.
+"""The store's tables, and how records map onto their rows.
 
-Schemas are fixed: Parquet readers guess badly when types differ between files. Keys are hex text,
-which compresses to the size of the bytes and can be read by a person. A table's first column is
-what it is looked up by; rows are sorted on it so that a lookup skips most row groups.
+A table's columns are its record's fields. Columns are only ever added, and none changes its type:
+Parquet readers guess badly when types differ between files. Keys are hex text, which compresses
+to the size of the bytes and can be read by a person. A table's first column is what it is looked
+up by; rows are sorted on it so that a lookup skips most row groups.
 """
 
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from types import NoneType
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 from oryxstore.keys import Key, digest
-from oryxstore.records import Arm, Case, Label, Output, Read, Row, Run, Score, Source
+from oryxstore.records import Arm, Case, Id, Label, Output, Read, Request, Row, Run, Score, Source
 
-FORMAT = 1
+FORMAT = 2
 
 Fields = dict[str, Any]
+Record = Case | Label | Output | Read | Request | Run | Score
+
+
+class Column(NamedTuple):
+    kind: str
+    """A key of `SQL_TYPES`. "text" is escaped (see `escape`), and "data" is kept as JSON."""
+    optional: bool = False
+    """Whether it may be null, or absent from a segment that is older than it."""
 
 
 class Table(NamedTuple):
     name: str
-    columns: dict[str, str]
-    """Each column's kind. "text" is escaped (see `escape`); "serial" is an int that counts up."""
+    columns: dict[str, Column]
     identity: tuple[str, ...]
     """The columns that tell whether the store has a row already. No two files share a value."""
 
+    def named(self, *kinds: str) -> list[str]:
+        """The columns of these kinds."""
+        return [name for name, column in self.columns.items() if column.kind in kinds]
 
-def _table(name: str, columns: str, identity: str) -> Table:
-    kinds = dict(column.split(":") for column in columns.split())
-    return Table(name, kinds, tuple(identity.split()))
+
+class _NumberedCase(NamedTuple):
+    id: Id
+    """See `case_id`."""
 
 
-READS = _table(
-    "reads",
-    "group:int kind:text name:text digest:text released:bool",
-    identity="group kind name digest released",
-)
-OUTPUTS = _table(
-    "outputs",
-    "scope:key id:serial key:key reads:int created:serial duration:float value:json shape:json"
-    " error:text metrics:json attributes:json artifacts:json trace:json named:text",
-    identity="id",
-)
-SCORES = _table(
-    "scores",
-    "scope:key id:serial key:key reads:int created:serial duration:float output:serial scorer:key"
-    " label:text results:json reasons:json error:text metrics:json named:text",
-    identity="id",
-)
-CASES = _table(
-    "cases",
-    "id:serial key:key truth:key name:text inputs:json expected:json metadata:json",
-    identity="id",
-)
-SHEETS = _table(
-    "sheets",
-    "sheet:key position:serial case:int rep:int scope:key output:serial scores:ids error:text"
-    " numbers:numbers",
-    identity="sheet",
-)
-LABELS = _table(
-    "labels",
-    "created:serial case:key output:key name:text value:json",
-    identity="created case output name value",
-)
-RUNS = _table(
-    "runs",
-    "created:serial id:text eval:text file:text commit:text branch:text dirty:bool arms:arms"
-    " axes:json scorers:json spec:json verdict:json notes:json",
-    identity="id",
-)
+class _SheetRow(NamedTuple):
+    sheet: Key
+    position: Id
+    case: int
+    rep: int
+    scope: Key
+    output: Id
+    scores: tuple[Id, ...]
+    error: str | None
+    numbers: Annotated[dict[str, float], "numbers"]
+
+
+_KINDS: dict[object, str] = {
+    Key: "key",
+    str: "text",
+    int: "int",
+    float: "float",
+    bool: "bool",
+    tuple[Id, ...]: "ids",
+}
+
+
+def _column(annotation: Any) -> Column:
+    if NoneType in get_args(annotation):
+        return _column(get_args(annotation)[0])._replace(optional=True)
+    if get_origin(annotation) is Annotated:
+        return Column(annotation.__metadata__[0])
+    return Column(_KINDS.get(annotation, "data"))
+
+
+def _columns(*records: type) -> dict[str, Column]:
+    return {name: _column(hint) for of in records for name, hint in of.__annotations__.items()}
+
+
+def _table(name: str, *records: type, first: str, identity: str = "id") -> Table:
+    columns = _columns(*records)
+    return Table(name, {first: columns[first]} | columns, tuple(identity.split()))
+
+
+READS = _table("reads", Read, first="group", identity="group kind name digest released")
+REQUESTS = _table("requests", Request, first="id")
+OUTPUTS = _table("outputs", Output, first="scope")
+SCORES = _table("scores", Score, first="scope")
+CASES = _table("cases", _NumberedCase, Case, first="id")
+SHEETS = _table("sheets", _SheetRow, first="sheet", identity="sheet")
+LABELS = _table("labels", Label, first="created", identity="created case output name value author")
+RUNS = _table("runs", Run, first="created")
 
 # A table refers only to those before it, so files are written and sent in this order.
-TABLES = {table.name: table for table in (READS, OUTPUTS, SCORES, CASES, SHEETS, LABELS, RUNS)}
-TABLE_OF: dict[type, Table] = {Read: READS, Output: OUTPUTS, Score: SCORES, Label: LABELS}
-ARM_COLUMNS = ("name", "params", "scope", "cell", "sheet", "parts", "sources", "ref")
+TABLES = {
+    table.name: table for table in (READS, REQUESTS, OUTPUTS, SCORES, CASES, SHEETS, LABELS, RUNS)
+}
+TABLE_OF: dict[type, Table] = {
+    Read: READS,
+    Request: REQUESTS,
+    Output: OUTPUTS,
+    Score: SCORES,
+    Label: LABELS,
+}
+ARM_COLUMNS = _columns(Arm)
+
+SQL_TYPES = {
+    **dict.fromkeys(("key", "text", "json", "data"), "VARCHAR"),
+    **dict.fromkeys(("int", "id", "time"), "BIGINT"),
+    "float": "DOUBLE",
+    "bool": "BOOLEAN",
+    "ids": "BIGINT[]",
+    "numbers": "MAP(VARCHAR, DOUBLE)",
+    "arms": f"STRUCT({', '.join(f'{name} VARCHAR' for name in ARM_COLUMNS)})[]",
+}
 
 _UNSTORABLE = re.compile("[\ud800-\udfff\uffff]")
 _ESCAPED = re.compile("\uffff([0-9a-f]{4})")
@@ -94,24 +133,25 @@ def unescape(text: str) -> str:
     return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text)
 
 
-_STORED_AS: dict[str, Callable[[Any], str]] = {"key": bytes.hex, "text": escape}
-_CONVERTED = {
-    table.name: [
-        (name, _STORED_AS[kind]) for name, kind in table.columns.items() if kind in _STORED_AS
-    ]
-    for table in TABLES.values()
+_STORED_AS: dict[str, Callable[[Any], Any]] = {
+    "key": bytes.hex,
+    "text": escape,
+    "data": json.dumps,
+    "arms": lambda arms: [_fields(ARM_COLUMNS, arm) for arm in arms],
 }
 
 
-def fields_of(table: Table, record: Output | Score | Read | Label | Case) -> Fields:
+def fields_of(table: Table, record: Record) -> Fields:
     """A record as a row of JSON data, without its nulls."""
-    row = {
-        name: value for name, value in zip(record._fields, record, strict=True) if value is not None
+    return _fields(table.columns, record)
+
+
+def _fields(columns: dict[str, Column], record: Record | Arm) -> Fields:
+    return {
+        name: convert(value) if (convert := _STORED_AS.get(columns[name].kind)) else value
+        for name, value in zip(record._fields, record, strict=True)
+        if value is not None
     }
-    for name, convert in _CONVERTED[table.name]:
-        if name in row:
-            row[name] = convert(row[name])
-    return row
 
 
 def case_id(case: Case) -> int:
@@ -148,49 +188,29 @@ def _numbers(results: str) -> dict[str, float]:
     }
 
 
-def run_fields(run: Run) -> Fields:
-    row = {name: _stored(RUNS.columns[name], value) for name, value in run._asdict().items()}
-    return row | {"arms": [_arm_fields(arm) for arm in run.arms]}
-
-
-def _stored(kind: str, value: Any) -> Any:
-    if kind == "json":
-        return json.dumps(value)
-    return escape(value) if isinstance(value, str) else value
-
-
-def _arm_fields(arm: Arm) -> Fields:
-    return {
-        "name": escape(arm.name),
-        "params": json.dumps(arm.params),
-        "scope": arm.scope.hex(),
-        "cell": arm.cell.hex(),
-        "sheet": arm.sheet.hex(),
-        "parts": json.dumps(arm.parts),
-        "sources": json.dumps(arm.sources),
-        "ref": arm.ref,
-    }
-
-
 def decoded_run(stored: Run) -> Run:
     """Finish a run whose JSON columns and arms are still as the table holds them."""
     row: Fields = stored._asdict()
-    row |= {name: json.loads(row[name]) for name, kind in RUNS.columns.items() if kind == "json"}
+    row |= {name: json.loads(row[name]) for name in RUNS.named("data") if row[name] is not None}
     row |= {"axes": tuple(row["axes"]), "arms": tuple(map(_arm, row["arms"]))}
     return Run(**row)
 
 
+_READ_AS: dict[str, Callable[[str], Any]] = {
+    "key": bytes.fromhex,
+    "text": unescape,
+    "json": str,
+    "data": json.loads,
+}
+
+
 def _arm(row: Fields) -> Arm:
-    return Arm(
-        name=unescape(row["name"]),
-        params=json.loads(row["params"]),
-        scope=bytes.fromhex(row["scope"]),
-        cell=bytes.fromhex(row["cell"]),
-        sheet=bytes.fromhex(row["sheet"]),
-        parts=json.loads(row["parts"]),
-        sources=_sources(row["sources"]),
-        ref=row["ref"],
-    )
+    fields = {
+        name: _sources(text) if name == "sources" else _READ_AS[ARM_COLUMNS[name].kind](text)
+        for name, text in row.items()
+        if text is not None
+    }
+    return Arm(**fields)
 
 
 @lru_cache(maxsize=256)

@@ -64,7 +64,7 @@ def definitions(now: Snapshot, joined: Collection[str]) -> str:
         eval, id AS run, epoch_ms(created) AS created, commit, branch, dirty, file,
         list_transform(arms, lambda arm: arm.name) AS arms, as_json(axes) AS axes,
         as_json(scorers) AS scorers, as_json(spec) AS spec, as_json(verdict) AS verdict,
-        as_json(notes) AS notes
+        as_json(notes) AS notes, author
     FROM {runs};
 
     CREATE VIEW arms AS SELECT
@@ -101,10 +101,11 @@ def definitions(now: Snapshot, joined: Collection[str]) -> str:
 
     CREATE VIEW labels AS SELECT
         case_name, "case" AS case_key, output AS output_digest, name, as_text(value) AS value,
-        epoch_ms(created) AS created
+        epoch_ms(created) AS created, author
     FROM (
         FROM {now.scan(LABELS)}
-        QUALIFY row_number() OVER (PARTITION BY "case", output, name ORDER BY created DESC) = 1)
+        QUALIFY row_number() OVER (
+            PARTITION BY "case", output, name, author ORDER BY created DESC) = 1)
     LEFT JOIN (SELECT key AS "case", min(name) AS case_name FROM {cases} GROUP BY key)
         USING ("case");
 

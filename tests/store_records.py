@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from oryxeval.commands.main import main
 from oryxstore.keys import digest
 from oryxstore.project import Project
-from oryxstore.records import Arm, Case, Output, Read, Row, Run, Score, Source, new_id, now
+from oryxstore.records import Arm, Case, Output, Read, Request, Row, Run, Score, Source, new_id, now
 from oryxstore.store import Store
 
 SCOPE = digest("scope")
@@ -35,6 +35,33 @@ def score(of, results='{"correct": true}', **fields):
     key, scorer = digest(of.id), digest("scorer")
     record = Score(new_id(), of.scope, key, 0, now(), 0.0, of.id, scorer, "exact", results)
     return record._replace(**fields)
+
+
+def request(number=0, **fields):
+    record = Request(
+        id=new_id(),
+        key=digest("request", number),
+        case=case(number).key,
+        rep=0,
+        created=now(),
+        duration=0.5,
+        eval="router",
+        sender="call",
+        call=new_id(),
+        url="http://127.0.0.1/v1/chat/completions",
+        format="openai-chat",
+        body=json.dumps({"messages": [{"role": "user", "content": f"question {number}"}]}),
+        reusable=True,
+        reply='{"content": "yes"}',
+    )
+    return record._replace(**fields)
+
+
+def stored(store, *records):
+    with store.journal() as journal:
+        for made in records:
+            journal.append(made)
+    return list(records)
 
 
 def scored_rows(count, scope=SCOPE):

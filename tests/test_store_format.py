@@ -75,9 +75,9 @@ def test_scope_output_and_score_keys_are_pinned(store, folder):
 
 @pytest.mark.parametrize("command", [["query", "FROM runs"], ["gc"], ["verify"], ["push", "out"]])
 def test_a_newer_format_is_refused_and_left_untouched(store, folder, command):
-    (store.objects.folder / "FORMAT").write_text("2\n")
+    (store.objects.folder / "FORMAT").write_text("3\n")
     before = fingerprint_of(folder.root)
     assert (
-        "has format 2, and this oryx reads up to format 1" in oryx(store, *command, code=2).stderr
+        "has format 3, and this oryx reads up to format 2" in oryx(store, *command, code=2).stderr
     )
     assert fingerprint_of(folder.root) == before
