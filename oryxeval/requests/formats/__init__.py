@@ -1,0 +1,7 @@
+"""What the providers' requests and replies look like: which are a model's, and what they cost."""
+
+from oryxeval.requests.formats.asked import Asked, recognise
+from oryxeval.requests.formats.events import read_events
+from oryxeval.requests.formats.usage import Usage, read_reply
+
+__all__ = ["Asked", "Usage", "read_events", "read_reply", "recognise"]

@@ -1,0 +1,160 @@
+"""Reading a reply: whether it is whole, which model gave it, and what it used."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from oryxeval.requests.formats import prices
+from oryxeval.requests.formats.asked import Asked
+from oryxeval.requests.formats.events import AWS_STREAM, DONE, Event, read_events
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a reply says of itself. None is unknown, which is not zero.
+
+    Cached tokens are part of the input tokens, and reasoning tokens part of the output tokens.
+    """
+
+    complete: bool
+    """The reply is whole and successful, so it may be used again."""
+    error: str | None = None
+    version: str | None = None
+    """The model that the reply names."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cached_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    cost: float | None = None
+    """In US dollars."""
+    other: dict[str, int] = field(default_factory=dict)
+    """Further counts that are not zero, under genai-prices' names, such as cache_write_tokens."""
+
+
+def read_reply(asked: Asked, url: str, content_type: str | None, reply: bytes) -> Usage:
+    """Read the reply to a request. Odd input gives an incomplete `Usage`, never an exception."""
+    events = read_events(content_type, reply)
+    summary = _summary(events)
+    error = _error(events, summary)
+    if error is None and not _has_ended(asked.format, content_type or "", events):
+        error = "the reply is cut off or unfinished"
+    version = summary.get("model") or summary.get("modelVersion")
+    version = version if isinstance(version, str) else None
+    counts = prices.counts(asked.format, url, summary)
+    cost = prices.cost(asked.format, url, (version, asked.model), counts, summary)
+    known = 0 if counts else None
+    return Usage(
+        complete=error is None,
+        error=error,
+        version=version,
+        input_tokens=counts.pop("input_tokens", None),
+        output_tokens=counts.pop("output_tokens", known),
+        cached_tokens=counts.pop("cache_read_tokens", known),
+        reasoning_tokens=counts.pop("output_reasoning_tokens", known),
+        cost=cost,
+        other=counts,
+    )
+
+
+def _summary(events: list[Event]) -> Event:
+    """A stream's events laid over one another, so that usage lies where a plain reply has it."""
+    summary: Event = {}
+    usage: dict[str, Any] = {}
+    for event in events:
+        for part in (event, *_wrapped(event)):
+            summary |= {name: value for name, value in part.items() if value}
+            if isinstance(counts := part.get("usage"), dict):  # Anthropic sends it in two parts
+                usage |= {name: value for name, value in counts.items() if value is not None}
+    return summary | {"usage": usage}
+
+
+def _wrapped(event: Event) -> list[Event]:
+    """The object inside an event that stands for the whole reply, if there is one."""
+    if event.get("type") == "message_start":
+        inner = event.get("message")
+    elif "metadata" in event and len(event) <= 2:  # Bedrock's last event, not a user's metadata
+        inner = event["metadata"]
+    else:
+        inner = event.get("response") or event.get("x_groq")
+    return [inner] if isinstance(inner, dict) else []
+
+
+def _error(events: list[Event], summary: Event) -> str | None:
+    error = summary.get("error")
+    for event in events:
+        if event.get("type") == "error" or event.get("object") == "error":
+            error = error or event
+        for choice in _objects(event.get("choices")):
+            if choice.get("finish_reason") == "error" or choice.get("error"):
+                error = error or choice.get("error") or "the model stopped with an error"
+    if isinstance(error, dict):
+        error = error.get("message") or error
+    return str(error)[:500] if error else None
+
+
+def _objects(value: Any) -> list[Event]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _has_ended(format: str, content_type: str, events: list[Event]) -> bool:
+    """Whether a reply has its format's shape and end. An application's look-alike has not."""
+    if format == "other" or not events:
+        return format == "other"
+    if format == "invoke":  # each model has a shape of its own, but Bedrock marks a stream's end
+        return AWS_STREAM not in content_type or "amazon-bedrock-invocationMetrics" in events[-1]
+    return _ENDS[format](events)
+
+
+def _chat_ended(events: list[Event]) -> bool:
+    choices = [choice for event in events for choice in _objects(event.get("choices"))]
+    if not choices or events[-1] is DONE:
+        return bool(choices)
+    if len(events) == 1 and "message" in choices[0]:
+        return True
+    # Some servers send no [DONE]. Nothing else follows the usage of finished choices.
+    started = {str(choice.get("index")) for choice in choices}
+    finished = {str(choice.get("index")) for choice in choices if choice.get("finish_reason")}
+    return started == finished and (len(events) == 1 or bool(events[-1].get("usage")))
+
+
+def _response_ended(events: list[Event]) -> bool:
+    # "incomplete" is final too: the model stopped at the token limit, as a chat's "length" does.
+    return any(
+        event.get("type") in ("response.completed", "response.incomplete")
+        or ("output" in event and event.get("status", "completed") in ("completed", "incomplete"))
+        for event in events[-2:]
+    )
+
+
+def _message_ended(events: list[Event]) -> bool:
+    return any(
+        event.get("type") == "message_stop" or ("stop_reason" in event and "content" in event)
+        for event in events[-2:]
+    )
+
+
+def _gemini_ended(events: list[Event]) -> bool:
+    candidates = [item for event in events for item in _objects(event.get("candidates"))]
+    if not candidates:
+        return "promptFeedback" in events[-1]  # the prompt was blocked
+    started = {str(item.get("index", 0)) for item in candidates}
+    return started == {str(item.get("index", 0)) for item in candidates if item.get("finishReason")}
+
+
+def _last_has(*names: str) -> Callable[[list[Event]], bool]:
+    return lambda events: any(name in events[-1] for name in names)
+
+
+_ENDS: dict[str, Callable[[list[Event]], bool]] = {
+    "chat": _chat_ended,
+    "completions": _chat_ended,
+    "responses": _response_ended,
+    "messages": _message_ended,
+    "embeddings": _last_has("data", "embeddings"),
+    "rerank": _last_has("results", "data"),
+    "gemini": _gemini_ended,
+    "gemini-embeddings": _last_has("embedding", "embeddings", "predictions"),
+    "converse": _last_has("stopReason", "metadata"),
+    "ollama": lambda events: events[-1].get("done") is True,
+    "ollama-embeddings": _last_has("embedding", "embeddings"),
+}
