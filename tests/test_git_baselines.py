@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import oryxeval as ev
-from oryxstore.git_snapshot import File, tree_id
+from oryxstore.git.snapshot import File, tree_id
 
 OLD = {
     "prompts/system.md": b"old\r\nmixed\n",

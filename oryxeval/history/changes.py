@@ -7,7 +7,7 @@ from oryxeval.history.versions import Measured, paths_among
 from oryxeval.identity import probes
 from oryxeval.identity.fingerprint import changes
 from oryxeval.render.history_types import Changes
-from oryxstore.git_snapshot import UnavailableError
+from oryxstore.git.snapshot import UnavailableError
 from oryxstore.secrets import Scrubber
 
 _LARGEST_PATCHED = 1 << 20

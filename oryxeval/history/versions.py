@@ -17,8 +17,8 @@ from oryxeval.identity import probes
 from oryxeval.verdict.metric import require
 from oryxeval.verdict.types import ArmScore, Reading, Verdict
 from oryxstore.git import Commit, Repository
-from oryxstore.git_folders import exported_files
-from oryxstore.git_snapshot import Place, Snapshot, UnavailableError
+from oryxstore.git.folders import exported_files
+from oryxstore.git.snapshot import Place, Snapshot, UnavailableError
 from oryxstore.project import Project
 from oryxstore.records import Arm, Run, Source
 
