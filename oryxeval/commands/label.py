@@ -1,13 +1,18 @@
 """`oryx label export` and `oryx label import`."""
 
 import json
+import shlex
 from pathlib import Path
 
 import click
 
 from oryxeval.commands.options import current_store, format_option
+from oryxeval.render.escape import terminal
 
 _SHEET = click.Path(dir_okay=False, path_type=Path)
+_by_option = click.option(
+    "--by", metavar="NAME", help="Who gives the labels. By default, git's user name."
+)
 
 
 @click.group()
@@ -30,17 +35,23 @@ def label() -> None:
     help="What to call the labels. Repeatable. By default, the metrics' human=, or 'human'.",
 )
 @click.option("--seed", type=int, default=0, help="Another seed draws another sample.")
+@_by_option
 @format_option("text", "json")
 def export(
-    run: str | None, output: Path, cases: int, names: tuple[str, ...], seed: int, form: str
+    run: str | None,
+    output: Path,
+    cases: int,
+    names: tuple[str, ...],
+    seed: int,
+    by: str | None,
+    form: str,
 ) -> None:
     """Write a random sample of RUN's outputs (default: the latest), blind to arm and judge."""
     from oryxeval.engine.stored import find_run
-    from oryxeval.labels.sheets import export_labels
-    from oryxeval.render.escape import terminal
+    from oryxeval.labels.exporting import export_labels
     from oryxeval.verdict.numbers import count
 
-    done = export_labels(find_run(current_store(), run), output, cases, names, seed)
+    done = export_labels(find_run(current_store(), run), output, cases, names, seed, _labeller(by))
     drawn = count(done.cases, "random case")
     if form == "json":
         click.echo(json.dumps(done._asdict(), indent=2))
@@ -50,26 +61,38 @@ def export(
         earlier = f", leaving out {done.already_labelled:,} with labels" * bool(
             done.already_labelled
         )
+        same_person = terminal(f" --by {shlex.quote(by)}") if by else ""
         click.echo(
             f"Wrote {count(done.outputs, 'output')} of {drawn} to {output}{earlier}.\n"
             f"Fill in {terminal(', '.join(done.columns))} from the top down, "
-            f"then run `oryx label import {output}`."
+            f"then run `oryx label import {output}{same_person}`."
         )
 
 
 @label.command("import")
 @click.argument("file", type=_SHEET)
+@_by_option
 @format_option("text", "json")
-def import_(file: Path, form: str) -> None:
+def import_(file: Path, by: str | None, form: str) -> None:
     """Store the labels in FILE against the exact outputs that it shows."""
-    from oryxeval.labels.sheets import import_labels
+    from oryxeval.labels.importing import import_labels
     from oryxeval.verdict.numbers import count
 
-    done = import_labels(current_store(), file)
+    done = import_labels(current_store(), file, _labeller(by))
     if form == "json":
         click.echo(json.dumps(done._asdict(), indent=2))
     else:
+        whose = terminal(f" by {done.author}") if done.author else ""
         click.echo(
-            f"Stored {count(done.new, 'new label')} · changed {done.changed:,} · "
+            f"Stored {count(done.new, 'new label')}{whose} · changed {done.changed:,} · "
             f"unchanged {done.unchanged:,} · {count(done.blank, 'row')} left blank"
         )
+        for sentence in done.agreement:
+            click.echo(terminal(sentence))
+
+
+def _labeller(by: str | None) -> str | None:
+    from oryxstore.git import user_name
+    from oryxstore.project import Project
+
+    return (by or "").strip() or user_name(Project.find().root)

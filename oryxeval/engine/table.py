@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from oryxeval.verdict.labellers import Question, column_by, combined, standing
 from oryxstore.keys import digest
 from oryxstore.records import Label, Row
 from oryxstore.values import decode, from_json
@@ -62,9 +63,8 @@ def case_table(
     found.fields("attributes", [parse(row.output.attributes) for row in flat])
     found.fields("artifacts", [parse(row.output.artifacts) for row in flat], "artifacts.")
     found.whole("call", "duration", [row.output.duration for row in flat])
-    if given := _newest(labels):
-        outputs = [(row.case.key, digest(row.output.value)) for row in flat]
-        found.fields("label", [given.get(output) for output in outputs])
+    if answers := standing(labels):
+        _add_labels(found, flat, answers)
     found.settle(table)
     return table
 
@@ -178,8 +178,19 @@ def _add_scores(
         found.column(f"{_SCORE}{label}#1", label)
 
 
-def _newest(labels: Iterable[Label]) -> dict[tuple[bytes, bytes], dict[str, Any]]:
-    given: dict[tuple[bytes, bytes], dict[str, Any]] = {}
-    for label in sorted(labels, key=lambda label: label.created):
-        given.setdefault((label.case, label.output), {})[label.name] = from_json(label.value)
-    return given
+def _add_labels(
+    found: _Columns, rows: list[Row], answers: dict[Question, dict[str, Label]]
+) -> None:
+    outputs = [(row.case.key, digest(row.output.value)) for row in rows]
+    for name in dict.fromkeys(name for _, _, name in answers):
+        given = [answers.get((*output, name), {}) for output in outputs]
+        labellers = sorted({labeller for labels in given for labeller in labels})
+        if labellers:
+            column = [
+                combined((*output, name), labels.values()) if labels else None
+                for output, labels in zip(outputs, given, strict=True)
+            ]
+            found.whole("label", name, column)
+        for who in labellers if len(labellers) > 1 else ():
+            own = [from_json(labels[who].value) if who in labels else None for labels in given]
+            found.whole("labeller", column_by(name, who), own)

@@ -5,11 +5,14 @@ gaps between arms. A column from the case file repeats on every arm and repeat, 
 only one of them: it is taken for the first repeat of the baseline, or else of the first arm.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from oryxeval.stats import judges
 from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints
 from oryxeval.verdict.columns import Columns
+from oryxeval.verdict.labellers import agreements, column_by
 from oryxeval.verdict.measure import ColumnMeasure, Measure
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import UNIT
@@ -20,6 +23,7 @@ from oryxstore.errors import InputError
 class Labels:
     def __init__(self, judged: ColumnMeasure, column: str) -> None:
         self.judged = judged
+        self.column = column
         self.rows = rows = judged.rows
         self.human = answers(rows.columns, column)
         answers(rows.columns, str(judged.metric.column))
@@ -78,6 +82,13 @@ class Labels:
             return None
         judge, human = np.subtract(self._answers(arm, cases), self._answers(other, cases))
         return judges.corrected(judged, judge, human, (-1.0, 1.0), confidence)
+
+    def agreement_notes(self) -> Iterator[str]:
+        """How well the labellers agree, where several labelled the same outputs."""
+        columns, prefix = self.rows.columns, column_by(self.column, "")
+        own = [name for name in columns.names if str(name).startswith(prefix)]
+        for pair in agreements({name.removeprefix(prefix): columns.cells(name) for name in own}):
+            yield pair.text(self.column, "rows")
 
     def _cases(self, arm: int) -> Flags:
         return self.rows.per_case(self.labelled[arm]) > 0

@@ -10,7 +10,10 @@ from click.testing import CliRunner
 import oryxeval as ev
 from oryxeval.commands.main import main
 from oryxeval.engine.stored import find_run
+from oryxeval.verdict.labellers import combined, standing
+from oryxstore.keys import digest
 from oryxstore.project import Project
+from oryxstore.records import Label
 from oryxstore.store import Store
 
 
@@ -63,6 +66,7 @@ def labels(column="fine"):
 def sheet(repo, monkeypatch):
     """A run of 20 real cases and one synthetic, exported whole."""
     monkeypatch.chdir(repo.root)
+    repo.git("config", "user.name", "first")
     ev.sweep(
         reply,
         cases=[{"input": number, "synthetic": number == 20} for number in range(21)],
@@ -97,7 +101,7 @@ def test_labels_reach_their_outputs_from_a_sorted_resaved_partly_filled_sheet(sh
     write(sorted(resaved, key=lambda row: row["OUTPUT.TEXT"]), delimiter=";")
 
     counts = oryx("label", "import", "sheet.csv", "--format", "json")
-    assert counts == {"new": 30, "changed": 0, "unchanged": 0, "blank": 6}
+    assert [counts[name] for name in ("new", "changed", "unchanged", "blank")] == [30, 0, 0, 6]
     assert labels() == wanted
     alpha, beta = (arm["judge"] for arm in latest().verdict["primary"]["arms"])
     assert alpha["agreement"] > 0.5 > beta["agreement"]
@@ -112,8 +116,47 @@ def test_a_second_import_stores_only_corrections(sheet):
     oryx("label", "import", "sheet.csv")
     assert "nothing was written" in oryx("label", "export")
     write([sheet[0] | {"label.fine": "fail"}, sheet[1] | {"label.fine": "1"}])
-    assert "0 new labels · changed 1 · unchanged 1" in oryx("label", "import", "sheet.csv")
+    assert "0 new labels by first · changed 1 · unchanged 1" in oryx("label", "import", "sheet.csv")
     assert [text for text, label in labels().items() if not label] == [sheet[0]["output.text"][1:]]
+
+
+def test_a_second_labeller_adds_to_the_first(sheet):
+    def give(answers, *by):
+        write([row | {"label.fine": word} for row, word in zip(sheet, answers, strict=False)])
+        return oryx("label", "import", "sheet.csv", *by)
+
+    give(["yes"] * 10 + ["no"] * 10)
+    oryx("label", "export", "-o", "second.csv", "--by", "second")
+    assert read("second.csv") == sheet
+    said = give(["yes"] * 8 + ["no"] * 12 + ["yes"] * 4, "--by", "second")
+    assert "24 new labels by second · changed 0" in said
+    assert "first and second agree on fine in 18 of the 20 outputs" in said
+    assert "(90%, kappa 0.80)" in said
+    counts = "select author, count(*) as n from labels group by all order by all"
+    assert oryx("query", counts, "--format", "json") == [
+        {"author": "first", "n": 20},
+        {"author": "second", "n": 24},
+    ]
+    assert (len(labels()), len(labels("fine.by.first"))) == (24, 20)
+
+    give(["no"] * 10, "--by", "third")
+    majority = [labels()[row["output.text"][1:]] for row in sheet[:10]]
+    assert majority == [True] * 8 + [False] * 2
+
+
+def test_a_tie_favours_no_answer_and_no_labeller():
+    def label(n, value, author, created=0):
+        return Label(digest(n), digest("output"), "fine", value, created, author)
+
+    ties = standing(label(n, *vote) for n in range(400) for vote in [("true", "a"), ("false", "b")])
+    settled = [combined(question, given.values()) for question, given in ties.items()]
+    assert 160 < sum(settled) < 240
+    assert settled == [combined(q, reversed(given.values())) for q, given in ties.items()]
+
+    [(question, given)] = standing([label(0, "4.0", "a"), label(0, "5.0", "b")]).items()
+    assert combined(question, given.values()) == 4.5
+    [given] = standing([label(0, "false", "a", 2), label(0, "true", None, 1)]).values()
+    assert list(given) == ["a"]
 
 
 def test_a_sheet_with_a_fault_stores_nothing(sheet):
