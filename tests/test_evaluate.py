@@ -1,4 +1,4 @@
-"""`evaluate`, `system`, and `policy=` through every door."""
+"""`evaluate`, `system`, and `policy=` in each way to run an eval."""
 
 import functools
 
@@ -54,7 +54,7 @@ def test_rows_are_named_by_id_even_beside_a_name():
     assert list(ev.evaluate(str.upper, iter([{"input": "hi"}])).df.output) == ["HI"]
 
 
-def test_the_doors_share_their_calls(failing, calls):
+def test_sweep_and_evaluate_share_their_calls(failing, calls):
     sizer = ev.system(failing(0), name="sizer", version="1")
     assert sizer({"n": 1}) == {"size": "small"}
     calls.clear()
@@ -125,7 +125,6 @@ def test_the_current_case_records_usage_and_artifacts():
         ({"policy": rules(minimum=0.8)}, "Did you mean 'min'"),
         ({"policy": rules(min=0.8, metric="size_okay")}, "Did you mean 'size_ok'"),
         ({"policy": rules(min=0.8, arm="prod")}, "names the arm 'prod'"),
-        ({"policy": rules(kind="superiority")}, "--against REF"),
     ],
 )
 def test_mistakes_are_refused_before_any_call(failing, calls, options, message):

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxeval.render.escape import block
+from oryxeval.render.streams import printable
 from oryxeval.render.text import gate_text, verdict_text
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.types import Verdict
@@ -118,7 +119,7 @@ class EvalResult:
     def verdict(self) -> None:
         """Print the verdict. `str(result)` is the same text."""
         if not self._printed:
-            print(self)
+            print(printable(str(self)))
 
     def to_dict(self) -> Verdict:
         """The verdict as JSON data."""
@@ -148,7 +149,8 @@ class EvalResult:
         if self.gate is None:
             problem = "\n".join(shortfalls(self._verdict))
         else:
-            problem = "" if self.gate.passed else gate_text(self.gate)
+            checked = any(item.state != "SKIPPED" for item in self.gate.decisions)
+            problem = "" if self.gate.passed and checked else gate_text(self.gate)
         if problem:
             raise AssertionError(f"{block(problem)}\n\n{self}")
 

@@ -10,7 +10,7 @@ from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import NotRun, current_host, numbered
 from oryxeval.engine.stored import StoredRun
 from oryxeval.gating import last_sweep
-from oryxeval.gating.policies import check_arms, gate_of
+from oryxeval.gating.policies import check_arms, policy_note
 from oryxeval.identity import hook
 from oryxstore.project import Project
 
@@ -42,9 +42,13 @@ async def arun(definition: Eval) -> EvalResult:
     return _finish(sweep, await sweep.arun()) if sweep else _PLANNED
 
 
+def new_sweep(definition: Eval, notes: dict[str, Any] | None) -> Sweep:
+    return Sweep(definition, (notes or {}) | policy_note(definition))
+
+
 def _start(definition: Eval, notes: dict[str, Any] | None = None) -> Sweep | None:
     host, definition = current_host(), numbered(definition)
-    sweep = cast(Sweep | None, host.handle(definition)) if host else Sweep(definition, notes)
+    sweep: Sweep | None = host.handle(definition) if host else new_sweep(definition, notes)
     if sweep:
         check_arms(sweep.plan.eval)
         last_sweep.begin(sweep.plan.eval)
@@ -58,7 +62,9 @@ def _finish(sweep: Sweep, stored: StoredRun) -> EvalResult:
     home = definition.file.parent if definition.file else Path.cwd()
     result = EvalResult.of(stored, home, definition.preview_chars, printed=host is not None)
     if definition.policy:
-        result.gate = gate_of(stored, definition.policy)
+        from oryxeval.gating.deciding import gate_of  # it loads the statistics
+
+        result.gate = gate_of(stored, definition.policy, strict=False)
     if host:
         host.finished(result)
     return result

@@ -13,7 +13,7 @@ from oryxeval.commands.options import current_store, format_option
 @click.option(
     "--policy",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="The rules. The default is `policy` in .oryx/config.toml.",
+    help="Hold every eval to these rules, in place of its own policy.",
 )
 @click.option("--against", metavar="REF", help="Compare with the stored results of a git ref.")
 @click.option("--eval", "name", metavar="NAME", help="Only this eval of the last sweep.")
@@ -31,7 +31,8 @@ def gate(
     """
     from oryxeval.engine.stored import find_run
     from oryxeval.gating import last_sweep
-    from oryxeval.gating.policies import configured_policy, gate_of, load_policy
+    from oryxeval.gating.deciding import gate_of
+    from oryxeval.gating.policies import load_policy, policy_for
     from oryxeval.render.gates import gates_page
     from oryxeval.verdict.gate import worst_exit
 
@@ -41,10 +42,13 @@ def gate(
     if run and name:
         raise click.UsageError("Give RUN or --eval, not both.")
     store = current_store()
-    rules = load_policy(policy or configured_policy(store.project))
+    rules = load_policy(policy) if policy else None
     runs = [find_run(store, run)] if run else last_sweep.current_runs(store, name)
     if run and (reasons := last_sweep.shortcomings(runs[0])):
         click.echo(f"Note: this run is not the project as it is now: {reasons}.", err=True)
-    gates = {each.run.id: gate_of(each, rules, against) for each in runs}
+    gates = {
+        each.run.id: gate_of(each, rules or policy_for(each.run, store.project), against)
+        for each in runs
+    }
     click.echo(gates_page(gates, form))
     sys.exit(worst_exit(each.exit_code for each in gates.values()))

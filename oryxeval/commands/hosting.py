@@ -10,12 +10,16 @@ from typing import Any
 import click
 
 from oryxeval.api.result import EvalResult
+from oryxeval.api.running import new_sweep
+from oryxeval.commands.exits import quiet_if_unread
 from oryxeval.engine.billing import dependencies
 from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.gating import last_sweep
+from oryxeval.gating.outages import outages
 from oryxeval.render.bill import bill_text, dependencies_text
+from oryxeval.render.escape import terminal
 from oryxeval.render.text import gate_text, verdict_text
 from oryxstore.errors import Exit, InputError, OryxError
 from oryxstore.project import Project
@@ -66,7 +70,7 @@ def _host(
             from oryxeval.history.against import with_baselines
 
             definition = baselines.enter_context(with_baselines(definition, against))
-        return planned(Sweep(definition, notes))
+        return planned(new_sweep(definition, notes))
 
     for path in eval_files(files):
         seen.clear()
@@ -94,7 +98,8 @@ class _Printer(ExitStack):
 
     def show(self, data: Any, text: str) -> None:
         if self._form != "json":
-            click.echo(("\n" if self._shown else "") + text, self._stdout)
+            with quiet_if_unread():  # or the script that is running would be blamed
+                click.echo(("\n" if self._shown else "") + text, self._stdout)
         self._shown.append(data)
 
 
@@ -106,6 +111,14 @@ class Verdicts(_Printer):
         self._exits: set[int] = set()
 
     def add(self, result: EvalResult) -> None:
+        self._print(result)
+        problems = list(outages(result._stored)) if result._stored else []
+        for problem in problems:
+            click.echo(terminal(f"NOT MEASURED: {result.name}: {problem}"), err=True)
+        if problems:
+            self._exits.add(Exit.INCOMPLETE)
+
+    def _print(self, result: EvalResult) -> None:
         verdict, gate = result.to_dict(), result.gate
         of_verdict, of_gate = verdict_text, gate_text
         if self._form == "markdown":

@@ -76,7 +76,10 @@ def eval_files(given: Sequence[Path] = ()) -> list[Path]:
 
 
 def run_script(path: Path, host: Host, arguments: Sequence[str] = ()) -> None:
-    """Run a file as `python FILE` would. It stays `__main__`, where stored classes are sought."""
+    """Run a file as `python FILE` would, but able to import from the project's root too.
+
+    It stays `__main__`, where stored classes are sought.
+    """
     _leave_last_script()
     _last[:] = [(path.parent, Path.cwd(), set(sys.modules))]
     module = types.ModuleType("__main__")
@@ -85,6 +88,9 @@ def run_script(path: Path, host: Host, arguments: Sequence[str] = ()) -> None:
     sys.argv[:] = [str(path), *arguments]
     _started.clear()
     sys.path.insert(0, str(path.parent))
+    # Last, so that a project folder named like an installed package does not hide it.
+    if (root := str((host.project or Project.find(path)).root)) not in sys.path[1:]:
+        sys.path.append(root)
     _hosts.append(host)
     try:
         with _user_errors(path):

@@ -3,14 +3,17 @@
 The newest run will not do. A sweep that fails records none, one that ran several evals records
 several, and files change afterwards. So each process notes, for its checkout alone, every eval
 that it starts and the run that came of it. The note says "unfinished" until the work is done,
-which makes it right after a crash too.
+which makes it right after a crash too. Evals that pytest runs are no sweep, and leave it alone.
 """
 
 import json
-from collections.abc import Iterator
+import os
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.stored import StoredRun
@@ -39,6 +42,9 @@ class Entry:
 class _Note:
     entries: list[Entry] = field(default_factory=list)
     more_to_come: bool = False
+    by_command: bool = False
+    spent: dict[str, float] = field(default_factory=dict)
+    """Not part of any run, since a sweep that pays nothing finds its run already stored."""
 
 
 _notes: dict[Project, _Note] = {}
@@ -62,10 +68,22 @@ def end(definition: Eval, run: Run) -> None:
     _save(definition.project)
 
 
+def add_spending(project: Project, spent: Mapping[str, float]) -> None:
+    totals = _notes[project].spent
+    for name, amount in spent.items():
+        totals[name] = totals.get(name, 0) + amount
+    _save(project)
+
+
+def spending(project: Project) -> dict[str, float] | None:
+    """What the last sweep paid for, whether or not it finished."""
+    return (_load(project) or {}).get("spent") or None
+
+
 @contextmanager
 def of_files(project: Project) -> Iterator[None]:
     """Around a command, which may fail between one eval and the next."""
-    note = _notes[project] = _Note(more_to_come=True)
+    note = _notes[project] = _Note(more_to_come=True, by_command=True)
     if _path(project).exists():
         _save(project)
     yield
@@ -74,9 +92,14 @@ def of_files(project: Project) -> Iterator[None]:
         _save(project)
 
 
+def finished_runs(store: Store) -> list[Run]:
+    """The runs of the last sweep. Raises unless it finished."""
+    return [store.run(run) for run in _finished(store.project)]
+
+
 def current_runs(store: Store, name: str | None = None) -> list[StoredRun]:
     """The runs of the last sweep, or those of one eval. Raises unless they can be trusted."""
-    runs = [StoredRun(store, store.run(run)) for run in _finished(store.project)]
+    runs = [StoredRun(store, run) for run in finished_runs(store)]
     if name is not None:
         require(name, [each.run.eval for each in runs], "In the last sweep, --eval names the eval")
         runs = [each for each in runs if each.run.eval == name]
@@ -89,10 +112,8 @@ def current_runs(store: Store, name: str | None = None) -> list[StoredRun]:
 
 
 def _finished(project: Project) -> list[str]:
-    try:
-        note = json.loads(_path(project).read_bytes())
-    except (OSError, ValueError):
-        raise _refusal("No sweep has run in this checkout") from None
+    if (note := _load(project)) is None:
+        raise _refusal("No sweep has run in this checkout")
     for entry in note["entries"]:
         if entry["run"] is None:
             raise _refusal(f"The last sweep did not finish {entry['eval']}")
@@ -128,12 +149,27 @@ def _refusal(problem: str) -> IncompleteError:
     )
 
 
+def _under_pytest() -> bool:
+    """The variables alone would not tell: a program that a test starts inherits them."""
+    running = "PYTEST_VERSION" in os.environ or "PYTEST_CURRENT_TEST" in os.environ
+    return running and "pytest" in sys.modules
+
+
 def _path(project: Project) -> Path:
     """Linked worktrees share a store, but not their files."""
     return project.store_dir / "local" / f"last-sweep-{digest(str(project.root)).hex()[:12]}.json"
 
 
+def _load(project: Project) -> dict[str, Any] | None:
+    try:
+        return dict(json.loads(_path(project).read_bytes()))
+    except (OSError, ValueError):
+        return None
+
+
 def _save(project: Project) -> None:
+    if _under_pytest() and not _notes[project].by_command:
+        return
     with suppress(OSError):  # a cached sweep works on a read-only store
         ignored_folder(_path(project).parent)
         write_text(_path(project), json.dumps(asdict(_notes[project])), durable=False)

@@ -6,7 +6,7 @@ from oryxeval.render.escape import terminal
 from oryxeval.verdict.gate import Decision, Gate
 from oryxstore.errors import Exit
 
-_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def gate_junit(*gates: Gate) -> str:
@@ -20,9 +20,10 @@ def gate_junit(*gates: Gate) -> str:
             _explain(SubElement(suite, "testcase", classname=name, name=terminal(title)), item)
         if gate.exit_code == Exit.INCOMPLETE:
             case = SubElement(suite, "testcase", classname=name, name="the run is complete")
-            SubElement(case, "error", type="INCOMPLETE", message="Results are missing.")
-        _count(suite)
-    _count(root)
+            message = terminal(" ".join(["Results are missing.", *gate.outages]))
+            SubElement(case, "error", type="INCOMPLETE", message=message)
+        _count(suite, *_COUNTED)
+    _count(root, "tests", "failures", "errors")  # the schema has no `skipped` here
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
 
@@ -36,6 +37,6 @@ def _explain(case: Element, item: Decision) -> None:
         SubElement(case, tag, type=item.state, message=f"{item.state}: {reasons}").text = reasons
 
 
-def _count(element: Element) -> None:
-    for attribute, tag in {"tests": "testcase", **_COUNTED}.items():
-        element.set(attribute, str(len(element.findall(f".//{tag}"))))
+def _count(element: Element, *attributes: str) -> None:
+    for attribute in attributes:
+        element.set(attribute, str(len(element.findall(f".//{_COUNTED[attribute]}"))))

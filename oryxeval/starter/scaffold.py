@@ -52,7 +52,5 @@ def _register(project: Project, folder: Path) -> None:
         return
     settings = tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
     settings.setdefault("evals", tomlkit.array()).append(entry)
-    if not config.evals and config.policy is None:
-        settings["policy"] = project.name_of(folder / "policy.yaml")
     path.parent.mkdir(exist_ok=True)
     write_text(path, tomlkit.dumps(settings))

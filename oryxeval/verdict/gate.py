@@ -5,9 +5,9 @@ covers whatever the missing rows would have scored, so an outage cannot pass a g
 only if every rule passes for every arm, which is why the rules need not share the error rate.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from oryxeval.verdict import numbers
 from oryxeval.verdict.columns import Table
@@ -15,10 +15,14 @@ from oryxeval.verdict.compare import Contest, blind
 from oryxeval.verdict.labels import estimate
 from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import AMOUNTS, Metric, Spec
-from oryxeval.verdict.policy import COMPARISONS, Policy, Rule, RuleState
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.types import Estimate
 from oryxstore.errors import Exit, InputError
+
+if TYPE_CHECKING:
+    from oryxeval.verdict.policy import Policy, Rule
+
+RuleState = Literal["PASS", "FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW", "SKIPPED"]
 
 _EXITS = {
     "FAIL": Exit.FAILED,
@@ -38,11 +42,11 @@ class Decision:
     effect: Literal["blocks", "warns", "none"]
     metric: str
     arm: str
-    against: str | None
-    value: float | None
+    against: str | None = None
+    value: float | None = None
     """The arm's value, its gap to `against`, or its count of failures. None if not measured."""
-    low: float | None
-    high: float | None
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ class Gate:
     exit_code: int
     confidence_level: float
     decisions: list[Decision]
+    outages: list[str] = field(default_factory=list)
+    """The arms and scorers that failed every time, each as a sentence."""
 
     @property
     def passed(self) -> bool:
@@ -66,19 +72,35 @@ class _Finding(NamedTuple):
     reasons: list[str]
 
 
-def decide(table: Table, spec: Spec, policy: Policy, incomplete: bool = False) -> Gate:
-    """`incomplete` says that the run itself was cut short."""
+def decide(
+    table: Table,
+    spec: Spec,
+    policy: "Policy",
+    *,
+    no_baseline: str = "",
+    lost_cases: str = "",
+    outages: Sequence[str] = (),
+) -> Gate:
+    """Apply each rule to each arm that it is for. The keywords are sentences for the user.
+
+    Args:
+        no_baseline: Why there is nothing to compare with. Comparison rules are then skipped.
+        lost_cases: Which of the baseline's passing cases are gone. A comparison rule cannot see
+            those, so unless it fails, a person must review it.
+        outages: What failed every time. The gate is then incomplete, whatever its rules say.
+    """
     rows = Rows(table, spec, alpha=round(1 - policy.confidence_level, 12))
     policy.check(rows.columns.names, spec)
     decisions: list[Decision] = []
     for rule in policy.rules:
         with policy.blaming(rule):
-            decisions += _apply(rule, rows, policy)
+            decisions += _apply(rule, rows, policy, no_baseline, lost_cases)
     exits = {_EXITS[item.state] for item in decisions if item.effect == "blocks"}
     # No setting of block_on lets through a rule that had nothing to measure.
-    if incomplete or not decisions or any(item.value is None for item in decisions):
+    unmeasured = any(item.value is None and item.state != "SKIPPED" for item in decisions)
+    if outages or unmeasured or not decisions:
         exits.add(Exit.INCOMPLETE)
-    return Gate(spec.name, worst_exit(exits), policy.confidence_level, decisions)
+    return Gate(spec.name, worst_exit(exits), policy.confidence_level, decisions, list(outages))
 
 
 def worst_exit(codes: Iterable[int]) -> int:
@@ -86,10 +108,15 @@ def worst_exit(codes: Iterable[int]) -> int:
     return int(next((code for code in _PRECEDENCE if code in given), Exit.OK))
 
 
-def _apply(rule: Rule, rows: Rows, policy: Policy) -> Iterator[Decision]:
+def _apply(
+    rule: "Rule", rows: Rows, policy: "Policy", no_baseline: str, lost_cases: str
+) -> Iterator[Decision]:
     contest = contest_for(rule, rows)
-    for arm, against in _subjects(rule, rows):
-        if against is not None:
+    skipped = rule.compares and bool(no_baseline)
+    for arm, against in _subjects(rule, rows, paired=rule.compares and not skipped):
+        if skipped:
+            state, evidence, reasons = _skipped(rule, contest, arm, no_baseline)
+        elif against is not None:
             state, evidence, reasons = _compared(rule, contest, arm, against)
         elif rule.kind == "observed_count":
             state, evidence, reasons = _counted(rule, contest, arm)
@@ -98,15 +125,19 @@ def _apply(rule: Rule, rows: Rows, policy: Policy) -> Iterator[Decision]:
         if state == "PASS" and any(blind(contest.arms[x]) for x in {arm, against} if x is not None):
             reasons.append("Its judge agrees with the human labels no more than chance would.")
             state = "INSUFFICIENT_EVIDENCE"
-        if rule.requires_manual_review:
+        if lost_cases and against is not None:
+            reasons.append(lost_cases)
+            if state != "FAIL":
+                reasons.append(f"The cases that remain give {state}.")
+                state = "MANUAL_REVIEW"
+        if rule.requires_manual_review and state != "SKIPPED":
             reasons.append(f"The rule asks for a person's review. The evidence gives {state}.")
             state = "MANUAL_REVIEW"
-        warns = state in policy.warn_on
         yield Decision(
             rule.id,
             state,
             reasons,
-            "blocks" if state in policy.block_on else "warns" if warns else "none",
+            policy.effect(state),
             rule.metric,
             rows.arms[arm],
             None if against is None else rows.arms[against],
@@ -114,7 +145,7 @@ def _apply(rule: Rule, rows: Rows, policy: Policy) -> Iterator[Decision]:
         )
 
 
-def contest_for(rule: Rule, rows: Rows) -> Contest:
+def contest_for(rule: "Rule", rows: Rows) -> Contest:
     """Refuses a rule that does not suit its metric's values."""
     spec = rows.spec
     contest = Contest(rows, _metric_for(rule, spec))
@@ -132,7 +163,7 @@ def contest_for(rule: Rule, rows: Rows) -> Contest:
     return contest
 
 
-def _metric_for(rule: Rule, spec: Spec) -> Metric:
+def _metric_for(rule: "Rule", spec: Spec) -> Metric:
     metric = next((known for known in spec.metrics() if known.label == rule.metric), None)
     if metric is None:
         # A column stands for all of its rows, but keeps what the eval says of its values.
@@ -145,9 +176,9 @@ def _metric_for(rule: Rule, spec: Spec) -> Metric:
     return replace(metric, budget=max(limits, key=abs, default=None))
 
 
-def _subjects(rule: Rule, rows: Rows) -> list[tuple[int, int | None]]:
+def _subjects(rule: "Rule", rows: Rows, paired: bool) -> list[tuple[int, int | None]]:
     arms = rows.candidates if rule.arm is None else [rows.position(rule.arm)]
-    if rule.kind not in COMPARISONS:
+    if not paired:
         return [(arm, None) for arm in arms]
     if pairs := [pair for pair in rows.pairs if pair[0] in arms]:
         return [*pairs]
@@ -165,7 +196,13 @@ def _unmeasured(what: str) -> _Finding:
     return _Finding("INSUFFICIENT_EVIDENCE", estimate(None), [f"NOT MEASURED: {what}."])
 
 
-def _bounded(rule: Rule, contest: Contest, arm: int) -> _Finding:
+def _skipped(rule: "Rule", contest: Contest, arm: int, why: str) -> _Finding:
+    if contest.widest_level(arm)["value"] is None:
+        return _unmeasured(f"no case has a value for {rule.metric}")
+    return _Finding("SKIPPED", estimate(None), [why])
+
+
+def _bounded(rule: "Rule", contest: Contest, arm: int) -> _Finding:
     level, unit = contest.widest_level(arm), contest.measure.scale.unit
     low, high = level["low"], level["high"]
     if level["value"] is None or low is None or high is None:
@@ -179,11 +216,14 @@ def _bounded(rule: Rule, contest: Contest, arm: int) -> _Finding:
     return _Finding(state, level, [reason, *_caveats(contest, state, arm)])
 
 
-def _compared(rule: Rule, contest: Contest, arm: int, against: int) -> _Finding:
+def _compared(rule: "Rule", contest: Contest, arm: int, against: int) -> _Finding:
     gap, unit = contest.widest_gap(arm, against), contest.measure.scale.unit
     baseline = contest.rows.arms[against]
     if gap is None:
         return _unmeasured(f"no case has a value for {rule.metric} here and in {baseline}")
+    if rule.kind != "superiority" and _unchanged(contest, arm, against):
+        same = f"{rule.metric} is unchanged: {baseline} has the same code, parameters and prompts."
+        return _Finding("PASS", Estimate(value=0.0, low=0.0, high=0.0), [same])
     least, most = sorted(end * contest.metric.direction for end in (gap.low, gap.high))
     margin, size = rule.margin, numbers.exact(rule.margin, unit).replace("%", "pp")
     if rule.kind == "superiority":
@@ -200,7 +240,15 @@ def _compared(rule: Rule, contest: Contest, arm: int, against: int) -> _Finding:
     return _Finding(state, estimate(gap), [reason, *_caveats(contest, state, arm, against)])
 
 
-def _counted(rule: Rule, contest: Contest, arm: int) -> _Finding:
+def _unchanged(contest: Contest, arm: int, against: int) -> bool:
+    """Whether an arm is the same as at a git ref. Its gap is then zero, however few the cases."""
+    rows = contest.rows
+    names = {rows.arms[arm], rows.arms[against]}
+    identical = any(names <= set(group) for group in rows.spec.identical)
+    return bool(rows.spec.pairs) and identical and not len(contest.measure.missing[arm])
+
+
+def _counted(rule: "Rule", contest: Contest, arm: int) -> _Finding:
     """A count claims nothing about unseen cases, so synthetic ones take part."""
     measured, rows = contest.measure, contest.rows
     assert isinstance(measured, ColumnMeasure)

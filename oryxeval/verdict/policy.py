@@ -2,97 +2,121 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
-from typing import Any, Literal, get_args
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
 
-from oryxeval.verdict.metric import Spec, is_number, require
+from pydantic import BaseModel, Field, StrictBool, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from oryxeval.verdict.metric import Spec, near_matches, require
 from oryxstore.errors import InputError
 
-RuleState = Literal["PASS", "FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW"]
-COMPARISONS = ("non_inferiority", "superiority", "equivalence")
+Blocking = Literal["FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW"]
+Kind = Literal["threshold", "observed_count", "non_inferiority", "superiority", "equivalence"]
+_Name = Annotated[str, Field(strict=True, min_length=1)]
+_Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
-_BLOCKING: tuple[RuleState, ...] = get_args(RuleState)[1:]
+_COMPARISONS = ("non_inferiority", "superiority", "equivalence")
 _LIMITS = {
     "threshold": ("min", "max"),
     "observed_count": ("max_failures",),
-    **dict.fromkeys(COMPARISONS, ("margin",)),
+    **dict.fromkeys(_COMPARISONS, ("margin",)),
+}
+_CURES = {
+    "version": "only version: 1 is known",
+    "confidence_level": "confidence_level must be from 0.5 to under 1, such as 0.95",
+    "rules": "rules must list at least one rule, each with an id, a metric and a limit",
+    "max_failures": "max_failures must be a whole number, 0 or more",
+    "margin": "margin must be a number, 0 or more, such as 0.05 for 5 points",
+    **{key: f"{key} must be a name" for key in ("id", "metric", "arm")},
+    **{key: f"{key} must be a number, such as 0.8 for 80%" for key in ("min", "max")},
+    **{key: f"{key} must be a list, such as [FAIL]" for key in ("block_on", "warn_on")},
 }
 
 
-@dataclass(frozen=True)
-class Rule:
-    id: str
-    metric: str
+class Rule(BaseModel, frozen=True, extra="forbid"):
+    id: _Name
+    metric: _Name
     """A Metric's label, or a column."""
-    kind: str = "threshold"
-    min: float | None = None
-    max: float | None = None
-    max_failures: int = 0
-    margin: float = 0.0
+    kind: Kind = "threshold"
+    min: _Number | None = None
+    max: _Number | None = None
+    max_failures: int = Field(default=0, strict=True, ge=0)
+    margin: _Number = Field(default=0.0, ge=0)
     arm: str | None = None
     """The one arm that the rule is for. By default it is for every arm but a baseline."""
-    higher_is_better: bool | None = None
+    higher_is_better: StrictBool | None = None
     """By default, as the eval's own Metric on this column has it."""
-    requires_manual_review: bool = False
+    requires_manual_review: StrictBool = False
+
+    @property
+    def compares(self) -> bool:
+        """Whether the rule is about the gap to a baseline."""
+        return self.kind in _COMPARISONS
+
+    @model_validator(mode="before")
+    @classmethod
+    def _arm_as_text(cls, data: Any) -> Any:
+        """YAML reads an arm named 0.7 or True as a number or a boolean."""
+        if isinstance(data, Mapping) and data.get("arm") is not None:
+            return {**data, "arm": str(data["arm"])}
+        return data
+
+    @model_validator(mode="after")
+    def _limits_suit_the_kind(self) -> Self:
+        homes = {key: kind for kind, keys in reversed(_LIMITS.items()) for key in keys}
+        given = [key for key in homes if key in self.model_fields_set]
+        for key in given:
+            if key not in _LIMITS[self.kind]:
+                raise ValueError(f"{key} needs a kind such as {homes[key]}, not {self.kind}")
+            if getattr(self, key) is None:
+                raise ValueError(_CURES[key])
+        if not given and self.kind != "superiority":
+            raise ValueError(f"add {' or '.join(_LIMITS[self.kind])}")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max, so nothing could pass")
+        return self
+
+
+class Policy(BaseModel, frozen=True, extra="forbid"):
+    version: Literal[1] = 1
+    confidence_level: _Number = Field(default=0.95, ge=0.5, lt=1)
+    block_on: tuple[Blocking, ...] = get_args(Blocking)
+    warn_on: tuple[Blocking, ...] = ()
+    rules: tuple[Rule, ...] = Field(min_length=1)
+    _source: str | Path = "policy="
 
     @classmethod
-    def parse(cls, data: object, place: str) -> "Rule":
-        given = _mapping(data, [item.name for item in fields(cls)], place)
-        for key in ("id", "metric"):
-            _expect(isinstance(given.get(key), str) and given[key], place, f"{key} must be a name")
-        place = f"{place} ({given['id']})"
-        kind = given.get("kind", "threshold")
-        require(str(kind), _LIMITS, f"{place} has the kind")
-        limits = [key for key in ("min", "max", "max_failures", "margin") if key in given]
-        for key in limits:
-            home = next(other for other, keys in _LIMITS.items() if key in keys)
-            _expect(key in _LIMITS[kind], place, f"{key} needs a kind such as {home}, not {kind}")
-            _expect(is_number(given[key]), place, f"{key} must be a number, such as 0.8 for 80%")
-        _expect(limits or kind == "superiority", place, f"add {' or '.join(_LIMITS[kind])}")
-        for key in ("higher_is_better", "requires_manual_review"):
-            _expect(isinstance(given.get(key, True), bool), place, f"{key} must be true or false")
-        if given.get("arm") is not None:
-            given["arm"] = str(given["arm"])
-        rule = cls(**given)
-        whole = isinstance(rule.max_failures, int) and rule.max_failures >= 0
-        _expect(whole, place, "max_failures must be a whole number, 0 or more")
-        _expect(rule.margin >= 0, place, "margin must be 0 or more")
-        ordered = rule.min is None or rule.max is None or rule.min <= rule.max
-        _expect(ordered, place, "min is above max, so nothing could pass")
-        return rule
+    def parse(cls, data: object, source: str | Path) -> "Policy":
+        """`source` is the file that the data came from, or what to call it in messages."""
+        try:
+            policy = cls.model_validate(data)
+        except ValidationError as error:
+            # A misspelt key also makes the right one missing, and says more.
+            first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
+            raise InputError(_explained(first, str(source))) from None
+        policy._source = source
+        return policy
 
+    @property
+    def source(self) -> str | Path:
+        return self._source
 
-@dataclass(frozen=True)
-class Policy:
-    rules: tuple[Rule, ...]
-    source: str = "the policy"
-    confidence_level: float = 0.95
-    block_on: tuple[RuleState, ...] = _BLOCKING
-    warn_on: tuple[RuleState, ...] = ()
-
-    @classmethod
-    def parse(cls, data: object, source: str) -> "Policy":
-        """From a policy file's data. `source` names the file in messages."""
-        keys = ("version", "confidence_level", "block_on", "warn_on", "rules")
-        given = _mapping(data, keys, source)
-        _expect(given.get("version", 1) == 1, source, "only version: 1 is known")
-        level = given.get("confidence_level", cls.confidence_level)
-        sound = is_number(level) and 0.5 <= level < 1
-        _expect(sound, source, "confidence_level must be from 0.5 to under 1, such as 0.95")
-        listed = given.get("rules") or None
-        _expect(isinstance(listed, list | tuple), source, "rules must list at least one rule")
-        rules = [
-            Rule.parse(rule, f"{source}, rule {number}")
-            for number, rule in enumerate(given["rules"], 1)
-        ]
+    @model_validator(mode="after")
+    def _ids_differ(self) -> Self:
         ids: set[str] = set()
-        for rule in rules:
-            _expect(rule.id not in ids, source, f"two rules have the id {rule.id!r}")
+        for rule in self.rules:
+            if rule.id in ids:
+                raise ValueError(f"two rules have the id {rule.id!r}")
             ids.add(rule.id)
-        warn_on = _states(given.get("warn_on", ()), f"{source}: warn_on")
-        unwarned = [state for state in _BLOCKING if state not in warn_on]
-        block_on = _states(given.get("block_on", unwarned), f"{source}: block_on")
-        return cls(tuple(rules), source, level, block_on, warn_on)
+        return self
+
+    def effect(self, state: str) -> Literal["blocks", "warns", "none"]:
+        """A state in `warn_on` blocks too only if `block_on` names it."""
+        warns = state in self.warn_on
+        if state in self.block_on and (not warns or "block_on" in self.model_fields_set):
+            return "blocks"
+        return "warns" if warns else "none"
 
     def check(self, columns: Collection[str], spec: Spec | None = None) -> None:
         """Refuse a rule on anything but these columns and the labels of the spec's metrics."""
@@ -109,21 +133,25 @@ class Policy:
             raise InputError(f"{self.source}, rule {rule.id!r}: {error}") from None
 
 
-def _mapping(data: object, keys: Collection[str], place: str) -> dict[str, Any]:
-    if not isinstance(data, Mapping):
-        raise InputError(f"{place} must be a mapping, with keys among {', '.join(keys)}.")
-    for key in data:
-        require(key, keys, f"{place} has the key")
-    return dict(data)
+def _explained(error: ErrorDetails, place: str) -> str:
+    """One of pydantic's errors, as the place in the policy and the cure."""
+    path, keys = error["loc"], list(Policy.model_fields)
+    if len(path) > 1 and path[0] == "rules":
+        place, path, keys = f"{place}, rule {int(path[1]) + 1}", path[2:], list(Rule.model_fields)
+    if error["type"] == "value_error":
+        return f"{place}: {error['ctx']['error']}."
+    if not path:
+        return f"{place} must be a mapping, with keys among {', '.join(keys)}."
+    key = str(path[0])
+    if key not in keys:
+        return _unknown(f"{place} has the key", key, keys)
+    if key == "kind":
+        return _unknown(f"{place} has the kind", error["input"], get_args(Kind))
+    if len(path) > 1:
+        return _unknown(f"{place}: {key} names the state", error["input"], get_args(Blocking))
+    return f"{place}: {_CURES.get(key, f'{key} must be true or false')}."
 
 
-def _states(given: Any, place: str) -> tuple[RuleState, ...]:
-    _expect(isinstance(given, list | tuple), place, "write a list, such as [FAIL]")
-    for state in given:
-        require(state, _BLOCKING, f"{place} names the state")
-    return tuple(given)
-
-
-def _expect(holds: object, place: str, cure: str) -> None:
-    if not holds:
-        raise InputError(f"{place}: {cure}.")
+def _unknown(context: str, name: str, known: Collection[str]) -> str:
+    hint = near_matches(name, known) or f" There are: {', '.join(known)}."
+    return f"{context} {name!r}, which does not exist.{hint}"

@@ -92,6 +92,7 @@ def test_the_whole_of_the_last_sweep_is_gated_or_none_of_it(project):
     project.write("eval.py", EVAL + second)
     verdicts = json.loads(project.oryx("sweep", "--format", "json", code=1).stdout)
     assert [verdict.get("gate", {}).get("exit_code") for verdict in verdicts] == [None, 1, None]
+    assert [item["rule_id"] for item in decided(code=1)["decisions"]] == ["floor", "own", "floor"]
     assert [run["exit_code"] for run in decided(code=1)["runs"]] == [0, 1, 0]
     gate("--eval", "third")
 
