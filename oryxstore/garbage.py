@@ -17,11 +17,13 @@ from oryxstore.manifest import Draft, Segment
 from oryxstore.objects import Objects, Snapshot
 from oryxstore.records import new_id
 from oryxstore.store import Store
-from oryxstore.tables import CASES, OUTPUTS, RUNS, SCORES, SHEETS, TABLES
+from oryxstore.tables import CASES, MEDIA, OUTPUTS, REQUESTS, RUNS, SCORES, SHEETS, TABLES
 from oryxstore.verify import verify, whole_sheets
 
 # A temporary file this old has no writer.
 _ABANDONED_SECONDS = 3600
+_MEDIA_KEYS = r"""regexp_extract_all(
+    concat(inputs, expected, metadata), '"\$media": ?"([0-9a-f]{32})"', 1)"""
 
 
 class Rule(NamedTuple):
@@ -125,7 +127,7 @@ def plan_repair(store: Store) -> Removal:
 def _removal(store: Store, now: Snapshot, doomed: dict[str, str], files: list[str]) -> Removal:
     rows: dict[Segment, list[int]] = {}
     for table, condition in doomed.items():
-        if segments := [segment for segment in now.intact if segment.table == table]:
+        if segments := now.segments(TABLES[table]):
             found = f"FROM {now.scan(TABLES[table])} WHERE {condition} GROUP BY ALL"
             numbers = store.objects.fetch(f"SELECT file_index, list(file_row_number) {found}")
             rows |= {segments[index]: listed for index, listed in numbers}
@@ -148,14 +150,23 @@ def _doomed(now: Snapshot, rule: Rule) -> dict[str, str]:
     # A record that no run names, left by an interrupted sweep, has an age but no eval.
     old = matches if rule.eval is None else "false"
     output = f"(id IN (SELECT output {gone}) OR {old}) AND id NOT IN (SELECT output {kept})"
+    score = f"""id NOT IN (SELECT unnest(scores) {kept})
+        AND (id IN (SELECT unnest(scores) {gone})
+            OR output IN (SELECT id FROM {now.scan(OUTPUTS)} WHERE {output}))"""
+    case = f'id IN (SELECT "case" {gone}) AND id NOT IN (SELECT "case" {kept})'
+    used = f"""SELECT unnest(requests) FROM {now.scan(OUTPUTS)} WHERE NOT ({output})
+        UNION ALL SELECT unnest(requests) FROM {now.scan(SCORES)} WHERE NOT ({score})"""
+    media = f"SELECT unnest({_MEDIA_KEYS}) FROM {now.scan(CASES)} WHERE"
     return {
         RUNS.name: matches,
         SHEETS.name: f"sheet IN (SELECT sheet {gone} EXCEPT SELECT sheet {kept})",
-        CASES.name: f'id IN (SELECT "case" {gone}) AND id NOT IN (SELECT "case" {kept})',
+        CASES.name: case,
+        MEDIA.name: f"key IN ({media} {case}) AND key NOT IN ({media} NOT ({case}))",
         OUTPUTS.name: output,
-        SCORES.name: f"""id NOT IN (SELECT unnest(scores) {kept})
-            AND (id IN (SELECT unnest(scores) {gone})
-                OR output IN (SELECT id FROM {now.scan(OUTPUTS)} WHERE {output}))""",
+        SCORES.name: score,
+        # A call's requests stay or go together, since each is stored against an earlier one.
+        REQUESTS.name: f"""call NOT IN (
+            SELECT call FROM {now.scan(REQUESTS)} WHERE NOT {matches} OR id IN ({used}))""",
     }
 
 

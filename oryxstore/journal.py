@@ -29,8 +29,9 @@ from oryxstore.errors import StoreError
 from oryxstore.files import is_held, sync, unwritable
 from oryxstore.keys import Key
 from oryxstore.objects import Objects
+from oryxstore.pieces import Shortener
 from oryxstore.records import Case, Label, Output, Read, Request, Row, Run, Score
-from oryxstore.tables import CASES, RUNS, SHEETS, TABLE_OF, TABLES, Fields, Table
+from oryxstore.tables import CASES, MEDIA, REQUESTS, RUNS, SHEETS, TABLE_OF, TABLES, Fields, Table
 
 SYNC_SECONDS = 0.5
 _CASES_A_FRAME = 64
@@ -42,15 +43,15 @@ _log = logging.getLogger("oryx")
 class Journal:
     """Takes records from any thread. Lookups see them once the journal is closed."""
 
-    def __init__(
-        self, objects: Objects, has_sheet: Callable[[Key], bool], has_run: Callable[[str], bool]
-    ) -> None:
+    def __init__(self, objects: Objects, held: Callable[[Table, Iterable[str]], set[str]]) -> None:
+        """`held` tells which of some sheets, runs or media the store has already."""
         self._home = objects.home
-        self._has_sheet, self._has_run = has_sheet, has_run
+        self._held = held
+        self._shortener = Shortener()
         self._added: set[Key | str] = set()
         self._case_ids: dict[Case, int] = {}
         self._failure: StoreError | None = None
-        self._mutex = threading.Lock()
+        self._mutex = threading.RLock()
         self._closed = threading.Event()
         self._unsynced = False
 
@@ -63,12 +64,17 @@ class Journal:
 
     def append(self, record: Request | Output | Score | Read | Label) -> None:
         table = TABLE_OF[type(record)]
-        self._write(table, orjson.dumps(tables.fields_of(table, record)) + b"\n")
+        row = tables.fields_of(table, record)
+        with self._mutex:  # so that a request's base is in the file before it
+            if table is REQUESTS:
+                row = self._shortener.shortened(row)
+            self._write(table, orjson.dumps(row) + b"\n")
 
     def add_sheet(self, sheet: Key, rows: Sequence[Row]) -> None:
         """Record one arm's rows, which any number of runs may then name by `sheet`."""
-        if sheet in self._added or self._has_sheet(sheet):
+        if sheet in self._added or self._held(SHEETS, [sheet.hex()]):
             return
+        self._add_media(rows)
         new = self._new_cases(rows)
         while cases := list(islice(new, _CASES_A_FRAME)):
             self._write_all(CASES, cases)
@@ -77,7 +83,7 @@ class Journal:
         self._added.add(sheet)
 
     def add_run(self, run: Run) -> None:
-        if run.id not in self._added and not self._has_run(run.id):
+        if run.id not in self._added and not self._held(RUNS, [run.id]):
             self._write_all(RUNS, [tables.fields_of(RUNS, run)])
             self._added.add(run.id)
 
@@ -89,6 +95,13 @@ class Journal:
         self._syncer.join()
         self._file.close()
         self._lock.release()
+
+    def _add_media(self, rows: Sequence[Row]) -> None:
+        named = (media for row in rows for media in row.case.media)
+        if new := {media.key.hex(): media for media in named if media.key not in self._added}:
+            for name in sorted(new.keys() - self._held(MEDIA, new)):
+                self._write_all(MEDIA, [tables.fields_of(MEDIA, new[name])])
+            self._added.update(media.key for media in new.values())
 
     def _new_cases(self, rows: Sequence[Row]) -> Iterator[Fields]:
         for row in rows:

@@ -14,7 +14,7 @@ whoever removes segments or needs them to stay, and is always taken first. Reade
 import json
 import os
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -44,9 +44,13 @@ class Snapshot(NamedTuple):
     intact: list[Segment]
     damaged: dict[Segment, str]
     """Listed segments that cannot be read, and why."""
+    fetch: Callable[[str], list[Any]]
+
+    def segments(self, table: Table) -> list[Segment]:
+        return [segment for segment in self.intact if segment.table == table.name]
 
     def files(self, table: Table) -> list[Path]:
-        return [self.folder / s.path for s in self.intact if s.table == table.name]
+        return [self.folder / segment.path for segment in self.segments(table)]
 
     def scan(self, table: Table) -> str:
         return sql.scan(table, self.files(table))
@@ -105,7 +109,7 @@ class Objects:
             with suppress(OSError):  # a read-only store is hashed on every start
                 ignored_folder(self.local)
                 write_text(self._checked_path, json.dumps(checked), durable=False)
-        return Snapshot(self.folder, [s for s in listed if s not in damaged], damaged)
+        return Snapshot(self.folder, [s for s in listed if s not in damaged], damaged, self.fetch)
 
     def _fault(
         self, segment: Segment, known: dict[str, list[int]], checked: dict[str, list[int]]

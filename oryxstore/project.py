@@ -68,9 +68,9 @@ def _main_worktree(root: Path) -> Path:
     link = root / ".git"
     if not link.is_file():
         return root
-    git_dir = root / link.read_text().removeprefix("gitdir:").strip()
+    git_dir = root / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()
     pointer = git_dir / "commondir"
     if not pointer.exists():  # a submodule
         return root
-    common = (git_dir / pointer.read_text().strip()).resolve()
+    common = (git_dir / os.fsdecode(pointer.read_bytes()).strip()).resolve()
     return common.parent if common.name == ".git" else common

@@ -23,6 +23,15 @@ Json = Annotated[str, "json"]
 """JSON as ASCII text, so that lone surrogates survive Parquet."""
 
 
+class Media(NamedTuple):
+    """An image, a sound or a document, stored once however many cases have it."""
+
+    key: Key
+    """`digest(media_type, data)`. A case's JSON names it as `{"$media": "<hex>", ...}`."""
+    media_type: str
+    data: Annotated[bytes, "blob"]
+
+
 class Case(NamedTuple):
     key: Key
     """The inputs and their occurrence among equal inputs. Cases pair across runs by this."""
@@ -32,6 +41,8 @@ class Case(NamedTuple):
     inputs: Json
     expected: Json | None
     metadata: Json | None
+    media: Annotated[tuple[Media, ...], "elsewhere"] = ()
+    """What the JSON names, on its way into the store. `Store.media` reads it back."""
 
 
 class Output(NamedTuple):
@@ -60,6 +71,8 @@ class Output(NamedTuple):
     """The models that answered them."""
     services: bool | None = None
     """Whether the call reached something other than a model."""
+    voids: Time | None = None
+    """Set when a re-check found a change: this scope's outputs from before then are stale."""
 
 
 class Score(NamedTuple):

@@ -30,12 +30,14 @@ _TYPES = {
     **dict.fromkeys(("int", "id", "time"), pa.int64()),
     "float": pa.float64(),
     "bool": pa.bool_(),
+    "blob": pa.binary(),
+    "pieces": pa.list_(pa.struct({"start": pa.int64(), "length": pa.int64(), "text": pa.string()})),
     "ids": pa.list_(pa.int64()),
     "numbers": pa.map_(pa.string(), pa.float64()),
     "arms": pa.list_(pa.struct(dict.fromkeys(ARM_COLUMNS, pa.string()))),
 }
 # Columns whose values seldom repeat, and would only be slowed by a dictionary.
-_DISTINCT = {"key", "duration", "inputs", "trace", "verdict", "body", "reply"}
+_DISTINCT = {"key", "duration", "inputs", "trace", "verdict", "body", "reply", "data"}
 
 
 def schema(table: Table) -> pa.Schema:
@@ -47,13 +49,16 @@ def from_lines(
 ) -> Draft:
     """Write chunks of JSON lines, one row group each."""
     # DuckDB parses them, because pyarrow's JSON reader refuses a line of more than a megabyte.
-    query = """SELECT unnest(from_json(line, $2))
-        FROM (SELECT unnest(string_split($1, chr(10))) AS line) WHERE line <> ''"""
-    row_type = json.dumps(sql.row_type(table))
+    blobs = table.named("blob")
+    columns = (f'from_base64("{name}")' if name in blobs else f'"{name}"' for name in table.columns)
+    query = f"""SELECT {", ".join(columns)} FROM (
+        SELECT unnest(from_json(line, $2))
+        FROM (SELECT unnest(string_split($1, chr(10))) AS line) WHERE line <> '')"""
+    row_type = json.dumps(sql.row_type(table) | dict.fromkeys(blobs, "VARCHAR"))
 
     def parsed(chunk: bytes) -> pa.Table:
         rows = database.sql(query, params=[chunk.decode(), row_type]).to_arrow_table()
-        return _sorted(rows.cast(schema(table)))
+        return _sorted(rows.rename_columns(list(table.columns)).cast(schema(table)))
 
     return _write(table, map(parsed, chunks), folder)
 
@@ -152,10 +157,11 @@ def _write(table: Table, groups: Iterable[pa.Table], folder: Path) -> Draft:
         use_dictionary=[*repeating, "numbers.key_value.key", "numbers.key_value.value"],
         column_encoding=encodings,
         write_statistics=sorted(
-            table.columns.keys() - {*table.named("json", "data"), "body", "reply"}
+            table.columns.keys() - {*table.named("json", "data", "blob"), "body", "reply"}
         ),
         bloom_filter_options=blooms,
         write_batch_size=64,
+        write_page_checksum=True,  # for other readers: oryx checks the bytes that it reads
         store_schema=False,
     ) as writer:
         for group in filter(len, groups):

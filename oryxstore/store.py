@@ -7,27 +7,36 @@ describes the files.
 import logging
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from pathlib import Path
-from types import NoneType
 from typing import TypeVar
 
 import duckdb
 import filelock
 
-from oryxstore import compaction, sql, tables
+from oryxstore import compaction, pieces, sql, tables
 from oryxstore.errors import IncompleteError, InputError, StoreError
 from oryxstore.files import ignored_folder, write_text, writing_to
 from oryxstore.journal import Journal, journals, seal_orphans
 from oryxstore.keys import Key
 from oryxstore.objects import Objects, Snapshot
 from oryxstore.project import Project
-from oryxstore.records import Arm, Case, Label, Output, Read, Request, Row, Run, Score
-from oryxstore.tables import CASES, LABELS, OUTPUTS, READS, REQUESTS, RUNS, SCORES, SHEETS, Table
+from oryxstore.records import Arm, Case, Label, Media, Output, Read, Request, Row, Run, Score
+from oryxstore.selecting import select
+from oryxstore.tables import (
+    CASES,
+    LABELS,
+    MEDIA,
+    OUTPUTS,
+    READS,
+    REQUESTS,
+    RUNS,
+    SCORES,
+    SHEETS,
+    Table,
+)
 
 T = TypeVar("T")
-R = TypeVar("R", Case, Label, Output, Read, Request, Run, Score)
 
 _AGE = attrgetter("created", "id")
 _NEWEST_FIRST = "ORDER BY created DESC, id"
@@ -51,7 +60,7 @@ class Store:
     def scores(self, scopes: Iterable[Key]) -> list[Score]:
         """Oldest first."""
         clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
-        return sorted(self.read(lambda now: self._select(now, Score, SCORES, clause)), key=_AGE)
+        return sorted(self.read(lambda now: select(now, Score, SCORES, clause)), key=_AGE)
 
     def reusable_requests(self, cases: Iterable[Key]) -> dict[Key, int]:
         """For each key that a reusable request of these cases has, the id of the newest."""
@@ -63,24 +72,37 @@ class Store:
             keys = f"SELECT unnest([key, undated]) AS key, id, created FROM {now.scan(REQUESTS)}"
             query = f"""SELECT unhex(key), max((created, id))[2]
                 FROM ({keys} {where}) WHERE key IS NOT NULL GROUP BY key"""
-            return dict(self.objects.fetch(query))
+            return dict(now.fetch(query))
 
         return self.read(newest)
 
     def replies(self, first_id: int, count: int) -> list[Request]:
         """The requests among `count` ids from `first_id` on, each with "" for its body."""
         clause = f"WHERE id >= {first_id:d} AND id < {first_id + count:d} ORDER BY id"
-        return self.read(lambda now: self._select(now, Request, REQUESTS, clause, body="''"))
+        return self.read(lambda now: select(now, Request, REQUESTS, clause, body="''"))
 
     def requests(self, ids: Iterable[int]) -> list[Request]:
         """Whole, in the order of their ids. One that the store lacks is left out."""
         clause = f"WHERE {sql.among('id', set(ids))} ORDER BY id"
-        return self.read(lambda now: self._select(now, Request, REQUESTS, clause))
+
+        def whole(now: Snapshot) -> list[Request]:
+            found = select(now, Request, REQUESTS, clause, body="''")
+            calls = sql.among("call", {request.call for request in found})
+            stored = f"SELECT id, body, reply, base, pieces FROM {now.scan(REQUESTS)} WHERE {calls}"
+            bodies = dict(pieces.bodies(now.fetch(f"{stored} ORDER BY id")))
+            return [r._replace(body=tables.unescape(bodies[r.id])) for r in found if r.id in bodies]
+
+        return self.read(whole)
+
+    def media(self, keys: Iterable[Key]) -> dict[Key, Media]:
+        clause = f"WHERE {sql.among('key', set(map(bytes.hex, keys)))}"
+        found = self.read(lambda now: select(now, Media, MEDIA, clause))
+        return {media.key: media for media in found}
 
     def reads(self, groups: Iterable[int]) -> dict[int, list[Read]]:
         """What each group still depends on. A group that is absent cannot be trusted."""
         clause = f"WHERE {sql.among('group', set(groups))}"
-        entries = dict.fromkeys(self.read(lambda now: self._select(now, Read, READS, clause)))
+        entries = dict.fromkeys(self.read(lambda now: select(now, Read, READS, clause)))
         found: dict[int, list[Read]] = {entry.group: [] for entry in entries}
         for entry in entries:
             if entry._replace(released=True) not in entries:
@@ -90,7 +112,7 @@ class Store:
     def labels(self) -> list[Label]:
         """Oldest first."""
         clause = "ORDER BY created"
-        return self.read(lambda now: self._select(now, Label, LABELS, clause))
+        return self.read(lambda now: select(now, Label, LABELS, clause))
 
     def runs(self, eval: str | None = None, limit: int | None = None) -> list[Run]:
         """Newest first."""
@@ -108,7 +130,7 @@ class Store:
 
     def has_run(self, id: str) -> bool:
         """False also when damage may have taken the run's rows, so that they are added again."""
-        return self._holds(RUNS, tables.escape(id))
+        return bool(self._held(RUNS, [tables.escape(id)]))
 
     def latest(self) -> Run | None:
         """The run last made or found again on this machine, else the newest."""
@@ -132,7 +154,7 @@ class Store:
 
         def summed(now: Snapshot) -> dict[Key, int]:
             query = f"{select} FROM {now.scan(SHEETS)} WHERE {where} AND rep = 0 GROUP BY 1"
-            return dict(self.objects.fetch(query))
+            return dict(now.fetch(query))
 
         return self.read(summed)
 
@@ -146,7 +168,7 @@ class Store:
             outputs = f"SELECT id, reads FROM {now.scan(OUTPUTS)} WHERE {scopes} AND reads != 0"
             query = f"""SELECT unhex(sheet), list(DISTINCT reads)
                 FROM ({rows}) JOIN ({outputs}) ON output = id GROUP BY 1"""
-            return dict(self.objects.fetch(query))
+            return dict(now.fetch(query))
 
         return self.read(joined)
 
@@ -181,7 +203,7 @@ class Store:
         self.recover()
         with writing_to(self.objects.home):
             self.objects.create()
-            journal = Journal(self.objects, self._has_sheet, self.has_run)
+            journal = Journal(self.objects, self._held)
         self._open.add(journal.path)
         try:
             yield journal
@@ -235,35 +257,34 @@ class Store:
             self._warned.add(message)
             _log.warning(message)
 
-    def _has_sheet(self, sheet: Key) -> bool:
-        return self._holds(SHEETS, sheet.hex())
+    def _held(self, table: Table, names: Iterable[str]) -> set[str]:
+        """Those of these runs, sheets or media that need not be added again."""
+        column = table.identity[0]
+        where = sql.among(column, names)
 
-    def _holds(self, table: Table, name: str) -> bool:
-        def whole(now: Snapshot) -> bool:
-            if any(segment.table in (CASES.name, SHEETS.name) for segment in now.damaged):
-                return False
-            where = sql.among(table.identity[0], [name])
-            return bool(
-                self.objects.fetch(f"SELECT 1 FROM {now.scan(table)} WHERE {where} LIMIT 1")
-            )
+        def whole(now: Snapshot) -> set[str]:
+            if any(s.table in (MEDIA.name, CASES.name, SHEETS.name) for s in now.damaged):
+                return set()
+            query = f"SELECT DISTINCT {column} FROM {now.scan(table)} WHERE {where}"
+            return {name for (name,) in now.fetch(query)}
 
         return self.read(whole)
 
     def _runs(self, where: str, limit: int | None) -> list[Run]:
         clause = f"WHERE {where} {_NEWEST_FIRST}" + ("" if limit is None else f" LIMIT {limit:d}")
-        stored = self.read(lambda now: self._select(now, Run, RUNS, clause))
+        stored = self.read(lambda now: select(now, Run, RUNS, clause))
         return list(map(tables.decoded_run, stored))
 
     def _rows(self, now: Snapshot, sheet: Key, traces: bool) -> list[Row]:
         mine = f"FROM {now.scan(SHEETS)} WHERE sheet = '{sheet.hex()}'"
-        entries = self.objects.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
-        scopes = self.objects.fetch(f"SELECT DISTINCT scope {mine}")
+        entries = now.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
+        scopes = now.fetch(f"SELECT DISTINCT scope {mine}")
         in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND id IN"
         outputs = self._outputs(now, f"{in_scope} (SELECT output {mine})", traces)
-        scores = self._select(now, Score, SCORES, f"{in_scope} (SELECT unnest(scores) {mine})")
+        scores = select(now, Score, SCORES, f"{in_scope} (SELECT unnest(scores) {mine})")
         used = f'WHERE id IN (SELECT "case" {mine}) ORDER BY id'
-        case_ids = self.objects.fetch(f"SELECT id FROM {now.scan(CASES)} {used}")
-        cases = self._select(now, Case, CASES, used)
+        case_ids = now.fetch(f"SELECT id FROM {now.scan(CASES)} {used}")
+        cases = select(now, Case, CASES, used)
 
         case_of = {id: case for (id,), case in zip(case_ids, cases, strict=True)}
         output_of = {output.id: output for output in outputs}
@@ -280,35 +301,7 @@ class Store:
         )
 
     def _outputs(self, now: Snapshot, clause: str, traces: bool) -> list[Output]:
-        return self._select(
-            now, Output, OUTPUTS, clause, trace="trace" if traces else "left(trace, 0)"
-        )
-
-    def _select(
-        self, now: Snapshot, record: type[R], table: Table, clause: str, **instead: str
-    ) -> list[R]:
-        """The records that `clause` picks. `instead` gives SQL to take in a column's place."""
-        if not now.files(table):
-            return []
-        kinds = [table.columns[name].kind for name in record._fields]
-        columns = [
-            instead.get(name, f'unhex("{name}")' if kind == "key" else f'"{name}"')
-            for name, kind in zip(record._fields, kinds, strict=True)
-        ]
-        rows = self.objects.fetch(f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}")
-        texts = [index for index, kind in enumerate(kinds) if kind == "text"]
-        if any("\uffff" in "".join(filter(None, map(itemgetter(at), rows))) for at in texts):
-            rows = [
-                [v and tables.unescape(v) if at in texts else v for at, v in enumerate(row)]
-                for row in rows
-            ]
-        for at in (index for index, kind in enumerate(kinds) if kind == "ids"):
-            if set(map(type, map(itemgetter(at), rows))) != {NoneType}:
-                rows = [
-                    row if row[at] is None else (*row[:at], tuple(row[at]), *row[at + 1 :])
-                    for row in rows
-                ]
-        return list(map(partial(tuple.__new__, record), rows))
+        return select(now, Output, OUTPUTS, clause, trace="trace" if traces else "left(trace, 0)")
 
 
 def _text_of(mark: Path) -> str:

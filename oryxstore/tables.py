@@ -6,6 +6,7 @@ to the size of the bytes and can be read by a person. A table's first column is 
 up by; rows are sorted on it so that a lookup skips most row groups.
 """
 
+import base64
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -14,12 +15,25 @@ from types import NoneType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 from oryxstore.keys import Key, digest
-from oryxstore.records import Arm, Case, Id, Label, Output, Read, Request, Row, Run, Score, Source
+from oryxstore.records import (
+    Arm,
+    Case,
+    Id,
+    Label,
+    Media,
+    Output,
+    Read,
+    Request,
+    Row,
+    Run,
+    Score,
+    Source,
+)
 
 FORMAT = 2
 
 Fields = dict[str, Any]
-Record = Case | Label | Output | Read | Request | Run | Score
+Record = Case | Label | Media | Output | Read | Request | Run | Score
 
 
 class Column(NamedTuple):
@@ -43,6 +57,14 @@ class Table(NamedTuple):
 class _NumberedCase(NamedTuple):
     id: Id
     """See `case_id`."""
+
+
+class _Continuation(NamedTuple):
+    """How a request that repeats an earlier one is stored: see `oryxstore.pieces`."""
+
+    body: str | None
+    base: Id | None
+    pieces: Annotated[list[Fields], "pieces"] | None
 
 
 class _SheetRow(NamedTuple):
@@ -76,7 +98,8 @@ def _column(annotation: Any) -> Column:
 
 
 def _columns(*records: type) -> dict[str, Column]:
-    return {name: _column(hint) for of in records for name, hint in of.__annotations__.items()}
+    found = {name: _column(hint) for of in records for name, hint in of.__annotations__.items()}
+    return {name: column for name, column in found.items() if column.kind != "elsewhere"}
 
 
 def _table(name: str, *records: type, first: str, identity: str = "id") -> Table:
@@ -85,9 +108,10 @@ def _table(name: str, *records: type, first: str, identity: str = "id") -> Table
 
 
 READS = _table("reads", Read, first="group", identity="group kind name digest released")
-REQUESTS = _table("requests", Request, first="id")
+REQUESTS = _table("requests", Request, _Continuation, first="id")
 OUTPUTS = _table("outputs", Output, first="scope")
 SCORES = _table("scores", Score, first="scope")
+MEDIA = _table("media", Media, first="key", identity="key")
 CASES = _table("cases", _NumberedCase, Case, first="id")
 SHEETS = _table("sheets", _SheetRow, first="sheet", identity="sheet")
 LABELS = _table("labels", Label, first="created", identity="created case output name value author")
@@ -95,7 +119,8 @@ RUNS = _table("runs", Run, first="created")
 
 # A table refers only to those before it, so files are written and sent in this order.
 TABLES = {
-    table.name: table for table in (READS, REQUESTS, OUTPUTS, SCORES, CASES, SHEETS, LABELS, RUNS)
+    table.name: table
+    for table in (READS, REQUESTS, OUTPUTS, SCORES, MEDIA, CASES, SHEETS, LABELS, RUNS)
 }
 TABLE_OF: dict[type, Table] = {
     Read: READS,
@@ -111,7 +136,9 @@ SQL_TYPES = {
     **dict.fromkeys(("int", "id", "time"), "BIGINT"),
     "float": "DOUBLE",
     "bool": "BOOLEAN",
+    "blob": "BLOB",
     "ids": "BIGINT[]",
+    "pieces": "STRUCT(start BIGINT, length BIGINT, text VARCHAR)[]",
     "numbers": "MAP(VARCHAR, DOUBLE)",
     "arms": f"STRUCT({', '.join(f'{name} VARCHAR' for name in ARM_COLUMNS)})[]",
 }
@@ -137,6 +164,7 @@ _STORED_AS: dict[str, Callable[[Any], Any]] = {
     "key": bytes.hex,
     "text": escape,
     "data": json.dumps,
+    "blob": lambda data: base64.b64encode(data).decode(),
     "arms": lambda arms: [_fields(ARM_COLUMNS, arm) for arm in arms],
 }
 
@@ -150,13 +178,14 @@ def _fields(columns: dict[str, Column], record: Record | Arm) -> Fields:
     return {
         name: convert(value) if (convert := _STORED_AS.get(columns[name].kind)) else value
         for name, value in zip(record._fields, record, strict=True)
-        if value is not None
+        if value is not None and name in columns
     }
 
 
 def case_id(case: Case) -> int:
     """Names one version of a case, so that every sheet that has it shares one row."""
-    return int.from_bytes(digest(*case)[:8]) >> 1
+    named = digest(case.key, case.truth, case.name, case.inputs, case.expected, case.metadata)
+    return int.from_bytes(named[:8]) >> 1
 
 
 def sheet_fields(sheet: Key, rows: Sequence[Row], case_ids: Iterable[int]) -> Iterable[Fields]:

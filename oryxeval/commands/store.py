@@ -160,6 +160,7 @@ def _show(removal: "Removal") -> bool:
     click.echo(
         f"  in all: {count(rows['runs'], 'run')}, {count(rows['outputs'], 'paid output')} "
         f"and {count(rows['scores'], 'score')}"
+        + (f", with {count(rows['requests'], 'paid request')}" if rows["requests"] else "")
     )
     return True
 

@@ -1,0 +1,38 @@
+"""Turning a table's rows back into records. A column is converted only if a row needs it."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
+from typing import Any, TypeVar
+
+from oryxstore.objects import Snapshot
+from oryxstore.tables import Record, Table, unescape
+
+R = TypeVar("R", bound=Record)
+
+
+def select(now: Snapshot, record: type[R], table: Table, clause: str, **instead: str) -> list[R]:
+    """The records that `clause` picks. `instead` gives SQL to take in a column's place."""
+    if not now.segments(table):
+        return []
+    kinds = {name: table.columns[name].kind for name in record._fields if name in table.columns}
+    columns = (
+        instead.get(name, f'unhex("{name}")' if kind == "key" else f'"{name}"')
+        for name, kind in kinds.items()
+    )
+    rows = now.fetch(f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}")
+    for at, kind in enumerate(kinds.values()):
+        values = map(itemgetter(at), rows)
+        if kind == "text" and any("\uffff" in text for text in filter(None, values)):
+            _convert(rows, at, unescape)
+        elif kind == "ids" and any(ids is not None for ids in values):
+            _convert(rows, at, tuple)
+    if len(kinds) < len(record._fields):  # the last fields are stored elsewhere
+        return [record(*row) for row in rows]  # type: ignore[misc]
+    return list(map(partial(tuple.__new__, record), rows))
+
+
+def _convert(rows: list[tuple[Any, ...]], at: int, convert: Callable[[Any], Any]) -> None:
+    for index, row in enumerate(rows):
+        if row[at] is not None:
+            rows[index] = (*row[:at], convert(row[at]), *row[at + 1 :])
