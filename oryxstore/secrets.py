@@ -1,17 +1,18 @@
 """Telling credentials from settings, and keeping them out of the store.
 
-Mistakes cost in both directions: a missed credential leaks, and a setting taken for a credential
-drops out of the key and serves stale results. So a name such as `api_key` settles it alone, while
-an everyday word (`token`, `key`, `secret`) needs a value that looks issued by a machine too.
+A missed credential leaks, and a setting taken for one is needlessly hidden. So a name such as
+`api_key` settles it alone, while an everyday word (`token`, `key`, `secret`) needs a value that
+looks issued by a machine too. Hiding changes only what is stored and shown: see `placeholders`.
 """
 
-import json
 import os
 import re
 from collections.abc import Mapping
 from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any
+
+from oryxstore.placeholders import KNOWN, MARK
 
 REDACTED = "[redacted]"
 _SHORTEST = 8
@@ -39,6 +40,9 @@ _BEARER = re.compile(r"\b([Bb]earer |Basic |Token )(?![a-z]+\b(?![_.=-]\w))[\w+/
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)([^/\s@]+)(?=@)")
 _URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]{1,64})=([\w%+/=.~-]{8,})")
 _ASSIGNED = re.compile(r"""\b([\w-]{1,64})(\\?["']?\s?[=:]\s?\\?["']?)(?=([\w+/=.~-]{8,}))""")
+_SETTINGS_FILE = re.compile(r"(^|\.)env($|\.)|key|token|secret|passw|credential|config|settings")
+_SETTING = re.compile(r"""([\w-]{1,64})["']?\s*[=:]\s*["']?([^\s"',]+)""")
+_LONGEST_SETTINGS = 1 << 16
 
 
 def is_credential(name: object, value: object, *, wary: bool = False) -> bool:
@@ -93,72 +97,102 @@ def _query_keys(text: str) -> list[str]:
     return [value for name, value in _URL_PARAMETER.findall(text) if is_credential(name, value)]
 
 
+def learn(holder: object) -> None:
+    """Remember the credentials in parameters, headers, variables or a model object."""
+    pending: list[tuple[object, object, int]] = [(None, holder, 0)]
+    seen = set()
+    while pending:
+        name, value, depth = pending.pop()
+        if isinstance(value, str):
+            if is_credential(name, value, wary=True) or _KEY_SHAPED.fullmatch(value):
+                remember(value)
+            elif "://" in value:
+                passwords = [password for _, password in _URL_PASSWORD.findall(value)]
+                for secret in passwords + _query_keys(value):
+                    remember(secret)
+        elif depth < 6 and id(value) not in seen:
+            seen.add(id(value))
+            pending += [(key or name, item, depth + 1) for key, item in _members(value)]
+
+
+def learn_file(path: str) -> None:
+    """Remember the credentials in a file that a call has read, if its name suggests any."""
+    name = os.path.basename(path).lower()
+    if not _SETTINGS_FILE.search(name):
+        return
+    try:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            content = file.read(_LONGEST_SETTINGS).strip()
+    except OSError:
+        return
+    learn({name.lstrip(".").partition(".")[0]: content})  # a file that is one key
+    for setting, value in _SETTING.findall(content):
+        learn({setting: value})
+
+
+@lru_cache(maxsize=256)
+def remember(secret: str) -> None:
+    """Know a credential for as long as this process runs."""
+    secret = re.sub(r"^([Bb]earer|Basic|Token) ", "", secret.strip())
+    if len(secret) >= _SHORTEST and not _is_word(secret) and not secret.startswith(MARK):
+        KNOWN.add(secret)
+
+
+def hide(text: str) -> str:
+    """Put placeholders for the credentials in JSON text, which stays valid. See `reveal`."""
+    return KNOWN.hide(text)
+
+
+def reveal(text: str) -> str | None:
+    """The text as it was before `hide`, or None if this process does not know a credential in it."""
+    return KNOWN.reveal(text)
+
+
+def text(given: str) -> str:
+    """Remove the known credentials, for good."""
+    return KNOWN.remove(given, REDACTED)
+
+
+def message(given: str) -> str:
+    """Also remove what merely looks like a key: servers echo keys that we never saw."""
+    for name, _, value in _ASSIGNED.findall(given):
+        if is_credential(name, value, wary=True) and not value.isalpha():
+            given = given.replace(value, REDACTED)
+    given = _BEARER.sub(rf"\1{REDACTED}", without_password(text(given)))
+    return _KEY_SHAPED.sub(REDACTED, given)
+
+
+def shown(value: object) -> Any:
+    """Parameters as JSON data to show. Objects appear by name, never by their insides."""
+    learn(value)
+    return _shown(None, value, 0)
+
+
+def _shown(name: object, value: object, depth: int) -> Any:
+    if is_credential(name, value, wary=True):
+        return REDACTED
+    if value is None or isinstance(value, bool | int):
+        return value
+    if isinstance(value, float):
+        return value if value - value == 0 else str(value)
+    if depth > 20:
+        return "..."
+    if isinstance(value, Mapping):
+        return {text(str(key)): _shown(key, item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [_shown(name, item, depth + 1) for item in value]
+        return items if isinstance(value, list | tuple) else sorted(items, key=repr)
+    return text(without_password(_name_of(value)))
+
+
 class Scrubber:
-    """Knows the credentials of this process by value, and removes them from text."""
+    """The functions above, after learning the environment's credentials."""
+
+    learn, remember, hide = staticmethod(learn), staticmethod(remember), staticmethod(hide)
+    text, message, data = staticmethod(text), staticmethod(message), staticmethod(shown)
 
     def __init__(self) -> None:
-        self._known: list[str] = []
-        self.learn(os.environ.copy())
-
-    def learn(self, holder: object) -> None:
-        """Remember the credentials in parameters, headers or a model object."""
-        pending: list[tuple[object, object, int]] = [(None, holder, 0)]
-        seen = set()
-        while pending:
-            name, value, depth = pending.pop()
-            if isinstance(value, str):
-                if is_credential(name, value, wary=True) or _KEY_SHAPED.fullmatch(value):
-                    self.remember(value)
-                elif "://" in value:
-                    passwords = [password for _, password in _URL_PASSWORD.findall(value)]
-                    for secret in passwords + _query_keys(value):
-                        self.remember(secret)
-            elif depth < 6 and id(value) not in seen:
-                seen.add(id(value))
-                pending += [(key or name, item, depth + 1) for key, item in _members(value)]
-
-    def remember(self, secret: str) -> None:
-        secret = re.sub(r"^([Bb]earer|Basic|Token) ", "", secret.strip())
-        honest = len(secret) < _SHORTEST or _is_word(secret) or secret == REDACTED
-        if not honest and secret not in self._known:
-            forms = {secret, json.dumps(secret)[1:-1], *self._known}
-            # Longest first, so that a secret which contains another goes whole.
-            self._known = sorted(forms, key=lambda form: (-len(form), form))
-
-    def text(self, text: str) -> str:
-        for secret in self._known:
-            if secret in text:
-                text = text.replace(secret, REDACTED)
-        return text
-
-    def message(self, text: str) -> str:
-        """Also remove what merely looks like a key: servers echo keys that we never saw."""
-        for name, _, value in _ASSIGNED.findall(text):
-            if is_credential(name, value, wary=True) and not value.isalpha():
-                text = text.replace(value, REDACTED)
-        text = _BEARER.sub(rf"\1{REDACTED}", without_password(self.text(text)))
-        return _KEY_SHAPED.sub(REDACTED, text)
-
-    def data(self, value: object) -> Any:
-        """Parameters as JSON data to show. Objects appear by name, never by their insides."""
-        self.learn(value)
-        return self._shown(None, value, 0)
-
-    def _shown(self, name: object, value: object, depth: int) -> Any:
-        if is_credential(name, value, wary=True):
-            return REDACTED
-        if value is None or isinstance(value, bool | int):
-            return value
-        if isinstance(value, float):
-            return value if value - value == 0 else str(value)
-        if depth > 20:
-            return "..."
-        if isinstance(value, Mapping):
-            return {self.text(str(k)): self._shown(k, v, depth + 1) for k, v in value.items()}
-        if isinstance(value, list | tuple | set | frozenset):
-            items = [self._shown(name, item, depth + 1) for item in value]
-            return items if isinstance(value, list | tuple) else sorted(items, key=repr)
-        return self.text(without_password(_name_of(value)))
+        learn(os.environ.copy())
 
 
 def _members(value: object) -> list[tuple[object, object]]:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, overload
 
-from oryxeval.api import doors, sweeps
-from oryxeval.api.gating import PolicySource
+from oryxeval.api import running, sweeps
 from oryxeval.api.result import EvalResult
 from oryxeval.cases.load import load_cases
 from oryxeval.engine.definition import Eval, versions
+from oryxeval.gating.policies import PolicySource
 from oryxeval.verdict.metric import AMOUNTS, require
 from oryxstore.errors import InputError
 
@@ -119,7 +119,7 @@ def evaluate(
     own = {"dataset": _named_by_id(dataset), "evaluators": evaluators, "policy": policy}
     definition = System.__oryx_define__(target, **{"max_failure_rate": None, **own, **options})
     _check_policy(definition)
-    return doors.run(replace(definition, options=replace(definition.options, preflight=False)))
+    return running.run(replace(definition, options=replace(definition.options, preflight=False)))
 
 
 def _declared(target: Function, options: dict[str, Any]) -> System:

@@ -14,7 +14,7 @@ from copy import deepcopy
 from typing import Any, Generic, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
-from oryxeval.api.doors import calling_script
+from oryxeval.api.running import calling_script
 from oryxeval.engine.current import OWNER
 from oryxeval.engine.plan import standing_reads
 from oryxeval.identity import hook, probes

@@ -4,12 +4,12 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from oryxeval.api import doors
+from oryxeval.api import running
 from oryxeval.api.arms import check_signature, expand
-from oryxeval.api.gating import PolicySource, load_policy
 from oryxeval.api.result import EvalResult
 from oryxeval.cases.load import CaseSet, as_cases
 from oryxeval.engine.definition import Arm, Eval, Options
+from oryxeval.gating.policies import PolicySource, load_policy
 from oryxeval.verdict.metric import Metric, Spec
 from oryxstore.errors import InputError
 
@@ -54,7 +54,7 @@ def define(
     if not callable(target):
         raise InputError(f"The first argument is the function to run, not {type(target).__name__}.")
     check_signature(target, arms, list(inspect.signature(define).parameters))
-    project, file = doors.calling_script()
+    project, file = running.calling_script()
     case_set, evaluators = cases_and_evaluators(cases, dataset, evaluators)
     function_name = getattr(getattr(target, "func", target), "__name__", type(target).__name__)
     name = name or (function_name if function_name != "<lambda>" else file.stem if file else "eval")
@@ -115,5 +115,5 @@ def _door(name: str, build: Callable[P, Eval], run: Callable[[Eval], R]) -> Call
     return door
 
 
-sweep = _door("sweep", define, doors.run)
-asweep = _door("asweep", define, doors.arun)
+sweep = _door("sweep", define, running.run)
+asweep = _door("asweep", define, running.arun)

@@ -104,6 +104,8 @@ class Eval:
     preview_chars: int = 200
     runner: "Callable[[Mapping[str, Any]], Runner] | None" = None
     """From an arm's parameters to what scores all of its outputs at once."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """Added to its run's notes: how it stands to the refs that it is compared with."""
 
     @property
     def name(self) -> str:

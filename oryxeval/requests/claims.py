@@ -1,0 +1,73 @@
+"""What a call and the sweep's ledger say to each other. It is plain data, and can be pickled."""
+
+from concurrent.futures import Future
+from typing import NamedTuple, Protocol
+
+from oryxeval.requests.trouble import Trouble
+from oryxstore.keys import Key
+from oryxstore.records import Request
+
+
+class Sender(NamedTuple):
+    """Whose requests these are: one try of a call, a scorer or a step."""
+
+    call: int
+    """Names this try."""
+    eval: str
+    arm: str | None
+    case_name: str | None
+    name: str
+    """A scorer's or a step's, or "call"."""
+    case: Key
+    rep: int
+    fresh: bool = False
+    """Take no reply from an earlier sweep."""
+    spurned: frozenset[int] = frozenset()
+    """Replies that an earlier try failed on."""
+    recorded: tuple[Request, ...] | None = None
+    """In a re-check, the only replies to be had."""
+
+
+class Claim(NamedTuple):
+    """A request that wants either a stored reply or leave to be sent."""
+
+    id: int
+    sender: Sender
+    keys: tuple[Key, ...]
+    """What a reply may be found under; none if it must be sent."""
+    endpoint: tuple[str, str | None]
+    """The host and the model."""
+    prices: tuple[float, float] | None
+    """The least and the most that it should cost, if that is known and there is a cap."""
+    patient: bool
+    """False if waiting for other requests could keep them from ever finishing."""
+
+
+class Answer(NamedTuple):
+    """With no `request` and not `refused`, the claim may be sent."""
+
+    request: Request | None = None
+    earlier: bool = False
+    """The reply is from an earlier sweep."""
+    refused: bool = False
+
+
+class Outcome(NamedTuple):
+    """What became of a request that was sent."""
+
+    request: Request
+    trouble: Trouble | None
+    nearly_spent: bool
+    """Its headers warn of a rate limit."""
+
+
+class Clerk(Protocol):
+    """The ledger, or a line to it from another process."""
+
+    @property
+    def needs_prices(self) -> bool: ...
+
+    def claim(self, claim: Claim) -> "Future[Answer]": ...
+
+    def settle(self, id: int, outcome: Outcome | None) -> None:
+        """Close a claim that was not answered with a reply. None says that it was never sent."""

@@ -1,0 +1,305 @@
+"""One request on its way: what the adapters for HTTP clients talk to.
+
+An adapter calls `begin`, then `stored`. If that gives no reply, it sends the request inside
+`sending()`, and passes on what comes back through `answered`, `add` and `end`.
+"""
+
+import asyncio
+import itertools
+import math
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from oryxeval.identity import hook
+from oryxeval.requests.claims import Answer, Claim, Outcome
+from oryxeval.requests.formats import Asked, Usage, read_reply, recognise
+from oryxeval.requests.hiding import storable_reply
+from oryxeval.requests.keys import Headers, address_of, split_headers, undated
+from oryxeval.requests.quotes import price_range
+from oryxeval.requests.traffic import CALL as CALL
+from oryxeval.requests.traffic import Mismatch, Traffic
+from oryxeval.requests.trouble import lowered, nearly_spent, trouble_of
+from oryxstore import secrets
+from oryxstore.keys import digest
+from oryxstore.records import Request, new_id
+from oryxstore.values import to_json
+
+_SENDING: ContextVar[bool] = ContextVar("oryx_sending", default=False)
+_ERROR_LENGTH = 500
+
+
+class Refused(BaseException):
+    """A request may not be sent. It is no `Exception`, so that no client tries it again."""
+
+
+class Reply(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
+
+
+def active() -> bool:
+    """Whether traffic from here belongs to a call, and no adapter has taken it yet."""
+    return CALL.get() is not None and not _SENDING.get()
+
+
+def reached_service() -> None:
+    """Note that the running call reached something other than a model."""
+    if active() and (traffic := CALL.get()):
+        traffic.services = True
+
+
+def begin(method: str, url: str, headers: Headers, body: bytes | None) -> "Exchange | None":
+    """The exchange for a request to a model. Anything else gives None, and goes out untouched."""
+    traffic = CALL.get()
+    if traffic is None or _SENDING.get() or (traffic.closed and not traffic.abandoned):
+        return None
+    keyed, credentials = split_headers(headers)
+    for credential in (*credentials, *address_of(url).credentials):
+        secrets.remember(credential)
+    asked = None if body is None else recognise(method, url, body)
+    if asked is None and traffic.settings.adds(url) and (body is not None or method == "GET"):
+        asked = Asked("other")
+    if asked is None:
+        traffic.services = True
+        return None
+    return Exchange(traffic, asked, url, (method.upper(), keyed), _text(body or b""))
+
+
+class Exchange:
+    """`context` is whatever belongs in the request's key besides its address and body."""
+
+    def __init__(
+        self, traffic: Traffic, asked: Asked, url: str, context: object, body: str
+    ) -> None:
+        traffic.prepare()
+        self._traffic, self._asked, self._body = traffic, asked, body
+        self._address = address_of(url)
+        self._id = new_id()
+        self._status: int | None = None
+        self._headers: dict[str, str] = {}
+        self._chunks: list[bytes] = []
+        self._sent_at = 0.0
+
+        exact = traffic.settings.masked(f"{self._address.url}\n{body}")
+        dateless = undated(exact, traffic.periods())
+        forms = [digest(context, text) for text in (exact, dateless)[: 1 + (dateless != exact)]]
+        with traffic.lock:
+            self._taken = taken = traffic.occurrences.setdefault(forms[-1], set())
+            self._occurrence = next(n for n in itertools.count() if n not in taken)
+            taken.add(self._occurrence)
+        sender = traffic.sender
+        draw = sender.case, sender.rep, self._occurrence, traffic.version
+        self._keys = tuple(digest("request", *draw, form) for form in forms)
+
+    def stored(self) -> Reply | None:
+        """The reply to use, or None once the request may be sent."""
+        if self._traffic.sender.recorded is not None:
+            return self._recorded()
+        spurned: set[int] = set()
+        while True:
+            with self._waiting():
+                answer = self._claim(spurned, patient=not _on_a_loop()).result()
+            if (reply := self._take(answer, spurned)) or not answer.request:
+                return reply
+
+    async def astored(self) -> Reply | None:
+        if self._traffic.sender.recorded is not None:
+            return self._recorded()
+        spurned: set[int] = set()
+        while True:
+            with self._waiting():
+                pending = self._claim(spurned, patient=True)
+                answer = pending.result() if pending.done() else await asyncio.wrap_future(pending)
+            if (reply := self._take(answer, spurned)) or not answer.request:
+                return reply
+
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        """Around the live send, so that its connection is not taken for other traffic."""
+        token = _SENDING.set(True)
+        try:
+            yield
+        finally:
+            _SENDING.reset(token)
+
+    def answered(self, status: int, headers: Headers | Mapping[str, str]) -> None:
+        pairs = headers.items() if isinstance(headers, Mapping) else headers
+        self._status, self._headers = status, lowered(pairs)
+        self._traffic.streams.add(self)
+
+    def add(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+
+    def end(self, error: BaseException | None = None, usage: Usage | None = None) -> None:
+        """Record the request. Only the first call counts. `usage` replaces reading the reply."""
+        traffic = self._traffic
+        with traffic.lock:
+            if self not in traffic.in_flight:
+                return
+            traffic.in_flight.remove(self)
+        traffic.streams.discard(self)
+        outcome = hook.unobserved(self._outcome, error, usage)
+        if outcome.trouble:  # so that the client's own retry counts as the same request
+            self._taken.discard(self._occurrence)
+        traffic.requests[self._id] = outcome.request._replace(body="", reply=None)
+        traffic.paid.add(self._id)
+        traffic.trouble = outcome.trouble
+        traffic.clerk.settle(self._id, outcome)
+
+    def accepts(self, reply: str) -> bool:
+        """Whether a stored reply still holds. One from a model always does."""
+        return True
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        traffic, since = self._traffic, time.time()
+        traffic.waits[self] = since, math.inf
+        try:
+            yield
+        except BaseException:
+            self._taken.discard(self._occurrence)
+            traffic.clerk.settle(self._id, None)
+            raise
+        finally:
+            traffic.waits[self] = since, time.time()
+
+    def _claim(self, spurned: set[int], patient: bool) -> "Future[Answer]":
+        traffic, asked = self._traffic, self._asked
+        if traffic.abandoned:
+            raise Refused
+        sender = traffic.sender
+        claim = Claim(
+            self._id,
+            sender._replace(spurned=sender.spurned | spurned) if spurned else sender,
+            self._keys if traffic.settings.replay and not asked.stateful else (),
+            (self._address.host, asked.model),
+            hook.unobserved(price_range, asked, self._address.url, len(self._body))
+            if traffic.clerk.needs_prices
+            else None,
+            patient and not traffic.streams,  # a stream that it holds open takes up room
+        )
+        return hook.unobserved(traffic.clerk.claim, claim)  # type: ignore[no-any-return]
+
+    def _take(self, answer: Answer, spurned: set[int]) -> Reply | None:
+        traffic, request = self._traffic, answer.request
+        if request:
+            text = secrets.reveal(request.reply or "")
+            if text is None or not self.accepts(text):
+                spurned.add(request.id)
+                return None
+            if answer.earlier:
+                traffic.earlier.add(request.id)
+            return self._replay(request, text)
+        if answer.refused or traffic.abandoned:
+            traffic.clerk.settle(self._id, None)
+            traffic.refused |= answer.refused
+            raise Refused
+        self._sent_at = time.time()
+        traffic.in_flight.add(self)
+        return None
+
+    def _replay(self, request: Request, text: str) -> Reply:
+        traffic, start = self._traffic, request.created / 1000
+        traffic.requests[self._id] = request._replace(body="", reply=None)
+        traffic.replayed.append((start, start + request.duration))
+        traffic.trouble = None
+        body = text.encode("utf-8", "surrogateescape")
+        return Reply(request.status or 503, request.content_type or "application/json", body)
+
+    def _recorded(self) -> Reply:
+        """In a re-check: the equal request's reply, or else the next one's, with a mismatch."""
+        traffic = self._traffic
+        with traffic.lock:
+            equal = [r for r in traffic.unused if r.key in self._keys or r.undated in self._keys]
+            answered = [r for r in equal or traffic.unused if r.status and r.status < 400]
+            request = next(iter(answered or equal), None)
+            if request:
+                traffic.unused.remove(request)
+        reply = None
+        if request:
+            text = secrets.reveal(request.reply or "") or request.reply or ""
+            reply = self._replay(request, text)
+            equal = equal if self.accepts(text) else []
+            if request not in answered:
+                self._taken.discard(self._occurrence)
+        if not equal:
+            recorded = self._comparable(request.url, request.body) if request else ""
+            sent = self._comparable(self._address.url, secrets.hide(self._body))
+            traffic.mismatches.append(Mismatch(recorded, sent, self._keys[-1]))
+        if reply is None:
+            traffic.refused = True
+            raise Refused
+        return reply
+
+    def _comparable(self, url: str, body: str) -> str:
+        return undated(self._traffic.settings.masked(f"{url}\n{body}"), self._traffic.periods())
+
+    def _outcome(self, error: BaseException | None, usage: Usage | None) -> Outcome:
+        duration = round(time.time() - self._sent_at, 6)
+        sender, asked, status = self._traffic.sender, self._asked, self._status
+        content_type = self._headers.get("content-type")
+        raw = b"".join(self._chunks)
+        reply = _text(raw)
+        usage = usage or self._usage(error, content_type, raw)
+        trouble = None
+        if not usage.complete:
+            said = reply if status and status >= 400 else usage.error or ""
+            trouble = trouble_of(status, self._headers, said)
+        kept = storable_reply(reply, content_type) if status else None
+        request = Request(
+            id=self._id,
+            key=self._keys[0],
+            undated=self._keys[1] if len(self._keys) > 1 else None,
+            case=sender.case,
+            rep=sender.rep,
+            created=int(self._sent_at * 1000),
+            duration=duration,
+            eval=sender.eval,
+            arm=sender.arm,
+            case_name=sender.case_name,
+            sender=sender.name,
+            call=sender.call,
+            url=secrets.hide(self._address.url),
+            format=asked.format,
+            body=secrets.hide(self._body),
+            reply=secrets.message(reply) if status and status >= 400 else kept,
+            status=status,
+            content_type=content_type,
+            reusable=usage.complete and kept is not None and not asked.stateful,
+            model=asked.model,
+            version=usage.version,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cached_tokens=usage.cached_tokens,
+            reasoning_tokens=usage.reasoning_tokens,
+            cost=usage.cost,
+            usage=to_json(usage.other) if usage.other else None,
+            error=usage.error and secrets.message(usage.error)[:_ERROR_LENGTH],
+        )
+        return Outcome(request, trouble, nearly_spent(self._headers))
+
+    def _usage(self, error: BaseException | None, content_type: str | None, raw: bytes) -> Usage:
+        broken = f"{type(error).__name__}: {error}".removesuffix(": ") if error else None
+        if self._status is None or (broken and self._asked.format == "other"):
+            return Usage(complete=False, error=broken or "there was no reply")
+        usage = read_reply(self._asked, self._address.url, content_type, raw)
+        if self._status >= 300:
+            return Usage(complete=False, error=f"status {self._status}: {usage.error or ''}")
+        return usage
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode("utf-8", "surrogateescape")
+
+
+def _on_a_loop() -> bool:
+    """Blocking here would stop every other task of the loop."""
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False

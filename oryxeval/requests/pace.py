@@ -1,0 +1,150 @@
+"""How fast to send to one model at one address, found as the sweep goes.
+
+Two things limit a provider. It serves only so many requests at once, which shows as replies that
+take longer: the *window*, the most requests in flight, grows for as long as that raises throughput.
+And it accepts only so many a second, which shows as refusals: the *rate* drops at each one and
+creeps back up, slowly at first, so that it stays near the limit and seldom passes it.
+"""
+
+import math
+from collections import deque
+from statistics import median
+
+from oryxeval.requests.trouble import Trouble
+
+FIRST_WINDOW = 4
+_FIRST_REST = 4  # rounds to wait before trying a wider window again
+_SLOWEST_RATE = 1.0  # a provider that wants less says how long to wait
+_RECENT_SECONDS = 1.0
+_CATCH_UP_SECONDS = 0.02  # timers fire late
+
+
+class Window:
+    """The most requests in flight. It is judged in rounds, each of as many replies as its size."""
+
+    def __init__(self, size: int, most: int) -> None:
+        self.size, self._least, self._most = size, size, most
+        self.latency = 0.0
+        self.filled = False
+        """In this round, a request had to wait for room."""
+        self._since = 0.0
+        self._latencies: list[float] = []
+        self._narrower: int | None = None
+        self._rest, self._next_rest = 0, _FIRST_REST
+
+    def replied(self, sent_at: float, now: float) -> None:
+        self.latency = self.latency or now - sent_at
+        if sent_at >= self._since:
+            self._latencies.append(now - sent_at)
+            if len(self._latencies) >= self.size:
+                self._resize(self._next_size(), now)
+
+    def unanswered(self, sent_at: float, now: float) -> None:
+        if sent_at >= self._since:
+            self._narrower, self._rest = None, _FIRST_REST
+            self._resize(self.size // 2, now)
+
+    def _next_size(self) -> int:
+        before, latency = self.latency, median(self._latencies)
+        narrower, self._narrower = self._narrower, None
+        if narrower:
+            growth = self.size / narrower
+            gained = (growth * before / latency - 1) / (growth - 1)  # 1 if nothing queued
+            if gained < 0.25:
+                self._rest, self._next_rest = self._next_rest, self._next_rest * 2
+                return narrower
+            roomy, self._next_rest = gained > 0.7, _FIRST_REST
+        else:
+            first_try = self._next_rest == _FIRST_REST
+            roomy = first_try and max(self._latencies) < 2 * min(self._latencies)
+        self.latency = latency
+        if not narrower and latency > 2 * before and self.size > self._least:
+            return self.size // 2
+        self._rest -= 1
+        if self._rest >= 0 or not self.filled or self.size == self._most:
+            return self.size
+        self._narrower = self.size
+        return self.size * (4 if roomy else 2)
+
+    def _resize(self, size: int, now: float) -> None:
+        size = max(self._least, min(size, self._most))
+        if size != self.size:
+            self.size, self._since = size, now
+        self._latencies, self.filled = [], False
+
+
+class Rate:
+    """Requests a second. There is no limit until the provider first objects."""
+
+    def __init__(self) -> None:
+        self._after_cut = math.inf
+        self._cut_at = 0.0
+        self._sent_since = 0
+        self._streak = 0
+        self._recent: deque[float] = deque()
+
+    @property
+    def gap(self) -> float:
+        """The seconds between two requests."""
+        doubling = max(40, 8 * self._after_cut)
+        return math.exp(-((self._sent_since / doubling) ** 2)) / self._after_cut
+
+    def sent(self, now: float) -> None:
+        self._sent_since += 1
+        self._recent.append(now)
+        while self._recent[0] < now - _RECENT_SECONDS:
+            self._recent.popleft()
+
+    def cut(self, sent_at: float, now: float) -> bool:
+        """Slow down, once for all that was sent at the old rate. True if all should pause too."""
+        if sent_at < self._cut_at:
+            return False
+        first = self._after_cut == math.inf
+        self._streak = self._streak + 1 if self._sent_since < 3 else 0
+        seen = len(self._recent) / max(self._recent[-1] - self._recent[0], 0.1)
+        # After a pause the recent requests understate the rate, unless it was never reached.
+        rate = seen if self.gap * seen < 0.25 and not self._streak else 1 / (self.gap or 1 / seen)
+        self._after_cut = max(_SLOWEST_RATE, rate * (0.6 if self._streak > 2 else 0.9))
+        self._cut_at, self._sent_since = now, 0
+        return first or self._streak > 1
+
+
+class Pace:
+    """Says when the next request may leave. `size` fixes the window; `most` bounds its growth."""
+
+    def __init__(self, size: int | None, most: int) -> None:
+        self.in_flight = 0
+        self._window = Window(size or FIRST_WINDOW, size or most)
+        self._rate = Rate()
+        self._next_at = 0.0
+
+    def delay(self, now: float, needs_room: bool) -> float:
+        """The seconds until a request may leave; infinite while the window is full."""
+        if needs_room and self.in_flight >= self._window.size:
+            self._window.filled = True
+            return math.inf
+        return self._next_at - now
+
+    def sent(self, now: float) -> None:
+        self.in_flight += 1
+        self._rate.sent(now)
+        window = self._window
+        # A wide window is filled gradually, so that the first refusal stops the rest.
+        spread = window.latency / (2 * window.size) if window.size > 4 * FIRST_WINDOW else 0.0
+        self._next_at = max(self._next_at, now - _CATCH_UP_SECONDS) + max(spread, self._rate.gap)
+
+    def landed(
+        self, sent_at: float, now: float, trouble: Trouble | None, answered: bool, low: bool
+    ) -> None:
+        """`low` says that the reply's headers warn of a rate limit."""
+        self.in_flight -= 1
+        if trouble and trouble.throttled:
+            if self._rate.cut(sent_at, now) or trouble.wait > _RECENT_SECONDS:
+                self._next_at = max(self._next_at, now + trouble.wait)
+            self._next_at = max(self._next_at, now + self._rate.gap)
+        elif not answered:
+            self._window.unanswered(sent_at, now)
+        elif not trouble:
+            self._window.replied(sent_at, now)
+            if low:
+                self._rate.cut(sent_at, now)

@@ -1,0 +1,136 @@
+"""The requests of one try of a call, a scorer or a step, and what they add up to."""
+
+import json
+import threading
+import time
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import NamedTuple, Protocol
+
+from oryxeval.requests.claims import Clerk, Sender
+from oryxeval.requests.keys import Period
+from oryxeval.requests.settings import Requests
+from oryxeval.requests.trouble import Trouble
+from oryxstore.keys import Key
+from oryxstore.records import Request
+
+TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+
+
+class Mismatch(NamedTuple):
+    """In a re-check, a request that is not the recorded one. Either text may be empty."""
+
+    recorded: str
+    sent: str
+    key: Key = b""
+
+
+class Report(NamedTuple):
+    """What a try's requests came to. It can be pickled, and holds no prompts or replies."""
+
+    requests: tuple[Request, ...]
+    """In the order that they were made, failed ones too."""
+    paid: frozenset[int]
+    """The ids of those that this try sent."""
+    earlier: frozenset[int]
+    """The ids of those that were replayed from an earlier sweep."""
+    trouble: Trouble | None
+    """What was wrong with the last one to end."""
+    seconds: float
+    """How much longer the try would have taken with no replay and no queue."""
+    refused: bool
+    """A request was held back, so whatever the try gave is void."""
+    mismatches: tuple[Mismatch, ...]
+
+    @property
+    def answered(self) -> list[Request]:
+        return [each for each in self.requests if each.status and each.status < 400]
+
+
+class Unfinished(Protocol):
+    def end(self, error: BaseException | None = None) -> None: ...
+
+
+class Traffic:
+    """Collects from every task and thread of the try. `version` is the user's own label, if any."""
+
+    def __init__(
+        self, sender: Sender, clerk: Clerk, settings: Requests, version: object = None
+    ) -> None:
+        self.sender, self.clerk, self.settings, self.version = sender, clerk, settings, version
+        self.began = time.time()
+        self.services = False
+        """The try reached something other than a model."""
+        self.closed = self.abandoned = self.used = False
+        self.lock = threading.Lock()
+
+    def prepare(self) -> None:
+        """Before the first request. Most of the state is made here, since many calls make none."""
+        with self.lock:
+            if self.used:
+                return
+            self.requests: dict[int, Request] = {}
+            self.paid: set[int] = set()
+            self.earlier: set[int] = set()
+            self.trouble: Trouble | None = None
+            self.refused = False
+            self.mismatches: list[Mismatch] = []
+            self.unused = list(self.sender.recorded or ())
+            self.occurrences: dict[Key, set[int]] = {}
+            self.in_flight: set[Unfinished] = set()
+            self.streams: set[Unfinished] = set()
+            self.waits: dict[object, Period] = {}
+            self.replayed: list[Period] = []
+            self.used = True
+
+    def periods(self) -> list[Period]:
+        """What counts as "now": this try, and when its replayed replies, which may quote it, came."""
+        return [(self.began, time.time()), *((start - 5, end) for start, end in self.replayed)]
+
+    def waited(self) -> float:
+        """The seconds so far in which a request was held back."""
+        if not self.used:
+            return 0.0
+        now = time.time()
+        return _covered((start, min(end, now)) for start, end in list(self.waits.values()))
+
+    def close(self) -> Report | None:
+        self.closed = True
+        if not self.used:
+            return None
+        for exchange in list(self.in_flight):
+            exchange.end(ConnectionAbortedError("the call ended before the reply did"))
+        return Report(
+            tuple(request for _, request in sorted(self.requests.items())),
+            frozenset(self.paid),
+            frozenset(self.earlier),
+            self.trouble,
+            _covered(self.replayed) - self.waited(),
+            self.refused,
+            tuple(self.mismatches),
+        )
+
+
+CALL: ContextVar[Traffic | None] = ContextVar("oryx_traffic", default=None)
+
+
+def usage_of(requests: list[Request]) -> dict[str, float]:
+    """Totals for a row. A figure that any reply lacks is unknown, and so left out."""
+    totals: dict[str, float] = {"requests": len(requests)}
+    for name in (*TOKENS, "cost"):
+        figures = [getattr(request, name) for request in requests]
+        if None not in figures and (any(figures) or name not in TOKENS[2:]):
+            totals[name] = sum(figures)
+    for request in requests:
+        for name, amount in json.loads(request.usage or "{}").items():
+            totals[name] = totals.get(name, 0) + amount
+    return totals
+
+
+def _covered(periods: Iterable[Period]) -> float:
+    """The length of time in at least one of the periods."""
+    total, reached = 0.0, 0.0
+    for start, end in sorted(periods):
+        total += max(0.0, end - max(start, reached))
+        reached = max(reached, end)
+    return total
