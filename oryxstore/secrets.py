@@ -144,7 +144,7 @@ def hide(text: str) -> str:
 
 
 def reveal(text: str) -> str | None:
-    """The text as it was before `hide`, or None if this process does not know a credential in it."""
+    """The text as it was before `hide`, or None if a credential in it is not known here."""
     return KNOWN.reveal(text)
 
 

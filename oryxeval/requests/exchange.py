@@ -22,7 +22,7 @@ from oryxeval.requests.keys import Headers, address_of, split_headers, undated
 from oryxeval.requests.quotes import price_range
 from oryxeval.requests.traffic import CALL as CALL
 from oryxeval.requests.traffic import Mismatch, Traffic
-from oryxeval.requests.trouble import lowered, nearly_spent, trouble_of
+from oryxeval.requests.trouble import nearly_spent, trouble_of
 from oryxstore import secrets
 from oryxstore.keys import digest
 from oryxstore.records import Request, new_id
@@ -58,8 +58,9 @@ def begin(method: str, url: str, headers: Headers, body: bytes | None) -> "Excha
     traffic = CALL.get()
     if traffic is None or _SENDING.get() or (traffic.closed and not traffic.abandoned):
         return None
-    keyed, credentials = split_headers(headers)
-    for credential in (*credentials, *address_of(url).credentials):
+    address = address_of(url)
+    keyed, credentials = split_headers(headers, address.host)
+    for credential in (*credentials, *address.credentials):
         secrets.remember(credential)
     asked = None if body is None else recognise(method, url, body)
     if asked is None and traffic.settings.adds(url) and (body is not None or method == "GET"):
@@ -77,11 +78,11 @@ class Exchange:
         self, traffic: Traffic, asked: Asked, url: str, context: object, body: str
     ) -> None:
         traffic.prepare()
-        self._traffic, self._asked, self._body = traffic, asked, body
+        self._traffic, self.asked, self._body = traffic, asked, body
         self._address = address_of(url)
         self._id = new_id()
         self._status: int | None = None
-        self._headers: dict[str, str] = {}
+        self._headers: Mapping[str, str] = {}
         self._chunks: list[bytes] = []
         self._sent_at = 0.0
 
@@ -127,9 +128,9 @@ class Exchange:
         finally:
             _SENDING.reset(token)
 
-    def answered(self, status: int, headers: Headers | Mapping[str, str]) -> None:
-        pairs = headers.items() if isinstance(headers, Mapping) else headers
-        self._status, self._headers = status, lowered(pairs)
+    def answered(self, status: int, headers: Mapping[str, str]) -> None:
+        """`headers` has its names in lower case."""
+        self._status, self._headers = status, headers
         self._traffic.streams.add(self)
 
     def add(self, chunk: bytes) -> None:
@@ -169,7 +170,7 @@ class Exchange:
             traffic.waits[self] = since, time.time()
 
     def _claim(self, spurned: set[int], patient: bool) -> "Future[Answer]":
-        traffic, asked = self._traffic, self._asked
+        traffic, asked = self._traffic, self.asked
         if traffic.abandoned:
             raise Refused
         sender = traffic.sender
@@ -241,7 +242,7 @@ class Exchange:
 
     def _outcome(self, error: BaseException | None, usage: Usage | None) -> Outcome:
         duration = round(time.time() - self._sent_at, 6)
-        sender, asked, status = self._traffic.sender, self._asked, self._status
+        sender, asked, status = self._traffic.sender, self.asked, self._status
         content_type = self._headers.get("content-type")
         raw = b"".join(self._chunks)
         reply = _text(raw)
@@ -285,9 +286,9 @@ class Exchange:
 
     def _usage(self, error: BaseException | None, content_type: str | None, raw: bytes) -> Usage:
         broken = f"{type(error).__name__}: {error}".removesuffix(": ") if error else None
-        if self._status is None or (broken and self._asked.format == "other"):
+        if self._status is None or (broken and self.asked.format == "other"):
             return Usage(complete=False, error=broken or "there was no reply")
-        usage = read_reply(self._asked, self._address.url, content_type, raw)
+        usage = read_reply(self.asked, self._address.url, content_type, raw)
         if self._status >= 300:
             return Usage(complete=False, error=f"status {self._status}: {usage.error or ''}")
         return usage

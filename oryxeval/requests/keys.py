@@ -17,11 +17,13 @@ Period = tuple[float, float]
 # These say how a request travels, or which program sent it. They cannot change its reply.
 TRANSPORT_HEADERS = frozenset(
     """
-    accept-encoding connection content-length expect keep-alive transfer-encoding user-agent
+    accept accept-encoding connection content-length date expect keep-alive transfer-encoding
+    user-agent x-ms-useragent
     baggage sentry-trace traceparent tracestate x-amzn-trace-id x-cloud-trace-context
     idempotency-key x-client-request-id x-ms-client-request-id x-request-id
     amz-sdk-invocation-id amz-sdk-request x-amz-content-sha256 x-amz-date x-amz-user-agent
     x-goog-api-client x-server-timeout
+    x-stainless-custom-event-handler x-stainless-custom-poll-interval x-stainless-poll-helper
     x-stainless-arch x-stainless-async x-stainless-helper x-stainless-helper-method
     x-stainless-lang x-stainless-os x-stainless-package-version x-stainless-raw-response
     x-stainless-read-timeout x-stainless-retry-count x-stainless-runtime
@@ -57,12 +59,12 @@ def address_of(url: str) -> Address:
     return Address(clean, host, tuple(credentials))
 
 
-def split_headers(headers: Headers) -> tuple[list[tuple[str, str]], list[str]]:
+def split_headers(headers: Headers, host: str) -> tuple[list[tuple[str, str]], list[str]]:
     """The headers that belong in a request's key, and the values of those that are credentials."""
     keyed, credentials = [], []
     for name, value in headers:
         name = name.lower()
-        if name in TRANSPORT_HEADERS:
+        if name in TRANSPORT_HEADERS or (name, value) == ("host", host):
             continue
         if _CREDENTIAL_HEADER.fullmatch(name):
             credentials.append(value)

@@ -13,7 +13,7 @@ _READS_KEPT = 8
 
 
 class Replies:
-    """`cases` are looked up together, when the first request is made. Others are looked up singly."""
+    """`cases` are looked up together, at the first request. Any other is looked up alone."""
 
     def __init__(self, store: Store, cases: Iterable[Key]) -> None:
         self._store = store

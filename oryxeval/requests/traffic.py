@@ -62,7 +62,7 @@ class Traffic:
         self.services = False
         """The try reached something other than a model."""
         self.closed = self.abandoned = self.used = False
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # the garbage collector may end an exchange
 
     def prepare(self) -> None:
         """Before the first request. Most of the state is made here, since many calls make none."""
@@ -84,7 +84,7 @@ class Traffic:
             self.used = True
 
     def periods(self) -> list[Period]:
-        """What counts as "now": this try, and when its replayed replies, which may quote it, came."""
+        """The present: this try, and the time of its replayed replies, which may quote it."""
         return [(self.began, time.time()), *((start - 5, end) for start, end in self.replayed)]
 
     def waited(self) -> float:
