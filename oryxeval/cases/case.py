@@ -1,4 +1,4 @@
-"""Cases as the engine reads them, and as users handle them."""
+"""`PlainCase`, which the engine reads, and `CaseSet`, which `load_cases` gives to users."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from weakref import ref
 if TYPE_CHECKING:
     import pydantic_evals
 
-Item: TypeAlias = "pydantic_evals.Case[Any, Any, Any]"
+EvalsCase: TypeAlias = "pydantic_evals.Case[Any, Any, Any]"
 
 FLAGS = ("holdout", "synthetic")
 """Metadata that oryx acts on. Where present, they are bools."""
 
 
 @dataclass(slots=True)
-class Case:
+class PlainCase:
     """The fields of a `pydantic_evals.Case`, without the cost of importing it."""
 
     name: str
@@ -27,7 +27,7 @@ class Case:
     evaluators: tuple[Any, ...] = ()
 
     @classmethod
-    def of(cls, item: Item) -> "Case":
+    def of(cls, item: EvalsCase) -> "PlainCase":
         return cls(
             item.name or "",
             item.inputs,
@@ -37,42 +37,46 @@ class Case:
         )
 
 
+Case = PlainCase
+
 _handed_out: dict[int, tuple[object, dict[Path, str]]] = {}
 """The files behind each item that a `CaseSet` made, for as long as the item lives."""
 
 
 def files_behind(items: Iterable[object]) -> dict[Path, str]:
-    """`list(cases)`, as a pydantic-evals `Dataset` takes them, still rests on the case file."""
+    """The files that these cases were loaded from, also after `list(cases)` lost the `CaseSet`."""
     found = (_handed_out[id(item)][1] for item in items if id(item) in _handed_out)
     distinct = {id(files): files for files in found}
     return {path: blob for files in distinct.values() for path, blob in files.items()}
 
 
-class CaseSet(Sequence[Item]):
+class CaseSet(Sequence[EvalsCase]):
     """A sequence of `pydantic_evals.Case` objects, each made when it is first asked for."""
 
-    def __init__(self, cases: Iterable["Case | Item"], files: Mapping[Path, str] = {}) -> None:
+    def __init__(
+        self, cases: Iterable["PlainCase | EvalsCase"], files: Mapping[Path, str] = {}
+    ) -> None:
         self._cases = list(cases)
         self.files = dict(files)
         """The case file, then the files that its `@` references name, with blob ids as loaded."""
 
     @property
-    def rows(self) -> list[Case]:
+    def rows(self) -> list[PlainCase]:
         """The cases in plain form, with any changes made to the items handed out."""
-        return [case if isinstance(case, Case) else Case.of(case) for case in self._cases]
+        return [case if isinstance(case, PlainCase) else PlainCase.of(case) for case in self._cases]
 
     def __len__(self) -> int:
         return len(self._cases)
 
     @overload
-    def __getitem__(self, index: int) -> Item: ...
+    def __getitem__(self, index: int) -> EvalsCase: ...
     @overload
     def __getitem__(self, index: slice) -> "CaseSet": ...
-    def __getitem__(self, index: int | slice) -> "Item | CaseSet":
+    def __getitem__(self, index: int | slice) -> "EvalsCase | CaseSet":
         if isinstance(index, slice):
             return CaseSet(self._cases[index], self.files)
         case = self._cases[index]
-        if isinstance(case, Case):
+        if isinstance(case, PlainCase):
             import pydantic_evals
 
             case = self._cases[index] = pydantic_evals.Case(
@@ -85,14 +89,14 @@ class CaseSet(Sequence[Item]):
             _handed_out[id(case)] = ref(case, partial(_handed_out.pop, id(case))), self.files
         return case
 
-    def __iter__(self) -> Iterator[Item]:
+    def __iter__(self) -> Iterator[EvalsCase]:
         return map(self.__getitem__, range(len(self)))
 
-    def __add__(self, other: Iterable[Item]) -> "CaseSet":
+    def __add__(self, other: Iterable[EvalsCase]) -> "CaseSet":
         more = other if isinstance(other, CaseSet) else CaseSet(other)
         return CaseSet(self._cases + more._cases, self.files | more.files)
 
-    def __radd__(self, other: Iterable[Item]) -> "CaseSet":
+    def __radd__(self, other: Iterable[EvalsCase]) -> "CaseSet":
         return CaseSet(other) + self
 
     def __eq__(self, other: object) -> bool:

@@ -1,40 +1,46 @@
-"""Cases as objects: JSON, JSON Lines, YAML, and dicts in Python."""
+"""Rows as objects: JSON, JSON Lines and YAML."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from oryxeval.cases.sheet import File, Record, Sheet, brief, too_deep
+from oryxeval.cases.nested import find_list, rows_at
+from oryxeval.cases.sheet import NumberedRow, ReadOptions, Sheet, brief, too_deep
 from oryxstore.errors import InputError
 
 
-def read_json(file: File) -> Sheet:
-    return _dataset(str(file.path), _parse(file.text(), file.path))
+class _SeveralValuesError(InputError):
+    """The text goes on after its first JSON value."""
 
 
-def read_json_lines(file: File) -> Sheet:
+def read_json(source: str, text: str, options: ReadOptions) -> Sheet:
+    try:
+        return _sheet_of_document(source, _parse(text, source), options)
+    except _SeveralValuesError:  # JSON Lines is often named .json
+        return read_json_lines(source, text, options)
+
+
+def read_json_lines(source: str, text: str, options: ReadOptions) -> Sheet:
     # Not splitlines(), which also breaks at U+2028 and other characters that JSON strings can hold.
-    path, text = file.path, file.text()
     lines = enumerate(re.split("\r\n?|\n", text) if "\r" in text else text.split("\n"), 1)
-    rows = ((number, _parse(line, path, number)) for number, line in lines if line.strip())
-    return sheet_of_objects(str(path), "line", rows)
+    rows = ((number, _parse(line, source, number)) for number, line in lines if line.strip())
+    return sheet_of_objects(source, "line", _each_at(source, rows, options.at))
 
 
-def read_yaml(file: File) -> Sheet:
+def read_yaml(source: str, text: str, options: ReadOptions) -> Sheet:
     from oryxeval.cases.plain_yaml import parse_yaml
 
-    source = str(file.path)
-    documents = [each for each in parse_yaml(file.text(), source) if each is not None]
+    documents = [each for each in parse_yaml(text, source) if each is not None]
     if len(documents) == 1:
-        return _dataset(source, documents[0])
+        return _sheet_of_document(source, documents[0], options)
     rows = [row for each in documents for row in (each if isinstance(each, list) else [each])]
-    return _dataset(source, rows)
+    return _sheet_of_document(source, rows, options)
 
 
 def sheet_of_objects(source: str, unit: str, rows: Iterable[tuple[int, Any]]) -> Sheet:
-    records: list[Record] = []
+    """A sheet of numbered dicts, whose keys may differ from row to row."""
+    records: list[NumberedRow] = []
     for number, row in rows:
         if not isinstance(row, dict | Mapping) or not row:
             raise InputError(
@@ -45,20 +51,25 @@ def sheet_of_objects(source: str, unit: str, rows: Iterable[tuple[int, Any]]) ->
     return Sheet(source, unit, records)
 
 
-def _dataset(source: str, document: Any) -> Sheet:
-    """A list of cases, alone or under `cases` as pydantic-evals writes it."""
-    parts = document if isinstance(document, dict) else {"cases": document}
-    if not isinstance(parts.get("cases"), list):
-        raise InputError(f"{source} must hold a list of cases, alone or under the key 'cases'.")
-    if parts.get("report_evaluators"):
-        raise InputError(
-            f"{source} has report_evaluators, which belong to a dataset and not to its cases. "
-            "Load it with pydantic_evals.Dataset.from_file and pass that as dataset=."
-        )
-    sheet = sheet_of_objects(source, "case", enumerate(parts["cases"], 1))
-    others = parts.keys() - {"cases", "evaluators", "report_evaluators", "name", "$schema"}
-    notes = tuple(f"the key {key!r} is not read" for key in parts if key in others)
-    return sheet._replace(evaluators=parts.get("evaluators") or (), notes=notes)
+def _sheet_of_document(source: str, document: Any, options: ReadOptions) -> Sheet:
+    if isinstance(document, list) and not options.at:
+        return sheet_of_objects(source, "case", enumerate(document, 1))
+    at = options.at or find_list(source, document, options.known)
+    sheet = sheet_of_objects(source, "case", enumerate(rows_at(source, document, at), 1))
+    if not isinstance(document, dict):
+        return sheet
+    outer = {key: value for key, value in document.items() if key not in (at, at.split(".")[0])}
+    notes = () if at in ("cases", options.at) else (f"the cases are the list at {at!r}",)
+    return sheet._replace(outer=outer, notes=notes)
+
+
+def _each_at(
+    source: str, lines: Iterator[tuple[int, Any]], at: str | None
+) -> Iterator[tuple[int, Any]]:
+    """With `at=`, each line gives all the rows that are inside it."""
+    if not at:
+        return lines
+    return ((n, row) for n, line in lines for row in rows_at(f"{source}, line {n}", [line], at))
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -75,15 +86,16 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _decode = json.JSONDecoder(object_pairs_hook=_unique).decode
 
 
-def _parse(text: str, path: Path, line: int | None = None) -> Any:
+def _parse(text: str, source: str, line: int | None = None) -> Any:
     try:
         return _decode(text)
     except json.JSONDecodeError as error:
-        form = "one whole case a line" if line else "one list; one case a line is .jsonl"
-        raise InputError(
-            f"{path}, line {line or error.lineno}, column {error.colno}: not valid JSON "
-            f"({error.msg}). A {path.suffix} file holds {form}."
+        kind = _SeveralValuesError if error.msg == "Extra data" and error.lineno > 1 else InputError
+        form = " JSON Lines holds one whole case a line." if line else ""
+        raise kind(
+            f"{source}, line {line or error.lineno}, column {error.colno}: not valid JSON "
+            f"({error.msg}).{form}"
         ) from None
     except (ValueError, RecursionError) as error:
         problem = too_deep() if isinstance(error, RecursionError) else error
-        raise InputError(f"{path}{f', line {line}' if line else ''}: {problem}") from None
+        raise InputError(f"{source}{f', line {line}' if line else ''}: {problem}") from None

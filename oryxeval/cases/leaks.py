@@ -1,4 +1,4 @@
-"""Cases whose text stands in a prompt: scoring them would be marking against the answer key."""
+"""Find the cases that a prompt quotes. The model has seen them, so their scores mislead."""
 
 import glob
 import os
@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from oryxeval.cases.case import Case
+from oryxeval.cases.case import PlainCase
 from oryxstore.errors import InputError
 
 TEMPLATES = {".j2", ".jinja", ".jinja2", ".prompt", ".mustache", ".hbs", ".tmpl"}
@@ -38,6 +38,7 @@ def likely_prompts(root: Path, case_folder: Path) -> list[Path]:
 
 
 def named_prompts(patterns: Iterable[str]) -> Iterator[Path]:
+    """The files that the globs or folders of `--prompts` name."""
     for pattern in patterns:
         matches = glob.glob(f"{pattern}/**" if os.path.isdir(pattern) else pattern, recursive=True)
         if not (files := sorted(filter(os.path.isfile, matches))):
@@ -45,7 +46,9 @@ def named_prompts(patterns: Iterable[str]) -> Iterator[Path]:
         yield from map(Path, files)
 
 
-def leaks(cases: Sequence[Case], prompts: Mapping[str, str]) -> Iterator[tuple[Case, str]]:
+def leaks(
+    cases: Sequence[PlainCase], prompts: Mapping[str, str]
+) -> Iterator[tuple[PlainCase, str]]:
     """Each case and the first prompt that quotes it, whatever the spacing, case and punctuation."""
     worded = {name: _words(text) for name, text in prompts.items()}
     runs = {

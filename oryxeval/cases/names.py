@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from oryxeval.cases.case import Case
+from oryxeval.cases.case import PlainCase
 from oryxstore.errors import InputError
 from oryxstore.keys import digest
 from oryxstore.values import encode
 
 
-def settle_names(cases: list[Case], place: Callable[[int], str], cure: str = "") -> None:
+def assign_names(cases: list[PlainCase], place: Callable[[int], str], cure: str = "") -> None:
     """Refuse repeated names. Name the unnamed by their inputs, so that an insertion moves none."""
     taken = {case.name for case in cases}
     if len(taken) == len(cases) and "" not in taken:
@@ -33,6 +33,7 @@ def settle_names(cases: list[Case], place: Callable[[int], str], cure: str = "")
 
 
 def content_key(value: Any) -> bytes:
+    """A hash that is the same for equal inputs."""
     try:
         return digest(getattr(value, "__dict__", value))
     except KeyError:  # not plain data

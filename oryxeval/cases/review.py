@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict
 
-from oryxeval.cases.case import Case
+from oryxeval.cases.case import PlainCase
 from oryxeval.cases.leaks import leaks
-from oryxeval.cases.load import Loaded
+from oryxeval.cases.load import LoadedCases
 from oryxeval.cases.names import content_key
 from oryxeval.cases.sheet import fold
 
@@ -28,6 +28,8 @@ class Leak(TypedDict):
 
 
 class Review(TypedDict):
+    """The findings, as `--format json` prints them."""
+
     file: str
     cases: int
     holdout: int
@@ -39,18 +41,20 @@ class Review(TypedDict):
     labels: dict[str, dict[str, int]]
     """For `expected`, or each field of it, the count of each label, commonest first."""
     duplicates: list[Duplicate]
+    empty_inputs: list[str]
+    """The cases that would give the function nothing but blanks."""
     prompts: list[str]
     leaks: list[Leak]
     notes: list[str]
 
 
-def review(loaded: Loaded, prompts: Mapping[str, str]) -> Review:
-    cases = loaded.cases.rows
+def review(loaded: LoadedCases, prompts: Mapping[str, str]) -> Review:
+    cases, sheet = loaded.cases.rows, loaded.sheet
     swept = [case for case in cases if not _flagged(case, "holdout")]
     synthetic = sum(_flagged(case, "synthetic") for case in cases)
     expected = _expected_values(swept)
     return Review(
-        file=loaded.sheet.source,
+        file=sheet.source,
         cases=len(cases),
         holdout=len(cases) - len(swept),
         synthetic=synthetic,
@@ -63,9 +67,10 @@ def review(loaded: Loaded, prompts: Mapping[str, str]) -> Review:
             if len(counts) <= min(MOST_LABELS, max(10, counts.total() // 2))
         },
         duplicates=_duplicates(swept),
+        empty_inputs=[case.name for case in swept if _is_empty(case.inputs)],
         prompts=list(prompts),
         leaks=[Leak(case=case.name, prompt=prompt) for case, prompt in leaks(swept, prompts)],
-        notes=[*loaded.sheet.notes, *_notes(swept, expected, loaded.sheet.tabular)],
+        notes=[*sheet.warnings, *sheet.notes, *_notes(swept, expected, sheet.tabular)],
     )
 
 
@@ -74,11 +79,17 @@ def has_faults(found: Review) -> bool:
     return bool(found["leaks"]) or any(group["conflicting"] for group in found["duplicates"])
 
 
-def _flagged(case: Case, name: str) -> bool:
+def _flagged(case: PlainCase, name: str) -> bool:
     return bool(case.metadata and case.metadata.get(name))
 
 
-def _routing(loaded: Loaded) -> dict[str, str]:
+def _is_empty(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return all(map(_is_empty, value.values() if isinstance(value, dict) else value))
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _routing(loaded: LoadedCases) -> dict[str, str]:
     routing: dict[str, str] = {}
     for route in loaded.routes:
         targets = {index: target for target, index in route.targets.items()}
@@ -86,7 +97,7 @@ def _routing(loaded: Loaded) -> dict[str, str]:
     return routing
 
 
-def _expected_values(cases: list[Case]) -> dict[str, Counter[str]]:
+def _expected_values(cases: list[PlainCase]) -> dict[str, Counter[str]]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for case in cases:
         whole = case.expected_output
@@ -105,7 +116,7 @@ def _label(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
-def _duplicates(cases: list[Case]) -> list[Duplicate]:
+def _duplicates(cases: list[PlainCase]) -> list[Duplicate]:
     groups = defaultdict(list)
     for case in cases:
         groups[content_key(case.inputs)].append(case)
@@ -119,7 +130,9 @@ def _duplicates(cases: list[Case]) -> list[Duplicate]:
     ]
 
 
-def _notes(cases: list[Case], expected: dict[str, Counter[str]], tabular: bool) -> Iterator[str]:
+def _notes(
+    cases: list[PlainCase], expected: dict[str, Counter[str]], tabular: bool
+) -> Iterator[str]:
     unanswered = sum(case.expected_output is None for case in cases)
     if unanswered:
         yield f"{unanswered:,} of {len(cases):,} cases have no expected value"

@@ -8,8 +8,9 @@ is done once for a table and only the copying is done for each row.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from oryxeval.cases.case import FLAGS, Case
-from oryxeval.cases.shapes import Shape, missing, misspelling
+from oryxeval.cases.case import FLAGS, PlainCase
+from oryxeval.cases.declared_types import DeclaredType, missing, misspelling
+from oryxeval.cases.headers import ANSWER_NAMES
 from oryxeval.cases.sheet import CellError, Header, brief, fold
 from oryxstore.errors import InputError
 
@@ -32,6 +33,7 @@ def truth(value: Any) -> bool | None:
 
 
 def flag(value: Any, column: str) -> bool:
+    """A cell as a bool. An empty one is false, and an unreadable one is an error."""
     if type(value) is str and value in _TRUTH:
         return _TRUTH[value]
     if value is None or value != value or not str(value).strip():
@@ -42,11 +44,12 @@ def flag(value: Any, column: str) -> bool:
 
 
 def listed(value: Any) -> tuple[Any, ...]:
+    """A list, one value or nothing, as a tuple."""
     return tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)
 
 
-class Rules:
-    """What the caller of `load_cases` asked for."""
+class ColumnOptions:
+    """What the caller of `load_cases` said about the columns."""
 
     def __init__(
         self,
@@ -57,7 +60,7 @@ class Rules:
     ) -> None:
         self.name_col = name_col
         self.rename = {fold(old): new for old, new in (rename or {}).items()}
-        self.inputs: Shape | None = None
+        self.inputs: DeclaredType | None = None
         self.fields: dict[str, bool] = {}
         """The declared input fields, and whether each is required."""
         self.bare = isinstance(inputs, str)
@@ -67,16 +70,16 @@ class Rules:
             if not self.fields or not all(isinstance(field, str) for field in self.fields):
                 raise InputError("inputs= takes a type, a column name or a list of column names.")
         elif inputs is not None:
-            self.inputs = Shape(inputs, "inputs")
+            self.inputs = DeclaredType(inputs, "inputs")
             self.fields = self.inputs.fields
         self.spellings = (
             self.inputs.spellings if self.inputs else {fold(name): name for name in self.fields}
         )
-        self.expected: Shape | None = None
+        self.expected: DeclaredType | None = None
         if isinstance(expected, str):
             self.rename[fold(expected)] = "expected"
         elif expected is not None:
-            self.expected = Shape(expected, "expected")
+            self.expected = DeclaredType(expected, "expected")
 
     @property
     def known(self) -> set[str]:
@@ -84,21 +87,36 @@ class Rules:
         return {fold(self.name_col or "name"), "id", *PARTS, *FLAGS, *self.spellings, *self.rename}
 
 
+def refuse_answer_among(inputs: Sequence[str]) -> None:
+    """Nobody said what the inputs are, so don't hand the function what may be its answer."""
+    answers = [column for column in inputs if fold(column) in ANSWER_NAMES]
+    others = [column for column in inputs if column not in answers]
+    if answers and len(inputs) > 1:
+        raise CellError(
+            answers[0],
+            "this looks like the answer, and would be given to the function. Which column is "
+            f"which? Say so with load_cases(..., inputs={others or answers[1:]!r}, "
+            f"expected={answers[0]!r}), or, if it is an input, list it in inputs=.",
+        )
+
+
 class Route:
     """Where each column of one header goes."""
 
-    def __init__(self, header: Header, rules: Rules, tabular: bool, name_col: str | None) -> None:
+    def __init__(
+        self, header: Header, options: ColumnOptions, tabular: bool, name_col: str | None
+    ) -> None:
         self.header = header
-        self._rules = rules
+        self._options = options
         self._tabular = tabular
         names = [self._spelling(column) for column in header]
         folded = [fold(name) for name in names]
         self.name = folded.index(name_col) if name_col in folded else None
         nested = any(PARTS.get(name.partition(".")[0]) == "inputs" for name in folded)
-        self._rest = "metadata" if nested or rules.fields else "inputs"
+        self._rest = "metadata" if nested or options.fields else "inputs"
         self.targets: dict[str, int] = {}
         for index, name in enumerate(names):
-            if index == self.name and folded[index] not in rules.spellings:
+            if index == self.name and folded[index] not in options.spellings:
                 continue
             target = self._target(name)
             if self.targets.setdefault(target, index) != index:
@@ -111,9 +129,9 @@ class Route:
         self._check_spelling(names)
         self._check_inputs()
 
-    def case(self, values: Sequence[Any]) -> Case:
+    def case(self, values: Sequence[Any]) -> PlainCase:
         """The row's case: unnamed if it gives no name, and with its evaluators as written."""
-        return Case(
+        return PlainCase(
             "" if self.name is None else self.name_of(values),
             self._inputs_of(values),
             self._expected_of(values),
@@ -125,26 +143,42 @@ class Route:
         value = None if self.name is None else values[self.name]
         return "" if value is None else str(value).strip()
 
+    @property
+    def input_columns(self) -> list[int]:
+        """The position of each column that holds inputs."""
+        whole = [] if self._inputs is None else [self._inputs]
+        return whole or sorted(index for _, index in self._input_fields)
+
+    @property
+    def has_expected(self) -> bool:
+        return self._expected is not None or bool(self._expected_fields)
+
+    @property
+    def guesses_inputs(self) -> bool:
+        """Whether the inputs are simply every column that has no other meaning."""
+        return self._rest == "inputs"
+
     def _spelling(self, column: object) -> str:
         """Keys stay as written. A table's `Customer Tier` is `customer_tier`; `userId` stays."""
         if not isinstance(column, str):
             raise CellError(None, f"the key {brief(column)} is not text. Put quotes around it.")
-        if fold(column) in self._rules.rename:
-            return self._rules.rename[fold(column)]
+        if fold(column) in self._options.rename:
+            return self._options.rename[fold(column)]
         if not self._tabular:
             return column
         return "_".join((column if column[0].islower() else column.lower()).split())
 
     def _target(self, name: str) -> str:
-        rules, folded = self._rules, fold(name)
+        """Where a column goes, such as `expected` or `inputs.question`."""
+        options, folded = self._options, fold(name)
         head, dot, field = name.partition(".")
-        if folded in rules.spellings:
-            return f"inputs.{rules.spellings[folded]}"
+        if folded in options.spellings:
+            return f"inputs.{options.spellings[folded]}"
         if part := PARTS.get(fold(head)):
             if not dot:
                 return "metadata.metadata" if part == "metadata" and self._tabular else part
-            typed = rules.expected.spellings if rules.expected else {}
-            spellings = {"inputs": rules.spellings, "expected": typed}.get(part, {})
+            typed = options.expected.spellings if options.expected else {}
+            spellings = {"inputs": options.spellings, "expected": typed}.get(part, {})
             return f"{part}.{spellings.get(fold(field), field)}"
         if folded in FLAGS:
             return f"metadata.{folded}"
@@ -156,7 +190,7 @@ class Route:
         """The column that gives the whole part, and those that give its fields."""
         whole = self.targets.get(part)
         # A fixed order, so that moving a column changes no key.
-        declared = [f"inputs.{field}" for field in self._rules.fields]
+        declared = [f"inputs.{field}" for field in self._options.fields]
         ordered = dict.fromkeys([*declared, *sorted(self.targets)])
         fields = [
             (target.partition(".")[2], self.targets[target])
@@ -169,19 +203,19 @@ class Route:
         return whole, fields
 
     def _check_spelling(self, names: list[str]) -> None:
-        """A misspelt column would pass for metadata, and its field would keep its default."""
-        rules = self._rules
-        meant = {fold(name) for name in [*rules.spellings, *rules.rename.values(), *FLAGS]}
+        """Refuse a misspelt column: it would pass for metadata, and its field keep its default."""
+        options = self._options
+        meant = {fold(name) for name in [*options.spellings, *options.rename.values(), *FLAGS]}
         spare = {
             names[index]: self.header[index]
             for target, index in self.targets.items()
             if target == f"{self._rest}.{names[index]}" and fold(names[index]) not in meant
         }
         absent = [name for name in FLAGS if f"metadata.{name}" not in self.targets]
-        if self._expected is None and not self._expected_fields:
+        if not self.has_expected:
             absent.append("expected")
         if self._inputs is None:
-            absent += [field for field in rules.fields if f"inputs.{field}" not in self.targets]
+            absent += [field for field in options.fields if f"inputs.{field}" not in self.targets]
         if slip := misspelling(spare, absent):
             column, name = spare[slip[0]], slip[1]
             raise CellError(
@@ -190,20 +224,23 @@ class Route:
                 f"something else, pass rename={{{column!r}: '{self._rest}.{slip[0]}'}}.",
                 self._missing(name),
             )
-        for shape, fields in (
-            (rules.inputs, self._input_fields),
-            (rules.expected, self._expected_fields),
+        for declared, fields in (
+            (options.inputs, self._input_fields),
+            (options.expected, self._expected_fields),
         ):
             for field, index in fields:
-                if shape and shape.fields and field not in shape.fields:
-                    known = ", ".join(shape.fields)
-                    raise CellError(self.header[index], f"the fields of {shape.name} are {known}.")
+                if declared and declared.fields and field not in declared.fields:
+                    known = ", ".join(declared.fields)
+                    raise CellError(
+                        self.header[index], f"the fields of {declared.name} are {known}."
+                    )
 
     def _check_inputs(self) -> None:
-        if self._inputs is not None and (self._rules.inputs or not self._rules.fields):
+        """Refuse a header that lacks a required input."""
+        if self._inputs is not None and (self._options.inputs or not self._options.fields):
             return
         columns = ", ".join(map(brief, self.header))
-        for field, required in self._rules.fields.items():
+        for field, required in self._options.fields.items():
             if required and f"inputs.{field}" not in self.targets:
                 raise CellError(
                     None,
@@ -212,39 +249,39 @@ class Route:
                     self._missing(field),
                 )
         if not self._input_fields:
-            wanted = " or ".join(map(repr, self._rules.fields or ["input"]))
+            wanted = " or ".join(map(repr, self._options.fields or ["input"]))
             raise CellError(None, f"none of {columns} holds the inputs. Add {wanted}.")
 
     def _missing(self, field: str) -> list[Any] | None:
-        shape = self._rules.inputs
-        return missing(field, self.header) if shape and field in shape.fields else None
+        declared = self._options.inputs
+        return missing(field, self.header) if declared and field in declared.fields else None
 
     def _inputs_of(self, values: Sequence[Any]) -> Any:
-        shape = self._rules.inputs
+        declared = self._options.inputs
         if self._inputs is not None:
             value = values[self._inputs]
-            return shape.from_value(value, self.header[self._inputs]) if shape else value
-        if self._rules.bare:
+            return declared.from_value(value, self.header[self._inputs]) if declared else value
+        if self._options.bare:
             return values[self._input_fields[0][1]]
         cells = {field: values[index] for field, index in self._input_fields}
-        return shape.from_cells(cells, self._tabular) if shape else cells
+        return declared.from_cells(cells, self._tabular) if declared else cells
 
     def _expected_of(self, values: Sequence[Any]) -> Any:
-        shape = self._rules.expected
+        declared = self._options.expected
         if self._expected is not None:
             value = self._given(values[self._expected])
-            if shape and value is not None:
-                return shape.from_value(value, self.header[self._expected])
+            if declared and value is not None:
+                return declared.from_value(value, self.header[self._expected])
             return value
         if not self._expected_fields:
             return None
         given = {field: self._given(values[index]) for field, index in self._expected_fields}
         if all(value is None for value in given.values()):
             return None
-        if not shape:
+        if not declared:
             return given
         cells = {field: cell or "" for field, cell in given.items()} if self._tabular else given
-        return shape.from_cells(cells, self._tabular, "expected.")
+        return declared.from_cells(cells, self._tabular, "expected.")
 
     def _metadata_of(self, values: Sequence[Any]) -> dict[str, Any] | None:
         if self._metadata is None and not self._metadata_fields:
@@ -261,7 +298,7 @@ class Route:
         return metadata or None
 
     def _given(self, value: Any) -> Any:
-        """Spaces that a spreadsheet does not show would make a right answer wrong."""
-        if not self._tabular:
+        """A cell without the spaces around it, which would make a right answer wrong."""
+        if not self._tabular or type(value) is not str:
             return value
         return (value if "\n" in value else value.strip()) or None

@@ -1,39 +1,54 @@
-"""What every reader hands to the routing step, and the limits that all of them keep."""
+"""What every reader takes and gives, and the limits that all of them keep."""
 
-import codecs
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from oryxstore.errors import InputError
 
 MAX_BYTES = 256 * 2**20
-"""Of a file, an unpacked workbook, or YAML with its aliases written out."""
+"""Of a file once it is unpacked, or YAML with its aliases written out."""
 MAX_DEPTH = 64
 MAX_VALUES = 10_000_000
-"""Cells in a workbook, or values in YAML with its aliases written out."""
-_UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+"""Cells in a workbook or a Parquet file, or values in YAML with its aliases written out."""
 
 Header = tuple[str, ...]
-Record = tuple[int, Header, Sequence[Any]]
+NumberedRow = tuple[int, Header, Sequence[Any]]
 """A row's number, its column names and its values."""
 
 
+class ReadOptions(NamedTuple):
+    """How to find the rows in a file. `load_cases` documents the first four."""
+
+    columns: Sequence[str] | None = None
+    at: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    known: Collection[str] = ()
+    """Column names, after `fold`, by which to recognise the header."""
+
+
 class Sheet(NamedTuple):
+    """The rows of a file, whatever its format."""
+
     source: str
     unit: str
     """What the numbers of the records count: "row", "line" or "case"."""
-    records: list[Record]
+    records: list[NumberedRow]
     tabular: bool = False
     """Cells are all text, and an empty one means that nothing was given."""
     notes: tuple[str, ...] = ()
-    """What was read as something other than cases, such as a title."""
-    evaluators: Sequence[Any] = ()
-    """Specifications that a pydantic-evals dataset file applies to every case."""
+    """What was read as something other than rows, such as a title. Shown when asked for."""
+    warnings: tuple[str, ...] = ()
+    """What was guessed or left out. Shown on every load."""
+    outer: dict[str, Any] | None = None
+    """What a JSON or YAML file holds beside its list of rows."""
 
     def place(self, number: int) -> str:
         return f"{self.source}, {self.unit} {number}"
+
+    def warn(self, *warnings: str) -> "Sheet":
+        return self._replace(warnings=self.warnings + warnings)
 
 
 class CellError(Exception):
@@ -48,13 +63,14 @@ class CellError(Exception):
         self.faults = faults
 
     def at(self, place: str) -> InputError:
+        """The error to show the user, now that the row is known."""
         column = f", column {self.column!r}" if self.column else ""
         message = f"{place}{column}: {self}"
         if not self.faults:
             return InputError(message)
-        from oryxeval.cases.misfit import misfit
+        from oryxeval.cases.validation_error import validation_error
 
-        return misfit(message, self.faults)
+        return validation_error(message, self.faults)
 
 
 def fold(column: str) -> str:
@@ -63,6 +79,7 @@ def fold(column: str) -> str:
 
 
 def brief(value: object) -> str:
+    """A value as a message quotes it: escaped, and cut short."""
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
 
@@ -74,29 +91,3 @@ def too_deep() -> str:
 def check_size(what: object, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(f"{what} is over the limit of {MAX_BYTES >> 20} MB. Split it up.")
-
-
-class File(NamedTuple):
-    path: Path
-    content: bytes
-
-    @classmethod
-    def read(cls, path: Path) -> "File":
-        try:
-            check_size(path, path.stat().st_size)
-            return cls(path, path.read_bytes())
-        except OSError as error:
-            raise InputError(f"Cannot read {path.absolute()}: {error.strerror}.") from None
-
-    def text(self) -> str:
-        """UTF-8, unless its byte-order mark says UTF-16, as in Excel's "Unicode Text"."""
-        encoding = "utf-16" if self.content.startswith(_UTF16_MARKS) else "utf-8-sig"
-        try:
-            return self.content.decode(encoding)
-        except UnicodeDecodeError as error:
-            lines = re.split("\r\n|\r|\n", error.object[: error.start].decode(encoding))
-            after = f" (after {lines[-1][-30:]!r})" if lines[-1] else ""
-            raise InputError(
-                f"{self.path}, line {len(lines)}, column {len(lines[-1]) + 1}{after}: this is not "
-                'UTF-8 text. Save the file as UTF-8: in a spreadsheet, as "CSV UTF-8" or as .xlsx.'
-            ) from None

@@ -1,155 +1,88 @@
-"""Rows of cells as people save them: find the separator and the header, and lose no row."""
+"""Turn a grid of text cells, from CSV or a workbook, into rows under a header, and lose none."""
 
-import csv
-import io
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from oryxeval.cases.sheet import MAX_BYTES, File, Header, Record, Sheet, brief, fold
+from oryxeval.cases.headers import HEADER_SEARCH, Grid, filled, header_index, is_header, is_names
+from oryxeval.cases.sheet import Header, NumberedRow, ReadOptions, Sheet, brief, fold
 from oryxstore.errors import InputError
 
-Grid = list[list[str]]
 
-SEPARATORS = ",;\t|"
-SAMPLE = 2**16
-HEADER_SEARCH = 30
-"""The header is looked for in this many rows."""
-
-
-def read_delimited(file: File, known: Collection[str]) -> Sheet:
-    """Read CSV or TSV. `known` holds folded names that the header is likely to have."""
-    path, text = file.path, file.text()
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    separator, spaced = _dialect(text, known, "\t" if path.suffix.lower() == ".tsv" else ",")
-    grid: Grid = []
-    try:
-        grid.extend(_cells(text, separator, skipinitialspace=spaced, strict=True))
-    except csv.Error:
-        raise InputError(
-            f"{path}, row {len(grid) + 1}: a cell opens with a quotation mark but does not end "
-            'with one. Put the whole cell in quotes, and write each " inside it as "".'
-        ) from None
-    if separator == "\t" and '"' in text:
-        _check_for_swallowed_rows(str(path), grid)
-    return sheet_of(str(path), grid, known)
-
-
-def sheet_of(source: str, grid: Grid, known: Collection[str]) -> Sheet:
-    start = next((index for index, row in enumerate(grid) if _filled(row)), None)
+def sheet_of_grid(source: str, grid: Grid, options: ReadOptions) -> Sheet:
+    start = next((index for index, row in enumerate(grid) if filled(row)), None)
     if start is None:
         raise InputError(f"{source} is empty. It needs a header row, then one row for each case.")
-    top = start + header_index(grid[start : start + HEADER_SEARCH], known)
+    if options.columns:
+        return _under_given_names(source, grid, start, options.columns)
+    top = start + header_index(grid[start : start + HEADER_SEARCH], options.known)
+    if not is_header(grid[top], grid[top + 1 :], options.known):
+        raise InputError(
+            f"{source}, row {top + 1}: {brief(', '.join(filled(grid[top])))} looks like a case, "
+            f"not a header. Name the file's {len(grid[top])} column(s) with columns=[...], or add "
+            "a header row. If this is the header, name one of its columns in inputs=."
+        )
     notes = [
-        f"row {index + 1} is a title: {brief(' '.join(_filled(grid[index])))}"
+        f"row {index + 1} is a title: {brief(' '.join(filled(grid[index])))}"
         for index in range(start, top)
-        if _filled(grid[index])
+        if filled(grid[index])
     ]
     names = [cell.strip() for cell in grid[top]]
     if not names[0] and _counts_rows(grid[top + 1 :]):
         notes.append("the first column only numbers the rows")
         grid = [["", *row[1:]] for row in grid]
-    header = tuple(filter(None, names))
     _check_header(f"{source}, row {top + 1}", names)
-    records = list(_records(source, grid, top, names, header))
+    records = list(_records(source, grid, top + 1, names, grid[top]))
     return Sheet(source, "row", records, tabular=True, notes=tuple(notes))
 
 
-def header_index(rows: Grid, known: Collection[str]) -> int:
-    """Which row names the columns: the first, unless it reads as a title above a better one."""
-    cells = [_filled(row) for row in rows]
-    widest_above = 0
-    for index, row in enumerate(cells):
-        # A row one cell narrower, straight above, may be a header with no name for its index.
-        apart = index > 0 and not cells[index - 1]
-        needed = widest_above + 2 - apart - (widest_above <= 1)
-        if len(row) >= needed and names_any(row, known):
-            return index
-        widest_above = max(widest_above, len(row))
-    index = next((index for index, row in enumerate(cells) if len(row) > 1), 0)
-    if not index or len(rows[index - 1]) > 1 or not cells[index - 1]:
-        return index
-    # Nothing sets these lines apart, so they may be one column of text with a stray separator.
-    return index if index <= 2 and all(map(_is_name, rows[index])) else 0
+def _under_given_names(source: str, grid: Grid, start: int, columns: Sequence[str]) -> Sheet:
+    """Read a table that has no header of its own."""
+    if isinstance(columns, str) or not all(type(name) is str and name.strip() for name in columns):
+        raise InputError("columns= takes a name for each column, such as ['input', 'expected'].")
+    names = [name.strip() for name in columns]
+    _check_header("columns=", names)
+    if is_names(grid[start], {fold(name) for name in names}):
+        raise InputError(
+            f"{source}, row {start + 1}: this is a header, and columns= is for a file that has "
+            "none. Leave columns= out, and give columns other names with rename=."
+        )
+    return Sheet(source, "row", list(_records(source, grid, start, names, None)), tabular=True)
 
 
-def names_any(row: list[str], known: Collection[str]) -> bool:
-    return any(len(cell) < 200 and fold(cell) in known for cell in row)
-
-
-def column_letter(index: int) -> str:
-    return (column_letter(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
-
-
-def _cells(text: str, separator: str, **options: bool) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=separator, **options)  # type: ignore[arg-type]
-
-
-def _dialect(text: str, known: Collection[str], usual: str) -> tuple[str, bool]:
-    """The separator that gives the best header, and whether a space is typed after it."""
-    sample = text[:SAMPLE].lstrip("\r\n")
-
-    def reading(separator: str) -> tuple[tuple[bool, ...], str, bool]:
-        rows = list(islice(_cells(sample, separator), HEADER_SEARCH)) or [[]]
-        top = header_index(rows, known)
-        header = rows[top]
-        wide = len(_filled(header)) > 1
-        whole = rows[top + 1 : -1 if len(text) > SAMPLE else None]
-        fits = all(len(row) == len(header) for row in whole if _filled(row))
-        spaced = wide and all(cell.startswith(" ") for cell in header[1:])
-        merit = names_any(header, known), wide and top == 0 and fits, wide and fits
-        return (*merit, wide and top == 0, separator == usual), separator, spaced
-
-    return max(map(reading, SEPARATORS))[1:]
-
-
-def _check_for_swallowed_rows(source: str, grid: Grid) -> None:
-    """Much TSV is written without quoting, where a stray " joins all the rows up to the next."""
-    for number, row in enumerate(grid, 1):
-        lines = [line.split("\t") for line in "\t".join(row).split("\n")]
-        if len(lines) > 1 and all(len(line) == len(row) > 1 and line[0] for line in lines):
-            raise InputError(
-                f"{source}, row {number}: a cell opens with a quotation mark and runs over what "
-                f'look like {len(lines)} rows. Put the cell in quotes, with each " in it as "". '
-                "If it is one cell, save the file as CSV."
-            )
-
-
-def _filled(row: list[str]) -> list[str]:
-    return [cell.strip() for cell in row if cell.strip()]
-
-
-def _is_name(cell: str) -> bool:
-    return bool(re.fullmatch(r"(\w+([ .-]\w+){0,2})?", cell))
+def _letter(index: int) -> str:
+    """What a spreadsheet calls the column at this position: A, B, ... Z, AA."""
+    return (_letter(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
 
 
 def _counts_rows(rows: Grid) -> bool:
     """Whether the first column is an index, as pandas and R write one."""
-    return all(row[0].isdigit() for row in rows if _filled(row))
+    return all(row[0].isdigit() for row in rows if filled(row))
 
 
 def _check_header(place: str, names: list[str]) -> None:
     seen: dict[str, int] = {}
     for index, name in enumerate(names):
         if "\0" in name:
-            raise InputError(f"{place}: this is not UTF-8 text. Save the file as UTF-8.")
+            raise InputError(f"{place}: this is not text. Save the file as UTF-8.")
         if name and seen.setdefault(fold(name), index) != index:
             raise InputError(
-                f"{place}: columns {column_letter(seen[fold(name)])} and {column_letter(index)} "
+                f"{place}: columns {_letter(seen[fold(name)])} and {_letter(index)} "
                 f"are both headed {brief(name)}. Rename or delete one."
             )
 
 
 def _records(
-    source: str, grid: Grid, top: int, names: list[str], header: Header
-) -> Iterator[Record]:
+    source: str, grid: Grid, first: int, names: list[str], header_row: list[str] | None
+) -> Iterator[NumberedRow]:
+    """The rows from `first` on, without blank rows and without the columns that have no name."""
+    header: Header = tuple(filter(None, names))
     named = [index for index, name in enumerate(names) if name]
     width = len(header)
     gapless = named[-1] + 1 == width
-    for number, row in enumerate(islice(grid, top + 1, None), top + 2):
-        if not (row and row[0].strip()) and not _filled(row):
+    for number, row in enumerate(islice(grid, first, None), first + 1):
+        if not (row and row[0].strip()) and not filled(row):
             continue
-        if row == grid[top] and width > 1:
+        if row == header_row and width > 1:
             raise InputError(f"{source}, row {number}: this repeats the header. Delete the row.")
         if len(row) != width or not gapless:
             _check_width(f"{source}, row {number}", row, names, named[-1] + 1)
@@ -167,6 +100,6 @@ def _check_width(place: str, row: list[str], names: list[str], needed: int) -> N
     for index, cell in enumerate(row):
         if cell.strip() and not (index < needed and names[index]):
             raise InputError(
-                f"{place}, column {column_letter(index)}: {brief(cell)} has no header above it. "
+                f"{place}, column {_letter(index)}: {brief(cell)} has no header above it. "
                 "Name the column, or put quotes around a cell that holds the separator."
             )

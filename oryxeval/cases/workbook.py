@@ -9,20 +9,24 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from oryxeval.cases.sheet import MAX_VALUES, File, Sheet, check_size, fold
-from oryxeval.cases.tables import HEADER_SEARCH, Grid, names_any, sheet_of
+from oryxeval.cases.files import FileContent
+from oryxeval.cases.headers import HEADER_SEARCH, Grid, has_known_name
+from oryxeval.cases.sheet import MAX_VALUES, ReadOptions, Sheet, check_size, fold
+from oryxeval.cases.tables import sheet_of_grid
 from oryxstore.errors import InputError
 
 Cells = list[tuple[Any, ...]]
 
 
-def read_workbook(file: File, known: Collection[str]) -> Sheet:
+def read_workbook(file: FileContent, options: ReadOptions) -> Sheet:
     path, content = file
-    tabs = _tabs(path, content, computed=False)
-    title = _choose(path, tabs, known)
+    tabs = _tabs(path, content, computed=False, named=options.sheet)
+    title = (
+        _named(path, tabs, options.sheet) if options.sheet else _choose(path, tabs, options.known)
+    )
     cells = written = tabs[title]
     if any(cell.data_type == "f" for row in written for cell in row):
-        cells = _tabs(path, content, computed=True)[title]
+        cells = _tabs(path, content, computed=True, named=title)[title]
     width = max(map(len, cells))
     _check_count(path, width * len(cells))
     grid: Grid = [
@@ -33,13 +37,16 @@ def read_workbook(file: File, known: Collection[str]) -> Sheet:
     for column, top, bottom in _merged_down(path, content, title):
         for cells_below in grid[top:bottom] if column <= width else ():
             cells_below[column - 1] = grid[top - 1][column - 1]
-    sheet = sheet_of(str(path), grid, known)
+    sheet = sheet_of_grid(str(path), grid, options)
     others = tuple(f"sheet {other!r} is not read" for other in tabs if other != title)
     return sheet._replace(notes=sheet.notes + others)
 
 
-def _tabs(path: Path, content: bytes, computed: bool) -> dict[str, Cells]:
-    """The visible sheets that hold anything, with formulas as written or as last computed."""
+def _tabs(path: Path, content: bytes, computed: bool, named: str | None) -> dict[str, Cells]:
+    """The sheets that hold anything, with formulas as written or as last computed.
+
+    A hidden sheet is read only if it is the one `named`.
+    """
     import openpyxl
 
     tabs: dict[str, Cells] = {}
@@ -51,7 +58,7 @@ def _tabs(path: Path, content: bytes, computed: bool) -> dict[str, Cells]:
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=computed)
             for tab in book.worksheets:
-                if tab.sheet_state != "visible":
+                if tab.sheet_state != "visible" and fold(tab.title) != fold(named or ""):
                     continue
                 tab.reset_dimensions()  # a wrongly recorded size would cut rows off
                 rows = tabs[tab.title] = []
@@ -102,10 +109,20 @@ def _check_count(path: Path, count: int) -> None:
         raise InputError(f"{path} spans over {MAX_VALUES:,} cells. Save the cases as CSV.")
 
 
+def _named(path: Path, tabs: dict[str, Cells], name: str) -> str:
+    alike = [title for title in tabs if fold(title) == fold(name)]
+    if not alike:
+        found = ", ".join(map(repr, tabs))
+        raise InputError(f"{path} has no sheet {name!r} with anything in it, only {found}.")
+    return name if name in alike else alike[0]
+
+
 def _choose(path: Path, tabs: dict[str, Cells], known: Collection[str]) -> str:
+    """The sheet named `cases`, or else the only one that could be meant."""
+
     def has_header(rows: Cells) -> bool:
         return any(
-            names_any([str(cell.value) for cell in row], known) for row in rows[:HEADER_SEARCH]
+            has_known_name([str(cell.value) for cell in row], known) for row in rows[:HEADER_SEARCH]
         )
 
     if not tabs:
@@ -118,12 +135,13 @@ def _choose(path: Path, tabs: dict[str, Cells], known: Collection[str]) -> str:
     if len(titles) > 1:
         raise InputError(
             f"{path} has several sheets that could be meant: {', '.join(map(repr, titles))}. "
-            "Put all the rows on one sheet and name it 'cases'."
+            f"Choose one, as in sheet={titles[0]!r}."
         )
     return titles[0]
 
 
 def _shown(path: Path, cell: Any, written: Any) -> str:
+    """The cell as text. `written` is the same cell with its formula, if it has one."""
     value = cell.value
     uncomputed = written.data_type == "f" and value is None and cell.data_type == "n"
     if uncomputed or cell.data_type == "e":

@@ -18,6 +18,9 @@ def review_text(found: Review) -> str:
         "ROUTING\n" + indent(text_table((), routing), "  "),
         *(_balance(column, counts) for column, counts in found["labels"].items()),
         _section("DUPLICATES", _duplicates(found) or ["none"]),
+        _section(
+            "EMPTY INPUTS", [f"!! {name}" for name in _first(found["empty_inputs"])] or ["none"]
+        ),
         _section("CASES QUOTED IN A PROMPT", _leaks(found)),
     ]
     if notes := list(_notes(found)):

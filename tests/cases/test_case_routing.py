@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, NotRequired, TypedDict
 
 import pandas as pd
@@ -9,11 +10,17 @@ import pydantic_evals
 import pytest
 from pydantic import BaseModel, Field, ValidationError, field_validator
 from pydantic_evals.evaluators import Contains, EqualsExpected
+from support.case_files import save_and_load
 
 from oryxeval import load_cases
-from oryxeval.cases.case import Case
+from oryxeval.cases.case import PlainCase
 from oryxeval.cases.load import as_cases
 from oryxstore.errors import InputError
+
+
+@pytest.fixture
+def load(tmp_path):
+    return partial(save_and_load, tmp_path)
 
 
 class Turn(BaseModel):
@@ -35,28 +42,18 @@ class TurnDict(TypedDict):
     limit: NotRequired[int]
 
 
-@pytest.fixture
-def load(folder):
-    def load(text, name="cases.csv", **options):
-        return load_cases(folder.write(name, text), **options).rows
-
-    return load
-
-
 @pytest.mark.parametrize("kind", [Turn, PlainTurn, TurnDict])
 def test_fields_are_inputs_and_the_rest_is_metadata(load, kind):
     cases = load(
-        """
-        name,Question,phrasing,limit,Customer Tier,expect_tool,expected
-        a,where?,vague,5,gold,TRUE,depot
-        b,when?,,,,false,
-        """,
+        "name,Question,phrasing,limit,Customer Tier,expect_tool,expected\n"
+        "a,where?,vague,5,gold,TRUE,depot\n"
+        "b,when?,,,,false,\n",
         inputs=kind,
     )
     first = kind(question="where?", phrasing="vague", limit=5)
     assert cases == [
-        Case("a", first, "depot", {"customer_tier": "gold", "expect_tool": True}),
-        Case("b", kind(question="when?"), None, {"customer_tier": None, "expect_tool": False}),
+        PlainCase("a", first, "depot", {"customer_tier": "gold", "expect_tool": True}),
+        PlainCase("b", kind(question="when?"), None, {"customer_tier": None, "expect_tool": False}),
     ]
     assert cases[1].metadata["expect_tool"] is False
 
@@ -71,7 +68,7 @@ def test_inputs_by_column_name(load):
 def test_nested_and_flat_rows_are_the_same_cases(load):
     row = {"id": 7, "input": {"question": "why?"}, "expected": {"label": "x"}, "topic": "t"}
     flat = "id,input.question,expected.label,topic\n7,why?,x,t\n"
-    wanted = [Case("7", {"question": "why?"}, {"label": "x"}, {"topic": "t"})]
+    wanted = [PlainCase("7", {"question": "why?"}, {"label": "x"}, {"topic": "t"})]
     assert load(json.dumps(row), "cases.jsonl") == load(flat) == wanted
     assert load_cases([row], inputs=Turn).rows == load(flat, inputs=Turn)
     assert load(flat, inputs=Turn)[0].inputs == Turn(question="why?")
@@ -162,7 +159,7 @@ def test_names_survive_an_inserted_row_and_a_corrected_label(load):
 
 def test_a_name_column_can_be_another_or_none(load):
     text = "name,key\nAda,k1\nAda,k2\n"
-    assert load(text, name_col="Key")[1] == Case("k2", {"name": "Ada"})
+    assert load(text, name_col="Key")[1] == PlainCase("k2", {"name": "Ada"})
     assert load(text, name_col=None)[1].inputs == {"key": "k2", "name": "Ada"}
 
 
@@ -170,12 +167,12 @@ def test_a_reference_is_the_files_text(repo):
     notes = repo.write("fixtures/a.md", "")
     notes.write_bytes(b"one\r\n@two\r\n")
     path = repo.write(
-        "evals/cases.yaml", "- {name: '@x', input: {docs: ['@../fixtures/a.md'], by: '@@ada'}}"
+        "evals/cases.yaml", "- {name: '@x', input: {docs: ['@../fixtures/a.md'], by: '@@a.md'}}"
     )
     cases = load_cases(path)
-    assert cases.rows == [Case("@x", {"docs": ["one\n@two\n"], "by": "@ada"})]
+    assert cases.rows == [PlainCase("@x", {"docs": ["one\n@two\n"], "by": "@a.md"})]
     assert cases.files == {file: repo.git("hash-object", file) for file in (path, notes)}
-    assert load_cases(path, files=False).rows[0].inputs["by"] == "@@ada"
+    assert load_cases(path, files=False).rows[0].inputs["by"] == "@@a.md"
 
 
 @pytest.mark.parametrize(
@@ -187,9 +184,12 @@ def test_a_reference_is_the_files_text(repo):
         ("../../outside.txt", "outside the project"),
         ("to-outside", "outside the project"),
         ("{outside}", "outside the project"),
-        ("ada thanks for the help", "names no file.*@@.*files=False"),
-        ("long" * 200, "names no file"),
-        ("", "names no file"),
+        ("fixtures/a.md", "names no file.*@@.*files=False"),
+        ("fixtures/the long notes of May.md", "names no file"),
+        ("my notes.md", "names no file"),
+        ("query.sql", "names no file"),
+        ("./Makefile", "names no file"),
+        ("long" * 200 + ".md", "names no file"),
     ],
 )
 def test_a_reference_reaches_only_open_project_files(repo, reference, message):
@@ -216,8 +216,10 @@ def test_a_pydantic_evals_file_loads_with_its_evaluators(tmp_path, suffix):
     )
     dataset.to_file(tmp_path / f"d.{suffix}")
     one, two = load_cases(tmp_path / f"d.{suffix}").rows
-    assert one == Case("a", {"q": "no"}, 3, {"tier": "gold"}, (Contains("x"), EqualsExpected()))
-    assert two == Case(two.name, "b", evaluators=(EqualsExpected(),))
+    assert one == PlainCase(
+        "a", {"q": "no"}, 3, {"tier": "gold"}, (Contains("x"), EqualsExpected())
+    )
+    assert two == PlainCase(two.name, "b", evaluators=(EqualsExpected(),))
 
 
 def test_an_unknown_evaluator_is_refused(load):
@@ -253,7 +255,7 @@ def test_what_is_no_set_of_cases_is_refused():
         (cases[:0], "no cases"),
         ([], "no cases"),
         (["text"], "Give all cases as dicts"),
-        ({"input": 1}, "a path or a list"),
+        ({"input": 1}, "a path, a list or a dict of columns"),
         (pydantic_evals.Dataset(name="d", cases=list(cases)), "dataset="),
         ("missing.csv", "Cannot read"),
     ]:

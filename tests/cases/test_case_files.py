@@ -7,61 +7,30 @@ import json
 import re
 import sys
 import zipfile
+from functools import partial
 
-import openpyxl
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from support.case_files import delimited, repacked, save_and_load, workbook
 
 from oryxeval import load_cases
-from oryxeval.cases.case import Case
+from oryxeval.cases.case import PlainCase
 from oryxeval.render.spreadsheet import write_csv
 from oryxstore.errors import InputError
-
-CSV = 'name,question,tier,expected,holdout\na,"where, dépôt?",007,no,false\nb,NA,gold,yes,true\n'
-CASES = [
-    Case("a", {"question": "where, dépôt?", "tier": "007"}, "no", {"holdout": False}),
-    Case("b", {"question": "NA", "tier": "gold"}, "yes", {"holdout": True}),
-]
 
 
 @pytest.fixture
 def load(tmp_path):
-    def load(content, name="cases.csv", **options):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return load_cases(path, **options).rows
-
-    return load
+    return partial(save_and_load, tmp_path)
 
 
-def delimited(rows, **dialect):
-    text = io.StringIO()
-    csv.writer(text, **dialect).writerows(rows)
-    return text.getvalue()
-
-
-def workbook(change=None, **tabs):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, rows in tabs.items():
-        tab = book.create_sheet(title)
-        for row in rows:
-            tab.append(row)
-    if change:
-        change(book.worksheets[0])
-    content = io.BytesIO()
-    book.save(content)
-    return content.getvalue()
-
-
-def repacked(content, change):
-    out = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(out, "w") as new:
-        for name in old.namelist():
-            new.writestr(name, change(old.read(name)))
-    return out.getvalue()
+CSV = 'name,question,tier,expected,holdout\na,"where, dépôt?",007,no,false\nb,NA,gold,yes,true\n'
+CASES = [
+    PlainCase("a", {"question": "where, dépôt?", "tier": "007"}, "no", {"holdout": False}),
+    PlainCase("b", {"question": "NA", "tier": "gold"}, "yes", {"holdout": True}),
+]
 
 
 ROWS = list(csv.reader(io.StringIO(CSV)))
@@ -152,14 +121,8 @@ FAULTS = [
     ("cases.csv", 'a,b\n1,"2\n3,4\n', r"row 2: a cell opens with a quotation mark"),
     ("cases.csv", "a,b\n1,2\na,b\n3,4\n", r"row 3: this repeats the header"),
     ("cases.csv", "a,holdout\n1,no\n2,maybe\n", r"row 3, column 'holdout': 'maybe' is not a flag"),
-    ("cases.csv", "a,b\n1,café\n".encode("cp1252"), r"line 2, column 6 .*not UTF-8"),
-    ("cases.csv", "a,b\n1,2\n".encode("utf-16")[:-1], r"line 2, column 4.*not UTF-8"),
-    ("cases.csv", "a,b\n1,2\n".encode("utf-32"), r"row 1.*not UTF-8"),
-    (
-        "cases.tsv",
-        'a\tb\tc\n1\t"so\tx\n2\tnail 5"\ty\n',
-        r"row 2: .* runs over what look like 2 rows",
-    ),
+    ("cases.csv", "a,b\n1,2\n".encode("utf-16")[:-1], r"line 2, column 4.*not utf-\d+ text"),
+    ("cases.tsv", 'a\tb\n1\t"so" x\n2\n', r"row 2: a cell opens with a quotation mark"),
     ("cases.csv", "name,a\nx,1\n\nx,2\n", r"row 4: the name 'x' is already that of .*row 2"),
     ("cases.csv", "a,b\n", r"no cases"),
     ("cases.csv", "\n\n", r"is empty"),

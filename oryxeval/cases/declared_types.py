@@ -1,15 +1,20 @@
 """The types given as `inputs=` and `expected=`: their fields, and values made to fit them."""
 
 import dataclasses
-import json
+import typing
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from difflib import SequenceMatcher
 from typing import Any
 
+import typing_extensions
+
+from oryxeval.cases.literals import reread
 from oryxeval.cases.sheet import CellError, brief, fold
 from oryxstore.errors import InputError
 
 
-class Shape:
+class DeclaredType:
     """A pydantic model, a dataclass, a TypedDict, or any other type that pydantic validates."""
 
     def __init__(self, kind: Any, argument: str) -> None:
@@ -36,11 +41,14 @@ class Shape:
         """Build from one value a field. A blank leaves the field's default, if it has one."""
         if tabular:
             cells = {
-                key: cell for key, cell in cells.items() if cell.strip() or self.fields.get(key)
+                key: cell
+                for key, cell in cells.items()
+                if type(cell) is not str or cell.strip() or self.fields.get(key)
             }
         return self._fit(cells, prefix.rstrip("."), prefix)
 
     def from_value(self, value: Any, column: str) -> Any:
+        """Build from one column's value."""
         if isinstance(value, dict):
             spare = [key for key in value if key not in self.fields and isinstance(key, str)]
             if slip := misspelling(spare, [field for field in self.fields if field not in value]):
@@ -69,22 +77,24 @@ class Shape:
         ) from first
 
     def _second_reading(self, value: Any, faults: list[Any]) -> Any:
+        """The value with each part that failed read another way, such as text read as JSON."""
         # What the user's own validator refused was read rightly, and is wrong.
-        misfits = [
-            each for each in faults if each["type"] not in ("value_error", "assertion_error")
-        ]
+        faults = [each for each in faults if each["type"] not in ("value_error", "assertion_error")]
         if not isinstance(value, dict):
-            return _reread(value) if misfits else value
-        failed = {fault["loc"][0] for fault in misfits if fault["loc"]}
+            return reread(value, {fault["type"] for fault in faults}) if faults else value
+        failed = defaultdict(set)
+        for fault in faults:
+            if fault["loc"]:
+                failed[fault["loc"][0]].add(fault["type"])
         return {
-            key: _reread(item) if key in failed else item
+            key: reread(item, failed[key]) if key in failed else item
             for key, item in value.items()
             if key not in failed or item is not None or self.fields.get(key, True)
         }
 
 
 def missing(field: str, given: object) -> list[Any]:
-    """As pydantic reports a field that has no value."""
+    """The fault that pydantic reports for a field that has no value."""
     return [{"type": "missing", "loc": (field,), "msg": "Field required", "input": given}]
 
 
@@ -98,26 +108,12 @@ def misspelling(columns: Iterable[str], absent: Collection[str]) -> tuple[str, s
 
 
 def _near(one: str, other: str) -> bool:
-    from difflib import SequenceMatcher
-
     if abs(len(one) - len(other)) > 1 or len(other) < 4:
         return False
     if one.rstrip("0123456789") == other.rstrip("0123456789"):  # turn1 and turn2 are two things
         return one == other
     swapped = sorted(one) == sorted(other) and sum(map(str.__ne__, one, other)) == 2
     return swapped or SequenceMatcher(None, one, other).ratio() >= 0.8
-
-
-def _reread(value: Any) -> Any:
-    """What else a cell may mean: JSON in text, nothing when empty, digits when a whole number."""
-    if type(value) is int:
-        return str(value)
-    if not isinstance(value, str):
-        return value
-    try:
-        return json.loads(value) if value.strip() else None
-    except (ValueError, RecursionError):
-        return value.strip()
 
 
 def _fields(kind: Any) -> Iterable[tuple[str, str, bool]]:
@@ -141,10 +137,6 @@ def _fields(kind: Any) -> Iterable[tuple[str, str, bool]]:
 
 def _validatable(kind: Any) -> Any:
     """pydantic refuses the standard library's TypedDict on Python 3.11, so make an equal one."""
-    import typing
-
-    import typing_extensions
-
     if not typing.is_typeddict(kind):
         return kind
     hints = typing.get_type_hints(kind, include_extras=True)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from click.testing import CliRunner
+from support.case_files import workbook
 
 from oryxeval.commands.main import main
 
@@ -78,3 +79,27 @@ def test_prompts_can_be_named(check, repo):
 def test_equal_inputs_with_different_answers_fail(check, repo):
     repo.edit("evals/cases.csv", "billing,,yes", "shipping,,yes")
     assert "different expected values: c, d" in check(code=1)
+
+
+def test_empty_inputs_are_flagged(check, repo):
+    assert "EMPTY INPUTS\n  none" in check()
+    repo.edit("evals/cases.csv", "Where is my parcel?", " ")
+    assert check("--inputs", "text", "--format", "json")["empty_inputs"] == ["a"]
+    assert "EMPTY INPUTS\n  !! a" in check("--inputs", "text")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "flags"),
+    [
+        ("a.csv", "Où?,là\n".encode("cp850"), ["--columns", "q,a", "--encoding", "cp850"]),
+        ("a.json", b'{"x": [{}], "y": [{"q": "?", "a": "l\\u00e0"}]}', ["--at", "y"]),
+        ("a.xlsx", workbook(cases=[["z"]], y=[["q", "a"], ["?", "là"]]), ["--sheet", "y"]),
+    ],
+    ids=["csv", "json", "xlsx"],
+)
+def test_the_options_of_load_cases(tmp_path, name, content, flags):
+    (tmp_path / name).write_bytes(content)
+    command = ["cases", "check", str(tmp_path / name), "--expected", "a", "--format", "json"]
+    found = json.loads(CliRunner().invoke(main, command + flags).stdout)
+    assert found["routing"] == {"q": "inputs.q", "a": "expected"}
+    assert found["labels"] == {"expected": {"là": 1}}

@@ -8,14 +8,14 @@ from pydantic_core import PydanticCustomError
 from oryxstore.errors import InputError
 
 
-class MisfitError(InputError, ValidationError):
-    """Reads as any InputError does, and is caught and inspected as pydantic's own error is."""
+class CaseValidationError(InputError, ValidationError):
+    """Prints as any InputError does, and can be caught and inspected as pydantic's own error."""
 
     def __str__(self) -> str:
         return self.title
 
 
-def misfit(message: str, faults: list[Any]) -> InputError:
-    """`faults` are in the form that `ValidationError.errors()` gives."""
+def validation_error(message: str, faults: list[Any]) -> InputError:
+    """Build the error from `faults`, in the form that `ValidationError.errors()` gives."""
     lines = [each | {"type": PydanticCustomError(each["type"], each["msg"])} for each in faults]
-    return MisfitError.from_exception_data(message, lines)
+    return CaseValidationError.from_exception_data(message, lines)
