@@ -9,19 +9,18 @@ from oryxeval.cases.nested import find_list, rows_at
 from oryxeval.cases.sheet import NumberedRow, ReadOptions, Sheet, brief, too_deep
 from oryxstore.errors import InputError
 
-
-class _SeveralValuesError(InputError):
-    """The text goes on after its first JSON value."""
+_OBJECT_A_LINE = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
 
 
 def read_json(source: str, text: str, options: ReadOptions) -> Sheet:
-    try:
-        return _sheet_of_document(source, _parse(text, source), options)
-    except _SeveralValuesError:  # JSON Lines is often named .json
+    if _OBJECT_A_LINE.match(text):  # JSON Lines is often named .json
         return read_json_lines(source, text, options)
+    return _sheet_of_document(source, _parse(text, source), options)
 
 
 def read_json_lines(source: str, text: str, options: ReadOptions) -> Sheet:
+    if re.match(r"\s*\[", text):  # and one list is sometimes named .jsonl
+        return read_json(source, text, options)
     # Not splitlines(), which also breaks at U+2028 and other characters that JSON strings can hold.
     lines = enumerate(re.split("\r\n?|\n", text) if "\r" in text else text.split("\n"), 1)
     rows = ((number, _parse(line, source, number)) for number, line in lines if line.strip())
@@ -90,11 +89,11 @@ def _parse(text: str, source: str, line: int | None = None) -> Any:
     try:
         return _decode(text)
     except json.JSONDecodeError as error:
-        kind = _SeveralValuesError if error.msg == "Extra data" and error.lineno > 1 else InputError
-        form = " JSON Lines holds one whole case a line." if line else ""
-        raise kind(
-            f"{source}, line {line or error.lineno}, column {error.colno}: not valid JSON "
-            f"({error.msg}).{form}"
+        found = brief(text[error.pos : error.pos + 20]) if error.pos < len(text) else "its end"
+        whole = "Each line needs one whole case, with" if line else "JSON allows"
+        raise InputError(
+            f"{source}, line {line or error.lineno}, column {error.colno}: not valid JSON at "
+            f"{found} ({error.msg}). {whole} no comment and no comma before ] or }}."
         ) from None
     except (ValueError, RecursionError) as error:
         problem = too_deep() if isinstance(error, RecursionError) else error

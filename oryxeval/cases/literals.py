@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([, '’\u00a0\u202f])[0-9]{3}(\1[0-9]{3})*(\.[0-9]+)?")
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([, '’])[0-9]{3}(\1[0-9]{3})*(\.[0-9]+)?")
 
 
 def reread(value: Any, faults: Collection[str]) -> Any:
@@ -22,11 +22,9 @@ def reread(value: Any, faults: Collection[str]) -> Any:
         return value
     if not (text := value.strip()):
         return None
-    if grouped := _GROUPED.fullmatch(text):
-        # Where fractions are allowed, 1,500 may also be one and a half.
-        fractional = "float_parsing" in faults or "decimal_parsing" in faults
-        ambiguous = fractional and grouped[1] == "," and not (grouped[2] or grouped[3])
-        return text if ambiguous else text.replace(grouped[1], "")
+    fractional = "float_parsing" in faults or "decimal_parsing" in faults
+    if fractional or "int_parsing" in faults:
+        text = _plain_number(text, fractional)
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     if text[0] in "[{(":
@@ -34,6 +32,18 @@ def reread(value: Any, faults: Collection[str]) -> Any:
             ValueError, TypeError, SyntaxError, tokenize.TokenError, MemoryError, RecursionError
         ):
             return _python_literal(text)
+    return text
+
+
+def _plain_number(text: str, fractional: bool) -> str:
+    """`1,500` as `1500` and `12,5` as `12.5`. Other text is unchanged."""
+    plain = re.sub(r"\s", " ", text)
+    if grouped := _GROUPED.fullmatch(plain):
+        # Where fractions are allowed, 1,500 may also be one and a half.
+        ambiguous = fractional and grouped[1] == "," and not (grouped[2] or grouped[3])
+        return text if ambiguous else plain.replace(grouped[1], "")
+    if fractional and re.fullmatch(r"[-+]?[0-9]+,[0-9]{1,2}", plain):
+        return plain.replace(",", ".")
     return text
 
 

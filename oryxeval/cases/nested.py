@@ -27,7 +27,7 @@ def find_list(source: str, document: Any, known: Collection[str]) -> str:
         )
     # In SQuAD the only list holds articles, and the cases are two lists further in.
     deep = any(inside > 1 for _, inside in paths)
-    if len(outermost) == 1 and (not deep or _has_known_key(source, document, *outermost, known)):
+    if len(outermost) == 1 and (not deep or _has_known_key(source, document, outermost[0], known)):
         return outermost[0]
     choices = " or ".join(f"at={brief(path)}" for path, _ in paths[:10])
     raise InputError(f"{source} holds several lists. Say which has the cases, with {choices}.")

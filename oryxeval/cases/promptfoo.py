@@ -163,7 +163,8 @@ def _row(test: Fields, options: ColumnOptions, not_run: Counter[str]) -> Fields:
     )
     # These change what an assertion sees, or how many must pass.
     altered = "threshold" in settings or "transform" in settings.get("options", ())
-    run, left = [], []
+    run: list[Fields] = []
+    left: list[Fields] = []
     for each in (_filled_in(each, variables) for each in written):
         (left if altered or not _can_run(each) else run).append(each)
     not_run.update(f"{brief(each.get('type'))} assertions" for each in left)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from oryxeval.cases.case import FLAGS, Case
+from oryxeval.cases.case import FLAGS, PlainCase
 from oryxstore import records
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
@@ -17,7 +17,7 @@ _NOTHING: Encoded = ("null", None)
 
 
 class Item(NamedTuple):
-    case: Case
+    case: PlainCase
     record: records.Case
     encoded: tuple[Encoded, Encoded, Encoded]
 
@@ -41,12 +41,12 @@ def _copy(value: Any, encoded: Encoded) -> Any:
     return value.copy() if text.count("{") + text.count("[") == 1 else from_json(text)
 
 
-def is_held_out(case: Case) -> bool:
+def is_held_out(case: PlainCase) -> bool:
     flag = _fields(case.metadata).get("holdout")
     return flag.strip().lower() in ("true", "yes", "1") if isinstance(flag, str) else bool(flag)
 
 
-def prepare(cases: Sequence[Case], scrubber: Scrubber) -> list[Item]:
+def prepare(cases: Sequence[PlainCase], scrubber: Scrubber) -> list[Item]:
     seen: Counter[Encoded] = Counter()
     truths: dict[tuple[Encoded, Encoded], tuple[Key, str | None, str | None]] = {}
     items = []
@@ -78,7 +78,7 @@ def _unflagged(metadata: Any) -> Encoded:
     return encode(metadata or None, modules=False)
 
 
-def refuse_reserved_columns(cases: Sequence[Case], axes: Collection[str]) -> None:
+def refuse_reserved_columns(cases: Sequence[PlainCase], axes: Collection[str]) -> None:
     reserved = {"arm", *axes}
     for case in cases:
         for part in (case.inputs, case.metadata):

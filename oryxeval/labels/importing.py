@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from oryxeval.cases.load import read_sheet
+from oryxeval.cases.files import FileContent
+from oryxeval.cases.readers import read_sheet
 from oryxeval.cases.routing import truth
-from oryxeval.cases.sheet import CellError, File, Sheet, brief, fold
+from oryxeval.cases.sheet import CellError, ReadOptions, Sheet, brief, fold
 from oryxeval.engine.stored import StoredRun, find_run
 from oryxeval.labels.sheet import DEFAULT_NAME, ROW_ID, asked_for, id_of, own_labels, shown, target
 from oryxeval.verdict.labellers import Question, agreements, standing
@@ -34,7 +35,7 @@ class Imported(NamedTuple):
 
 def import_labels(store: Store, path: Path, author: str | None) -> Imported:
     """Store the labels in a filled-in sheet: all of them, or none if one cannot be read."""
-    sheet = read_sheet(File.read(path), {"id"})
+    sheet = read_sheet(FileContent.read(path), ReadOptions(known={"id"}))
     header = sheet.records[0][1] if sheet.tabular and sheet.records else ()
     columns = {found[0]: found[1] for found in map(_LABEL_HEADER.fullmatch, header) if found}
     if not columns or "id" not in map(fold, header):

@@ -46,6 +46,7 @@ FILES = {
     "cases.csv.gz": gzip.compress(delimited(TABLE).encode()),
     "cases.jsonl.gz": gzip.compress(LINES.encode()),
     "lines.json": LINES,
+    "list.jsonl": json.dumps(ROWS, indent=2),
     "examples.json": json.dumps({"version": 2, "tags": ["x"], "examples": ROWS}),
     "data.json": json.dumps({"result": {"data": ROWS}}),
     "tests.yaml": yaml.safe_dump({"tests": ROWS}),
@@ -81,6 +82,7 @@ def test_parquet_keeps_lists_and_numbers(load):
         ("a.csv.gz", "input\nx", {}, "cannot be unpacked"),
         ("a.csv.gz", gzip.compress(b"input\nx")[:-6], {}, "cannot be unpacked"),
         ("a.json", '{"input": 1}\n{"input": }', {}, "line 2, column 11: not valid JSON"),
+        ("a.json", '[\n{"input": 1}\n]\n// May', {}, "line 4.* at '// May'.*no comment"),
         ("a.json", '{"input": "x", "turns": [{"a": 1}]}', {}, "must hold a list of cases"),
         ("a.json", json.dumps({"dev": ROWS, "test": ROWS}), {}, "at='dev' or at='test'"),
         ("a.json", json.dumps({"dev": ROWS}), {"at": "test"}, "key 'test', but finds only 'dev'"),
@@ -195,6 +197,7 @@ def test_numbers_with_their_thousands_grouped(load):
 
     assert order("1,500", "1,500.25") == Order([], 1500, 1500.25)
     assert order("-1\u202f500\u202f000", "1,500,000") == Order([], -1_500_000, 1.5e6)
+    assert order("1", "12,5").price == 12.5
     assert load('input,expected\nx,"1,500"', expected=int)[0].expected_output == 1500
     for count, price in [("1,50", "1"), ("0,500", "1"), ("1", "1,500")]:
         with pytest.raises(InputError, match="does not fit Order"):
