@@ -27,6 +27,7 @@ from typing import Any
 from uuid import UUID
 
 from oryxstore.errors import InputError
+from oryxstore.media import MediaCollector
 
 MAX_DEPTH = 100
 
@@ -75,14 +76,20 @@ class UnstorableError(InputError):
         )
 
 
-def encode(value: object, name: str = "value", *, modules: bool = True) -> tuple[str, str | None]:
-    """The data and the shape. For keys, `modules=False` leaves out where classes are defined."""
+def encode(
+    value: object, name: str = "value", *, modules: bool = True, media: MediaCollector | None = None
+) -> tuple[str, str | None]:
+    """The data and the shape.
+
+    Two options are for keys, and their result cannot be decoded: `modules=False` leaves out where
+    classes are defined, and `media` takes images and the like out of the data.
+    """
     if value is None:
         return "null", None
     if type(value) in _PLAIN or _is_flat(value):
         return to_json(value), None
     try:
-        data, shape = _Writer(modules).split(value, 0)
+        data, shape = _Writer(modules, media).split(value, 0)
     except UnstorableError as error:
         error.place.insert(0, name)
         raise
@@ -155,8 +162,9 @@ def _subclasses(base: type) -> Iterator[type]:
 
 
 class _Writer:
-    def __init__(self, modules: bool) -> None:
+    def __init__(self, modules: bool, media: MediaCollector | None) -> None:
         self._modules = modules
+        self._media = media
 
     def split(self, value: Any, depth: int) -> tuple[Any, Shape]:
         kind = type(value)
@@ -170,6 +178,8 @@ class _Writer:
             return self._mapping(value, depth)
         if _SEQUENCES.get(kind.__name__) is kind:
             return self._sequence(value, depth)
+        if self._media and (stand_in := self._media.stand_in(value)):
+            return self.split(stand_in, depth + 1)[0], ["media"]
         return self._instance(value, depth)
 
     def _each(self, items: Iterable[tuple[Any, Any]], depth: int) -> tuple[Any, dict[Any, Shape]]:
@@ -258,6 +268,8 @@ def _join(data: Any, shape: Shape, classes: Classes | None) -> Any:
             from zoneinfo import ZoneInfo
 
             return datetime.fromisoformat(data).astimezone(ZoneInfo(zone))
+        case ["bytes" | "bytearray"] if "[redacted" in data:  # no longer base64
+            return data.encode()
         case [tag] if tag in _ATOMS:
             return _ATOMS[tag][2](data)
         case [tag, shapes] if tag in _SEQUENCES:

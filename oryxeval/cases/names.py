@@ -6,6 +6,7 @@ from typing import Any
 from oryxeval.cases.case import PlainCase
 from oryxstore.errors import InputError
 from oryxstore.keys import digest
+from oryxstore.media import MediaCollector
 from oryxstore.values import encode
 
 
@@ -16,6 +17,7 @@ def assign_names(cases: list[PlainCase], place: Callable[[int], str], cure: str 
         return
     first: dict[str, int] = {}
     copies: dict[str, int] = {}
+    media = MediaCollector()
     for index, case in enumerate(cases):
         if case.name:
             if first.setdefault(case.name, index) != index:
@@ -24,7 +26,7 @@ def assign_names(cases: list[PlainCase], place: Callable[[int], str], cure: str 
                     f"{place(first[case.name])}. Give each case its own name{cure}."
                 )
             continue
-        name = stem = "case-" + content_key(case.inputs)[:5].hex()
+        name = stem = "case-" + content_key(case.inputs, media)[:5].hex()
         while name in taken:
             copies[stem] = copies.get(stem, 1) + 1
             name = f"{stem}-{copies[stem]}"
@@ -32,9 +34,9 @@ def assign_names(cases: list[PlainCase], place: Callable[[int], str], cure: str 
         case.name = name
 
 
-def content_key(value: Any) -> bytes:
+def content_key(value: Any, media: MediaCollector) -> bytes:
     """A hash that is the same for equal inputs."""
     try:
-        return digest(getattr(value, "__dict__", value))
+        return digest(media.stand_in(value) or getattr(value, "__dict__", value))
     except KeyError:  # not plain data
-        return digest(encode(value, "inputs")[0])
+        return digest(encode(value, "inputs", media=media)[0])

@@ -11,6 +11,7 @@ from oryxeval.cases.leaks import leaks
 from oryxeval.cases.load import LoadedCases
 from oryxeval.cases.names import content_key
 from oryxeval.cases.sheet import fold
+from oryxstore.media import MediaCollector
 
 MOST_LABELS = 200
 """With more distinct expected values, they are answers and not a set of labels."""
@@ -117,9 +118,9 @@ def _label(value: Any) -> str:
 
 
 def _duplicates(cases: list[PlainCase]) -> list[Duplicate]:
-    groups = defaultdict(list)
+    groups, media = defaultdict(list), MediaCollector()
     for case in cases:
-        groups[content_key(case.inputs)].append(case)
+        groups[content_key(case.inputs, media)].append(case)
     return [
         Duplicate(
             cases=[case.name for case in group],

@@ -9,6 +9,7 @@ from oryxeval.cases.case import FLAGS, PlainCase
 from oryxstore import records
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
+from oryxstore.media import MediaCollector
 from oryxstore.secrets import Scrubber
 from oryxstore.values import UnstorableError, encode, from_json
 
@@ -49,33 +50,35 @@ def is_held_out(case: PlainCase) -> bool:
 def prepare(cases: Sequence[PlainCase], scrubber: Scrubber) -> list[Item]:
     seen: Counter[Encoded] = Counter()
     truths: dict[tuple[Encoded, Encoded], tuple[Key, str | None, str | None]] = {}
-    items = []
+    items, media = [], MediaCollector()
     for case in cases:
         try:
-            inputs = encode(case.inputs, "inputs", modules=False)
-            expected = encode(case.expected_output, "expected", modules=False)
-            metadata = encode(case.metadata or None, "metadata", modules=False)
+            inputs = encode(case.inputs, "inputs", modules=False, media=media)
+            expected = encode(case.expected_output, "expected", modules=False, media=media)
+            metadata = encode(case.metadata or None, "metadata", modules=False, media=media)
         except UnstorableError as error:
             raise InputError(f"Case {case.name!r}: {error}") from None
         if (expected, metadata) not in truths:
             truths[expected, metadata] = (
-                digest(*expected, *_unflagged(case.metadata)),
+                digest(*expected, *_unflagged(case.metadata, media)),
                 None if expected == _NOTHING else scrubber.text(expected[0]),
                 None if metadata == _NOTHING else scrubber.text(metadata[0]),
             )
         truth, *shown = truths[expected, metadata]
         key = digest(*inputs, seen[inputs])
         seen[inputs] += 1
-        record = records.Case(key, truth, case.name, scrubber.text(inputs[0]), *shown)
+        record = records.Case(
+            key, truth, case.name, scrubber.text(inputs[0]), shown[0], shown[1], media.take()
+        )
         items.append(Item(case, record, (inputs, expected, metadata)))
     return items
 
 
-def _unflagged(metadata: Any) -> Encoded:
+def _unflagged(metadata: Any, media: MediaCollector) -> Encoded:
     """Flagging one case gives all the others a false flag, which should not re-score them."""
     if isinstance(metadata, dict):
         metadata = {k: v for k, v in metadata.items() if k not in FLAGS or v is not False}
-    return encode(metadata or None, modules=False)
+    return encode(metadata or None, modules=False, media=media)
 
 
 def refuse_reserved_columns(cases: Sequence[PlainCase], axes: Collection[str]) -> None:
