@@ -61,14 +61,14 @@ def prepare(cases: Sequence[PlainCase], scrubber: Scrubber) -> list[Item]:
         if (expected, metadata) not in truths:
             truths[expected, metadata] = (
                 digest(*expected, *_unflagged(case.metadata, media)),
-                None if expected == _NOTHING else scrubber.text(expected[0]),
-                None if metadata == _NOTHING else scrubber.text(metadata[0]),
+                None if expected == _NOTHING else scrubber.hide(expected[0]),
+                None if metadata == _NOTHING else scrubber.hide(metadata[0]),
             )
         truth, *shown = truths[expected, metadata]
         key = digest(*inputs, seen[inputs])
         seen[inputs] += 1
         record = records.Case(
-            key, truth, case.name, scrubber.text(inputs[0]), shown[0], shown[1], media.take()
+            key, truth, case.name, scrubber.hide(inputs[0]), shown[0], shown[1], media.take()
         )
         items.append(Item(case, record, (inputs, expected, metadata)))
     return items
