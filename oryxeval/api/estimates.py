@@ -34,7 +34,7 @@ class Delta(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Bounds:
+class Ends:
     lower: float | None
     upper: float | None
 
@@ -48,7 +48,7 @@ class MetricResult:
 
     metric: str
     estimate: float | None
-    interval: Bounds
+    interval: Ends
     n_observed: int
     n_missing: int
     arm: str
@@ -90,11 +90,9 @@ def metric_results(table: Table, spec: Spec) -> list[MetricResult]:
         contest = Contest(rows, metric)
         for arm, score in enumerate(contest.arms):
             level, missing = contest.widest_level(arm), score["errors"] + score["unmeasured"]
-            bounds = Bounds(level["low"], level["high"])
+            ends = Ends(level["low"], level["high"])
             results.append(
-                MetricResult(
-                    metric.label, level["value"], bounds, score["n"], missing, score["arm"]
-                )
+                MetricResult(metric.label, level["value"], ends, score["n"], missing, score["arm"])
             )
     return results
 

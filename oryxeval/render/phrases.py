@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from oryxeval.verdict import numbers
-from oryxeval.verdict.numbers import count
+from oryxeval.verdict.numbers import count, typically
 from oryxeval.verdict.types import ArmScore, Comparison, Reading, Verdict
 from oryxstore.errors import Exit
 
@@ -47,6 +47,8 @@ def sections(verdict: Verdict) -> Iterator[tuple[Reading, str, bool]]:
 def _kind(reading: Reading, role: str) -> str:
     higher, budget = reading["higher_is_better"], reading["budget"]
     parts = [role or f"{'higher' if higher else 'lower'} is better"]
+    if "repeats" in reading:
+        parts.insert(0, f"{reading['repeats']} of each case's repeats")
     if budget is not None:
         parts.append(f"budget {'≥ ' if higher else ''}{numbers.exact(budget, reading['unit'])}")
     return " · ".join(parts)
@@ -94,7 +96,7 @@ def gap_state(item: Comparison, reading: Reading) -> str:
         return "unproven: missing rows could account for it"
     state: str = item["state"]
     if state in ("better", "worse"):
-        state = f"outside noise, {state}"
+        state = f"outside noise, {state}{typically(reading)}"
     if judged := item["uncorrected"]:
         state += f" (by human labels; the judge says {numbers.gap_of(judged, reading['unit'])})"
     return state

@@ -21,10 +21,14 @@ Flags = NDArray[np.bool_]
 Bounds = tuple[float, float]
 
 ALPHA = 0.05
+BARELY = 1e-12
+"""The end of an interval that stops just short of zero."""
 _STAKES = np.arange(1, 10) / 10
 
 
 class Interval(NamedTuple):
+    """An estimate while it is computed. A verdict stores it as an `Estimate`."""
+
     value: float
     low: float
     high: float
@@ -33,6 +37,16 @@ class Interval(NamedTuple):
     def side(self) -> int:
         """1 if wholly above zero, -1 if wholly below, else 0."""
         return (self.low > 0) - (self.high < 0)
+
+    def excluding_zero(self) -> "Interval":
+        """Cut off just short of zero, for a gap that another test has shown to be real."""
+        if self.value > 0:
+            return self._replace(low=max(self.low, min(BARELY, self.value)))
+        return self._replace(high=min(self.high, max(-BARELY, self.value)))
+
+    def including_zero(self) -> "Interval":
+        """Extended to zero, for a gap that another test has left in doubt."""
+        return self._replace(low=min(self.low, 0.0), high=max(self.high, 0.0))
 
 
 class Confidence(NamedTuple):
@@ -76,6 +90,20 @@ def moment_ends(mean: float, variance: float, n: float, alpha: float) -> Bounds:
     """The padded interval of n values in [0, 1], from their mean and plain variance."""
     moments = (mean, variance / n, 0.0, 1 / n, n)
     return _end(0, *moments, alpha / 2), _end(1, *moments, 1 - alpha / 2)
+
+
+def padded_p_values(gaps: Floats, counts: Floats) -> Floats:
+    """The error rate at which the padded interval of gaps from −1 to 1 just reaches zero.
+
+    Each row of `counts` is one sample: how many of its cases have each of the gaps.
+    """
+    from scipy.special import betainc
+
+    n, total = counts.sum(axis=1), np.abs(counts @ gaps)
+    centre = (n + total) / 2 / (n + 1)
+    variance = ((n + 2 * total + counts @ gaps**2) / 4 / (n + 1) - centre**2) / (n + 2)
+    size = centre * (1 - centre) / variance - 1
+    return np.asarray(2 * betainc(centre * size, (1 - centre) * size, 0.5))
 
 
 def _end(

@@ -1,8 +1,8 @@
 """How much data a question needs.
 
-A gap counts as found when the padded interval excludes zero four times in five. The textbook
-formula ignores the pad, and so promises that power with too few cases. Gaps and variances are
-on a scale of 0 to 1: divide a score by the width of its range.
+A gap counts as found when it comes out outside noise four times in five, by either of the two
+statistics in `gaps.py`. The textbook formula ignores the pad, and so promises that power with too
+few cases. Gaps and variances are on a scale of 0 to 1: divide a score by the width of its range.
 """
 
 import math
@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from oryxeval.stats.gaps import MOST_CASES, MOST_STEPS, least_ratio
 from oryxeval.stats.intervals import ALPHA, Floats, moment_ends
 
 DEFAULT_GAP = 0.10
@@ -47,21 +48,47 @@ class Spread(NamedTuple):
         between = total - float((noise / repeats).mean(axis=1).sum())
         return cls(max(0.0, between), float(noise.mean(axis=1).sum()), binary)
 
+    def steps(self, repeats: int) -> int:
+        """Into how many steps repeats divide a case's pass rate, as far as the run has shown."""
+        return 1 if self.within is None else repeats
+
     def variance(self, gap: float, repeats: int) -> float:
         seen = self.between + (self.within or 0) / repeats
         # Passes come whole, so a real gap brings variance that a quiet pilot did not show.
-        steps = 1 if self.within is None else repeats
-        return max(seen, gap / steps - gap**2) if self.binary else seen
+        return max(seen, gap / self.steps(repeats) - gap**2) if self.binary else seen
 
 
 def finds(gap: float, spread: Spread, cases: int, repeats: int = 1, alpha: float = ALPHA) -> bool:
     from scipy.special import ndtri
 
+    if cases < FEWEST_CASES:
+        return False
     variance = spread.variance(gap, repeats)
+    bad_luck = _POWER_Z * math.sqrt(variance / cases)
     centre = (cases * gap - 1) / (cases + 1)
     padded = ((cases * (variance + gap**2) + 1) / (cases + 1) - centre**2) / (cases + 2)
-    margin = float(ndtri(1 - alpha / 2)) * math.sqrt(max(0, padded))
-    return cases >= FEWEST_CASES and centre >= margin + _POWER_Z * math.sqrt(variance / cases)
+    if centre - bad_luck >= float(ndtri(1 - alpha / 2)) * math.sqrt(max(0, padded)):
+        return True
+    steps = spread.steps(repeats)
+    if not spread.binary or cases > MOST_CASES or steps > MOST_STEPS or gap <= bad_luck:
+        return False
+    return cases * _ratio_a_case(gap - bad_luck, variance, steps) > _usual_threshold(steps, alpha)
+
+
+def _ratio_a_case(gap: float, variance: float, steps: int) -> float:
+    """What a case adds to K, if cases move by one typical amount either way, or not at all."""
+    square = variance + gap**2
+    move = min(1.0, max(1 / steps, math.sqrt(3 * square)))
+    ups, downs = ((square / move + sign * gap) / (2 * move) for sign in (1, -1))
+    bet = min(move, gap * move / square, 1 - 1e-9)
+    return ups * math.log1p(bet) + max(0, downs) * math.log1p(-bet)
+
+
+def _usual_threshold(steps: int, alpha: float) -> float:
+    """Near the exact one, which varies with the cases and is too dear to compute for each size."""
+    if steps > 1 and alpha < 0.025:  # the padded interval then spends all of the error rate
+        return math.inf
+    return least_ratio(alpha) + (0.6 if steps <= 3 else 0.9)
 
 
 def cases_for_gap(gap: float, spread: Spread, repeats: int = 1, alpha: float = ALPHA) -> int:

@@ -7,38 +7,45 @@ possible pairs, and share the error rate with all of them.
 
 import math
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from oryxeval.stats.intervals import Confidence, Interval, Ints
 from oryxeval.verdict.functions import measure
 from oryxeval.verdict.labels import Labels, estimate
-from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import Metric
+from oryxeval.verdict.numbers import best_estimate
+from oryxeval.verdict.relation import relation
 from oryxeval.verdict.rows import Rows
-from oryxeval.verdict.types import ArmScore, BudgetState, Comparison, Estimate, Score, State
+from oryxeval.verdict.types import ArmScore, BudgetState, Comparison, Estimate, Score
 
 
 class Contest:
+    """The arms of a table, compared on one metric."""
+
     def __init__(self, rows: Rows, metric: Metric) -> None:
         self.rows = rows
         self.metric = metric
         self.measure = measure(rows, metric)
         self.labels = Labels.of(self.measure)
-        self.confidence = rows.confidence
+        self.confidence = rows.confidence()
 
     def score(self, positions: Ints, interval: bool = True) -> Score:
-        measured = self.measure
+        """The metric over some rows."""
+        measured, rows = self.measure, self.rows
         if interval:
-            level = estimate(measured.level(positions, self.confidence))
+            level = estimate(measured.level(positions, rows.confidence(rows.arm[positions[:1]])))
         else:
             level = Estimate(value=measured.value(positions), low=None, high=None)
-        passes = None
-        if isinstance(measured, ColumnMeasure) and measured.scale.binary:
-            passes = int(measured.values[positions].sum())
-            level["value"] = passes / len(positions) if len(positions) else None
-        cases = int(np.count_nonzero(self.rows.per_case(positions)))
-        return Score(**level, passes=passes, n=len(positions), cases=cases)
+        passes = measured.passes(positions)
+        if passes is not None and len(positions):
+            level["value"] = passes / len(positions)
+        cases = int(np.count_nonzero(rows.per_case(positions)))
+        score = cast(Score, {**level, "passes": passes, "n": len(positions), "cases": cases})
+        if ratio := measured.ratio(positions):
+            score["ratio"] = list(ratio)
+        return score
 
     @cached_property
     def arms(self) -> list[ArmScore]:
@@ -57,7 +64,7 @@ class Contest:
                 budget=None,
                 surely_over=False,
                 synthetic=self.score(synthetic[arm]) if len(synthetic[arm]) else None,
-                judge=self.labels.check(arm, self.confidence) if self.labels else None,
+                judge=self.labels.check(arm, rows.confidence([arm])) if self.labels else None,
             )
             if self.metric.budget is not None:
                 score["budget"], score["surely_over"] = self._budget(arm, score, self.metric.budget)
@@ -77,7 +84,7 @@ class Contest:
         if not keeps(best["value"]):
             return "over", not any(map(keeps, ends))
         if len(failed := self.measure.failed[arm]):
-            ends += self.measure.widened(arm, failed, self.confidence)[1:]
+            ends += self.measure.widened(arm, failed, self.rows.confidence([arm]))[1:]
         return "within" if all(map(keeps, ends)) else "unproven", False
 
     def _gaps(
@@ -87,26 +94,27 @@ class Contest:
         gap = self.measure.gap(arm, other, confidence)
         return gap, self.labels.gap(gap, arm, other, confidence) if gap and self.labels else None
 
+    def _widened(
+        self, gap: Interval, corrected: bool, arm: int, other: int, confidence: Confidence
+    ) -> Interval:
+        if corrected:
+            return self.measure.stretched_gap(gap, arm, other)
+        return self.measure.widened_gap(gap, arm, other, confidence)
+
     def compare(self, arm: int, other: int, confidence: Confidence) -> Comparison:
+        """A gap is claimed only if it holds whatever the missing rows would have scored.
+
+        Nothing in the table tells rows lost at random from rows lost because of their outcome.
+        """
         measured = self.measure
         judged, corrected = self._gaps(arm, other, confidence)
         gap = corrected or judged
-        state: State = "inside noise" if gap else "not measured"
+        widest = gap and self._widened(gap, bool(corrected), arm, other, confidence)
+        state = relation(estimate(widest), self.metric.higher_is_better)
         survives = None
-        if gap and gap.side:
-            ahead = gap.side == self.metric.direction
-            state = "better" if ahead else "worse"
-            lost = [len(measured.missing[side]) for side in (arm, other)]
-            if any(lost):
-                despite = measured.shifted if corrected else measured.gap_despite_missing
-                as_failures, survives = (
-                    despite(gap, arm, other, confidence, harshest).side == gap.side
-                    for harshest in (False, True)
-                )
-                # Scoring missing rows as failures is no guard when the loser lost its passes.
-                loser_lost_more = lopsided(*(lost[::-1] if ahead else lost))
-                if not as_failures or (loser_lost_more and not survives):
-                    state = "unproven"
+        if gap and widest and widest != gap and (gap.side or widest.side):
+            survives = bool(widest.side)
+            gap, state = (gap.excluding_zero(), state) if survives else (gap, "unproven")
         return Comparison(
             **estimate(gap),
             arm=self.rows.arms[arm],
@@ -124,30 +132,30 @@ class Contest:
         best, absent = best_estimate(score), measured.missing[arm]
         value, low, high = best["value"], best["low"], best["high"]
         if best is score or value is None or low is None or high is None:
-            widest = measured.widened(arm, absent, self.confidence)
+            widest = measured.widened(arm, absent, self.rows.confidence([arm]))
         else:
             widest = measured.stretched(Interval(value, low, high), arm, absent)
         return Estimate(value=value, low=widest.low, high=widest.high)
 
     def widest_gap(self, arm: int, other: int) -> Interval | None:
         """The same for the gap between two arms."""
-        judged, corrected = self._gaps(arm, other, self.confidence)
-        despite = self.measure.shifted if corrected else self.measure.gap_despite_missing
+        confidence = self.rows.confidence([arm, other])
+        judged, corrected = self._gaps(arm, other, confidence)
         gap = corrected or judged
-        return gap and despite(gap, arm, other, self.confidence, True)
+        return gap and self._widened(gap, bool(corrected), arm, other, confidence)
 
     @cached_property
     def ranking(self) -> list[int]:
         """The measured arms, best first."""
         values = [best_estimate(score)["value"] for score in self.arms]
         merit = {arm: x * self.metric.direction for arm, x in enumerate(values) if x is not None}
-        return sorted(merit, key=lambda arm: -merit[arm])
+        return sorted(merit, key=lambda arm: (arm in self.rows.dropped, -merit[arm]))
 
     def around(self, leader: int, claims: int) -> list[Comparison]:
         """Every arm against the baseline if there is one, else the leader against every arm."""
         rivals = [(leader, other) for other in range(len(self.rows.arms)) if other != leader]
         pairs = self.rows.pairs or rivals
-        return [self.compare(*pair, self.confidence.shared_by(claims)) for pair in pairs]
+        return [self.compare(*pair, self.rows.confidence(pair, claims)) for pair in pairs]
 
     @property
     def possible_claims(self) -> int:
@@ -173,12 +181,6 @@ class Contest:
 
 def all_better(comparisons: list[Comparison]) -> bool:
     return bool(comparisons) and all(item["state"] == "better" for item in comparisons)
-
-
-def best_estimate(score: ArmScore) -> Estimate:
-    """The value corrected by labels on the arm's own outputs, where there is one."""
-    judge = score["judge"]
-    return judge["corrected"] if judge and judge["corrected"] and judge["on_outputs"] else score
 
 
 def blind(score: ArmScore) -> bool:

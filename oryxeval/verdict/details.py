@@ -9,7 +9,6 @@ import numpy as np
 from oryxeval.stats import planning
 from oryxeval.stats.intervals import Ints
 from oryxeval.verdict.compare import Contest
-from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import USAGE
 from oryxeval.verdict.numbers import count, gap_size
 from oryxeval.verdict.rows import Rows
@@ -58,7 +57,7 @@ def slices(contest: Contest, arm: int) -> list[Slice]:
         by_arm = [(used, codes[used]) for used in measured.used]
         for merit, _, code in merits:
             scores = {
-                name: contest.score(used[own == code], isinstance(measured, ColumnMeasure))
+                name: contest.score(used[own == code], not contest.metric.is_function)
                 for name, (used, own) in zip(rows.arms, by_arm, strict=True)
             }
             value = slice_name(names[code])

@@ -7,7 +7,6 @@ import numpy as np
 from oryxeval.stats.intervals import Flags
 from oryxeval.verdict.functions import measure
 from oryxeval.verdict.judge import headline_metrics
-from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import AMOUNTS
 from oryxeval.verdict.rows import Rows
 
@@ -36,13 +35,13 @@ def notable_cases(rows: Rows) -> Notable:
         disagree |= _differs(rows, column)
     wrong = np.zeros(rows.columns.size, bool)
     for item in measures:
-        if isinstance(item, ColumnMeasure) and item.scale.binary:
-            wrong |= item.measured & (item.values != item.metric.higher_is_better)
-    errored, failing = (
+        if (failing := item.failing()) is not None:
+            wrong |= failing
+    errored, failed = (
         rows.per_case(np.flatnonzero(chosen)) > 0
         for chosen in (rows.errored | rows.scorer_failed, wrong)
     )
-    return Notable(columns, disagree, errored, failing)
+    return Notable(columns, disagree, errored, failed)
 
 
 def _differs(rows: Rows, column: str) -> Flags:

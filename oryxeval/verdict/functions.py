@@ -8,19 +8,20 @@ skips an empty number silently, which would count a row in one half of a ratio o
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oryxeval.stats.intervals import Confidence, Flags, Interval, Ints
+from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints
 from oryxeval.stats.planning import Spread
 from oryxeval.stats.resampling import Replicates, survives_swaps
-from oryxeval.verdict.measure import ColumnMeasure, Measure
+from oryxeval.verdict.measure import ColumnMeasure, Measure, RepeatsMeasure
 from oryxeval.verdict.metric import Metric, require
 from oryxeval.verdict.rows import Rows
-from oryxeval.verdict.scale import Scale, scale_of
+from oryxeval.verdict.scale import UNIT, Scale, scale_of
 from oryxstore.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,9 +29,12 @@ if TYPE_CHECKING:
 
 
 def measure(rows: Rows, metric: Metric) -> Measure:
-    if isinstance(metric.column, str):
-        return ColumnMeasure(rows, metric, metric.column)
-    return FunctionMeasure(rows, metric, metric.column)
+    """The one place that tells the kinds of metric apart."""
+    if not isinstance(metric.column, str):
+        return FunctionMeasure(rows, metric, metric.column)
+    if metric.combined_by:
+        return RepeatsMeasure(rows, metric, metric.column, metric.combined_by)
+    return ColumnMeasure(rows, metric, metric.column)
 
 
 class FunctionMeasure(Measure):
@@ -44,10 +48,41 @@ class FunctionMeasure(Measure):
     @cached_property
     def scale(self) -> Scale:
         values = [value for arm in self.used if (value := self.value(arm)) is not None]
-        if not self.metric.range:
+        declared = self.metric.range or (UNIT if self._is_share() else None)
+        if not declared:
             values += [x for arm in self.used if len(arm) for x in self._replicates(arm).alone]
         defined = np.array(values)[np.isfinite(values)]
-        return scale_of(self.metric, defined, self.metric.range, [defined])
+        return scale_of(self.metric, defined, declared, [defined])
+
+    @cached_property
+    def _terms(self) -> list[Floats]:
+        """The two columns of a function that divides the sum of one by the sum of the other."""
+        columns = self.rows.columns
+        if (
+            self.measured.any()
+            and len(self.reads) == 2
+            and all(map(columns.is_numeric, self.reads))
+        ):
+            # On made-up numbers, no other function gives that quotient by chance.
+            made_up = np.random.default_rng(0).integers(1, 10**6, (2, 7))
+            frame = self._frame.take(np.arange(7) % len(self._frame))
+            for top, bottom in permutations(self.reads):
+                trial = frame.assign(**{top: made_up[0], bottom: made_up[1]})
+                with suppress(Exception), _quietly():
+                    if math.isclose(self._function(trial), made_up[0].sum() / made_up[1].sum()):
+                        return [columns.numbers(top), columns.numbers(bottom)]
+        return []
+
+    def _is_share(self) -> bool:
+        """Whether the function pools counts of which one is, in every row, part of the other."""
+        if not self._terms or not 0 <= (self.metric.budget or 0) <= 1:
+            return False
+        part, whole = (term[self.measured] for term in self._terms)
+        return bool(np.all((part >= 0) & (part <= whole) & (part % 1 == 0) & (whole % 1 == 0)))
+
+    def ratio(self, positions: Ints) -> tuple[float, float] | None:
+        sums = [float(term[positions].sum()) for term in self._terms]
+        return (sums[0], sums[1]) if sums else None
 
     def _having_values(self, candidates: Flags) -> Flags:
         columns = self.rows.columns
@@ -153,7 +188,7 @@ class FunctionMeasure(Measure):
         replicates = self._replicates(ours).minus(self._replicates(theirs))
         gap = replicates.interval(self.scale.gap_bounds, confidence.alpha)
         if gap.side and not self._survives_swaps(ours, theirs, confidence.alpha):
-            return Interval(gap.value, min(gap.low, 0.0), max(gap.high, 0.0))
+            return gap.including_zero()
         return gap
 
     def _survives_swaps(self, ours: Ints, theirs: Ints, alpha: float) -> bool:

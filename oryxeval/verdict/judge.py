@@ -13,7 +13,7 @@ from oryxeval.verdict.numbers import count
 from oryxeval.verdict.reading import read, why_not_measured
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.summary import Conclusion, Summary, closest
-from oryxeval.verdict.types import ArmScore, Reading, Stopping, Variance, Verdict
+from oryxeval.verdict.types import ArmScore, EarlyStopping, Reading, Variance, Verdict
 
 _MESSAGE_CHARS = 160
 
@@ -72,12 +72,11 @@ def rejudge(table: Table, spec: Spec, recorded: Verdict) -> Verdict:
     if spec.complete:
         return judge(table, spec)
     rows = Rows(table, spec)
-    metrics = [spec.metric, *spec.guardrails]
+    metrics = [spec.metric, *spec.guardrails, *spec.others]
+    readings = [recorded["primary"], *recorded["guardrails"], *recorded["others"]]
     if all(
         _checks(Contest(rows, metric).arms) == _checks(reading["arms"])
-        for metric, reading in zip(
-            metrics, [recorded["primary"], *recorded["guardrails"]], strict=True
-        )
+        for metric, reading in zip(metrics, readings, strict=False)
         if metric and metric.human and reading
     ):
         return recorded
@@ -104,9 +103,9 @@ def _checks(arms: list[ArmScore]) -> list[object]:
 
 
 def headline_metrics(rows: Rows) -> list[Metric]:
-    """The metric that was named or, without one, each score that can be averaged."""
+    """The metrics that were named or, without any, each score that can be averaged."""
     if rows.spec.metric:
-        return [rows.spec.metric]
+        return [rows.spec.metric, *rows.spec.others]
     guarded = {metric.column for metric in rows.spec.guardrails}
     return [metric for metric in score_metrics(rows) if metric.column not in guarded]
 
@@ -147,12 +146,15 @@ def _add_advice(verdict: Verdict, contest: Contest, leader: int) -> None:
         verdict["advice"] = details.advice(contest, spread, nearest["cases"])
 
 
-def _stopping(rows: Rows) -> Stopping | None:
+def _stopping(rows: Rows) -> EarlyStopping | None:
     planned = rows.spec.planned_cases
     if planned is None:
         return None
-    saved = max(0, planned - rows.cases) * len(rows.arms) * rows.repeats
-    return Stopping(planned_cases=planned, stopped=rows.stopped_early, calls_saved=saved)
+    saved = sum(max(0, planned - cases) for cases in rows.cases_run) * rows.repeats
+    stopping = EarlyStopping(planned_cases=planned, stopped=rows.stopped_early, calls_saved=saved)
+    if rows.dropped:
+        stopping["dropped"] = {rows.arms[arm]: rows.cases_run[arm] for arm in rows.dropped}
+    return stopping
 
 
 def _commonest(rows: Rows, column: str) -> Iterator[str]:
@@ -176,12 +178,20 @@ def _notes(verdict: Verdict, rows: Rows) -> Iterator[str]:
     if synthetic := verdict["synthetic_cases"]:
         yield f"Reported beside the headline, not in it: {count(synthetic, 'synthetic case')}."
     if stopping := verdict["stopping"]:
-        planned, saved = stopping["planned_cases"], stopping["calls_saved"]
-        if stopping["stopped"]:
-            yield (
-                f"Stopped early at {rows.cases:,} of {count(planned, 'case')}: "
-                f"{count(saved, 'call')} saved ({1 - rows.cases / planned:.0%}). "
-                "The intervals allow for it, but a gap tends to read a little high."
-            )
-        else:
-            yield "Early stopping saved no calls: the result was not settled before the last case."
+        yield from _on_stopping(stopping, rows)
+
+
+def _on_stopping(stopping: EarlyStopping, rows: Rows) -> Iterator[str]:
+    planned, saved = stopping["planned_cases"], stopping["calls_saved"]
+    if not saved:
+        yield "Early stopping saved no calls: the result was not settled before the last case."
+        return
+    if dropped := stopping.get("dropped"):
+        arms = ", ".join(f"{arm} after {count(cases, 'case')}" for arm, cases in dropped.items())
+        yield f"Dropped once surely behind: {arms}."
+    at = f"Stopped early at {rows.cases:,} of" if stopping["stopped"] else "The others ran all"
+    share = saved / (planned * len(rows.arms) * rows.repeats)
+    yield (
+        f"{at} {count(planned, 'case')}: {count(saved, 'call')} saved ({share:.0%}). "
+        "The intervals allow for it, but a gap tends to read a little high."
+    )

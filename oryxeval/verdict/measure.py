@@ -1,17 +1,24 @@
 """One metric applied to a table: the rows it uses, each arm's value, and gaps between arms.
 
+`Measure` is all that the rest of a verdict knows of a metric. `ColumnMeasure` averages a column,
+`RepeatsMeasure` combines each case's repeats in some other way first, and `FunctionMeasure`
+resamples a user's function.
+
 Arms are positions in `Rows.arms`. A row is *missing* when the metric applies to it, or might,
 but has no value: its call failed, its scorer failed, or nothing judged it.
 """
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
 
+from oryxeval.stats.gaps import MOST_STEPS, gap_interval
 from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints, mean_interval
 from oryxeval.stats.planning import Spread
 from oryxeval.verdict.metric import Metric, require
+from oryxeval.verdict.repeats import Repeats
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import Scale, scale_of
 from oryxstore.errors import InputError
@@ -59,53 +66,68 @@ class Measure(ABC):
     def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Interval:
         """An interval that holds whatever the absent rows would have scored."""
 
-    def gap_despite_missing(
-        self, gap: Interval, arm: int, other: int, confidence: Confidence, harshest: bool
-    ) -> Interval:
-        """The gap with missing rows taken as failures or, if `harshest`, as anything at all."""
-        return self.shifted(gap, arm, other, confidence, harshest)
+    def passes(self, positions: Ints) -> int | None:
+        """How many of these rows are true, if the metric is the share that are."""
+        return None
 
-    def shifted(
-        self, gap: Interval, arm: int, other: int, confidence: Confidence, harshest: bool
-    ) -> Interval:
-        """As `gap_despite_missing`, for estimates that cannot be computed on filled-in rows."""
-        ours, theirs = (self.share(side, self.missing[side]) for side in (arm, other))
-        if harshest:
-            down = up = ours + theirs
-        else:
-            excess = (ours - theirs) * self.metric.direction
-            down, up = max(0, excess), max(0, -excess)
-        span = self.scale.span
-        return Interval(gap.value, gap.low - down * span, gap.high + up * span)
+    def ratio(self, positions: Ints) -> tuple[float, float] | None:
+        """The numerator and denominator, if the metric is some other share or ratio."""
+        return None
+
+    def failing(self) -> Flags | None:
+        """The rows that went the wrong way, if each row is true or false."""
+        return None
+
+    def case_values(self, arm: int, cases: Flags) -> Floats | None:
+        """An arm's value on each of these cases, if the metric is a mean of such values."""
+        return None
+
+    def widened_gap(self, gap: Interval, arm: int, other: int, confidence: Confidence) -> Interval:
+        """The gap, in an interval that holds whatever the missing rows would have scored."""
+        return self.stretched_gap(gap, arm, other)
+
+    def stretched_gap(self, gap: Interval, arm: int, other: int) -> Interval:
+        """As `widened_gap`, for estimates that cannot be computed on filled-in rows."""
+        shares = map(self._share, (arm, other), self.missing_from_gap(arm, other))
+        reach = sum(shares) * self.scale.span
+        return Interval(gap.value, gap.low - reach, gap.high + reach)
 
     def stretched(self, level: Interval, arm: int, absent: Ints) -> Interval:
         """As `widened`, for the same kind of estimate."""
-        (floor, ceiling), share = self.scale.bounds, self.share(arm, absent)
+        (floor, ceiling), share = self.scale.bounds, self._share(arm, absent)
         value, low, high = level
         return Interval(value, low + (floor - low) * share, high + (ceiling - high) * share)
 
-    def share(self, arm: int, absent: Ints) -> float:
+    def _share(self, arm: int, absent: Ints) -> float:
         return len(absent) / max(1, len(absent) + len(self.used[arm]))
 
     def shared_cases(self, arm: int, other: int) -> Flags:
         return (self.counts[arm] > 0) & (self.counts[other] > 0)
+
+    def missing_from_gap(self, arm: int, other: int) -> list[Ints]:
+        """The missing rows of each of two arms that could have moved the gap between them."""
+        sides, per_case = (arm, other), self.rows.per_case
+        in_both = np.all([self.counts[x] + per_case(self.missing[x]) for x in sides], axis=0)
+        # A case that no scorer took up in either arm is no part of this metric.
+        applies = np.any([self.counts[x] + per_case(self.failed[x]) for x in sides], axis=0)
+        cases = in_both & applies
+        return [self.missing[x][cases[self.rows.case[self.missing[x]]]] for x in sides]
 
 
 class ColumnMeasure(Measure):
     def __init__(self, rows: Rows, metric: Metric, column: str) -> None:
         require(column, rows.columns.names, f"Metric {metric.label!r} reads the column")
         self.values = rows.columns.numbers(column)
-        super().__init__(rows, metric)
         self.reads = [column]
-        self.sums = [rows.per_case(positions, self.values) for positions in self.used]
+        super().__init__(rows, metric)
         if not 0 <= (metric.budget or 0) <= 1 and self.measured.any():
             self._refuse_percent_budget(column)
 
     @cached_property
     def scale(self) -> Scale:
         declared = self.metric.range or self.rows.spec.ranges.get(self.reads[0])
-        means = (self.case_means(arm, counts > 0) for arm, counts in enumerate(self.counts))
-        return scale_of(self.metric, self.values[self.measured], declared, means)
+        by_case = (self.case_values(arm, counts > 0) for arm, counts in enumerate(self.counts))
+        return scale_of(self.metric, self.values[self.measured], declared, by_case)
 
     def _refuse_percent_budget(self, column: str) -> None:
         if self.rows.columns.is_boolean(column):
@@ -115,67 +137,90 @@ class ColumnMeasure(Measure):
             )
 
     def _having_values(self, candidates: Flags) -> Flags:
-        return candidates & ~np.isnan(self.values)
+        self._known = candidates & ~np.isnan(self.values)
+        return self._known
+
+    def _by_case(self, positions: Ints, values: Floats) -> tuple[Floats, Floats]:
+        """For every case, its value on these rows and its weight. Without a value it weighs 0."""
+        counts = self.rows.per_case(positions)
+        return self.rows.per_case(positions, values) / np.maximum(counts, 1), counts
+
+    def _filled(self, arm: int, absent: Ints, fill: float) -> tuple[Floats, Floats]:
+        """The same for an arm whose absent rows all scored `fill`."""
+        positions = np.concatenate([self.used[arm], absent])
+        return self._by_case(positions, np.where(self._known, self.values, fill))
+
+    @cached_property
+    def _case_values(self) -> list[Floats]:
+        return [self._by_case(positions, self.values)[0] for positions in self.used]
+
+    @property
+    def _steps(self) -> int | None:
+        """Into how many equal steps whole-number scores divide the range of a case's value."""
+        span = self.scale.span
+        return int(span) * self.rows.repeats if span % 1 == 0 else None
+
+    def case_values(self, arm: int, cases: Flags) -> Floats:
+        return self._case_values[arm][cases]
+
+    case_means = case_values
+
+    @property
+    def sums(self) -> list[Floats]:
+        return self._case_values
 
     def value(self, positions: Ints) -> float | None:
         return float(self.values[positions].mean()) if len(positions) else None
 
-    def level(self, positions: Ints, confidence: Confidence) -> Interval | None:
-        if not len(positions):
-            return None
-        sums, counts = self.rows.per_case(positions, self.values), self.rows.per_case(positions)
-        return self._pooled(sums, counts, confidence)
+    def passes(self, positions: Ints) -> int | None:
+        return int(self.values[positions].sum()) if self.scale.binary else None
 
-    def _pooled(self, sums: Floats, counts: Floats, confidence: Confidence) -> Interval:
-        seen = counts > 0
-        return mean_interval(sums[seen] / counts[seen], self.scale.bounds, confidence, counts[seen])
+    def failing(self) -> Flags | None:
+        wrong = self.measured & (self.values != self.metric.higher_is_better)
+        return wrong if self.scale.binary else None
+
+    def level(self, positions: Ints, confidence: Confidence) -> Interval | None:
+        return self._pooled(*self._by_case(positions, self.values), confidence)
+
+    def _pooled(self, values: Floats, weights: Floats, confidence: Confidence) -> Interval | None:
+        if not (seen := weights > 0).any():
+            return None
+        return mean_interval(values[seen], self.scale.bounds, confidence, weights[seen])
 
     def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Interval:
-        holes = self.rows.per_case(absent)
-        counts = self.counts[arm] + holes
-        if not counts.any():
-            return Interval(np.nan, *self.scale.bounds)
         lowest, highest = (
-            self._pooled(self.sums[arm] + holes * end, counts, confidence)
-            for end in self.scale.bounds
+            self._pooled(*self._filled(arm, absent, end), confidence) for end in self.scale.bounds
         )
+        if not lowest or not highest:
+            return Interval(np.nan, *self.scale.bounds)
         return Interval((lowest.value + highest.value) / 2, lowest.low, highest.high)
-
-    def case_means(self, arm: int, cases: Flags) -> Floats:
-        return self.sums[arm][cases] / self.counts[arm][cases]
 
     def gap(self, arm: int, other: int, confidence: Confidence) -> Interval | None:
         cases = self.shared_cases(arm, other)
         if not cases.any():
             return None
-        gaps = self.case_means(arm, cases) - self.case_means(other, cases)
-        return mean_interval(gaps, self.scale.gap_bounds, confidence)
+        return self._gap(self.case_values(arm, cases) - self.case_values(other, cases), confidence)
 
-    def gap_despite_missing(
-        self, gap: Interval, arm: int, other: int, confidence: Confidence, harshest: bool
-    ) -> Interval:
-        holes = {side: self.rows.per_case(self.missing[side]) for side in (arm, other)}
-        totals = {side: self.counts[side] + holes[side] for side in holes}
-        # A case that no scorer took up in either arm is no part of this metric.
-        applies = sum(self.counts[side] + self.rows.per_case(self.failed[side]) for side in holes)
-        cases = (totals[arm] > 0) & (totals[other] > 0) & (applies > 0)
+    def _gap(self, gaps: Floats, confidence: Confidence) -> Interval:
+        steps = None if self.scale.approximate else self._steps
+        return gap_interval(gaps, self.scale.span, confidence, steps)
 
-        def filled(ours: float, theirs: float) -> Interval:
-            first, second = (
-                (self.sums[side] + holes[side] * fill)[cases] / totals[side][cases]
-                for side, fill in ((arm, ours), (other, theirs))
-            )
-            return mean_interval(first - second, self.scale.gap_bounds, confidence)
+    def widened_gap(self, gap: Interval, arm: int, other: int, confidence: Confidence) -> Interval:
+        absent = self.missing_from_gap(arm, other)
+        if not any(map(len, absent)):
+            return gap
+
+        def filled(*fills: float) -> Interval:
+            (ours, weights), (theirs, others) = map(self._filled, (arm, other), absent, fills)
+            return self._gap((ours - theirs)[weights * others > 0], confidence)
 
         low, high = self.scale.extent
-        if harshest:
-            return Interval(gap.value, filled(low, high).low, filled(high, low).high)
-        failure = low if self.metric.higher_is_better else high
-        return filled(failure, failure)
+        ends = (filled(low, high).low, gap.value, filled(high, low).high)
+        return Interval(gap.value, min(ends), max(ends))
 
     def spread(self, arm: int, other: int) -> Spread:
         cases = self.shared_cases(arm, other)
-        means = np.array([self.case_means(side, cases) for side in (arm, other)])
+        means = np.array([self.case_values(side, cases) for side in (arm, other)])
         counts = np.array([self.counts[side][cases] for side in (arm, other)])
         noise = np.full_like(means, np.nan)
         if (counts > 1).any():
@@ -183,10 +228,76 @@ class ColumnMeasure(Measure):
             squares = [self.rows.per_case(self.used[side], squared)[cases] for side in (arm, other)]
             about_mean = np.maximum(0, squares - counts * means**2)
             np.divide(about_mean, counts - 1, out=noise, where=counts > 1)
-        gaps = means[0] * np.sqrt(2) if arm == other else means[0] - means[1]
-        total = float(gaps.var(ddof=1)) if len(gaps) > 1 else 0.0
-        square = self.scale.span**2
-        return Spread.measured(total / square, noise / square, counts, self.scale.binary)
+        noise /= self.scale.span**2
+        return Spread.measured(self._gap_variance(arm, other), noise, counts, self.scale.binary)
+
+    def _gap_variance(self, arm: int, other: int) -> float:
+        cases = self.shared_cases(arm, other)
+        ours, theirs = self.case_values(arm, cases), self.case_values(other, cases)
+        gaps = (ours * np.sqrt(2) if arm == other else ours - theirs) / self.scale.span
+        return float(gaps.var(ddof=1)) if len(gaps) > 1 else 0.0
+
+
+class RepeatsMeasure(ColumnMeasure):
+    """Each case's repeats become one value, such as pass@k, and every case weighs the same."""
+
+    def __init__(self, rows: Rows, metric: Metric, column: str, repeats: Repeats) -> None:
+        self._repeats = repeats
+        self._arm_and_case = rows.arm * len(rows.case_names) + rows.case
+        super().__init__(rows, metric, column)
+        given = self.values[self._known]
+        if not repeats.takes_numbers and len(strays := given[(given != 0) & (given != 1)]):
+            raise InputError(
+                f"Metric {metric.label!r}: {repeats} needs true and false, but the column "
+                f"{column!r} holds {strays[0]:g}. Turn the score into a yes or no."
+            )
+
+    def _having_values(self, candidates: Flags) -> Flags:
+        known = super()._having_values(candidates)
+        tries = np.bincount(self._arm_and_case, known)[self._arm_and_case]
+        return np.asarray(known & (tries >= self._repeats.k))
+
+    def _by_case(self, positions: Ints, values: Floats) -> tuple[Floats, Floats]:
+        tries: dict[int, list[float]] = defaultdict(list)
+        cells = self._arm_and_case[positions].tolist()
+        for cell, value in zip(cells, values[positions].tolist(), strict=True):
+            tries[cell].append(value)
+        sums, arms = np.zeros((2, len(self.rows.case_names)))
+        for cell, own in tries.items():
+            if len(own) >= self._repeats.k:
+                sums[cell % len(sums)] += self._repeats.combine(own)
+                arms[cell % len(sums)] += 1
+        return sums / np.maximum(arms, 1), arms
+
+    @cached_property
+    def _steps(self) -> int | None:
+        n = self.rows.repeats
+        if not self.scale.binary or n < self._repeats.k:
+            return None
+        possible = np.array([self._repeats.combine([1] * x + [0] * (n - x)) for x in range(n + 1)])
+        fitting = (
+            steps
+            for steps in range(1, MOST_STEPS + 1)
+            if np.allclose(possible * steps, np.round(possible * steps), rtol=0)
+        )
+        return next(fitting, None)
+
+    def _totals(self, positions: Ints) -> tuple[float, float]:
+        values, weights = self._by_case(positions, self.values)
+        return float(values @ weights), float(weights.sum())
+
+    def value(self, positions: Ints) -> float | None:
+        total, cases = self._totals(positions)
+        return total / cases if cases else None
+
+    def passes(self, positions: Ints) -> None:
+        return None
+
+    def ratio(self, positions: Ints) -> tuple[float, float] | None:
+        return self._totals(positions) if self.scale.binary else None
+
+    def spread(self, arm: int, other: int) -> Spread:
+        return Spread(self._gap_variance(arm, other), binary=self._steps == 1)
 
 
 def _selection(rows: Rows, metric: Metric) -> tuple[Flags, Flags]:

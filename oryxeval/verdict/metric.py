@@ -3,10 +3,11 @@
 import difflib
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from numbers import Real
 from typing import Any, cast
 
+from oryxeval.verdict.repeats import CHOICES, Repeats
 from oryxstore.errors import IncompleteError, InputError
 
 _USED = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "requests")
@@ -33,6 +34,8 @@ class Metric:
         coverage: A metric to show first, saying how often this one applies.
         human: The column of human labels to check a judge against.
         range: The lowest and highest possible value. Without it a number's interval is approximate.
+        repeats: How a case's repeats become one value, if not by their mean: `pass_at(k)`,
+            `pass_all(k)`, "majority" or "median".
     """
 
     label: str
@@ -43,6 +46,7 @@ class Metric:
     coverage: "Metric | None" = None
     human: str | None = None
     range: tuple[float, float] | None = None
+    repeats: Repeats | str | None = None
 
     def __post_init__(self) -> None:
         self._require(isinstance(self.label, str) and self.label, "the label must be text")
@@ -53,10 +57,16 @@ class Metric:
         self._require(isinstance(self.where, str | None), "where= takes 'column' or '~column'")
         self._require(isinstance(self.human, str | None), "human= takes a column's name")
         self._require(
-            self.human is None or isinstance(self.column, str),
+            self.human is None or not self.is_function,
             "human= checks a judge's column, so the metric cannot be a function",
         )
         self._require(isinstance(self.coverage, Metric | None), "coverage= takes a Metric")
+        if self.repeats is not None:
+            self._require(isinstance(self.repeats, Repeats | str), CHOICES)
+            self._require(not self.is_function, "repeats= combines a column, not a function")
+            self._require(not self.human, "human= checks single rows, so it cannot have repeats=")
+            if isinstance(self.repeats, str):
+                object.__setattr__(self, "repeats", Repeats(self.repeats))
         if self.range is not None:
             ends = tuple(self.range) if isinstance(self.range, tuple | list) else ()
             self._require(
@@ -86,6 +96,19 @@ class Metric:
             raise InputError(f"Metric {self.label!r}: {cure}.")
 
     @property
+    def column_name(self) -> str | None:
+        """None if the metric is a function."""
+        return self.column if isinstance(self.column, str) else None
+
+    @property
+    def is_function(self) -> bool:
+        return self.column_name is None
+
+    @property
+    def combined_by(self) -> Repeats | None:
+        return cast("Repeats | None", self.repeats)
+
+    @property
     def where_column(self) -> str | None:
         return self.where and self.where.removeprefix("~").strip()
 
@@ -94,17 +117,20 @@ class Metric:
         return 1 if self.higher_is_better else -1
 
     def to_json(self) -> dict[str, Any]:
-        return _fields_of(self) | {
-            "column": self.column if isinstance(self.column, str) else None,
+        data = _fields_of(self) | {
+            "column": self.column_name,
             "coverage": self.coverage and self.coverage.to_json(),
             "range": self.range and list(self.range),
+            "repeats": self.combined_by and asdict(self.combined_by),
         }
+        return _without_unused(data, "repeats")
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Metric":
         column = _lost if data["column"] is None else data["column"]
         coverage = data["coverage"] and cls.from_json(data["coverage"])
-        return cls(**{**data, "column": column, "coverage": coverage})
+        repeats = Repeats(**data["repeats"]) if "repeats" in data else None
+        return cls(**{**data, "column": column, "coverage": coverage, "repeats": repeats})
 
 
 def _lost(frame: object) -> float:
@@ -138,21 +164,30 @@ class Spec:
     """Groups of arms that run the same code on the same prompts."""
     analyses: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """By arm, the results of pydantic-evals report evaluators."""
+    others: tuple[Metric, ...] = ()
+    """Metrics to report beside `metric`, which alone decides."""
 
     @classmethod
     def of(
         cls,
         name: str,
-        metric: Metric | str | None = None,
+        metric: Metric | str | Iterable[Metric | str] | None = None,
         guardrail: Metric | Iterable[Metric] | None = None,
         slices: str | Iterable[str] | None = (),
         baseline: object = None,
     ) -> "Spec":
         """From the forms that users write."""
-        if isinstance(metric, str):
-            metric = Metric(metric, metric)
-        if not isinstance(metric, Metric | None):
-            raise InputError("metric= takes one Metric, such as Metric('accuracy', 'correct').")
+        cure = "metric= takes a Metric, such as Metric('accuracy', 'correct'), or a list of them."
+        given = _several(metric, (Metric, str), cure)
+        metrics = [Metric(each, each) if isinstance(each, str) else each for each in given]
+        for at, other in enumerate(metrics[1:], 1):
+            if other.budget is not None:
+                raise InputError(
+                    f"Only the first metric decides, so the budget of {other.label!r} would count "
+                    "for nothing. Move it to guardrail=."
+                )
+            if other.label in (earlier.label for earlier in metrics[:at]):
+                raise InputError(f"Two metrics are labelled {other.label!r}. Rename one.")
         guardrails = _several(guardrail, Metric, "guardrail= takes a Metric or a list of them.")
         for rail in guardrails:
             if rail.budget is None:
@@ -161,11 +196,13 @@ class Spec:
                     "accept, as in budget=0.05, higher_is_better=False."
                 )
         columns = _several(slices, str, "slices= takes column names, such as ('topic',).")
-        return cls(name, metric, guardrails, columns, None if baseline is None else str(baseline))
+        arm = None if baseline is None else str(baseline)
+        first = metrics[0] if metrics else None
+        return cls(name, first, guardrails, columns, arm, others=tuple(metrics[1:]))
 
     def metrics(self) -> Iterator[Metric]:
         """Every metric named, coverage included."""
-        for metric in (self.metric, *self.guardrails):
+        for metric in (self.metric, *self.guardrails, *self.others):
             while metric:
                 yield metric
                 metric = metric.coverage
@@ -190,6 +227,15 @@ class Spec:
         for column in self.slices:
             require(column, columns, "slices= names the column")
 
+    def check_repeats(self, repeats: int) -> None:
+        """Refuse a metric that needs more repeats than a run will make."""
+        for metric in self.metrics():
+            if (way := metric.combined_by) and way.k > repeats:
+                raise InputError(
+                    f"Metric {metric.label!r}: {way} needs {way.k} tries of each case, and the "
+                    f"eval makes {repeats}. Run it with repeats={way.k} or more."
+                )
+
     def baseline_among(self, arms: Collection[str]) -> str | None:
         if self.pairs:
             return self.pairs[0][1]
@@ -199,19 +245,22 @@ class Spec:
         return self.baseline
 
     def to_json(self) -> dict[str, Any]:
-        return _fields_of(self) | {
+        data = _fields_of(self) | {
+            "others": [other.to_json() for other in self.others],
             "metric": self.metric and self.metric.to_json(),
             "guardrails": [rail.to_json() for rail in self.guardrails],
             "ranges": {column: list(ends) for column, ends in self.ranges.items()},
             **{name: list(map(list, getattr(self, name))) for name in _ARM_GROUPS},
             **{name: list(getattr(self, name)) for name in _NAME_LISTS},
         }
+        return _without_unused(data, "others")
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Spec":
         rebuilt: dict[str, Any] = {
             "metric": data["metric"] and Metric.from_json(data["metric"]),
             "guardrails": tuple(map(Metric.from_json, data["guardrails"])),
+            "others": tuple(map(Metric.from_json, data.get("others", ()))),
             "ranges": {column: tuple(ends) for column, ends in data["ranges"].items()},
             **{name: tuple(map(tuple, data.get(name, ()))) for name in _ARM_GROUPS},
             **{name: tuple(data[name]) for name in _NAME_LISTS},
@@ -227,7 +276,12 @@ def _fields_of(record: Metric | Spec) -> dict[str, Any]:
     return {item.name: getattr(record, item.name) for item in fields(record)}
 
 
-def _several(given: Any, kind: type, cure: str) -> tuple[Any, ...]:
+def _without_unused(data: dict[str, Any], name: str) -> dict[str, Any]:
+    """A spec is part of its run's id, which an option that it does not use must not change."""
+    return {key: value for key, value in data.items() if value or key != name}
+
+
+def _several(given: Any, kind: type | tuple[type, ...], cure: str) -> tuple[Any, ...]:
     if given is None:
         return ()
     many = isinstance(given, Iterable) and not isinstance(given, str)

@@ -3,9 +3,15 @@
 import math
 from collections.abc import Callable
 
-from oryxeval.verdict.types import Estimate, Score, Unit
+from oryxeval.verdict.types import ArmScore, Estimate, Reading, Score, Unit
 
 MINUS = "−"
+
+
+def best_estimate(score: ArmScore) -> Estimate:
+    """The value corrected by labels on the arm's own outputs, where there is one."""
+    judge = score["judge"]
+    return judge["corrected"] if judge and judge["corrected"] and judge["on_outputs"] else score
 
 
 def amount(value: float | None, unit: Unit, digits: int = 0) -> str:
@@ -21,6 +27,8 @@ def gap(value: float | None, unit: Unit, digits: int = 0) -> str:
     """+32pp or −0.25."""
     if value is None:
         return "n/a"
+    if 0 < abs(value) <= 1e-12:  # the end of an interval that stops just short of zero
+        return ("<" if value < 0 else ">") + gap_size(0, unit)
     return (MINUS if value < 0 else "+") + gap_size(abs(value), unit, digits)
 
 
@@ -56,8 +64,15 @@ def gap_with_interval(estimate: Estimate, unit: Unit) -> str:
 
 
 def tally(score: Score) -> str:
-    """(57/66) for a rate, (n=66) for any other number."""
+    """(57/66) for a rate or a pooled ratio, (n=66) for any other number."""
+    if "ratio" in score:
+        return "({}/{})".format(*map(_total, score["ratio"]))
     return f"(n={score['n']})" if score["passes"] is None else f"({score['passes']}/{score['n']})"
+
+
+def typically(reading: Reading) -> str:
+    """Words that limit a claim about values with no known range, where a rare one can undo it."""
+    return " in typical cases" if reading["approximate"] else ""
 
 
 def apart(value: float, limit: float, unit: Unit) -> str:
@@ -76,6 +91,10 @@ def exact(value: float, unit: Unit) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _total(value: float) -> str:
+    return str(round(value)) if math.isclose(value, round(value)) else amount(value, "number")
 
 
 def _digits(estimate: Estimate, unit: Unit) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from oryxeval.stats.judges import ENOUGH_LABELS
 from oryxeval.stats.planning import cases_for_budget
-from oryxeval.verdict.compare import Contest
+from oryxeval.verdict.compare import Contest, all_better
 from oryxeval.verdict.metric import near_matches
 from oryxeval.verdict.numbers import count, interval
 from oryxeval.verdict.types import Comparison, Reading
@@ -22,9 +22,9 @@ def read(contest: Contest, leader: int | None, deciding: bool = False) -> Readin
         comparisons = []
     else:
         comparisons = contest.around(leader, contest.possible_claims)
-    return Reading(
+    reading = Reading(
         label=metric.label,
-        column=metric.column if isinstance(metric.column, str) else None,
+        column=metric.column_name,
         where=metric.where,
         unit=scale.unit,
         higher_is_better=metric.higher_is_better,
@@ -41,6 +41,9 @@ def read(contest: Contest, leader: int | None, deciding: bool = False) -> Readin
             *_on_labels(contest, comparisons),
         ],
     )
+    if metric.repeats:
+        reading["repeats"] = str(metric.repeats)
+    return reading
 
 
 def _left_out(contest: Contest) -> Iterator[str]:
@@ -56,6 +59,8 @@ def _left_out(contest: Contest) -> Iterator[str]:
             f"{unmeasured:,} of {count(measured + unmeasured, 'eligible row')} went unmeasured: "
             "left out, not counted as failed."
         )
+        if (way := contest.metric.combined_by) and way.k > 1:
+            yield f"For {way}, a case with fewer than {way.k} measured repeats is unmeasured."
     if filtered:
         yield f"where={contest.metric.where} leaves out {count(filtered, 'row')}."
 
@@ -72,6 +77,8 @@ def why_not_measured(contest: Contest) -> str:
         return f"no row satisfies where={metric.where}."
     if any(arm["n"] for arm in contest.arms):
         return f"the function for {metric.label} gives no number on these rows."
+    if (way := metric.combined_by) and way.k > 1:
+        return f"no case has the {way.k} measured repeats that {way} needs."
     return f"no row has a value for {metric.label}. See whether its scorer ran."
 
 
@@ -82,7 +89,8 @@ def _on_intervals(contest: Contest, deciding: bool) -> Iterator[str]:
         low, high = scale.bounds
         yield (
             f"Intervals are approximate: they assume values from {low:.3g} to {high:.3g}. "
-            "State the true limits with range=."
+            "A rare value beyond that could move the mean anywhere. "
+            "State the true limits, such as a timeout, with range=."
         )
     if deciding and (uniform := [arm for arm in arms if arm["passes"] in (0, arm["n"])]):
         yield (
@@ -112,18 +120,25 @@ def _on_gaps(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]:
         ours, theirs = arms[item["arm"]], arms[item["against"]]
         paired = (item["uncorrected"] or item)["value"]
         apparent = (ours["value"] or 0) - (theirs["value"] or 0)
-        if paired is not None and (
-            item["cases"] < max(ours["cases"], theirs["cases"])
-            or abs(paired - apparent) > _VISIBLE * contest.measure.scale.span
+        sides = contest.rows.position(item["arm"]), contest.rows.position(item["against"])
+        if (
+            paired is not None
+            and set(sides).isdisjoint(contest.rows.dropped)
+            and (
+                item["cases"] < max(ours["cases"], theirs["cases"])
+                or abs(paired - apparent) > _VISIBLE * contest.measure.scale.span
+            )
         ):
             yield f"{pair} is taken case by case, on the {item['cases']:,} measured in both."
-        if item["survives_worst_case"] is not None and item["state"] != "unproven":
-            holds = "also holds" if item["survives_worst_case"] else "would not hold"
-            yield (
-                f"{pair} holds with missing rows scored as failures. "
-                f"It {holds} if they all fell the least favourable way."
-            )
-    if comparisons and comparisons[0]["alpha"] < contest.confidence.alpha:
+        if item["survives_worst_case"]:
+            yield f"{pair} holds whatever the missing rows would have scored."
+    if any(item["state"] == "unproven" for item in comparisons):
+        yield (
+            "A gap counts only if it would hold had every missing row gone against it. "
+            "Run again to retry what failed, or leave out rows that do not apply with where=."
+        )
+    widened = contest.rows.pairs or not all_better(comparisons)
+    if comparisons and widened and contest.possible_claims > 1:
         yield f"Each Δ interval is widened to allow for {contest.possible_claims} comparisons."
 
 

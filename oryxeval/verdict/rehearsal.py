@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from oryxeval.verdict.columns import Columns, Table
 from oryxeval.verdict.compare import Contest
 from oryxeval.verdict.functions import absent_column
 from oryxeval.verdict.gate import contest_for
 from oryxeval.verdict.metric import Metric, Spec
-from oryxeval.verdict.policy import Policy
 from oryxeval.verdict.rows import Rows
 
+if TYPE_CHECKING:
+    from oryxeval.verdict.policy import Policy
 
-def implied_metrics(sample: Table, spec: Spec, policy: Policy | None) -> Iterator[Metric]:
+
+def implied_metrics(sample: Table, spec: Spec, policy: "Policy | None") -> Iterator[Metric]:
     """One for each column that a rule or a function needs, so that it is checked like any other."""
     labels = {metric.label for metric in spec.metrics()}
     for rule in policy.rules if policy else ():
@@ -24,7 +27,7 @@ def implied_metrics(sample: Table, spec: Spec, policy: Policy | None) -> Iterato
             yield Metric(metric.label, name)
 
 
-def rehearse(sample: Table, spec: Spec, policy: Policy | None) -> None:
+def rehearse(sample: Table, spec: Spec, policy: "Policy | None") -> None:
     """Refuse what more rows could not put right, such as text where a number is needed."""
     rows = Rows(sample, replace(spec, baseline=None, pairs=()))  # it may lack the baseline's arm
     for metric in spec.metrics():

@@ -1,5 +1,6 @@
 """Which arm and case each row belongs to, and which rows count."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,8 @@ from oryxstore.errors import InputError
 
 _EARLY_SHARE = 0.2
 """Of the error rate, the part that early stopping spends on its looks."""
+_EARLY_SHARE_AMONG_MANY = 0.6
+"""The same for claims among all pairs of many arms, which are what drops an arm."""
 
 
 class Rows:
@@ -86,11 +89,26 @@ class Rows:
     def stopped_early(self) -> bool:
         return self.spec.planned_cases is not None and self.cases < self.spec.planned_cases
 
-    @property
-    def confidence(self) -> Confidence:
-        """Under early stopping, the looks and the final test share the error rate."""
+    @cached_property
+    def cases_run(self) -> list[int]:
+        """By arm."""
+        return [int(np.count_nonzero(self.per_case(arm))) for arm in self.by_arm(self.run)]
+
+    @cached_property
+    def dropped(self) -> list[int]:
+        """The arms that early stopping left off while others went on."""
         if self.spec.planned_cases is None:
-            return Confidence(self.alpha)
-        if self.stopped_early:
-            return Confidence(self.alpha * _EARLY_SHARE, anytime=True)
-        return Confidence(self.alpha * (1 - _EARLY_SHARE))
+            return []
+        return [arm for arm, cases in enumerate(self.cases_run) if cases < max(self.cases_run)]
+
+    def confidence(self, arms: Iterable[int] = (), claims: int = 1) -> Confidence:
+        """For one of several claims about these arms.
+
+        Under early stopping, the looks and the test at the last case share the error rate.
+        """
+        if self.spec.planned_cases is None:
+            return Confidence(self.alpha).shared_by(claims)
+        early = _EARLY_SHARE_AMONG_MANY if claims > 1 and not self.pairs else _EARLY_SHARE
+        if self.stopped_early or any(arm in self.dropped for arm in arms):
+            return Confidence(self.alpha * early, anytime=True).shared_by(claims)
+        return Confidence(self.alpha * (1 - early)).shared_by(claims)

@@ -46,7 +46,7 @@ def scale_of(
     """From every value that was measured, and each arm's values for whole cases."""
     low, high = (float(values.min()), float(values.max())) if len(values) else declared or UNIT
     amount = metric.column in AMOUNTS
-    whole = isinstance(metric.column, str) and bool(np.all((values == 0) | (values == 1)))
+    whole = not metric.is_function and bool(np.all((values == 0) | (values == 1)))
     if declared:
         slack = (declared[1] - declared[0]) * 1e-9
         if low < declared[0] - slack or high > declared[1] + slack:

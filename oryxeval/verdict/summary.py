@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from oryxeval.verdict import numbers
 from oryxeval.verdict.alarms import shrank
-from oryxeval.verdict.compare import all_better, best_estimate, blind
+from oryxeval.verdict.compare import all_better, blind
+from oryxeval.verdict.numbers import best_estimate, typically
+from oryxeval.verdict.relation import relation
 from oryxeval.verdict.types import ArmScore, Comparison, Outcome, Reading, Verdict
 from oryxstore.errors import InputError
 
@@ -55,7 +57,7 @@ class Summary:
         rival = rivals[0]
         if len(rivals) > 1:
             rival, gap = "every other arm", f"{gap} over {nearest['against']}"
-        lead = f"{rival} on {self.primary['label']} ({gap}, outside noise)"
+        lead = f"{rival} on {self.primary['label']}{typically(self.primary)} ({gap}, outside noise)"
         if objections := self.objections(arm, rivals):
             line = f"{arm} is ahead of {lead}. But it {_listed(objections)}. Not a clean win."
             return Conclusion("win", [line])
@@ -89,7 +91,7 @@ class Summary:
         standing = {
             "inside noise": f"inside noise at {self.size}",
             "unproven": "but missing rows could account for it",
-        }.get(item["state"], f"{item['state']}, outside noise")
+        }.get(item["state"], f"{item['state']}{typically(self.primary)}, outside noise")
         return f"{pair}: {numbers.gap_with_interval(item, self.primary['unit'])}, {standing}."
 
     def budgets(self) -> Iterator[tuple[Reading, str]]:
@@ -129,9 +131,10 @@ class Summary:
         return found
 
     def _guardrails_hold(self) -> str:
+        limit = max(map(typically, self.guardrails), default="")
         if len(self.guardrails) == 1:
-            return f" The {self.guardrails[0]['label']} guardrail holds."
-        return " Every guardrail holds." if self.guardrails else ""
+            return f" The {self.guardrails[0]['label']} guardrail holds{limit}."
+        return f" Every guardrail holds{limit}." if self.guardrails else ""
 
 
 def shortfalls(verdict: Verdict) -> list[str]:
@@ -146,11 +149,11 @@ def shortfalls(verdict: Verdict) -> list[str]:
             "assert_passes() has nothing to check. "
             "Give the eval a policy, a baseline, or a metric with a budget."
         )
-    sign = 1 if primary["higher_is_better"] else -1
+    # The interval is that of the measured rows, so a drop that is unproven fails too.
     found = [
         summary.gap(item)
         for item in gaps
-        if item["state"] != "inside noise" and (item["value"] or 0) * sign <= 0
+        if relation(item, primary["higher_is_better"]) in ("worse", "not measured")
     ]
     for arm in [item["arm"] for item in gaps] or [leader]:
         if objections := summary.objections(arm, []):

@@ -2,10 +2,11 @@
 
 Numbers are in the metric's own units (a rate is 0 to 1) and are None, never NaN, where nothing
 was measured. Sentences are plain text that holds users' names: escape them for your medium.
+Fields that are `NotRequired` are absent where they do not apply, and from older stored verdicts.
 `oryxeval.verdict.numbers` formats the numbers.
 """
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 State = Literal["better", "worse", "inside noise", "unproven", "not measured"]
 """How an arm stands to another, in the metric's own direction. Only the first two are claims.
@@ -32,6 +33,8 @@ class Score(Estimate):
     n: int
     """Rows measured."""
     cases: int
+    ratio: NotRequired[list[float]]
+    """The numerator and denominator of a pooled ratio, or of a rate that counts cases."""
 
 
 class JudgeCheck(TypedDict):
@@ -86,6 +89,8 @@ class Reading(TypedDict):
     column: str | None
     """None for a callable."""
     where: str | None
+    repeats: NotRequired[str]
+    """How a case's repeats are combined, such as pass@3, if not by their mean."""
     unit: Unit
     higher_is_better: bool
     budget: float | None
@@ -140,10 +145,12 @@ class Analysis(TypedDict):
     rows: list[list[Cell]]
 
 
-class Stopping(TypedDict):
+class EarlyStopping(TypedDict):
     planned_cases: int
     stopped: bool
     calls_saved: int
+    dropped: NotRequired[dict[str, int]]
+    """The arms that were left off once they were surely behind, and the cases that each ran."""
 
 
 class Verdict(TypedDict):
@@ -162,7 +169,7 @@ class Verdict(TypedDict):
     primary: Reading | None
     guardrails: list[Reading]
     others: list[Reading]
-    """The remaining scores, when no metric was named."""
+    """The metrics after the first or, when none was named, the remaining scores."""
     notes: list[str]
     outcome: Outcome
     leader: str | None
@@ -182,4 +189,4 @@ class Verdict(TypedDict):
     usage: dict[str, dict[str, float]]
     """Totals by column, then by arm."""
     analyses: list[Analysis]
-    stopping: Stopping | None
+    stopping: EarlyStopping | None

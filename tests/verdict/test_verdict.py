@@ -150,7 +150,7 @@ def test_the_leader_must_beat_every_arm():
 
 
 def test_a_baseline_names_no_winner_and_shares_the_error_rate():
-    arms = {"baseline": run(60, 40), "up": run(90, 10), "down": run(30, 70), "near": run(67, 33)}
+    arms = {"baseline": run(60, 40), "up": run(90, 10), "down": run(30, 70), "near": run(65, 35)}
     verdict = ev.EvalResult(table(arms), ACCURACY).to_dict()
     assert (verdict["outcome"], verdict["winner"]) == ("baseline", None)
     states = [(x["arm"], x["state"]) for x in verdict["primary"]["comparisons"]]
@@ -303,7 +303,7 @@ def test_without_a_metric_every_score_is_reported():
         ({"guardrail": ACCURACY}, "needs a budget"),
         ({"guardrail": replace(ACCURACY, budget=5)}, "Write 0.05 for 5%"),
         ({"metric": replace(ACCURACY, range=(1, 5))}, "value 0, outside its range"),
-        ({"metric": [ACCURACY]}, "one Metric"),
+        ({"metric": [ACCURACY, 3]}, "or a list of them"),
     ],
 )
 def test_bad_input_names_the_cure(options, message):
