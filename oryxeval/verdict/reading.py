@@ -150,6 +150,7 @@ def _on_labels(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]
         hint = "" if column in rows.columns else near_matches(column, rows.columns.names)
         yield f"The judge is unchecked: there are no human labels in {column!r} yet.{hint}"
         return
+    yield from labels.agreement_notes()
     fewest = min(alignment.n for alignment in labels.alignments if alignment.n)
     if fewest < ENOUGH_LABELS:
         yield (
