@@ -56,7 +56,7 @@ def counts(format: str, url: str, reply: Event) -> Counts:
     for root, *names in (*_PLAIN_COUNTS, *total):
         place = reply.get(root) if root else reply
         if isinstance(place, dict):
-            found = {to: place.get(name) for to, name in zip(_TOTALS, names, strict=True)}
+            found = {to: name and place.get(name) for to, name in zip(_TOTALS, names, strict=True)}
             if valid := {to: n for to, n in found.items() if type(n) is int and n >= 0}:
                 return valid
     return {}
