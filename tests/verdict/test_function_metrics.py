@@ -84,3 +84,21 @@ def test_a_few_heavy_cases_count_as_few():
     frame = table({"a": run(100, 0)}, hits=[*tries[:-1], 0], tries=tries)
     as_rows = frame.loc[frame.index.repeat(tries)].assign(ok=lambda d: d.hits > 0)
     assert ev.rate_ci(frame, POOLED).low == pytest.approx(ev.rate_ci(as_rows, "ok").low, abs=0.03)
+
+
+def test_a_pooled_ratio_shows_its_numerator_and_denominator():
+    frame = table({"a": run(4, 0)}, hits=[1, 2, 0, 6], tries=[2, 2, 2, 6])
+    assert "75%  (9/12)" in str(ev.EvalResult(frame, POOLED))
+    inverse = ev.Metric("tries a hit", lambda d: d.tries.sum() / d.hits.sum())
+    assert "1.33  (12/9)" in str(ev.EvalResult(frame, inverse))
+    # On these rows it equals a pooled ratio, without being one.
+    perfect = frame.assign(hits=frame.tries)
+    assert "(n=4)" in str(
+        ev.EvalResult(perfect, ev.Metric("m", lambda d: (d.hits / d.tries).mean()))
+    )
+
+
+def test_cases_that_apply_to_neither_arm_leave_a_gap_proven():
+    hits = {"a": [2] * 15 + [None] * 15, "b": [0] * 15 + [None] * 15}
+    frame = table({"a": run(30, 0), "b": run(30, 0)}, hits=hits, tries=[2] * 30)
+    assert gap_of(ev.EvalResult(frame, POOLED))["state"] == "better"

@@ -208,6 +208,29 @@ def test_an_arm_that_loses_its_passes_does_not_lose():
     assert gap_of(ev.EvalResult(table(arms), ACCURACY))["state"] == "unproven"
 
 
+def test_equally_many_missing_rows_with_opposite_outcomes_make_no_winner():
+    # In truth each arm passes 60 cases. One lost 20 of its failures, the other 20 of its passes.
+    arms = {"a": run(60, 20, errors=20), "b": run(40, 40, errors=20)}
+    result = ev.EvalResult(table(arms), ACCURACY)
+    assert (gap_of(result)["state"], result.to_dict()["winner"]) == ("unproven", None)
+    assert "Run again to retry what failed" in str(result)
+    with pytest.raises(AssertionError, match="missing rows could account"):
+        ev.EvalResult(table(arms), ACCURACY, baseline="a").assert_passes()
+
+
+@pytest.mark.parametrize("baseline", [None, "steady"])
+def test_without_a_range_a_claim_is_about_typical_cases(baseline):
+    frame = table({"quick": [1.0, 1.5] * 15, "steady": [3.0] * 30})
+    latency = ev.Metric("latency", "ok", higher_is_better=False)
+    assert (
+        "in typical cases" in ev.EvalResult(frame, latency, baseline=baseline).to_dict()["summary"]
+    )
+    bounded = ev.EvalResult(frame, replace(latency, range=(0, 4)), baseline=baseline)
+    assert (gap_of(bounded)["state"], "typical" in str(bounded)) == ("better", False)
+    timeout = ev.EvalResult(frame, replace(latency, range=(0, 60)), baseline=baseline)
+    assert gap_of(timeout)["state"] == "inside noise"
+
+
 def test_a_wide_gap_survives_a_few_errors():
     result = ev.EvalResult(table({"new": run(90, 8, errors=2), "old": run(60, 40)}), ACCURACY)
     assert (gap_of(result)["state"], gap_of(result)["survives_worst_case"]) == ("better", True)
