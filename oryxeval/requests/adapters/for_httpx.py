@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from oryxeval.requests import exchange
+from oryxeval.requests.adapters import pools
 from oryxeval.requests.adapters.live import Tap, headers_of, in_call, sending
 from oryxeval.requests.exchange import Exchange, Reply
 from oryxeval.requests.threads import Method, Patch
@@ -16,7 +17,7 @@ from oryxeval.requests.threads import Method, Patch
 def patches(httpx: Any) -> list[Patch]:
     def wrap(send: Method) -> Method:
         def handle_request(transport: Any, request: Any) -> Any:
-            if (live := _begin(httpx, request)) is None:
+            if not in_call() or (live := _begin(httpx, request)) is None:
                 return send(transport, request)
             if reply := live.stored():
                 return _replayed(httpx, reply)
@@ -28,6 +29,9 @@ def patches(httpx: Any) -> list[Patch]:
 
     def wrap_async(send: Method) -> Method:
         async def handle_async_request(transport: Any, request: Any) -> Any:
+            if not in_call():
+                return await send(transport, request)
+            transport = await pools.for_this_loop(transport)
             if (live := _begin(httpx, request)) is None:
                 return await send(transport, request)
             if reply := await live.astored():
@@ -41,12 +45,20 @@ def patches(httpx: Any) -> list[Patch]:
     return [
         (httpx.HTTPTransport, "handle_request", wrap),
         (httpx.AsyncHTTPTransport, "handle_async_request", wrap_async),
+        (httpx.AsyncHTTPTransport, "aclose", _closing_pools),
+        (httpx.AsyncHTTPTransport, "__aexit__", _closing_pools),
     ]
 
 
+def _closing_pools(close: Method) -> Method:
+    async def aclose(transport: Any, *args: Any, **kwargs: Any) -> None:
+        await pools.close(transport)
+        await close(transport, *args, **kwargs)
+
+    return aclose
+
+
 def _begin(httpx: Any, request: Any) -> Exchange | None:
-    if not in_call():
-        return None
     body = request.read() if isinstance(request.stream, httpx.ByteStream) else None
     return exchange.begin(request.method, str(request.url), request.headers.multi_items(), body)
 
