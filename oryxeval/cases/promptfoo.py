@@ -79,14 +79,19 @@ def assertions(ctx: Any) -> bool:
 
 def is_promptfoo(sheet: Sheet, options: ColumnOptions) -> bool:
     """Whether the rows are promptfoo's, and the caller has not said how else to read them."""
-    _, header, values = sheet.records[0]
+    header = sheet.records[0][1]
     if sheet.tabular:
-        marks = [column for column in header if column.startswith(("__expected", "__metadata:"))]
+        marks = {column for column in header if column.startswith(("__expected", "__metadata:"))}
     elif {"input", "inputs"} & set(header):
         return False
     else:
-        row = dict(zip(header, values, strict=True))
-        marks = [k for k, kind in (("vars", dict), ("assert", list)) if type(row.get(k)) is kind]
+        kinds = {"vars": dict, "assert": list}
+        marks = {
+            key
+            for _, keys, values in sheet.records[:100]
+            for key, value in zip(keys, values, strict=True)
+            if type(value) is kinds.get(key)
+        }
     return bool(marks) and options.known.isdisjoint(map(fold, marks))
 
 
@@ -97,6 +102,8 @@ def translate(sheet: Sheet, options: ColumnOptions) -> Sheet:
     not_run: Counter[str] = Counter()
     if not isinstance(defaults, dict):
         not_run[f"defaultTest {brief(defaults)}"], defaults = len(sheet.records), {}
+    if scenarios := outer.pop("scenarios", None):
+        not_run["scenarios"] = len(listed(scenarios))
     records = []
     for number, header, values in sheet.records:
         test = dict(zip(header, values, strict=True))
@@ -112,8 +119,8 @@ def translate(sheet: Sheet, options: ColumnOptions) -> Sheet:
         return sheet
     counts = ", ".join(f"{name} ({count:,})" for name, count in not_run.most_common())
     return sheet.warn(
-        f"oryx does not run these parts of the promptfoo tests: {counts}. They are kept in each "
-        "case's metadata, for an evaluator of your own."
+        f"oryx does not run these parts of the promptfoo tests: {counts}. Such assertions are "
+        "in each case's metadata['assert_not_run'], for an evaluator of your own."
     )
 
 
@@ -167,9 +174,10 @@ def _row(test: Fields, options: ColumnOptions, not_run: Counter[str]) -> Fields:
     left: list[Fields] = []
     for each in (_filled_in(each, variables) for each in written):
         (left if altered or not _can_run(each) else run).append(each)
-    not_run.update(f"{brief(each.get('type'))} assertions" for each in left)
+    not_run.update(f"{brief(each.get('type') or each)} assertions" for each in left)
     row = _inputs(variables, written, options, not_run)
     answers = [each["value"] for each in run if each["type"] == "equals"]
+    answers += [row["metadata.expected"]] if "metadata.expected" in row else []
     if answers and "expected" not in options.rename.values():
         row["expected"] = answers[0]
     kept = {key: value for key, value in (("assert", run), ("assert_not_run", left)) if value}
@@ -184,17 +192,17 @@ def _inputs(
     row, guessed = {}, []
     for name, value in variables.items():
         folded = fold(str(name))
-        is_answer = folded in ANSWER_NAMES or folded.startswith("expected")
+        is_answer = folded.startswith("expect") or (folded in ANSWER_NAMES and name in quoted)
         if folded in options.rename:
             column = name
         elif folded in options.spellings:
             column = f"inputs.{name}"
-        elif options.fields or (is_answer and name in quoted):
+        elif options.fields or is_answer:
             column = f"metadata.{name}"
         else:
             column = f"inputs.{name}"
             guessed.append(str(name))
-        if isinstance(value, list):
+        if isinstance(value, list) and value and isinstance(value[0], str):
             not_run["one test for each item of a list in vars"] += 1
         row[column] = _with_reference(value, column)
     if "expected" not in options.rename.values():

@@ -8,7 +8,6 @@ from oryxeval.cases.delimited import read_csv, read_tsv
 from oryxeval.cases.documents import read_json, read_json_lines, read_yaml, sheet_of_objects
 from oryxeval.cases.files import FileContent
 from oryxeval.cases.sheet import ReadOptions, Sheet, brief
-from oryxeval.cases.workbook import read_workbook
 from oryxstore.errors import InputError
 
 # For each suffix: its reader, and the options that apply to it.
@@ -35,6 +34,8 @@ def read_sheet(file: FileContent, options: ReadOptions) -> Sheet:
         text, warnings = file.decode(options.encoding)
         return read(source, text, options).warn(*warnings)
     if suffix in (".xlsx", ".xlsm"):
+        from oryxeval.cases.workbook import read_workbook  # loads openpyxl
+
         _refuse_other_options(source, options, "sheet", "columns")
         return read_workbook(file, options)
     if suffix == ".parquet":

@@ -9,6 +9,9 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+import openpyxl
+from openpyxl.worksheet.cell_range import CellRange
+
 from oryxeval.cases.files import FileContent
 from oryxeval.cases.headers import HEADER_SEARCH, Grid, has_known_name
 from oryxeval.cases.sheet import MAX_VALUES, ReadOptions, Sheet, check_size, fold
@@ -47,8 +50,6 @@ def _tabs(path: Path, content: bytes, computed: bool, named: str | None) -> dict
 
     A hidden sheet is read only if it is the one `named`.
     """
-    import openpyxl
-
     tabs: dict[str, Cells] = {}
     count = 0
     try:
@@ -82,9 +83,6 @@ def _merged_down(path: Path, content: bytes, title: str) -> list[tuple[int, int,
     openpyxl tells these only from a full load, which makes an object for every merged cell. So the
     XML says first whether there are any, and how many.
     """
-    import openpyxl
-    from openpyxl.worksheet.cell_range import CellRange
-
     archive = zipfile.ZipFile(io.BytesIO(content))
     sizes = [
         CellRange(span.decode()).size

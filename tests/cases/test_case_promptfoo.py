@@ -52,6 +52,13 @@ def test_vars_are_the_inputs_and_what_is_not_run_is_named(load, tmp_path, caplog
     assert load(CONFIG, "promptfooconfig.yaml", inputs="question")[0].inputs == "Capital of Peru?"
 
 
+def test_answers_in_vars_and_tests_kept_elsewhere(load, caplog):
+    test = {"vars": {"question": "Why?", "expected": "So"}, "assert": [{"$ref": "#/shared"}]}
+    (case,) = load(json.dumps({"prompts": [], "tests": [test], "scenarios": [{}]}), "tests.json")
+    assert (case.inputs, case.expected_output) == ({"question": "Why?"}, "So")
+    assert "scenarios (1), {'$ref': '#/shared'} assertions (1)" in caplog.text
+
+
 def test_the_csv_form(load, caplog):
     cases = load(
         "question,__expected1,__expected2,__metadata:topic,__prefix\n"
