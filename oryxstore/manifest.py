@@ -73,5 +73,5 @@ def check_format(marker: bytes, place: object) -> None:
     if int(marker) > FORMAT:
         raise StoreError(
             f"The store in {place} has format {int(marker)}, and this oryx reads up to format "
-            f"{FORMAT}. It was left untouched. Upgrade with: pip install --upgrade oryxeval"
+            f"{FORMAT}. It was left untouched. Upgrade oryx from where you installed it."
         )

@@ -1,8 +1,5 @@
 """The folder of immutable segments: which ones can be read, and how they come and go.
 
-A segment is named by the hash of its bytes. It is hashed when first seen and again whenever its
-size, times or inode change, so a damaged file is not read and an intact one costs one `stat`.
-
 No row is in two listed segments, so queries need no DISTINCT. `admit` keeps it so: rows from a
 journal, a remote or a stray file all enter there, less those already present. That also makes
 every step safe to repeat after a crash.
@@ -11,19 +8,21 @@ Two locks order writers. `commit_lock` is held to change the manifest. `upkeep_l
 whoever removes segments or needs them to stay, and is always taken first. Readers take neither.
 """
 
-import json
 import os
 import shutil
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+import duckdb
 import filelock
 from duckdb import DuckDBPyConnection
 
 from oryxstore import sql
+from oryxstore.checks import Checks
 from oryxstore.files import content_name, ignored_folder, sync, write_text
 from oryxstore.manifest import (
     FORMAT_FILE,
@@ -34,26 +33,28 @@ from oryxstore.manifest import (
     read_manifest,
     write_manifest,
 )
+from oryxstore.shelter import shelter
 from oryxstore.tables import FORMAT, TABLES, Table
+
+T = TypeVar("T")
 
 
 class Snapshot(NamedTuple):
     """The store at one moment."""
 
-    folder: Path
+    objects: "Objects"
     intact: list[Segment]
     damaged: dict[Segment, str]
     """Listed segments that cannot be read, and why."""
-    fetch: Callable[[str], list[Any]]
 
     def segments(self, table: Table) -> list[Segment]:
         return [segment for segment in self.intact if segment.table == table.name]
 
-    def files(self, table: Table) -> list[Path]:
-        return [self.folder / segment.path for segment in self.segments(table)]
-
     def scan(self, table: Table) -> str:
-        return sql.scan(table, self.files(table))
+        return sql.scan(table, [self.objects.address(segment) for segment in self.segments(table)])
+
+    def fetch(self, query: str) -> list[Any]:
+        return self.objects.fetch(query)
 
 
 class Objects:
@@ -65,11 +66,12 @@ class Objects:
         self.removal_mark = self.local / "removed"
         self.commit_lock = filelock.FileLock(self.local / "locks" / "commit")
         self.upkeep_lock = filelock.FileLock(self.local / "locks" / "upkeep")
-        self._checked_path = self.local / "checked.json"
-        self._checked: dict[str, list[int]] = {}
-        with suppress(OSError, ValueError, TypeError):
-            self._checked = dict(json.loads(self._checked_path.read_bytes()))
+        self.checks = Checks(self.folder, self.local)
+        self._mutex = threading.Lock()
         self.check_format()
+        if self.folder.is_dir():  # it may be older than the shelter, or restored from a cache
+            with suppress(OSError):
+                shelter(self.home)
 
     def check_format(self) -> None:
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -77,7 +79,7 @@ class Objects:
 
     def create(self) -> None:
         self.check_format()
-        ignored_folder(self.local)
+        shelter(self.home)
         marker = ignored_folder(self.folder) / FORMAT_FILE
         if not marker.exists() or int(marker.read_bytes()) < FORMAT:
             write_text(marker, f"{FORMAT}\n")
@@ -98,34 +100,32 @@ class Objects:
         doubted = {segment.path for segment in rehash}
         while True:
             listed = self.listed()
-            known = {path: stamp for path, stamp in self._checked.items() if path not in doubted}
-            checked: dict[str, list[int]] = {}
-            damaged = {s: why for s in listed if (why := self._fault(s, known, checked))}
+            damaged = self.checks.faults(listed, doubted)
             # A segment that was compacted away while we looked is not missing.
             if not damaged or listed == self.listed():
-                break
-        if checked != self._checked:
-            self._checked = checked
-            with suppress(OSError):  # a read-only store is hashed on every start
-                ignored_folder(self.local)
-                write_text(self._checked_path, json.dumps(checked), durable=False)
-        return Snapshot(self.folder, [s for s in listed if s not in damaged], damaged, self.fetch)
+                return Snapshot(self, [s for s in listed if s not in damaged], damaged)
 
-    def _fault(
-        self, segment: Segment, known: dict[str, list[int]], checked: dict[str, list[int]]
-    ) -> str | None:
-        file = self.folder / segment.path
-        try:
-            stat = file.stat()
-            stamp = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
-            if known.get(segment.path) != stamp and content_name(file) != segment.name:
-                return "truncated or altered"
-        except FileNotFoundError:
-            return "missing"
-        except OSError as error:
-            return f"unreadable ({error.strerror})"
-        checked[segment.path] = stamp
-        return None
+    def read(self, reader: Callable[[Snapshot], T]) -> T:
+        """Run `reader` on the intact segments, and again if one decays or is merged under it."""
+        while True:
+            now = self.snapshot()
+            try:
+                return reader(now)
+            except (duckdb.Error, OSError):
+                if {s.path for s in now.intact} <= {s.path for s in self.snapshot().intact}:
+                    raise
+
+    def address(self, segment: Segment) -> Path | str:
+        """Where DuckDB finds a segment, such that whatever it reads there has been checked."""
+        if self.checks.is_small(segment.path):
+            self.checks.require_whole(segment.path)
+            return self.folder / segment.path
+        with self._mutex:
+            if not self.database.filesystem_is_registered(sql.PROTOCOL):
+                from oryxstore.reading import Segments  # fsspec takes as long as a small lookup
+
+                self.database.register_filesystem(Segments(self.checks))
+        return sql.url(segment.path)
 
     @contextmanager
     def scratch(self, lock: filelock.BaseFileLock) -> Iterator[Path]:
@@ -144,13 +144,11 @@ class Objects:
         """Add the rows that the store lacks, all at once. The caller holds `commit_lock`."""
         from oryxstore import segments
 
-        snapshot = self.snapshot()
         fresh = []
         for table in TABLES.values():
             arriving = [draft for draft in drafts if draft.segment.table == table.name]
-            files, present = [draft.file for draft in arriving], snapshot.files(table)
-            can_repeat = files and len(files) + len(present) > 1
-            repeats = dict(self.fetch(_repeats(table, files, present))) if can_repeat else {}
+            files = [draft.file for draft in arriving]
+            repeats = self.read(partial(_repeats, table, files)) if files else {}
             for index, draft in enumerate(arriving):
                 known = repeats.get(index, ())
                 if not known:
@@ -235,17 +233,20 @@ def _names(folder: Path) -> Iterable[str]:
     return os.listdir(folder) if folder.is_dir() else ()
 
 
-def _repeats(table: Table, arriving: Sequence[Path], present: Sequence[Path]) -> str:
-    """SQL for the numbers of each arriving file's rows that the store or an earlier file has."""
+def _repeats(table: Table, arriving: Sequence[Path], now: Snapshot) -> dict[int, list[int]]:
+    """The numbers of each arriving file's rows that the store or an earlier file has."""
+    if len(arriving) + len(now.segments(table)) == 1:
+        return {}
     identity = sql.names(table.identity)
     new = sql.scan(table, arriving)
     # USING would take two nulls for different values.
     same = " AND ".join(f'a."{name}" IS NOT DISTINCT FROM b."{name}"' for name in table.identity)
-    return f"""
+    query = f"""
         WITH firsts AS (
             SELECT {identity}, min(file_index) AS first FROM {new} GROUP BY ALL
         ), fresh AS (
-            SELECT a.* FROM firsts a ANTI JOIN {sql.scan(table, present)} b ON {same}
+            SELECT a.* FROM firsts a ANTI JOIN {now.scan(table)} b ON {same}
         )
         SELECT file_index, list(file_row_number)
         FROM {new} a ANTI JOIN fresh b ON {same} AND file_index = first GROUP BY ALL"""
+    return dict(now.fetch(query))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from oryxstore.errors import InputError
 
 FOLDER = ".oryx"
+_CONFIG_BYTES = 16_384  # parsing time grows with the square of a key's depth
 
 
 class Config(NamedTuple):
@@ -42,10 +43,16 @@ class Project(NamedTuple):
 
         if not self.config_path.exists():
             return Config()
+        if self.config_path.stat().st_size > _CONFIG_BYTES:
+            raise InputError(f"{self.config_path} is over {_CONFIG_BYTES:,} bytes. Shorten it.")
         try:
             settings = tomllib.loads(self.config_path.read_text("utf-8-sig"))
         except ValueError as error:
             raise InputError(f"{self.config_path} is not valid TOML: {error}") from None
+        except RecursionError:
+            raise InputError(
+                f"{self.config_path} is nested too deeply. A value is text or a list of texts."
+            ) from None
         for name, value in settings.items():
             if name not in Config._fields:
                 known = ", ".join(Config._fields)
@@ -63,14 +70,25 @@ class Project(NamedTuple):
         return (full.relative_to(self.root) if full.is_relative_to(self.root) else full).as_posix()
 
 
+def common_git_dir(root: Path) -> Path:
+    """The git folder of the repository at `root`. A linked worktree shares its main checkout's."""
+    git_dir = _git_dir(root)
+    pointer = git_dir / "commondir"
+    if pointer.exists():
+        return (git_dir / os.fsdecode(pointer.read_bytes()).strip()).resolve()
+    return git_dir
+
+
+def _git_dir(root: Path) -> Path:
+    link = root / ".git"
+    if link.is_file():  # a linked worktree or a submodule
+        return root / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()
+    return link
+
+
 def _main_worktree(root: Path) -> Path:
     """Linked worktrees share the store of the checkout that they were made from."""
-    link = root / ".git"
-    if not link.is_file():
+    if not (_git_dir(root) / "commondir").exists():
         return root
-    git_dir = root / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()
-    pointer = git_dir / "commondir"
-    if not pointer.exists():  # a submodule
-        return root
-    common = (git_dir / os.fsdecode(pointer.read_bytes()).strip()).resolve()
+    common = common_git_dir(root)
     return common.parent if common.name == ".git" else common

@@ -1,14 +1,16 @@
-"""A user's SQL over the views. It can read the store's segments, and write nothing.
+"""A user's SQL over the views. It can read the store's segments, and change nothing.
 
-DuckDB lets a query write to any path that it may read, so the sandbox has two halves: the
-configuration shuts out every other file and all extensions, and only one SELECT is ever run.
+A query's database may open no local file: the segments reach it through `reading.Segments`, which
+cannot write. All that it can write to is a temporary folder of its own, for what outgrows memory.
 """
 
-import glob
+import difflib
 import json
-from collections.abc import Callable, Sequence
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import duckdb
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -17,9 +19,19 @@ from oryxstore import sql, views
 from oryxstore.errors import InputError
 from oryxstore.files import replacing
 from oryxstore.objects import Snapshot
+from oryxstore.reading import Segments
 from oryxstore.store import Store
+from oryxstore.tables import Table, escape
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 T = TypeVar("T")
+
+Matches = Mapping[tuple[str, str | None], Sequence[str]]
+"""The commits that hold what an arm ran, by run id and arm name; by run id and None for a run."""
+Commits = Callable[[Store], Matches]
+"""Called only if a query needs `commit` or `commits`."""
 
 
 class Answer(NamedTuple):
@@ -27,27 +39,34 @@ class Answer(NamedTuple):
     rows: Sequence[Sequence[Any]]
 
 
-def as_text(store: Store, query: str) -> Answer:
+def as_text(store: Store, query: str, commits: Commits) -> Answer:
     """Each value as DuckDB spells it, or None."""
-    return _run(store, query, lambda found: _fetch(found.project("COLUMNS(*)::VARCHAR")))
+    return _run(store, query, commits, lambda found: _fetch(found, "COLUMNS(*)::VARCHAR"))
 
 
-def as_data(store: Store, query: str) -> Answer:
+def as_data(store: Store, query: str, commits: Commits) -> Answer:
     """Each value as JSON data. JSON has no NaN or infinity, so those become None."""
-    columns, rows = _run(store, query, lambda found: _fetch(found.project("to_json(COLUMNS(*))")))
+    columns, rows = _run(store, query, commits, lambda found: _fetch(found, "to_json(COLUMNS(*))"))
     decode = json.JSONDecoder(parse_constant=lambda _: None).decode
     return Answer(columns, [[cell and decode(cell) for cell in row] for row in rows])
 
 
-def to_parquet(store: Store, query: str, path: Path) -> None:
+def as_arrow(store: Store, query: str, commits: Commits) -> "pa.Table":
+    return _run(store, query, commits, lambda found: _zoned(found).to_arrow_table())
+
+
+def to_parquet(store: Store, query: str, commits: Commits, path: Path) -> None:
     path = path.resolve()
     if path.is_relative_to(store.objects.folder.resolve()):
         raise InputError(f"{path} is inside the store. Write the result somewhere else.")
     try:
         with replacing(path) as file:
             file.touch()
-            options: dict[str, Any] = {"compression": "zstd", "use_tmp_file": False}
-            _run(store, query, lambda found: found.to_parquet(str(file), **options), [file])
+
+            def write(found: DuckDBPyRelation) -> None:
+                _zoned(found).to_parquet(str(file), compression="zstd", use_tmp_file=False)
+
+            _run(store, query, commits, write, writable=[str(file)])
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
@@ -55,51 +74,128 @@ def to_parquet(store: Store, query: str, path: Path) -> None:
 def columns_of_views(store: Store) -> dict[str, dict[str, str]]:
     """The name and type of every column of every view."""
     listed = "SELECT table_name, column_name, data_type FROM duckdb_columns ORDER BY column_index"
-    rows = as_text(store, listed).rows
+    rows = as_text(store, listed, lambda _: {}).rows
     return {view: {name: kind for of, name, kind in rows if of == view} for view in views.VIEWS}
 
 
-def _fetch(relation: DuckDBPyRelation) -> Answer:
+def _fetch(relation: DuckDBPyRelation, converted: str) -> Answer:
+    relation = relation.project(converted)
     return Answer(relation.columns, relation.fetchall())
 
 
+def _zoned(relation: DuckDBPyRelation) -> DuckDBPyRelation:
+    """Say that times are UTC, since the program that gets them would take them for local."""
+    named = relation.project("*")  # which numbers columns of one name
+    names = ('"' + name.replace('"', '""') + '"' for name in named.columns)
+    columns = (
+        f"{name}::TIMESTAMPTZ AS {name}" if kind.id == "timestamp" else name
+        for name, kind in zip(names, named.types, strict=True)
+    )
+    return named.project(", ".join(columns))
+
+
 def _run(
-    store: Store, query: str, finish: Callable[[DuckDBPyRelation], T], also: Sequence[Path] = ()
+    store: Store,
+    query: str,
+    commits: Commits,
+    finish: Callable[[DuckDBPyRelation], T],
+    writable: Sequence[str] = (),
 ) -> T:
-    joined: set[str] = set()
+    query = query.encode(errors="replace").decode()
+    wanted: set[str] = set()
+    matches = cache(lambda: commits(store))
 
     def attempt(now: Snapshot) -> T:
-        with sql.connect() as database:
-            database.execute(views.definitions(now, joined))
-            _confine(database, [*also, *(now.folder / segment.path for segment in now.intact)])
-            return finish(database.sql(_one_select(database, query)))
+        def scan(table: Table) -> str:
+            return sql.scan(table, [sql.url(segment.path) for segment in now.segments(table)])
+
+        with tempfile.TemporaryDirectory(prefix="oryx-") as spill, sql.connect(spill) as database:
+            database.register_filesystem(Segments(store.objects.checks))
+            if views.COMMITS in wanted:
+                _add_matches(database, matches())
+            database.execute(views.definitions(scan, wanted))
+            _confine(database, [*writable, *(sql.url(segment.path) for segment in now.intact)])
+            found = database.sql(_one_select(database, query))
+            _require_known_scores(database, query)
+            return finish(found)
 
     while True:
         try:
             return store.read(attempt)
         except duckdb.PermissionException:
             raise InputError(
-                "A query can read only the store's views. To combine them with other files, "
-                "write the result with --output and open it in DuckDB."
+                "A query can read only the store's views, and cannot change anything. To combine "
+                "them with other files, write the result with --output and open it in DuckDB."
             ) from None
         except duckdb.Error as error:
-            wanted = {table for table in views.JOINS if views.WANTED + table in str(error)}
-            if wanted <= joined:
+            more = {part for part in views.DEAR if views.WANTED + part in str(error)}
+            if more <= wanted:
                 raise InputError(f"{error}\n`oryx query` alone lists views and columns.") from None
-            joined |= wanted
+            wanted |= more
 
 
-def _confine(database: DuckDBPyConnection, paths: Sequence[Path]) -> None:
-    spellings = {spelt for path in map(str, paths) for spelt in (path, glob.escape(path))}
-    database.execute("SET allowed_paths = ?", [list(spellings)])
+def _add_matches(database: DuckDBPyConnection, matches: Matches) -> None:
+    rows = [
+        {"run": run, "arm": arm and escape(arm), "commits": commits}
+        for (run, arm), commits in matches.items()
+    ]
+    kinds = [{"run": "VARCHAR", "arm": "VARCHAR", "commits": "VARCHAR[]"}]
+    database.execute(
+        "CREATE TABLE matches AS SELECT unnest(from_json(?, ?), max_depth := 2)",
+        [json.dumps(rows), json.dumps(kinds)],
+    )
+
+
+def _confine(database: DuckDBPyConnection, paths: list[str]) -> None:
+    # The views' times are UTC, and DuckDB would compare them with now() as if they were local.
+    database.execute("SET TimeZone = 'UTC'")
+    database.execute("SET allowed_paths = ?", [paths])
     database.execute("SET enable_external_access = false; SET lock_configuration = true")
 
 
 def _one_select(database: DuckDBPyConnection, query: str) -> duckdb.Statement:
-    statements = database.extract_statements(query.encode(errors="replace").decode())
+    statements = database.extract_statements(query)
     if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
         raise InputError(
             "Give one SELECT, DESCRIBE or SUMMARIZE: a query cannot change anything. "
             "A PIVOT must list its values, as in `ON arm IN ('a', 'b')`."
         )
     return statements[0]
+
+
+def _require_known_scores(database: DuckDBPyConnection, query: str) -> None:
+    """A map gives null for a name that it lacks, so a mistyped one would pass for "no data"."""
+    for name in _scores_named(database, query):
+        some = f"SELECT 1 FROM results WHERE map_contains(scores, {sql.literal(name)}) LIMIT 1"
+        if not database.execute(some).fetchall():
+            every = database.execute("SELECT DISTINCT unnest(map_keys(scores)) FROM results")
+            if known := [known for (known,) in every.fetchall()]:
+                nearest = difflib.get_close_matches(name, known, n=8, cutoff=0)
+                raise InputError(
+                    f"No stored result has scores[{name!r}]. The nearest names are "
+                    f"{', '.join(map(repr, nearest))}. Results that are text are in the "
+                    "`scores` view."
+                )
+
+
+def _scores_named(database: DuckDBPyConnection, query: str) -> list[str]:
+    """Each name in a `scores['name']`, if the query reads `results`."""
+    names, tables = [], set()
+
+    def visit(node: dict[str, Any]) -> dict[str, Any]:
+        match node:
+            case {"type": "BASE_TABLE", "table_name": table}:
+                tables.add(table.lower())
+            case {
+                "type": "ARRAY_EXTRACT",
+                "children": [
+                    {"column_names": [*_, column]},
+                    {"literal": {"kind": "STRING", "text": name}},
+                ],
+            } if column.lower() == "scores":
+                names.append(name)
+        return node
+
+    ((tree,),) = database.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
+    json.loads(tree, object_hook=visit)
+    return names if "results" in tables else []

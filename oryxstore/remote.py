@@ -9,14 +9,27 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 from urllib.parse import urlsplit
 
 from oryxstore.errors import InputError
 from oryxstore.files import replacing
 from oryxstore.project import Project
 
-SCHEMES = ("s3", "gs", "az")
+SCHEMES = {"s3": "AWS", "gs": "GOOGLE", "az": "AZURE"}
+"""Each kind of bucket, and how its environment variables begin."""
+
+# By default a whole transfer must take under 30 seconds. Give up only on one that has stalled.
+_PATIENCE = {"timeout": "1d", "read_timeout": "5m"}
+_CLIENT_OPTIONS = (
+    *_PATIENCE,
+    "connect_timeout",
+    "allow_http",
+    "allow_invalid_certificates",
+    "proxy_url",
+    "proxy_ca_certificate",
+    "proxy_excludes",
+)
 
 
 class Remote(Protocol):
@@ -89,7 +102,8 @@ class Bucket:
             raise InputError(f"{url} needs obstore: install oryx with its remote extra.") from None
         self.name = url.rstrip("/")
         with _as_os_error():
-            self._store = from_url(f"{self.name}/objects")
+            options = _client_options(SCHEMES[parts.scheme])
+            self._store = from_url(f"{self.name}/objects", client_options=options)
 
     def sizes(self, folder: str) -> dict[str, int]:
         with _as_os_error():
@@ -102,6 +116,12 @@ class Bucket:
     def upload(self, file: Path, path: str) -> None:
         with _as_os_error():
             self._store.put(path, file)
+
+
+def _client_options(prefix: str) -> Any:
+    """Once obstore is given any of these, it stops reading them from the environment."""
+    given = {name: os.environ.get(f"{prefix}_{name.upper()}") for name in _CLIENT_OPTIONS}
+    return _PATIENCE | {name: value for name, value in given.items() if value}
 
 
 @contextmanager

@@ -28,7 +28,7 @@ def select(now: Snapshot, record: type[R], table: Table, clause: str, **instead:
         elif kind == "ids" and any(ids is not None for ids in values):
             _convert(rows, at, tuple)
     if len(kinds) < len(record._fields):  # the last fields are stored elsewhere
-        return [record(*row) for row in rows]  # type: ignore[misc]
+        return [record(*row) for row in rows]
     return list(map(partial(tuple.__new__, record), rows))
 
 

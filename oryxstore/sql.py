@@ -10,8 +10,10 @@ import duckdb
 
 from oryxstore.tables import SQL_TYPES, Table
 
+PROTOCOL = "oryx"
 
-def connect() -> duckdb.DuckDBPyConnection:
+
+def connect(spill: str | None = None) -> duckdb.DuckDBPyConnection:
     """An in-memory database that fetches no extension and sees no Python variable."""
     connection = duckdb.connect(
         config={
@@ -20,10 +22,13 @@ def connect() -> duckdb.DuckDBPyConnection:
             "allow_community_extensions": False,
             "python_enable_replacements": False,
             # DuckDB makes this folder if a query outgrows memory, and removes it afterwards.
-            "temp_directory": str(Path(tempfile.gettempdir(), f"oryx-{os.urandom(8).hex()}")),
+            "temp_directory": spill
+            or str(Path(tempfile.gettempdir(), f"oryx-{os.urandom(8).hex()}")),
         }
     )
-    connection.execute("SET enable_progress_bar = false")
+    # In Jupyter without ipywidgets it is off already, and setting it raises.
+    if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 
@@ -44,8 +49,13 @@ def row_type(table: Table) -> dict[str, str]:
     return {name: SQL_TYPES[column.kind] for name, column in table.columns.items()}
 
 
-def scan(table: Table, paths: Sequence[Path]) -> str:
-    """A table's rows in these files, as something to select from."""
+def url(segment_path: str) -> str:
+    """A segment's address in `reading.Segments`."""
+    return f"{PROTOCOL}://{segment_path}"
+
+
+def scan(table: Table, paths: Sequence[Path | str]) -> str:
+    """A table's rows in these files or addresses, as something to select from."""
     if not paths:
         nulls = (f'NULL::{kind} AS "{name}"' for name, kind in row_type(table).items())
         return f"(SELECT {', '.join(nulls)} LIMIT 0)"

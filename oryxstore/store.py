@@ -11,7 +11,6 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
-import duckdb
 import filelock
 
 from oryxstore import compaction, pieces, sql, tables
@@ -67,7 +66,7 @@ class Store:
         where = f"WHERE reusable AND {sql.among('case', set(map(bytes.hex, cases)))}"
 
         def newest(now: Snapshot) -> dict[Key, int]:
-            if not now.files(REQUESTS):
+            if not now.segments(REQUESTS):
                 return {}
             keys = f"SELECT unnest([key, undated]) AS key, id, created FROM {now.scan(REQUESTS)}"
             query = f"""SELECT unhex(key), max((created, id))[2]
@@ -235,22 +234,22 @@ class Store:
                 compaction.compact(self.objects)
 
     def read(self, reader: Callable[[Snapshot], T], quiet: bool = False) -> T:
-        """Run `reader` on the intact segments, and again if they were compacted under it."""
+        """Run `reader` on the intact segments and, unless `quiet`, warn of the others."""
+
+        def warned(now: Snapshot) -> T:
+            for segment, fault in () if quiet else now.damaged.items():
+                self._warn(
+                    f"objects/{segment.path} is {fault} and was not read. Run `oryx verify`."
+                )
+            return reader(now)
+
         self.recover_if_possible()
-        snapshot = self.objects.snapshot()
-        for segment, fault in () if quiet else snapshot.damaged.items():
-            self._warn(f"objects/{segment.path} is {fault} and was not read. Run `oryx verify`.")
         try:
-            return reader(snapshot)
+            return self.objects.read(warned)
         except RuntimeError as error:  # how DuckDB reports Ctrl-C
             if isinstance(error.__cause__, KeyboardInterrupt):
                 raise error.__cause__ from None
             raise
-        except duckdb.Error:
-            if all((snapshot.folder / segment.path).exists() for segment in snapshot.intact):
-                raise
-        with writing_to(self.objects.home), self.objects.upkeep_lock:
-            return reader(self.objects.snapshot())
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

@@ -98,7 +98,7 @@ class _Link:
             self._each(self._upload, [FORMAT_FILE])
         for table in TABLES:
             for step in _steps([s for s in now.intact if s.table == table and s in unsent]):
-                sizes = {s.path: (now.folder / s.path).stat().st_size for s in step}
+                sizes = {s.path: (self._objects.folder / s.path).stat().st_size for s in step}
                 lacking = [s for s in step if self._theirs.get(s.path) != sizes[s.path]]
                 self._each(self._upload, [segment.path for segment in lacking])
                 self._count([sizes[segment.path] for segment in lacking], lacking)

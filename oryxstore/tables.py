@@ -234,7 +234,7 @@ _READ_AS: dict[str, Callable[[str], Any]] = {
 
 
 def _arm(row: Fields) -> Arm:
-    fields = {
+    fields: Fields = {
         name: _sources(text) if name == "sources" else _READ_AS[ARM_COLUMNS[name].kind](text)
         for name, text in row.items()
         if text is not None

@@ -130,12 +130,21 @@ def truncate(path):
     path.write_bytes(path.read_bytes()[:-20])
 
 
-def alter(path):
+def alter(path, at=None):
     """Flip one bit, and keep the size and the modification time."""
     stat, content = path.stat(), bytearray(path.read_bytes())
-    content[len(content) // 8] ^= 1
+    content[at or len(content) // 8] ^= 1
     path.write_bytes(content)
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+
+def rot(store, file, at=None):
+    """Damage that leaves no trace in the file's times, as a failing disk does."""
+    alter(file, at)
+    checked = store.objects.local / "checked.json"
+    stamps = json.loads(checked.read_text())
+    stamps[f"{file.parent.name}/{file.name}"][2] = file.stat().st_ctime_ns
+    checked.write_text(json.dumps(stamps))
 
 
 def oryx(store, *args, code=0, input=None):

@@ -3,6 +3,10 @@
 import csv
 import io
 import json
+import os
+import subprocess
+import sys
+from datetime import UTC, datetime
 
 import duckdb
 import pytest
@@ -13,16 +17,20 @@ from store_records import (
     output,
     query,
     record,
+    request,
     score,
     scored_rows,
     segment_files,
     store_in,
+    stored,
 )
 
 from oryxstore.keys import digest
+from oryxstore.query import as_arrow, as_data
 from oryxstore.records import Label, Row
 
-VIEWS = ["results", "runs", "arms", "cases", "outputs", "scores", "labels"]
+VIEWS = ["results", "runs", "arms", "cases", "outputs", "scores", "requests", "labels"]
+WITHIN = "WITH x AS (COPY (SELECT 1) TO '{}' (USE_TMP_FILE false)) FROM x"
 
 
 @pytest.fixture
@@ -32,15 +40,15 @@ def store(tmp_path):
     return store
 
 
-def test_accuracy_by_eval_and_commit(store):
+def test_accuracy_by_eval_and_head(store):
     failed = Row(case(9), 0, output(9, value=None, error="TimeoutError"))
     record(store, [*scored_rows(2), failed], commit="d" * 40)
     sql = """-- accuracy = the mean
-        SELECT eval, commit[:1] AS commit, avg(scores['correct']) AS accuracy,
+        SELECT eval, head[:1] AS head, avg(scores['correct']) AS accuracy,
         count(*) AS n, count(error) AS errors FROM results GROUP BY ALL ORDER BY ALL;"""
     assert query(store, sql) == [
-        {"eval": "router", "commit": "c", "accuracy": 0.75, "n": 8, "errors": 0},
-        {"eval": "router", "commit": "d", "accuracy": 1.0, "n": 3, "errors": 1},
+        {"eval": "router", "head": "c", "accuracy": 0.75, "n": 8, "errors": 0},
+        {"eval": "router", "head": "d", "accuracy": 1.0, "n": 3, "errors": 1},
     ]
 
 
@@ -104,12 +112,74 @@ def test_every_kind_of_score_and_output_is_readable(tmp_path):
     ]
 
 
-def test_the_newest_label_stands(store):
+def test_each_authors_newest_label_stands(store):
     with store.journal() as journal:
-        for created, value in ((2, "false"), (1, "true")):
-            journal.append(Label(case(3).key, digest('"yes"'), "good", value, created))
-    assert query(store, "SELECT case_name, name, value FROM labels") == [
-        {"case_name": "case-3", "name": "good", "value": "false"}
+        for created, value, author in ((2, "false", None), (1, "true", None), (1, "true", "b")):
+            journal.append(Label(case(3).key, digest('"yes"'), "good", value, created, author))
+    assert query(store, "SELECT case_name, name, value, author FROM labels ORDER BY value") == [
+        {"case_name": "case-3", "name": "good", "value": "false", "author": None},
+        {"case_name": "case-3", "name": "good", "value": "true", "author": "b"},
+    ]
+
+
+def test_commits_are_asked_for_once_and_only_by_a_query_that_needs_them(store):
+    run, asked = store.latest().id, []
+    record(store, scored_rows(1))
+
+    def commits(_):
+        asked.append(run)
+        return {(run, "prod"): ["a", "b"], (run, None): ["b"]}
+
+    assert as_data(store, "SELECT count(head) FROM results", commits).rows == [[9]]
+    assert not asked
+    sql = "SELECT commit, commits, count(output) FROM results GROUP BY ALL ORDER BY ALL"
+    assert as_data(store, sql, commits).rows == [["a", ["a", "b"], 8], [None, [], 1]]
+    assert len(asked) == 1
+    sql = "SELECT run, head FROM runs WHERE commit = 'b'"
+    assert as_data(store, sql, commits).rows == [[run, "c" * 40]]
+    assert as_data(store, "SELECT count(commit) FROM arms", lambda _: {}).rows == [[0]]
+
+
+def test_spend_by_week_and_eval_is_one_query(store):
+    week = 7 * 86_400_000
+    spent = [("a", 0, 1.0), ("a", 1, 2.0), ("a", week, 4.0), ("b", 0, None)]
+    stored(store, *(request(eval=name, created=at, cost=cost) for name, at, cost in spent))
+    sql = """SELECT eval, date_trunc('week', created)::DATE AS week, sum(cost) AS cost
+        FROM requests GROUP BY ALL ORDER BY ALL"""
+    assert [tuple(row.values()) for row in query(store, sql)] == [
+        ("a", "1969-12-29", 3.0),
+        ("a", "1970-01-05", 4.0),
+        ("b", "1969-12-29", None),
+    ]
+
+
+def test_times_are_right_in_any_time_zone(store):
+    record(store, scored_rows(1))
+    sql = "SELECT count(*) FROM runs WHERE abs(epoch(now() - created)) < 600"
+    command = [sys.executable, "-c", "from oryxeval.commands.main import main; main()"]
+    env = os.environ | {"TZ": "Asia/Tokyo", "ORYX_DIR": str(store.project.store_dir)}
+    printed = subprocess.check_output([*command, "query", sql, "--format=csv"], env=env, text=True)
+    assert printed.split()[1] == "1"
+    found = as_arrow(store, 'SELECT min(created) AS "a""", 1 AS b, 2 AS b FROM runs', dict)
+    assert found.to_pylist() == [{'a"': datetime(2024, 1, 11, 19, 6, 40, 0, UTC), "b": 1, "b_1": 2}]
+
+
+def test_a_mistyped_score_is_reported(store, tmp_path):
+    sql = "SELECT avg(r.scores['corect']) AS rate FROM results r"
+    assert "The nearest names are 'correct'" in oryx(store, "query", sql, code=2).stderr
+    assert query(store_in(tmp_path / "empty"), sql) == [{"rate": None}]
+    assert query(store, "SELECT count(*) AS n FROM results -- scores['corect']") == [{"n": 8}]
+
+
+def test_stored_text_that_is_not_json_is_given_as_a_string(tmp_path):
+    store, broken = store_in(tmp_path), '{"order":[redacted]}'
+    made = output(value=broken, attributes=broken, artifacts=broken, trace=broken)
+    inputs = case(0)._replace(inputs=broken, expected=broken, metadata=broken)
+    record(store, [Row(inputs, 0, made, (score(made, reasons=broken),))])
+    stored(store, score(made, broken))
+    assert all(query(store, f"FROM {view}") for view in VIEWS[:6])
+    assert query(store, "SELECT output, output_json ->> 'order' AS o, inputs FROM results") == [
+        {"output": broken, "o": None, "inputs": broken}
     ]
 
 
@@ -164,6 +234,9 @@ def test_a_result_goes_to_a_parquet_file_whole_or_not_at_all(store, tmp_path):
         ("COPY (SELECT 1) TO '{segment}'", "Give one SELECT"),
         ("SELECT 1; COPY (SELECT 1) TO '{segment}'", "Give one SELECT"),
         ("EXPLAIN ANALYZE COPY (SELECT 1) TO '{segment}'", "Give one SELECT"),
+        (WITHIN.format("{segment}"), "cannot change anything"),
+        (WITHIN.format("oryx://{name}"), "cannot change anything"),
+        (WITHIN.format("notes.txt"), "cannot change anything"),
         ("FROM query('COPY (SELECT 1) TO ''{segment}''')", "single SELECT"),
         ("FROM enable_profiling(save_location = '{segment}')", "locked"),
         ("LOAD spatial", "Give one SELECT"),
@@ -176,10 +249,12 @@ def test_a_result_goes_to_a_parquet_file_whole_or_not_at_all(store, tmp_path):
 )
 def test_a_query_can_only_read_the_store(store, tmp_path, sql, message):
     (tmp_path / "notes.txt").write_text("private")
-    before = fingerprint_of(store.objects.folder)
-    refused = oryx(store, "query", sql.format(segment=segment_files(store)[0]), code=2)
+    store.runs()
+    before, file = fingerprint_of(tmp_path), segment_files(store)[0]
+    sql = sql.format(segment=file, name=f"{file.parent.name}/{file.name}")
+    refused = oryx(store, "query", sql, code=2)
     assert message in refused.stderr
-    assert fingerprint_of(store.objects.folder) == before
+    assert fingerprint_of(tmp_path) == before
 
 
 def test_no_extension_can_be_fetched(store):

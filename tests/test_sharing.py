@@ -251,9 +251,9 @@ def test_only_sound_segments_are_taken_from_a_remote(mine, theirs, shared, tmp_p
 def test_a_remote_of_a_newer_format_is_refused(mine, shared):
     record(mine, scored_rows(1))
     (shared / "objects").mkdir(parents=True)
-    (shared / "objects" / "FORMAT").write_text("2\n")
+    (shared / "objects" / "FORMAT").write_text("3\n")
     for command in ("push", "pull"):
-        assert "has format 2" in oryx(mine, command, shared, code=2).stderr
+        assert "has format 3" in oryx(mine, command, shared, code=2).stderr
     assert [path.name for path in shared.rglob("*")] == ["objects", "FORMAT"]
 
 

@@ -186,7 +186,7 @@ def test_a_torn_journal_gives_its_whole_records_and_says_so(tmp_path, caplog, te
     journal.write_bytes(tear(journal.read_bytes()))
     assert store_in(tmp_path).outputs([SCOPE]) == made[:kept]
     assert "journal was cut short" in caplog.text
-    assert list(journal.parent.iterdir()) == []
+    assert list(journal.parent.glob("[!.]*")) == []
 
 
 def fill_the_disk(folder):
@@ -212,9 +212,8 @@ def test_a_full_disk_stops_appends_and_what_fitted_is_sealed_later(tmp_path):
 
 
 def use_without_writing(folder):
-    as_data(
-        Store(Project(folder, folder / "absent")), "SELECT 1"
-    )  # imports, while they are allowed
+    absent = Store(Project(folder, folder / "absent"))
+    as_data(absent, "SELECT 1", dict)  # imports, while they are allowed
     if os.getuid() == 0:  # root ignores permissions
         os.setuid(65534)
     store = store_in(folder)
@@ -223,7 +222,8 @@ def use_without_writing(folder):
     with pytest.raises(StoreError, match="Permission denied"):
         store.lock(SCOPE)
     store.mark_latest("abc")
-    return contents(store), as_data(store, "SELECT count(output) FROM results").rows, verify(store)
+    counted = as_data(store, "SELECT count(output) FROM results", dict).rows
+    return contents(store), counted, verify(store)
 
 
 def test_a_read_only_store_is_read_and_refuses_writes_at_once():
@@ -248,7 +248,7 @@ def write_and_read(folder, worker):
         counts = (
             "SELECT DISTINCT count(*), count(output), count(case_name) FROM results GROUP BY run"
         )
-        assert as_data(store, counts).rows == [[5, 5, 5]]
+        assert as_data(store, counts, dict).rows == [[5, 5, 5]]
 
 
 def test_eight_processes_writing_and_querying_leave_the_store_whole(tmp_path):

@@ -18,6 +18,7 @@ from store_records import (
     plain_count,
     query,
     record,
+    rot,
     score,
     scored_rows,
     segment_files,
@@ -78,15 +79,6 @@ def test_recording_a_run_again_restores_its_lost_sheet(store):
     assert not store.has_run(run.id)
     record(store, rows)
     assert contents(store) == {run.id: (run, [rows])}
-
-
-def rot(store, file):
-    """Damage that leaves no trace in the file's times, as a failing disk does."""
-    alter(file)
-    checked = store.objects.local / "checked.json"
-    stamps = json.loads(checked.read_text())
-    stamps[f"{file.parent.name}/{file.name}"][2] = file.stat().st_ctime_ns
-    checked.write_text(json.dumps(stamps))
 
 
 @pytest.mark.parametrize(("command", "code"), [("verify", 1), ("gc", 0)])

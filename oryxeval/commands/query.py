@@ -41,12 +41,20 @@ def query(sql: str | None, form: str, output: Path | None) -> None:
                 "--output takes SQL and a file ending in .parquet. "
                 "For another form, use --format and redirect the output."
             )
-        to_parquet(store, sql, output)
+        to_parquet(store, sql, commits_of, output)
         click.echo(f"Wrote {click.format_filename(output)}", err=True)
     elif sql is None:
         _print_views(columns_of_views(store), form)
     else:
-        _print(*(as_data if form == "json" else as_text)(store, sql), form)
+        _print(*(as_data if form == "json" else as_text)(store, sql, commits_of), form)
+
+
+def commits_of(store: Any) -> dict[tuple[str, str | None], list[str]]:
+    found: dict[tuple[str, str | None], list[str]] = {}
+    for run in store.runs():
+        for name, commit in [(None, None), *((arm.name, arm.ref) for arm in run.arms)]:
+            found[run.id, name] = list(filter(None, [commit or run.commit]))
+    return found
 
 
 def _print(columns: Sequence[str], rows: Sequence[Sequence[Any]], form: str) -> None:

@@ -4,10 +4,11 @@ import json
 import random
 
 import pytest
-from store_records import SCOPE, case, oryx, output, record, request, score, store_in, stored
+from store_records import SCOPE, case, oryx, output, query, record, request, score, store_in, stored
 
 from oryxstore.keys import digest
 from oryxstore.records import Media, Row, new_id
+from oryxstore.tables import unescape
 
 
 @pytest.fixture
@@ -70,6 +71,8 @@ def test_any_bodies_come_back_exactly(store):
     made = sorted(stored(store, *(one for seed in range(20) for one in edited_bodies(seed))))
     assert store.requests(one.id for one in made) == made
     assert store.requests([made[11].id]) == [made[11]]
+    in_sql = query(store, "SELECT request FROM requests ORDER BY request_id")
+    assert [unescape(row["request"]) for row in in_sql] == [one.body for one in made]
 
 
 def test_gc_takes_requests_only_by_a_rule_and_never_those_still_used(store):
