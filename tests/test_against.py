@@ -32,7 +32,7 @@ def test_old_code_and_prompts_run_on_todays_cases_and_scorers(quiz):
     assert passes(primary) == {"v1": 36, "HEAD": 10, "default": 15}
     assert [(gap["against"], gap["state"]) for gap in primary["comparisons"]] == [
         ("v1", "worse"),
-        ("HEAD", "inside noise"),
+        ("HEAD", "better"),
     ]
     assert "its own evals/quiz.py" in done.stderr
     assert quiz.calls() == 3 * CASES
@@ -53,18 +53,6 @@ def test_each_arm_meets_its_twin_and_stored_results_are_free(quiz):
     gaps = {(g["arm"], g["against"]): g["value"] for g in verdict["primary"]["comparisons"]}
     assert gaps == {("a", "a@main"): 0, ("b", "b@main"): pytest.approx(-15 / CASES)}
     assert quiz.calls() == CASES
-
-
-def test_a_commit_without_the_eval_runs_todays_file_over_its_tree(quiz):
-    quiz.git("add", "app", "prompts")
-    quiz.git("commit", "-qm", "before any eval")
-    quiz.write("evals/scoring.py", "def correct(ctx):\n    return ctx.output == 'right'\n")
-    quiz.edit("evals/quiz.py", "ev.sweep(", "from scoring import correct\nev.sweep(")
-    quiz.skill(10)
-    done = quiz.oryx("sweep", "--against", "HEAD", "--format", "json")
-    assert passes(json.loads(done.stdout)[0]["primary"]) == {"HEAD": 36, "default": 10}
-    assert "has no eval quiz: today's evals/quiz.py over its tree" in done.stderr
-    assert passes(quiz.data("diff")["arms"][0]["metrics"][0]) == {"before": 36, "after": 10}
 
 
 def test_an_ignored_eval_file_still_finds_the_commits_tree(quiz):

@@ -168,7 +168,14 @@ def test_only_like_cases_are_paired(quiz):
     quiz.edit("evals/cases.csv", "q3,3,", "renamed,3,")
     quiz.measured_commit()
     entry = only(quiz, "HEAD~1", "HEAD")
-    counts = {"paired": 37, "added": 2, "removed": 1, "edited": 2, "scored_differently": 0}
+    counts = {
+        "paired": 37,
+        "added": 2,
+        "removed": 1,
+        "edited": 2,
+        "held_out": 0,
+        "scored_differently": 0,
+    }
     assert (entry["cases"], sides(entry), entry["worse"]) == (counts, (33, 33), [])
     assert entry["changes"]["cases"] == ["evals/cases.csv"]
 
@@ -285,13 +292,14 @@ def test_two_files_with_one_eval_name_stay_apart(quiz):
     assert found == {"quiz (evals/quiz.py)": (36, 10), "quiz (evals/other.py)": (30, 30)}
 
 
-def test_a_renamed_eval_does_not_block_later_diffs(quiz):
+def test_a_renamed_eval_keeps_its_history(quiz):
     quiz.measured_commit()
     quiz.edit("evals/quiz.py", 'name="quiz"', 'name="exam"')
+    quiz.skill(10)
+    assert only(quiz, code=5)["status"] == "missing"
     quiz.measured_commit()
-    found = quiz.data("diff", "HEAD~1", "HEAD", code=5)["arms"]
-    assert {e["eval"]: e["status"] for e in found} == {"exam": "missing", "quiz": "removed"}
-    assert only(quiz)["eval"] == "exam"
+    entry = only(quiz, "HEAD~1", "HEAD")
+    assert (entry["eval"], sides(entry)) == ("exam", (36, 10))
 
 
 def test_a_limited_run_cannot_vouch_for_files_that_it_never_read(quiz):

@@ -101,14 +101,6 @@ def test_a_linked_worktree_has_its_own_detached_head(tmp_path):
     assert head_state(tmp_path / "linked", []) == (sha, None, False)
 
 
-def test_a_shallow_clone_says_how_to_deepen_it(history, folder):
-    folder.git("clone", "-q", "--depth=1", history.root.as_uri(), ".")
-    assert ev.git_sha("HEAD", folder.root) == history.git("rev-parse", "HEAD")
-    for name in ("HEAD~1", "v2", history.git("rev-parse", "HEAD~1")):
-        with pytest.raises(ev.OryxError, match="git fetch --unshallow"):
-            ev.git_sha(name, folder.root)
-
-
 def test_a_reftable_is_refused_but_full_shas_work(tmp_path):
     repo = branched(tmp_path)
     sha = repo.git("rev-parse", "HEAD")

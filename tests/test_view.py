@@ -223,7 +223,7 @@ def test_a_missing_arm_is_never_passed_over(router, show):
     [
         ("one", "One arm measured", "accuracy is 67%", []),
         ("eight", "Not a clean win", "30 leads on accuracy, with a catch", ["28"]),
-        ("numeric", "Regression", "30 is worse than 10", ["30"]),
+        ("numeric", "Regression", "30 is worse than 10 in typical cases", ["30"]),
         ("pooled", "Clean win", "30 wins on pooled", ["30"]),
         ("unscored", "Not measured", "There is no result to compare", ["5"]),
         ("markup", "Not settled", f"No clear winner on {MARKUP}", ["0"]),

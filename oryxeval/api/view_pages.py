@@ -6,14 +6,14 @@ from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
-from oryxeval.engine.stored import StoredRun, find_run
-from oryxeval.engine.table import case_table
+from oryxeval.engine.stored import StoredRun, latest_run
 from oryxeval.history.changes import changes_between
+from oryxeval.history.commits import commit_of
 from oryxeval.history.diff import diff
-from oryxeval.history.log import metric_log
-from oryxeval.history.pairing import AFTER, BEFORE, Pair
+from oryxeval.history.log import Scores, metric_log
+from oryxeval.history.pairing import AFTER, BEFORE, Pair, joint_table
+from oryxeval.history.results import Measured, measurements
 from oryxeval.history.sides import NamedRun, Resolver, results_of
-from oryxeval.history.versions import Measured, measurements
 from oryxeval.render import phrases
 from oryxeval.render.history_types import ArmDiff, Origin, Point, Series
 from oryxeval.render.html.cases import browser
@@ -40,8 +40,9 @@ def run_page(store: Store, word: str | None, eval: str | None) -> Page:
     readings = _deciding(verdict["primary"], (r for r, _, _ in phrases.sections(verdict)))
     kinds = {"disagreements": _disagreements(stored)} if len(run.arms) > 1 else {}
     cases = browser(stored.rows, stored.table, stored.spec, readings, kinds, verdict["slices"])
+    commit = commit or commit_of(store, run)
     history = _history(store, run, commit, verdict["primary"])
-    return Page(f"{run.eval}-{run.id[:8]}", run_html(run, verdict, cases, history))
+    return Page(f"{run.eval}-{run.id[:8]}", run_html(run, commit, verdict, cases, history))
 
 
 def diff_page(store: Store, words: Sequence[str], eval: str | None) -> Page:
@@ -58,25 +59,30 @@ def diff_page(store: Store, words: Sequence[str], eval: str | None) -> Page:
         raise InputError(f"{why} `oryx diff {' '.join(words)} --run` measures what is missing.")
     # Arms that did not change would only crowd out those that did.
     pairs = [pair for pair in pairs if pair[0]["status"] != "identical"] or pairs
-    rows = {
-        f"{entry['arm']} {side}" if pairs[1:] else side: store.rows(measured.arm.sheet)
-        for entry, *both in pairs
-        for side, measured in zip((BEFORE, AFTER), both, strict=True)
-    }
     first, before, after = pairs[0]
     spec = Spec.from_json(after.run.spec)
-    table = case_table(rows, {arm: {} for arm in rows}, after.run.scorers, store.labels())
+    paired = [
+        (entry, Pair(store, old, new, Spec.from_json(new.run.spec))) for entry, old, new in pairs
+    ]
+    named = {
+        (f"{entry['arm']} {BEFORE}", f"{entry['arm']} {AFTER}")
+        if pairs[1:]
+        else (BEFORE, AFTER): pair
+        for entry, pair in paired
+    }
+    rows, table = joint_table(store, named, paired_only=False)
     kinds = {
         "better": {flip["case"] for entry, _, _ in pairs for flip in entry["better"]},
         "worse": {flip["case"] for entry, _, _ in pairs for flip in entry["worse"]},
     }
     if not any(kinds.values()):  # a count of 0 would mislead where nothing could be compared
         kinds = {}
-    slices = {new.name: _paired_slices(store, entry, old, new) for entry, old, new in pairs}
+    slices = {pair.after.name: _paired_slices(entry, pair) for entry, pair in paired}
     readings = [*first["metrics"], *first["guardrails"]]
     reported = [item for own in slices.values() for item in own]
     cases = browser(rows, table, spec, readings, kinds, reported)
-    history = _history(store, after.run, found["after"]["commit"], next(iter(readings), None))
+    commit = found["after"]["commit"] or commit_of(store, after.run)
+    history = _history(store, after.run, commit, next(iter(readings), None))
     html = diff_html(found, slices, cases, history)
     return Page(f"{name}-{before.run.id[:8]}-{after.run.id[:8]}", html)
 
@@ -84,14 +90,13 @@ def diff_page(store: Store, words: Sequence[str], eval: str | None) -> Page:
 def _find(store: Store, word: str | None, eval: str | None) -> tuple[StoredRun, str | None]:
     """The run, and the commit that it was asked for by."""
     if word is None and eval is None:
-        return find_run(store, None), None
+        return latest_run(store), None
     runs = store.runs()
     if eval is not None:
         require(eval, dict.fromkeys(run.eval for run in runs), "--eval names the eval")
         runs = [run for run in runs if run.eval == eval]
     if word is None:
-        latest = store.latest()
-        return StoredRun(store, latest if latest and latest.eval == eval else runs[0]), None
+        return latest_run(store, eval), None
     with Resolver(store) as resolver:
         side, _ = resolver.sides([word])
         if isinstance(side, NamedRun):
@@ -145,17 +150,17 @@ def _disagreements(stored: StoredRun) -> set[str]:
     return {name for name, arms in given.items() if len(set(map(frozenset, arms.values()))) > 1}
 
 
-def _paired_slices(store: Store, entry: ArmDiff, before: Measured, after: Measured) -> list[Slice]:
-    spec = Spec.from_json(after.run.spec)
+def _paired_slices(entry: ArmDiff, pair: Pair) -> list[Slice]:
+    spec = Spec.from_json(pair.after.run.spec)
     if not (spec.slices and spec.complete and entry["metrics"]):
         return []
-    rows = Pair(store, before, after, spec).rows
+    rows = pair.rows
     columns = tuple(filter(rows.columns.__contains__, spec.slices))
     return judge(rows.columns.table, replace(rows.spec, slices=columns))["slices"]
 
 
 def _history(store: Store, run: Run, commit: str | None, reading: Reading | None) -> list[Series]:
-    """The history that leads up to `commit`, or else up to the run."""
+    """The history that leads up to `commit`, or to the run if no commit holds its content."""
     start = commit or run.commit
     if not (start and reading and measurements([run])):
         return []
@@ -165,7 +170,7 @@ def _history(store: Store, run: Run, commit: str | None, reading: Reading | None
         return []
     own = {m.name: m for m in (Measured(run, arm) for arm in run.arms if not arm.ref)}
     log = [series for series in log if series["arm"] in own]
-    if run.dirty and not commit:
+    if not commit:
         for series in log:
             series["points"].insert(0, _uncommitted(store, own[series["arm"]], series))
     return log
@@ -177,13 +182,15 @@ def _uncommitted(store: Store, measured: Measured, series: Series) -> Point:
     earlier = next(m for arm in run.arms if (m := Measured(run, arm)).name == measured.name)
     changes = changes_between(earlier, measured, [])
     alike = not (changes["cases"] or changes["scorers"]) and earlier.is_whole and measured.is_whole
-    recorded = measured.recorded(series["metric"])
+    score, corrected = Scores(store).of(measured, series["metric"])
+    alike &= corrected == last["corrected"]
     return Point(
         commit="",
         subject="Uncommitted edits",
         time=measured.run.created // 1000,
         changed=[*changes["code"], *changes["prompts"], *changes["cases"], *changes["scorers"]],
         run=measured.run.id,
-        score=recorded and recorded[1],
+        score=score,
+        corrected=corrected,
         yardstick=last["yardstick"] if alike else "its own",
     )

@@ -31,6 +31,7 @@ def query(sql: str | None, form: str, output: Path | None) -> None:
     \b
     oryx query "SELECT arm, avg(scores['correct']) FROM results GROUP BY arm"
     """
+    from oryxeval.history.commits import commits_of
     from oryxstore.query import as_data, as_text, columns_of_views, to_parquet
 
     store = current_store()
@@ -47,14 +48,6 @@ def query(sql: str | None, form: str, output: Path | None) -> None:
         _print_views(columns_of_views(store), form)
     else:
         _print(*(as_data if form == "json" else as_text)(store, sql, commits_of), form)
-
-
-def commits_of(store: Any) -> dict[tuple[str, str | None], list[str]]:
-    found: dict[tuple[str, str | None], list[str]] = {}
-    for run in store.runs():
-        for name, commit in [(None, None), *((arm.name, arm.ref) for arm in run.arms)]:
-            found[run.id, name] = list(filter(None, [commit or run.commit]))
-    return found
 
 
 def _print(columns: Sequence[str], rows: Sequence[Sequence[Any]], form: str) -> None:

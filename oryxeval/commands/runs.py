@@ -11,9 +11,16 @@ from oryxeval.commands.options import current_store, format_option
 @format_option("text", "markdown", "json")
 def runs(name: str | None, limit: int, form: str) -> None:
     """List stored runs, newest first."""
+    from oryxeval.engine.stored import StoredRun
+    from oryxeval.history.commits import commits_of
     from oryxeval.render.runs import runs_listing
 
-    click.echo(runs_listing(current_store().runs(eval=name, limit=limit), form))
+    store = current_store()
+    found = store.runs(eval=name, limit=limit)
+    commits = commits_of(store, found)
+    if store.labels():
+        found = [run._replace(verdict=dict(StoredRun(store, run).verdict)) for run in found]
+    click.echo(runs_listing([(r, next(iter(commits[r.id, None]), None)) for r in found], form))
 
 
 @click.command()
@@ -22,7 +29,8 @@ def runs(name: str | None, limit: int, form: str) -> None:
 def show(run: str | None, form: str) -> None:
     """Print a stored verdict. RUN is the start of a run's id; the default is the latest."""
     from oryxeval.engine.stored import find_run
+    from oryxeval.history.commits import commit_of
     from oryxeval.render.runs import run_page
 
     stored = find_run(current_store(), run)
-    click.echo(run_page(stored.run, stored.verdict, form))
+    click.echo(run_page(stored.run, commit_of(stored.store, stored.run), stored.verdict, form))

@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any, cast
 
 from oryxeval.engine.columns import check_columns
+from oryxeval.engine.items import is_held_out
 from oryxeval.engine.plan import Lane, Plan, dependencies_among
 from oryxeval.engine.progress import tell
-from oryxeval.engine.stored import StoredRun
+from oryxeval.engine.scorer import Scorer
+from oryxeval.engine.stored import StoredRun, with_remarks
 from oryxeval.identity.sources import script_sources, sources
 from oryxeval.render.escape import terminal
 from oryxeval.verdict.types import Verdict
-from oryxstore.git import head_state
+from oryxstore.git import head_state, user_name
 from oryxstore.keys import Key, digest
 from oryxstore.records import Arm, Label, Row, Run, Source, now
 from oryxstore.values import to_json
@@ -49,15 +51,15 @@ def record(
         dirty=dirty,
         arms=arms,
         axes=definition.axes,
-        scorers=_scorer_versions(plan),
+        scorers=scorer_versions(plan.scorers),
         spec=spec.to_json(),
         verdict={},
-        notes=dict(notes),
+        notes={**definition.notes, **notes},
     )
     run = run._replace(id=_run_id(run, [each for each in plan.labels if each.name in spec.columns]))
     known = store.run(run.id) if store.has_run(run.id) else None
     if known and known.notes.get("method") == _method():
-        return StoredRun(store, known, verdict=cast(Verdict, known.verdict))
+        return StoredRun(store, known, verdict=cast(Verdict, known.verdict), rows=rows)
 
     from oryxeval.verdict.judge import judge
 
@@ -66,12 +68,16 @@ def record(
     for name, columns in table.clashes.items():
         tell(terminal(f"  several columns are named {name}; they are {', '.join(columns)}"))
     spec = replace(spec, scores=tuple(table.scores), labelled=tuple(table.labelled))
-    verdict = judge(table, spec)
-    run = run._replace(created=now(), spec=spec.to_json(), verdict=dict(verdict))
+    verdict = with_remarks(judge(table, spec), run)
+    run = run._replace(
+        created=now(), author=user_name(project.root), spec=spec.to_json(), verdict=dict(verdict)
+    )
     # These notes are not in the id: a script that only repeats a sweep adds nothing.
     if definition.namesakes:
         run.notes["namesakes"] = definition.namesakes
-    if any(callable(metric.column) for metric in spec.metrics()):
+    if plan.held_out:
+        run.notes["held_out"] = [case.name for case in definition.cases.rows if is_held_out(case)]
+    if any(metric.is_function for metric in spec.metrics()):
         # Only the verdict shows that a function was redefined.
         run = run._replace(id=digest(run.id, to_json(verdict)).hex())
     elif not table.clashes:
@@ -82,7 +88,7 @@ def record(
             for arm in arms:
                 journal.add_sheet(arm.sheet, rows[arm.name])
             journal.add_run(run)
-    return StoredRun(store, run, spec, verdict)
+    return StoredRun(store, run, spec, verdict, rows)
 
 
 @cache
@@ -134,9 +140,9 @@ def _shared_sources(plan: Plan) -> Iterable[Source]:
     return found
 
 
-def _scorer_versions(plan: Plan) -> dict[str, str]:
+def scorer_versions(scorers: Iterable[Scorer]) -> dict[str, str]:
     keys: dict[str, set[Key]] = {}
-    for scorer in plan.scorers:
+    for scorer in scorers:
         keys.setdefault(scorer.label, set()).add(scorer.key)
     return {label: digest(own).hex() for label, own in keys.items()}
 

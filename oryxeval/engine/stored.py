@@ -1,10 +1,13 @@
 """A recorded run, read back. None of the eval's code is needed."""
 
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from typing import cast
 
+from oryxeval.engine.progress import tell
 from oryxeval.engine.table import CaseTable, case_table
+from oryxeval.render.escape import terminal
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.types import Verdict
 from oryxstore.bulk import in_bulk
@@ -15,17 +18,23 @@ from oryxstore.store import Store
 
 class StoredRun:
     def __init__(
-        self, store: Store, run: Run, spec: Spec | None = None, verdict: Verdict | None = None
+        self,
+        store: Store,
+        run: Run,
+        spec: Spec | None = None,
+        verdict: Verdict | None = None,
+        rows: dict[str, list[Row]] | None = None,
     ) -> None:
-        """A run that was just made brings its own `spec`, callables and all, and its verdict."""
+        """A run that was just made brings its own `spec`, callables and all, and its results."""
         self.store = store
         self.run = run
         self._spec = spec
         self._verdict = verdict
+        self._rows = rows
 
     @cached_property
     def rows(self) -> dict[str, list[Row]]:
-        return {arm.name: self.store.rows(arm.sheet) for arm in self.run.arms}
+        return self._rows or {arm.name: self.store.rows(arm.sheet) for arm in self.run.arms}
 
     @cached_property
     @in_bulk()
@@ -51,12 +60,34 @@ class StoredRun:
         from oryxeval.verdict.judge import rejudge
 
         spec = replace(self.spec, labelled=tuple(self.table.labelled))
-        return rejudge(self.table, spec, recorded)
+        return with_remarks(rejudge(self.table, spec, recorded), self.run)
+
+
+def with_remarks(verdict: Verdict, run: Run) -> Verdict:
+    """The verdict, with what the run noted of its baselines ahead of its other notes."""
+    notes = dict.fromkeys([*run.notes.get("remarks", ()), *verdict["notes"]])
+    return {**verdict, "notes": list(notes)}
 
 
 def find_run(store: Store, prefix: str | None) -> StoredRun:
     """The run whose id starts with `prefix`, or the latest one."""
-    run = store.latest() if prefix is None else store.run(prefix)
-    if run is None:
+    return StoredRun(store, store.run(prefix)) if prefix else latest_run(store)
+
+
+def latest_run(store: Store, eval: str | None = None) -> StoredRun:
+    """The run last made here, else the newest. After a pull it may be either, so say which."""
+    newest = store.runs(eval=eval, limit=1)
+    if not newest:
         raise InputError("The store holds no run yet. Make one with `oryx sweep`.")
+    run = store.latest()
+    if run is None or eval not in (None, run.eval):
+        run = newest[0]
+    other = f" The newest in the store is {_described(newest[0])}." if run != newest[0] else ""
+    tell(terminal(f"Taking run {_described(run)}.{other}"))
     return StoredRun(store, run)
+
+
+def _described(run: Run) -> str:
+    when = f"{datetime.fromtimestamp(run.created / 1000):%Y-%m-%d %H:%M}"
+    facts = filter(None, [run.eval, when, run.author and f"by {run.author}"])
+    return f"{run.id[:8]} ({', '.join(facts)})"

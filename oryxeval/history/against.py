@@ -3,25 +3,48 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 from oryxeval.engine.checkout.arms import PastEval, eval_at
+from oryxeval.engine.checkout.contents import contents_of
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.progress import tell
-from oryxeval.history.versions import name_at
+from oryxeval.history.case_changes import by_fate, lost_cases
+from oryxeval.history.changes import scorer_changes
+from oryxeval.history.renames import EvalId, follow
+from oryxeval.history.results import Differences, name_at
+from oryxeval.history.versions import Trees, WorkingTree
 from oryxeval.render.escape import terminal
+from oryxeval.render.history import case_changes, some
+from oryxstore.errors import InputError
 from oryxstore.git import Repository
+
+
+class Baseline(NamedTuple):
+    """An eval as it was at a commit, ready to run."""
+
+    sha: str
+    past: PastEval
+    differences: Differences
+    remarks: list[str]
+    """The differences, as sentences for a verdict."""
 
 
 @contextmanager
 def with_baselines(definition: Eval, refs: Sequence[str]) -> Iterator[Eval]:
     """The eval with each ref's arms added, to be compared with today's of the same name."""
-    pairs = []
     with Repository(definition.project.root) as git, ExitStack() as running:
-        for ref, sha in {ref: git.resolve(ref).sha for ref in refs}.items():
-            past = running.enter_context(arms_at(definition, git, sha, ref))
-            for arm in definition.arms:
-                pairs.append((arm, labelled(definition, counterpart(past, arm.name), sha, ref)))
-        yield beside(definition, pairs)
+        shas = {ref: git.resolve(ref).sha for ref in refs}
+        baselines = [
+            running.enter_context(baseline_at(definition, git, sha, ref))
+            for ref, sha in shas.items()
+        ]
+        pairs = [
+            (arm, counterpart(definition, baseline, arm.name))
+            for baseline in baselines
+            for arm in definition.arms
+        ]
+        yield beside(noting(definition, baselines), pairs)
 
 
 def beside(definition: Eval, pairs: Sequence[tuple[Arm, Arm]]) -> Eval:
@@ -32,26 +55,58 @@ def beside(definition: Eval, pairs: Sequence[tuple[Arm, Arm]]) -> Eval:
     return replace(definition, arms=list(arms.values()), spec=spec)
 
 
+def noting(definition: Eval, baselines: Sequence[Baseline]) -> Eval:
+    """The eval, such that its run records how it differs from each baseline."""
+    notes = {
+        "against": {baseline.sha: baseline.differences for baseline in baselines},
+        "remarks": [remark for baseline in baselines for remark in baseline.remarks],
+    }
+    return replace(definition, notes={**definition.notes, **notes})
+
+
 @contextmanager
-def arms_at(definition: Eval, git: Repository, sha: str, ref: str = "") -> Iterator[PastEval]:
-    """`eval_at`, saying whose eval file runs."""
-    with eval_at(definition, git, sha) as past:
-        assert definition.file
-        file = definition.project.name_of(definition.file)
+def baseline_at(definition: Eval, git: Repository, sha: str, ref: str = "") -> Iterator[Baseline]:
+    """Finds the eval at a commit, under whatever name it had, and says whose eval file runs."""
+    project, label = definition.project, ref if ref and ref != sha else sha[:7]
+    if definition.file is None or not definition.file.is_relative_to(git.root):
+        raise InputError(
+            f"To run {definition.name} at a commit, define it in a file in {git.root}."
+        )
+    today = EvalId(project.name_of(definition.file), definition.title)
+    then = follow(today, WorkingTree(project), Trees(project, git).at(git.commit(sha))) or today
+    with eval_at(definition, git, sha, then) as past:
         commit = sha[:7] if sha.startswith(ref) else f"{ref} ({sha[:7]})"
-        if past.is_own:
-            tell(terminal(f"{commit}: its own {file}, on today's cases and scorers"))
+        others = [(then.file, title) for title in past.other_evals]
+        differences = Differences(ref=ref or sha, cases={}, scorers=[], other_evals=others)
+        if past.contents:
+            tell(terminal(f"{commit}: its own {then.file}, on today's cases and scorers"))
+            old, new = past.contents, contents_of(definition)
+            differences["cases"] = lost_cases(old.cases, new.cases, new.held_out)
+            differences["scorers"] = scorer_changes(old.scorers, new.scorers)
+            remarks = [f"At {label} this eval is {then}."] if then != today else []
+            remarks += _remarks(differences, label)
         else:
-            tell(terminal(f"{commit} has no eval {definition.title}: today's {file} over its tree"))
-        yield past
+            tell(
+                terminal(f"{commit} has no eval {today.title}: today's {today.file} over its tree")
+            )
+            remarks = [
+                f"This eval is new since {label}. Its baseline is today's {today.file} run over "
+                f"that tree, and does not count as a result of {label}."
+            ]
+        yield Baseline(sha, past, differences, remarks)
 
 
-def counterpart(past: PastEval, name: str) -> Arm:
+def counterpart(definition: Eval, baseline: Baseline, name: str) -> Arm:
     """The arm of that name. A newer arm stands against what was then the baseline, or the first."""
+    sha, past = baseline.sha, baseline.past
     arms = {arm.name: arm for arm in past.arms}
-    return arms.get(name) or arms[past.baseline or past.arms[0].name]
-
-
-def labelled(definition: Eval, arm: Arm, sha: str, ref: str = "") -> Arm:
+    arm = arms.get(name) or arms[past.baseline or past.arms[0].name]
     labels = {axis: arm.labels.get(axis) for axis in definition.axes}
-    return replace(arm, name=name_at(arm.name, ref or sha[:7], sha), labels=labels)
+    return replace(arm, name=name_at(arm.name, baseline.differences["ref"], sha), labels=labels)
+
+
+def _remarks(differences: Differences, label: str) -> Iterator[str]:
+    for kind, cases in case_changes(by_fate(differences["cases"], {})):
+        yield f"{kind.capitalize()} since {label}, {cases}."
+    if scorers := differences["scorers"]:
+        yield f"Since {label}: {some(scorers)}. Today's scorers judge both sides."

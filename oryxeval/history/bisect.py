@@ -21,10 +21,11 @@ from oryxeval.engine.definition import Eval
 from oryxeval.engine.errors import EvalFailureRateError
 from oryxeval.engine.progress import tell
 from oryxeval.engine.run import agree
-from oryxeval.history.against import arms_at, counterpart, labelled
+from oryxeval.history.against import baseline_at, counterpart, noting
 from oryxeval.history.filling import each_eval, sweep_of, todays_files
-from oryxeval.history.pairing import Pair
-from oryxeval.history.versions import Measured, Subject, Trees, changed
+from oryxeval.history.pairing import UNPROVEN_DROP, Pair, is_unproven_drop
+from oryxeval.history.results import Measured
+from oryxeval.history.versions import Subject, Trees, changed
 from oryxeval.render.bill import money
 from oryxeval.render.escape import block, terminal
 from oryxeval.render.history_types import Bisection, Probe, Suspect
@@ -119,11 +120,12 @@ class _Measurements:
 
     def measure(self, at: int, arms: Sequence[str]) -> None:
         sha = self.commits[at].sha
-        with arms_at(self.eval, self._git, sha) as past:
-            twins = {name: labelled(self.eval, counterpart(past, name), sha) for name in arms}
+        with baseline_at(self.eval, self._git, sha) as baseline:
+            twins = {name: counterpart(self.eval, baseline, name) for name in arms}
             spec = replace(self.eval.spec, baseline=None)
             own = list({twin.name: twin for twin in twins.values()}.values())
-            sweep = sweep_of(replace(self.eval, arms=own, spec=spec), self._within_caps())
+            there = replace(self.eval, arms=own, spec=spec)
+            sweep = sweep_of(noting(there, [baseline]), self._within_caps())
             try:
                 stored = sweep.run()
             finally:
@@ -179,6 +181,8 @@ class _Search:
             self._all.measure(end, arms)
         whole = self._choose_arm(arms)
         if whole["state"] != "worse":
+            if is_unproven_drop({**self._reading(0, self._last), "comparisons": [whole]}):
+                raise IncompleteError(UNPROVEN_DROP)
             return self._report(None, whole)
         steps = math.ceil(math.log2(max(1, len(self._all.versions(self._arm)) - 1)))
         self._claims = steps + 1

@@ -1,9 +1,10 @@
 """What differs between two stored arms, by name and as a patch."""
 
 import difflib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
-from oryxeval.history.versions import Measured, paths_among
+from oryxeval.history.results import Measured, mismatches, paths_among
+from oryxeval.history.versions import Version
 from oryxeval.identity import probes
 from oryxeval.identity.fingerprint import changes
 from oryxeval.render.history_types import Changes
@@ -15,19 +16,30 @@ _LARGEST_PATCHED = 1 << 20
 Reader = Callable[[str], bytes | None]
 
 
-def changes_between(before: Measured, after: Measured, environment: list[str]) -> Changes:
-    old, new = before.run.scorers, after.run.scorers
-    scorers = [
+def scorer_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return [
         f"{label} {'is new' if label not in old else 'changed' if label in new else 'is gone'}"
-        for label in old | new
+        for label in {**old, **new}
         if old.get(label) != new.get(label)
     ]
-    rubrics = [name for name in _differing(before, after, "scorer") if not name.endswith(".py")]
+
+
+def changes_between(
+    before: Measured, after: Measured, environment: list[str], earlier: Version | None = None
+) -> Changes:
+    """`earlier` is the version that `before` stands for."""
+    scorers = scorer_changes(before.run.scorers, after.run.scorers)
+    rubrics = _differing(before, after, "scorer")
+    if before.differences:  # it was scored by its run's scorers, and not by its commit's
+        since_after = after.differences["scorers"] if after.differences else []
+        scorers += [each for each in before.differences["scorers"] if each not in since_after]
+    if before.arm.ref and earlier and not after.arm.ref:
+        rubrics += mismatches([s for s in after.sources if s.role == "scorer"], earlier)
     return Changes(
         code=[each for each in changes(before.arm.parts, after.arm.parts) if each[0] != "$"],
         prompts=_differing(before, after, "prompt"),
         cases=_differing(before, after, "cases"),
-        scorers=scorers + rubrics,
+        scorers=list(dict.fromkeys(scorers + [r for r in rubrics if not r.endswith(".py")])),
         environment=environment,
     )
 

@@ -7,7 +7,7 @@ the gap between them may not be the commits' doing, and must not be blamed on th
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 
-from oryxeval.history.versions import Measured
+from oryxeval.history.results import Measured
 from oryxeval.identity import probes
 from oryxstore.keys import Key
 from oryxstore.records import Read, Source

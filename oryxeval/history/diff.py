@@ -1,19 +1,25 @@
 """`oryx diff`: two versions of the project, compared from the store alone."""
 
-import glob
 import os
-from collections.abc import Collection, Iterator, Sequence
+import textwrap
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import cast
 
 from oryxeval.engine.stored import StoredRun
 from oryxeval.history.changes import changes_between, patch
 from oryxeval.history.conditions import Conditions
-from oryxeval.history.pairing import AFTER, BEFORE, Pair
+from oryxeval.history.pairing import AFTER, BEFORE, UNPROVEN_DROP, Pair, is_unproven_drop
+from oryxeval.history.renames import EvalId, follow, may_declare
+from oryxeval.history.results import Measured, measurements, selected, why_no_results
+from oryxeval.history.scores import with_passes
 from oryxeval.history.sides import NamedRun, Resolver, Side, best_pair, results_of
-from oryxeval.history.versions import Measured, Tree, Version, measurements, mismatches, selected
+from oryxeval.history.versions import Tree, Version, WorkingTree
 from oryxeval.render.history import some
 from oryxeval.render.history_types import ArmDiff, Diff, Origin, Status
 from oryxeval.verdict.metric import Metric, Spec
+from oryxeval.verdict.numbers import count
 from oryxeval.verdict.types import Reading
 from oryxstore.project import Project
 from oryxstore.store import Store
@@ -37,6 +43,8 @@ def is_settled(entry: ArmDiff) -> bool:
     """Whether the entry says for certain if there is a regression."""
     if entry["status"] != "compared":
         return entry["status"] not in _LACKING
+    if entry["errors_rose"] or any(map(is_unproven_drop, entry["metrics"][:1])):
+        return False
     readings = entry["metrics"][:1] + entry["guardrails"]
     return bool(readings) and all(
         reading["comparisons"] and reading["comparisons"][0]["value"] is not None
@@ -53,6 +61,10 @@ def what_is_lacking(found: Diff, deciding: bool) -> str | None:
             return lack
     if statuses <= {"added", "removed"}:
         return "No eval has results on both sides."
+    if deciding and any(entry["errors_rose"] for entry in entries):
+        return "Cases that ran before now fail, so a regression cannot be ruled out."
+    if deciding and any(is_unproven_drop(r) for entry in entries for r in entry["metrics"][:1]):
+        return UNPROVEN_DROP
     if deciding and not all(map(is_settled, entries)):
         return "A metric has no paired difference, so a regression cannot be ruled out."
     return None
@@ -61,6 +73,7 @@ def what_is_lacking(found: Diff, deciding: bool) -> str | None:
 class Differ:
     def __init__(self, store: Store, before: Side, after: Side, with_patch: bool = False) -> None:
         self._store, self._sides, self._with_patch = store, (before, after), with_patch
+        self._summaries: dict[str, str] = {}
 
     def diff(
         self,
@@ -73,20 +86,19 @@ class Differ:
         `undefined` are evals that their files were just seen not to define.
         """
         named = [side.run for side in self._sides if isinstance(side, NamedRun)]
-        versions = [side for side in self._sides if not isinstance(side, NamedRun)]
+        versions = [side for side in reversed(self._sides) if not isinstance(side, NamedRun)]
         self._runs = self._store.runs() if versions else []
         self._undefined = undefined
-        groups = measurements(self._runs, versions)
+        specs = {stored.run.id: stored.spec for stored in fresh}
+        groups = measurements(self._runs, versions, specs)
         names = selected(groups, eval)
         if named:
             own = (name for name in groups if any(m.run.id == named[-1].id for m in groups[name]))
             names = [next(own, named[-1].title)]
-        specs = {stored.run.id: stored.spec for stored in fresh}
         entries: list[ArmDiff] = []
         for name in names:
             stored = groups.get(name, [])
-            made = [measured for measured in stored if measured.run.id in specs]
-            entries += self._eval(name, made or stored, specs[made[0].run.id] if made else None)
+            entries += self._eval(name, stored, specs)
         if not named and eval is None:
             entries += self._never_swept(versions)
         before, after = self._sides
@@ -97,8 +109,13 @@ class Differ:
             regression=any(entry["regression"] for entry in entries),
         )
 
-    def _eval(self, name: str, stored: list[Measured], spec: Spec | None) -> Iterator[ArmDiff]:
-        old, new = found = [results_of(side, stored) for side in self._sides]
+    def _eval(
+        self, name: str, stored: list[Measured], specs: Mapping[str, Spec]
+    ) -> Iterator[ArmDiff]:
+        """`specs` are those of the runs made for this comparison, which then go before others."""
+        made = [measured for measured in stored if measured.run.id in specs]
+        spec = specs[made[0].run.id] if made else None
+        old, new = found = [results_of(side, made or stored) for side in self._sides]
         if not old or not new:
             yield from self._unmeasured_eval(name, stored, found)
             return
@@ -118,7 +135,14 @@ class Differ:
         claims = sum(before.arm.sheet != after.arm.sheet for before, after in pairs.values())
         for arm in arms:
             if arm in pairs:
-                yield self._compared(name, *pairs[arm], spec, claims, conditions)
+                before, after = pairs[arm]
+                pair = Pair(self._store, before, after, spec or Spec.from_json(after.run.spec))
+                entry = self._compared(name, pair, claims, conditions)
+                earlier = results_of(self._sides[0], stored) if pair.lost else []
+                own = [measured for measured in earlier if measured.name == before.name]
+                entry["lost"] = with_passes(self._store, pair.lost, own)
+                entry["before"], entry["after"] = map(self._origin, pairs[arm], found)
+                yield entry
                 continue
             lacking = [
                 self._why_missing(side, [m for m in stored if m.name == arm])
@@ -141,9 +165,20 @@ class Differ:
         if retired and not any(found):
             return
 
+        def is_renamed_in(side: Version, eval: EvalId) -> bool:
+            others = (each for each in self._sides if each is not side)
+            versions = (each for each in others if not isinstance(each, NamedRun))
+            return any(
+                may_declare(other, eval) and follow(eval, other, side) not in (None, eval)
+                for other in versions
+            )
+
         def may_define(side: Side) -> bool:
             assert not isinstance(side, NamedRun)
-            files = {str(m.run.file) for m in stored if side.has(str(m.run.file))}
+            names = {measured.eval for measured in stored}
+            if any(map(partial(is_renamed_in, side), names)):
+                return True
+            files = {eval.file for eval in names if side.has(eval.file)}
             if not retired or not files:
                 return bool(files) or not stored
             # A sweep that broke off also leaves an eval without a run, so more is needed.
@@ -162,12 +197,7 @@ class Differ:
 
     def _never_swept(self, versions: Sequence[Version]) -> Iterator[ArmDiff]:
         """The store cannot know of these, and leaving them out would hide a regression."""
-        project = self._store.project
-        matches = (
-            glob.glob(pattern, root_dir=project.root, recursive=True)
-            for pattern in project.config().evals
-        )
-        files = {project.name_of(project.root / match) for found in matches for match in found}
+        files = set(WorkingTree(self._store.project).configured_evals())
         for file in sorted(files - {run.file for run in self._runs}):
             if all(version.has(file) for version in versions):
                 yield _entry(file, None, "missing", ["This eval file has never been swept."])
@@ -180,31 +210,32 @@ class Differ:
 
     def _why_missing(self, side: Side, stored: Sequence[Measured]) -> str:
         assert not isinstance(side, NamedRun)
-        usable = [m for m in stored if side.sha or not m.arm.ref]
-        nearest = min((mismatches(m, side) for m in usable), key=len, default=[])
-        where = side.label if side.sha else "the working tree"
-        reason = f": the nearest run differs in {some(nearest)}" if nearest else ""
-        return f"No results for {where}{reason}."
+        return why_no_results(side, stored)
 
-    def _compared(
-        self,
-        eval: str,
-        before: Measured,
-        after: Measured,
-        spec: Spec | None,
-        claims: int,
-        conditions: Conditions,
-    ) -> ArmDiff:
-        pair = Pair(self._store, before, after, spec or Spec.from_json(after.run.spec))
+    def _origin(self, measured: Measured, fitting: Sequence[Measured]) -> Origin:
+        """A run's verdict speaks for a side only if all its own arms are that side's."""
+        run = measured.run
+        own = {arm.name for arm in run.arms if not arm.ref}
+        speaks = own <= {m.arm.name for m in fitting if m.run.id == run.id}
+        if own and speaks and run.id not in self._summaries:
+            self._summaries[run.id] = StoredRun(self._store, run).verdict.get("summary", "")
+        summary = self._summaries[run.id] if own and speaks else None
+        return Origin(run=run.id, arm=measured.arm.name, verdict=summary)
+
+    def _compared(self, eval: str, pair: Pair, claims: int, conditions: Conditions) -> ArmDiff:
+        before, after = pair.before, pair.after
         same = before.arm.sheet == after.arm.sheet
         entry = _entry(eval, after.name, "identical" if same else "compared")
-        entry["before"], entry["after"] = _origin(before), _origin(after)
         entry["cases"] = pair.counts
         unlike = conditions.between(before, after)
-        entry["changes"] = changes_between(before, after, unlike)
+        earlier = None if isinstance(self._sides[0], NamedRun) else self._sides[0]
+        entry["changes"] = changes_between(before, after, unlike, earlier)
         entry["notes"] = list(_departures(self._sides, (before, after)))
         if self._with_patch:
             entry["patch"] = patch(before, after, self._sides[0].read, self._sides[1].read)
+        errors, entry["errors_rose"] = pair.new_errors()
+        if errors:
+            entry["new_errors"], entry["alarms"] = list(errors), [_errors_alarm(errors)]
         if not pair.counts["paired"]:
             entry["status"] = "needs re-scoring"
             entry["notes"].append(_why_unpaired(pair))
@@ -258,6 +289,10 @@ def _entry(eval: str, arm: str | None, status: Status, notes: Sequence[str] = ()
         metrics=[],
         guardrails=[],
         newly_broken=[],
+        alarms=[],
+        new_errors=[],
+        errors_rose=False,
+        lost=None,
         regression=False,
         cases=None,
         better=[],
@@ -273,11 +308,6 @@ def _by_arm(results: Sequence[Measured]) -> dict[str, list[Measured]]:
     for measured in results:
         found.setdefault(measured.name, []).append(measured)
     return found
-
-
-def _origin(measured: Measured) -> Origin:
-    run = measured.run
-    return Origin(run=run.id, arm=measured.arm.name, verdict=run.verdict.get("summary", ""))
 
 
 def _is_at_hand(metric: Metric) -> bool:
@@ -300,6 +330,20 @@ def _departures(sides: Sequence[Side], results: Sequence[Measured]) -> Iterator[
             yield f"{side.label} stopped early."
         if measured.run.notes.get("adopted"):
             yield f"{side.label} rests on outputs adopted from earlier code."
+        if measured.is_borrowed:
+            yield f"{side.label} has no such eval, so today's eval file ran over its tree."
+    before, after = results
+    if before.eval != after.eval and not any(isinstance(side, NamedRun) for side in sides):
+        yield f"At {sides[0].label} this eval is {before.eval}."
+
+
+def _errors_alarm(errors: Mapping[str, str]) -> str:
+    ((commonest, _),) = Counter(errors.values()).most_common(1)
+    message = textwrap.shorten(commonest, 160, placeholder="…")
+    return (
+        f"New errors in {count(len(errors), 'case')} ({some(list(errors))}), which every rate "
+        f"leaves out. The commonest: {message}"
+    )
 
 
 def _why_unpaired(pair: Pair) -> str:

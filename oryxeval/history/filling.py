@@ -10,7 +10,7 @@ from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.engine.stored import StoredRun
-from oryxeval.history.against import arms_at, beside, counterpart, labelled
+from oryxeval.history.against import baseline_at, beside, counterpart, noting
 from oryxeval.history.diff import Differ, is_settled
 from oryxeval.history.sides import NamedRun, Resolver
 from oryxeval.render.history_types import ArmDiff, Diff
@@ -49,18 +49,17 @@ def diff_after_running(
                 return
             git = resolver.trees.git
             with ExitStack() as running:
-                later = definition.arms
-                names = [arm.name for arm in later]
-                if after.sha:
-                    own = running.enter_context(arms_at(definition, git, after.sha)).arms
-                    later = [labelled(definition, arm, after.sha) for arm in own]
-                    names = [arm.name for arm in own]
-                assert before.sha
-                past = running.enter_context(arms_at(definition, git, before.sha))
-                twins = [
-                    labelled(definition, counterpart(past, name), before.sha) for name in names
+                shas = filter(None, (before.sha, after.sha))
+                baselines = [running.enter_context(baseline_at(definition, git, s)) for s in shas]
+                own = baselines[1].past.arms if after.sha else definition.arms
+                pairs = [
+                    (
+                        counterpart(definition, baselines[1], arm.name) if after.sha else arm,
+                        counterpart(definition, baselines[0], arm.name),
+                    )
+                    for arm in own
                 ]
-                paired = beside(definition, list(zip(later, twins, strict=True)))
+                paired = beside(noting(definition, baselines), pairs)
                 fresh.append(sweep_of(paired, options).run())
 
         each_eval(todays_files(store, files, eval), fill)

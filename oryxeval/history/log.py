@@ -2,25 +2,48 @@
 
 from bisect import bisect_left
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, zip_longest
+from typing import cast
 
 from oryxeval.history.conditions import Conditions
-from oryxeval.history.versions import (
-    Matcher,
-    Measured,
-    Tree,
-    Trees,
-    changed,
-    measurements,
-    selected,
-)
+from oryxeval.history.results import Matcher, Measured, measurements, selected, why_no_results
+from oryxeval.history.versions import Tree, Trees, changed
 from oryxeval.render.history_types import Point, Series
-from oryxeval.verdict.metric import require
+from oryxeval.verdict.metric import Metric, Spec, require
+from oryxeval.verdict.numbers import best_estimate
+from oryxeval.verdict.types import ArmScore, Score
 from oryxstore.git import Commit, Repository
 from oryxstore.keys import Key, digest
 from oryxstore.project import Project
 from oryxstore.store import Store
+
+_GAPS_EXPLAINED = 3
+
+
+class Scores:
+    """Recorded scores, corrected by whatever human labels the store holds today."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._label_names = {label.name for label in store.labels()}
+        self._today: dict[tuple[Key, Metric], ArmScore] = {}
+
+    def of(self, measured: Measured, label: str) -> tuple[Score | None, bool]:
+        """The score, and whether it is a corrected one."""
+        if not (recorded := measured.recorded(label)):
+            return None, False
+        score = recorded[1]
+        for metric in Spec.from_json(measured.run.spec).metrics() if self._label_names else ():
+            if metric.label == label and metric.human in self._label_names:
+                from oryxeval.history.scores import score_today  # loads numpy and scipy
+
+                if (key := (measured.arm.sheet, metric)) not in self._today:
+                    self._today[key] = score_today(self._store, measured, metric)
+                score = self._today[key]
+        if (best := best_estimate(score)) is score:
+            return score, False
+        return cast(Score, {**score, **best, "passes": None}), True
 
 
 def metric_log(
@@ -39,7 +62,7 @@ def metric_log(
             return []
         parents = [git.commit(sha) for commit in commits[-1:] for sha in commit.parents[:1]]
         versions = list(map(Trees(project, git).at, commits + parents))
-        stored = measurements(store.runs(), versions[:1])
+        stored = measurements(store.runs(), versions)
         groups: dict[tuple[str, str], list[Measured]] = {}
         for name in selected(stored, eval):
             for measured in stored[name]:
@@ -52,8 +75,9 @@ def metric_log(
             require(metric, labels, "--metric names the metric")
         sets = store.case_sets(m.arm.sheet for results in groups.values() for m in results)
         conditions = Conditions(store, chain(*groups.values()), versions[0].keeps)
+        scores = Scores(store)
         found = (
-            _series(name, results, metric, commits, versions, sets, conditions)
+            _series(name, results, metric, commits, versions, sets, conditions, scores)
             for (name, _), results in groups.items()
         )
         return list(filter(None, found))
@@ -77,6 +101,7 @@ def _series(
     versions: Sequence[Tree],
     case_sets: Mapping[Key, object],
     conditions: Conditions,
+    scores: Scores,
 ) -> Series | None:
     label = label or next((r["label"] for m in results for r in m.readings), "")
     recorded = {id(m): found for m in results if (found := m.recorded(label))}
@@ -92,7 +117,7 @@ def _series(
         reading, _ = recorded[id(measured)]
         rubrics = [s[1:] for s in measured.arm.sources if s.role == "scorer" and s.kind == "file"]
         cases = str(case_sets.get(measured.arm.sheet))
-        asked = (reading["column"], reading["where"])
+        asked = (reading["column"], reading["where"], reading.get("repeats"))
         unlike = sorted(conditions.of(measured).items() - latest.items())
         scorers = sorted(measured.run.scorers.items())
         return digest(scorers, rubrics, cases, asked, unlike).hex()[:12]
@@ -103,6 +128,7 @@ def _series(
     points = []
     for commit, version, parent in zip_longest(commits, versions[: len(commits)], versions[1:]):
         best = next(matcher.belonging_to(version), None)
+        score, corrected = scores.of(best, label) if best else (None, False)
         points.append(
             Point(
                 commit=commit.sha,
@@ -110,8 +136,9 @@ def _series(
                 time=commit.time,
                 changed=changed(matcher.subjects, parent, version) if parent else [],
                 run=best and best.run.id,
-                score=best and recorded[id(best)][1],
-                yardstick=best and yardsticks[id(best)],
+                score=score,
+                corrected=corrected,
+                yardstick=best and yardsticks[id(best)] + "+labels" * corrected,
             )
         )
     if not any(point["run"] for point in points):
@@ -124,4 +151,19 @@ def _series(
         unit=reading["unit"],
         higher_is_better=reading["higher_is_better"],
         points=points,
+        gaps=list(islice(_gaps(points, versions, results), _GAPS_EXPLAINED)),
     )
+
+
+def _gaps(
+    points: Sequence[Point], versions: Sequence[Tree], results: Sequence[Measured]
+) -> Iterator[str]:
+    """One line for each stretch of commits that has no result and follows one that has."""
+    oldest = max(at for at, point in enumerate(points) if point["run"])
+    for at, (point, version) in enumerate(zip(points[:oldest], versions, strict=False)):
+        if not point["run"] and (point["changed"] or points[at + 1]["run"]):
+            yield (
+                f"{why_no_results(version, results)} `oryx diff {version.label}~1 {version.label} "
+                "--run` measures it on today's cases and scorers, and pays only for what the store "
+                "lacks."
+            )

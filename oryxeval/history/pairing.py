@@ -1,22 +1,24 @@
-"""Two stored arms, compared on the cases where a comparison means something.
+"""Two stored arms, before and after. `diff`, `bisect`, the page and the gate all compare by this.
 
 A case is paired when its inputs, expected value and metadata are equal on both sides and the same
 scorers gave the columns that the metrics read. The statistics are the verdict's own.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 
-from oryxeval.engine.table import case_table
-from oryxeval.history.versions import Measured
+from oryxeval.engine.table import CaseTable, case_table
+from oryxeval.history.case_changes import Lost, by_fate, case_id, lost_cases
+from oryxeval.history.results import Measured
+from oryxeval.history.scores import case_values, plain_spec, scored_rows
 from oryxeval.render.history_types import Flip, Pairing
-from oryxeval.verdict.compare import Contest
+from oryxeval.verdict.compare import Contest, lopsided
 from oryxeval.verdict.judge import headline_metrics
-from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.reading import read
+from oryxeval.verdict.relation import relation
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.types import Reading
 from oryxstore.keys import Key
@@ -24,47 +26,80 @@ from oryxstore.records import Row, Score
 from oryxstore.store import Store
 
 BEFORE, AFTER = "before", "after"
+UNPROVEN_DROP = "Missing rows leave a drop unproven. Run again to retry them."
 
 
 class Pair:
-    def __init__(self, store: Store, before: Measured, after: Measured, spec: Spec) -> None:
-        self._store = store
-        self._scorers = [*before.run.scorers, *after.run.scorers]
-        self.spec = replace(
-            spec,
-            baseline=BEFORE,
-            pairs=(),
-            slices=(),
-            planned_cases=None,
-            identical=(),
-            analyses={},
-        )
-        self._old, self._new = (_by_case(store.rows(side.arm.sheet)) for side in (before, after))
+    def __init__(
+        self,
+        store: Store,
+        before: Measured,
+        after: Measured,
+        spec: Spec,
+        columns: Sequence[str] = (),
+    ) -> None:
+        """`columns` must be scored alike too, besides those that the metrics read."""
+        self._store, self._columns = store, columns
+        self.before, self.after = before, after
+        self.spec = replace(plain_spec(spec), baseline=BEFORE, planned_cases=None)
+        self._new = _by_case(store.rows(after.arm.sheet))
+        is_same = before.arm.sheet == after.arm.sheet
+        self._old = self._new if is_same else _by_case(store.rows(before.arm.sheet))
         same = [key for key in self._new if key in self._old]
-        alike = [k for k in same if self._old[k][0].case.truth == self._new[k][0].case.truth]
-        self._paired = self._scored_alike(alike)
-        gone, come = (
-            {rows[0].case.name for key, rows in side.items() if key not in other}
-            for side, other in ((self._old, self._new), (self._new, self._old))
-        )
-        self.counts = Pairing(
+        self._alike = [k for k in same if self._old[k][0].case.truth == self._new[k][0].case.truth]
+        self._paired = self._alike if is_same else self._scored_alike(self._alike)
+
+    @cached_property
+    def counts(self) -> Pairing:
+        lost = by_fate(self.lost, {})
+        added = {rows[0].case.name for key, rows in self._new.items() if key not in self._old}
+        return Pairing(
             paired=len(self._paired),
-            added=len(come - gone),
-            removed=len(gone - come),
-            edited=len(come & gone) + len(same) - len(alike),
-            scored_differently=len(alike) - len(self._paired),
+            added=len(added - {case["case"] for case in lost["edited"]}),
+            removed=len(lost["removed"]),
+            edited=len(lost["edited"]),
+            held_out=len(lost["held_out"]),
+            scored_differently=len(self._alike) - len(self._paired),
         )
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every case of the later side is paired."""
+        return len(self._paired) == len(self._new)
+
+    @cached_property
+    def lost(self) -> Lost:
+        """The earlier version's cases that the later one removed, edited or held out."""
+        before, after = self.before, self.after
+        old, new = ([rows[0].case for rows in side.values()] for side in (self._old, self._new))
+        if not after.is_whole and before.case_files == after.case_files:
+            old = [case for case in old if case.key in self._new]  # the rest were just not run
+        lost = lost_cases(old, new, after.run.notes.get("held_out", ()))
+        # An arm run at a commit took its run's cases. The commit's own are in that run's notes.
+        noted, also_after = (
+            m.differences["cases"] if m.differences else {} for m in (before, after)
+        )
+        kept = {*map(case_id, new), *(id for _, id in also_after.values())} if noted else set()
+        return lost | {name: (fate, id) for name, (fate, id) in noted.items() if id not in kept}
+
+    def sides(self, paired_only: bool = True) -> tuple[list[Row], list[Row]]:
+        """The rows before and after. A renamed case goes by its later name on both sides."""
+        cases = {key: self._new[key][0].case for key in self._paired}
+        old, new = (
+            [
+                row._replace(case=cases.get(key, row.case))
+                for key in (cases if paired_only else side)
+                for row in side[key]
+            ]
+            for side in (self._old, self._new)
+        )
+        return old, new
 
     @cached_property
     def rows(self) -> Rows:
-        # A case may have been renamed; it goes by its later name on both sides.
-        old = [r._replace(case=self._new[k][0].case) for k in self._paired for r in self._old[k]]
-        new = [row for key in self._paired for row in self._new[key]]
-        sides = {BEFORE: old, AFTER: new}
-        table = case_table(sides, {BEFORE: {}, AFTER: {}}, self._scorers, self._store.labels())
-        for name in self.spec.columns - set(table):
-            table[name] = [None] * len(table["arm"])
-        return Rows(table, replace(self.spec, labelled=tuple(table.labelled)))
+        sides = dict(zip((BEFORE, AFTER), self.sides(), strict=True))
+        scorers = [*self.before.run.scorers, *self.after.run.scorers]
+        return scored_rows(self._store, sides, scorers, self.spec)
 
     @property
     def metrics(self) -> list[Metric]:
@@ -79,16 +114,25 @@ class Pair:
 
     def flips(self, metric: Metric) -> tuple[list[Flip], list[Flip]]:
         """The cases that got better and those that got worse, the largest move first."""
-        measure = Contest(self.rows, metric).measure
-        if not isinstance(measure, ColumnMeasure):
-            return [], []
-        shared = measure.shared_cases(0, 1)
-        names = (str(name) for name, kept in zip(self.rows.case_names, shared, strict=True) if kept)
-        means = (measure.case_means(side, shared).tolist() for side in (0, 1))
-        flips = [Flip(case=n, before=b, after=a) for n, b, a in zip(names, *means, strict=True)]
+        old, new = case_values(self.rows, metric)
+        flips = [Flip(case=name, before=old[name], after=new[name]) for name in new if name in old]
         flips.sort(key=lambda flip: -abs(flip["after"] - flip["before"]))
         gains = [(flip, (flip["after"] - flip["before"]) * metric.direction) for flip in flips]
         return [f for f, gain in gains if gain > 1e-12], [f for f, gain in gains if gain < -1e-12]
+
+    def new_errors(self) -> tuple[dict[str, str], bool]:
+        """The cases whose call or scorer now fails more often, each with its error.
+
+        Also whether they outnumber the cases that stopped failing by more than chance would.
+        """
+        fresh, mended = {}, 0
+        for key in self._alike:
+            old, new = ([*filter(None, map(_error, side[key]))] for side in (self._old, self._new))
+            rise = len(new) / len(self._new[key]) - len(old) / len(self._old[key])
+            mended += rise < 0
+            if rise > 0:
+                fresh[self._new[key][0].case.name] = new[0]
+        return fresh, lopsided(len(fresh), mended)
 
     def _scored_alike(self, keys: list[Key]) -> list[Key]:
         old, new = (
@@ -116,8 +160,8 @@ class Pair:
     def _deciding(self, scores: Iterable[Score]) -> set[str]:
         """The scorers whose results the metrics may read."""
         spec = self.spec
-        wanted = spec.columns | set(() if spec.metric else spec.scores)
-        reads_anything = any(callable(m.column) for m in spec.metrics())
+        wanted = {*spec.columns, *self._columns, *(() if spec.metric else spec.scores)}
+        reads_anything = any(m.is_function for m in spec.metrics())
 
         @cache
         def is_read(label: str, results: str | None) -> bool:
@@ -139,8 +183,35 @@ class Pair:
         return any(old[subject] != new[subject] for subject in old.keys() & new.keys())
 
 
+def is_unproven_drop(reading: Reading) -> bool:
+    """Whether the rows that are there show a drop, which the missing ones could undo."""
+    return any(
+        gap["state"] == "unproven" and relation(gap, reading["higher_is_better"]) == "worse"
+        for gap in reading["comparisons"]
+    )
+
+
 def _by_case(rows: Iterable[Row]) -> dict[Key, list[Row]]:
     found: dict[Key, list[Row]] = {}
     for row in rows:
         found.setdefault(row.case.key, []).append(row)
     return found
+
+
+def _error(row: Row) -> str | None:
+    failed = (f"{score.label}: {score.error}" for score in row.scores if score.error)
+    return row.output.error or next(failed, None)
+
+
+def joint_table(
+    store: Store, pairs: Mapping[tuple[str, str], Pair], paired_only: bool = True
+) -> tuple[dict[str, list[Row]], CaseTable]:
+    """Several pairs' rows by arm, and as one table. The keys name each pair's two arms."""
+    rows: dict[str, list[Row]] = {}
+    axes: dict[str, dict[str, object]] = {}
+    for names, pair in pairs.items():
+        run, arm = pair.after
+        rows |= zip(names, pair.sides(paired_only), strict=True)
+        axes |= {name: {axis: arm.params.get(axis) for axis in run.axes} for name in names}
+    scorers = dict.fromkeys(label for pair in pairs.values() for label in pair.after.run.scorers)
+    return rows, case_table(rows, axes, scorers, store.labels())

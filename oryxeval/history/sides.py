@@ -7,7 +7,8 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 
 from oryxeval.history.conditions import Conditions
-from oryxeval.history.versions import Matcher, Measured, Trees, Version, WorkingTree
+from oryxeval.history.results import Matcher, Measured
+from oryxeval.history.versions import Trees, Version, WorkingTree
 from oryxeval.identity import probes
 from oryxstore.errors import InputError
 from oryxstore.git import GitError, Repository

@@ -4,20 +4,24 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from oryxeval.render import escape
-from oryxeval.render.history_types import Bisection, Point, Series
+from oryxeval.render.history_types import Bisection, LostCases, Point, Series
 from oryxeval.render.tables import markdown_table, text_table
 from oryxeval.verdict import numbers
-from oryxeval.verdict.numbers import count
+from oryxeval.verdict.numbers import best_estimate, count
 from oryxeval.verdict.types import Estimate, Unit
 
 _CHART_WIDTH = 20
 _SUBJECT_WIDTH = 40
 _NAMES_SHOWN = 3
+CASES_SHOWN = 8
 
 
 def log_page(log: Sequence[Series], markdown: bool) -> str:
     if not log:
-        return "None of these commits has results. Run `oryx sweep`, then commit."
+        return (
+            "None of these commits has results. Run `oryx sweep`, which pays only for what the "
+            "store lacks, then commit."
+        )
     return "\n\n".join("\n".join(_series(series, markdown)) for series in log)
 
 
@@ -26,7 +30,11 @@ def bisection_text(found: Bisection) -> str:
     rows = [
         (
             probe["commit"][:7],
-            *(_level(probe["score"], unit) if probe["score"] else ("n/a", "cannot run")),
+            *(
+                _level(best_estimate(probe["score"]), unit)
+                if probe["score"]
+                else ("n/a", "cannot run")
+            ),
             numbers.gap_with_interval(gap, unit) if (gap := probe["against_good"]) else "",
             gap["state"] if gap else "",
             _short(probe["subject"]),
@@ -51,6 +59,17 @@ def some(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
     return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
+def case_changes(lost: LostCases) -> Iterator[tuple[str, str]]:
+    """A heading and a line for the cases that were removed, edited or newly held out."""
+    kinds = {"removed": lost["removed"], "edited": lost["edited"], "held out": lost["held_out"]}
+    for kind, cases in kinds.items():
+        if cases:
+            known = [case["passed"] for case in cases if case["passed"] is not None]
+            passed = f", {sum(known):,} of which passed before" if len(known) == len(cases) else ""
+            names = some([case["case"] for case in cases], CASES_SHOWN)
+            yield kind, f"{count(len(cases), 'case')}{passed}: {names}"
+
+
 def _series(series: Series, markdown: bool) -> Iterator[str]:
     points, unit = series["points"], series["unit"]
     ends = [p["score"][end] for p in points if p["score"] for end in ("low", "value", "high")]
@@ -67,7 +86,11 @@ def _series(series: Series, markdown: bool) -> Iterator[str]:
             point["commit"][:7],
             f"{datetime.fromtimestamp(point['time']):%Y-%m-%d}",
             value,
-            f"{interval} {marks[point['yardstick']]}".rstrip(),
+            " ".join(
+                filter(
+                    None, [interval, "corrected" * point["corrected"], marks[point["yardstick"]]]
+                )
+            ),
             _chart(score, *scale) if score else "",
             _short(point["subject"]),
             some(point["changed"]),
@@ -81,7 +104,10 @@ def _series(series: Series, markdown: bool) -> Iterator[str]:
     yield f"### {escape.markdown(title)}\n" if markdown else escape.terminal(title)
     yield (markdown_table if markdown else text_table)(header, map(row, points))
     if len(marks) > 2:
-        yield "\nCompare only rows marked alike: others differ in cases, scorers or environment."
+        differences = "cases, scorers, labels or environment"
+        yield f"\nCompare only rows marked alike: others differ in {differences}."
+    for gap in series["gaps"]:
+        yield f"\n{(escape.markdown if markdown else escape.terminal)(gap)}"
 
 
 def _level(score: Estimate, unit: Unit) -> tuple[str, str]:

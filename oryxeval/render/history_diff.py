@@ -5,14 +5,13 @@ from itertools import groupby
 from textwrap import indent
 
 from oryxeval.render import escape, phrases
-from oryxeval.render.history import heading, some
+from oryxeval.render.history import CASES_SHOWN, case_changes, heading, some
 from oryxeval.render.history_types import ArmDiff, Diff, Side
 from oryxeval.render.tables import markdown_table, text_table
 from oryxeval.verdict import numbers
-from oryxeval.verdict.numbers import count
-from oryxeval.verdict.types import Reading
+from oryxeval.verdict.numbers import best_estimate, count
+from oryxeval.verdict.types import ArmScore, Reading, Unit
 
-_CASES_SHOWN = 8
 _CHANGES_SHOWN = 6
 
 
@@ -22,6 +21,7 @@ def diff_text(diff: Diff) -> str:
         entries = list(group)
         for entry in entries:
             lines = [escape.terminal(headline(entry))]
+            lines += [f"  ALARM  {escape.terminal(alarm)}" for alarm in entry["alarms"]]
             if rows := _rows(entry):
                 lines.append(indent(text_table(_header(diff), rows), "  "))
             if listed := list(facts(entry)):
@@ -41,6 +41,7 @@ def diff_markdown(diff: Diff) -> str:
         entries = list(group)
         for entry in entries:
             blocks.append(f"### {escape.markdown(headline(entry))}")
+            blocks += [f"> **Alarm.** {escape.markdown(alarm)}" for alarm in entry["alarms"]]
             if rows := _rows(entry):
                 blocks.append(markdown_table(_header(diff), rows))
             items = (f"- {name}: {escape.markdown(text)}" for name, text in facts(entry))
@@ -65,7 +66,9 @@ def title(diff: Diff) -> str:
 def headline(entry: ArmDiff) -> str:
     thing = "arm" if entry["arm"] else "eval"
     finding = {
-        "identical": "no change",
+        "identical": "no change on today's cases and scorers"
+        if _has_other_rules(entry)
+        else "no change",
         "missing": "results are missing",
         "needs re-scoring": "needs re-scoring",
         "measured differently": "not measured alike",
@@ -78,7 +81,11 @@ def headline(entry: ArmDiff) -> str:
 def _finding(entry: ArmDiff) -> str:
     gaps = [gap for reading in entry["metrics"][:1] for gap in reading["comparisons"]]
     state = gaps[0]["state"] if gaps else "no paired difference"
-    finding = f"{state}, outside noise" if state in ("better", "worse") else state
+    finding: str = state
+    if state in ("better", "worse"):
+        finding += f"{numbers.typically(entry['metrics'][0])}, outside noise"
+    if errors := entry["new_errors"]:
+        finding = f"new errors in {count(len(errors), 'case')}; on the rest, {finding}"
     if broken := entry["newly_broken"]:
         finding += f"; newly breaks the guardrail {some(broken)}"
     return f"REGRESSION: {finding}" if entry["regression"] else finding
@@ -91,7 +98,7 @@ def _header(diff: Diff) -> Sequence[str]:
 def _rows(entry: ArmDiff) -> list[Sequence[str]]:
     def row(reading: Reading, kind: str = "") -> Sequence[str]:
         unit, gap = reading["unit"], next(iter(reading["comparisons"]), None)
-        levels = (f"{numbers.value_of(arm, unit)} {numbers.tally(arm)}" for arm in reading["arms"])
+        levels = (_level(arm, unit) for arm in reading["arms"])
         if entry["status"] == "identical":
             gap = None
         states = [phrases.gap_state(gap, reading)] if gap else []
@@ -111,13 +118,22 @@ def _rows(entry: ArmDiff) -> list[Sequence[str]]:
     return [*rows(entry["metrics"]), *rows(entry["guardrails"], " (guardrail)")]
 
 
+def _level(score: ArmScore, unit: Unit) -> str:
+    best, measured = best_estimate(score), numbers.value_of(score, unit)
+    if best is score:
+        return f"{measured} {numbers.tally(score)}"
+    return f"{numbers.value_of(best, unit)} corrected (judge {measured})"
+
+
 def facts(entry: ArmDiff) -> Iterator[tuple[str, str]]:
-    if entry["status"] == "identical":
+    if entry["status"] == "identical" and not _has_other_rules(entry):
         return
     for name, flips in (("got worse", entry["worse"]), ("got better", entry["better"])):
         if flips:
-            names = some([flip["case"] for flip in flips], _CASES_SHOWN)
+            names = some([flip["case"] for flip in flips], CASES_SHOWN)
             yield name, f"{count(len(flips), 'case')}: {names}"
+    if entry["lost"]:
+        yield from case_changes(entry["lost"])
     changes = entry["changes"]
     for name, listed in (changes or {}).items():
         if listed and name != "cases":
@@ -128,10 +144,18 @@ def facts(entry: ArmDiff) -> Iterator[tuple[str, str]]:
         yield "cases", ", ".join(counts) + files
 
 
+def _has_other_rules(entry: ArmDiff) -> bool:
+    """Equal results on today's cases and scorers say nothing of the earlier side's own."""
+    lost, changes = entry["lost"], entry["changes"]
+    return bool((lost and any(lost.values())) or (changes and changes["scorers"]))
+
+
 def notes(entry: ArmDiff) -> Iterator[str]:
     yield from entry["notes"]
     if entry["status"] != "compared" or not (cases := entry["cases"]):
         return
+    if any(best_estimate(arm) is not arm for r in entry["metrics"][:1] for arm in r["arms"]):
+        yield "A case goes by its human label where it has one, and otherwise by the judge."
     if cases["added"] or cases["edited"] or cases["scored_differently"]:
         yield "Only paired cases count above. `--run` measures both sides on all of today's."
     for reading in entry["metrics"][:1]:
@@ -142,10 +166,9 @@ def notes(entry: ArmDiff) -> Iterator[str]:
 def verdicts(diff: Diff, entries: Sequence[ArmDiff]) -> Iterator[tuple[str, str]]:
     """What each side's own run concluded, once for each run."""
     runs: dict[str, tuple[dict[str, None], str]] = {}
-    # An unchanged arm is taken from one run for both sides, whose other arms fit only one.
-    entries = [e for e in entries if e["status"] != "identical" and e["after"]] or entries
     for key in ("before", "after"):
         for origin in filter(None, (entry[key] for entry in entries)):
-            runs.setdefault(origin["run"], ({}, origin["verdict"]))[0][diff[key]["label"]] = None
+            if verdict := origin["verdict"]:
+                runs.setdefault(origin["run"], ({}, verdict))[0][diff[key]["label"]] = None
     for run, (labels, verdict) in runs.items():
         yield f"Verdict of {' and '.join(labels)} (run {run[:8]}):", verdict

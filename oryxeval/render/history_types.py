@@ -2,7 +2,7 @@
 
 from typing import Literal, TypedDict
 
-from oryxeval.verdict.types import Comparison, Reading, Score, Unit
+from oryxeval.verdict.types import ArmScore, Comparison, Reading, Score, Unit
 
 
 class Side(TypedDict):
@@ -16,8 +16,8 @@ class Origin(TypedDict):
 
     run: str
     arm: str
-    verdict: str
-    """The summary of that run, as it was recorded."""
+    verdict: str | None
+    """The summary of that run. None if the run has other arms, which do not stand for this side."""
 
 
 class Pairing(TypedDict):
@@ -26,14 +26,57 @@ class Pairing(TypedDict):
     removed: int
     edited: int
     """Cases whose inputs, expected value or metadata differ. They are not compared."""
+    held_out: int
+    """Cases that ran before and are now held out."""
     scored_differently: int
+
+
+Fate = Literal["removed", "held out", "inputs", "expected", "metadata"]
+"""What became of a case. The last three name the part of it that was edited."""
+
+
+class LostCase(TypedDict):
+    case: str
+    what: Fate
+    passed: bool | None
+    """Whether it passed before. None if the store cannot tell."""
+
+
+class LostCases(TypedDict):
+    """The earlier side's cases that take no part in a comparison."""
+
+    removed: list[LostCase]
+    edited: list[LostCase]
+    held_out: list[LostCase]
 
 
 class Flip(TypedDict):
     case: str
     before: float
     after: float
-    """The primary metric, averaged over the case's repeats."""
+    """The primary metric, averaged over the case's repeats. Human labels overrule a judge."""
+
+
+class WorseCase(Flip):
+    arm: str
+    input: str
+    output_before: str
+    output_after: str
+
+
+class SinceRef(LostCases):
+    """How an eval differs from its earlier self at a git ref."""
+
+    ref: str
+    commit: str
+    is_new: bool
+    """The ref has no such eval under any name, so there is nothing to compare with."""
+    renamed_from: str | None
+    scorers: list[str]
+    changed: list[str]
+    """The code and prompts that differ."""
+    worse: list[WorseCase]
+    """The largest fall first."""
 
 
 class Changes(TypedDict):
@@ -69,7 +112,13 @@ class ArmDiff(TypedDict):
     guardrails: list[Reading]
     newly_broken: list[str]
     regression: bool
+    alarms: list[str]
+    new_errors: list[str]
+    """The cases whose call or scorer fails more often than before."""
+    errors_rose: bool
+    """There are more of those than chance explains, so a regression cannot be ruled out."""
     cases: Pairing | None
+    lost: LostCases | None
     better: list[Flip]
     worse: list[Flip]
     changes: Changes | None
@@ -93,6 +142,8 @@ class Point(TypedDict):
     """What the arm depends on and this commit changed."""
     run: str | None
     score: Score | None
+    corrected: bool
+    """The score's value and interval were corrected by human labels."""
     yardstick: str | None
     """Points compare only if this is equal: their cases, scorers, metric and environment."""
 
@@ -105,6 +156,8 @@ class Series(TypedDict):
     higher_is_better: bool
     points: list[Point]
     """Newest first."""
+    gaps: list[str]
+    """Why the newest commits without a result have none, and what would fill them in."""
 
 
 class Suspect(TypedDict):
@@ -116,7 +169,7 @@ class Suspect(TypedDict):
 class Probe(TypedDict):
     commit: str
     subject: str
-    score: Score | None
+    score: ArmScore | None
     """None if the eval cannot run at this commit."""
     against_good: Comparison | None
 

@@ -9,7 +9,7 @@ from oryxeval.render import escape
 from oryxeval.render.markdown import verdict_markdown
 from oryxeval.render.tables import markdown_table, text_table
 from oryxeval.render.text import verdict_text
-from oryxeval.verdict.numbers import count, value_of
+from oryxeval.verdict.numbers import best_estimate, count, value_of
 from oryxeval.verdict.types import Verdict
 from oryxstore.records import Run
 
@@ -17,39 +17,50 @@ _ARMS_SHOWN = 4
 _DEPARTURES = ("limit", "repeats", "adopted")
 
 
-def runs_listing(runs: Sequence[Run], form: str) -> str:
+def runs_listing(runs: Sequence[tuple[Run, str | None]], form: str) -> str:
+    """Each run comes with the commit that holds its content, if one does."""
     if form == "json":
-        return json.dumps([_summary(run) for run in runs], indent=2)
+        return json.dumps([_summary(*each) for each in runs], indent=2)
     if not runs:
         return "No runs yet. Make one with `oryx sweep`."
-    rows = [(run.id[:8], _when(run), run.eval, _where(run), _headline(run)) for run in runs]
+    rows = [
+        (run.id[:8], _when(run), run.author or "", run.eval, _where(run, commit), _headline(run))
+        for run, commit in runs
+    ]
     table = markdown_table if form == "markdown" else text_table
-    return table(("run", "when", "eval", "commit", "result"), rows)
+    return table(("run", "when", "by", "eval", "commit", "result"), rows)
 
 
-def run_page(run: Run, verdict: Verdict, form: str) -> str:
+def run_page(run: Run, commit: str | None, verdict: Verdict, form: str) -> str:
     if form == "json":
-        return json.dumps({**verdict, **_summary(run), "arms": verdict["arms"]}, indent=2)
-    line = provenance(run)
+        return json.dumps({**verdict, **_summary(run, commit), "arms": verdict["arms"]}, indent=2)
+    line = provenance(run, commit)
     if form == "markdown":
         return f"{verdict_markdown(verdict).rstrip()}\n\n{escape.markdown(line)}"
     return f"{escape.terminal(line)}\n{verdict_text(verdict)}"
 
 
-def provenance(run: Run) -> str:
-    facts = [f"run {run.id[:8]}", _when(run), _where(run)]
+def provenance(run: Run, commit: str | None) -> str:
+    facts = [
+        f"run {run.id[:8]}",
+        _when(run),
+        _where(run, commit),
+        run.author and f"by {run.author}",
+    ]
     if adopted := run.notes.get("adopted"):
         facts.append(f"{count(sum(adopted.values()), 'output')} adopted from earlier code")
     return " · ".join(filter(None, facts))
 
 
-def _summary(run: Run) -> dict[str, Any]:
+def _summary(run: Run, commit: str | None) -> dict[str, Any]:
     return {
         "run": run.id,
         "eval": run.eval,
         "file": run.file,
         "created": datetime.fromtimestamp(run.created / 1000, UTC).isoformat(timespec="seconds"),
-        "commit": run.commit,
+        "author": run.author,
+        "commit": commit,
+        "head": run.commit,
         "branch": run.branch,
         "dirty": run.dirty,
         "arms": [arm.name for arm in run.arms],
@@ -63,15 +74,17 @@ def _when(run: Run) -> str:
     return f"{datetime.fromtimestamp(run.created / 1000):%Y-%m-%d %H:%M}"
 
 
-def _where(run: Run) -> str:
-    parts = (run.commit and run.commit[:7], run.branch, run.dirty and "(dirty)")
-    return " ".join(str(part) for part in parts if part)
+def _where(run: Run, commit: str | None) -> str:
+    uncommitted = run.commit and f"uncommitted, on {run.commit[:7]}"
+    return " ".join(filter(None, [commit[:7] if commit else uncommitted, run.branch]))
 
 
 def _headline(run: Run) -> str:
     reading = cast(Verdict, run.verdict).get("primary")
     if not reading:
         return count(len(run.arms), "arm")
-    arms = [f"{arm['arm']} {value_of(arm, reading['unit'])}" for arm in reading["arms"]]
+    arms = [
+        f"{arm['arm']} {value_of(best_estimate(arm), reading['unit'])}" for arm in reading["arms"]
+    ]
     shown = arms[:_ARMS_SHOWN] + ["…"] * (len(arms) > _ARMS_SHOWN)
     return f"{reading['label']}: {', '.join(shown)}"

@@ -17,21 +17,20 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from oryxstore.files import ignored_folder, write_text, writing_to
+from oryxstore.git.ignored import copy_ignored, ignored_paths
 from oryxstore.git.repository import SUBMODULE, GitError, Repository
 from oryxstore.git.snapshot import File, Place, Snapshot, UnavailableError
 from oryxstore.keys import digest
 from oryxstore.leases import lease
-from oryxstore.project import FOLDER, Project
-
-_NEVER_BORROWED = {".git", FOLDER, "__pycache__"}
+from oryxstore.project import Project
 
 
 class Checkout(NamedTuple):
     root: Path
     gaps: dict[str, str]
-    """Paths that could not be restored, each with the reason. An empty folder holds the place."""
+    """Paths that could not be restored, and why. Something unreadable holds the place."""
     borrowed: list[str]
-    """Ignored paths. No commit has them, so they are links to the working tree's."""
+    """Ignored paths. No commit has them, so they come from the working tree."""
 
     def is_borrowed(self, name: str) -> bool:
         return any(map(Path(name).is_relative_to, self.borrowed))
@@ -90,20 +89,18 @@ def checkout(project: Project, git: Repository, sha: str) -> Iterator[Checkout]:
         root, control = Path(temporary, project.root.name), Path(temporary, ".control")
         gaps: dict[str, str] = {}
         _write_tree(Snapshot(git, sha), root, "", gaps)
-        # The commit's code writes its own exports, and must not replace today's through a link.
+        # The commit's code writes its own exports.
         exports = {
             folder.as_posix()
             for name in exported_files(project)
             for folder in Path(name, "_").parents
         }
-        borrowed = [name for name in _ignored(git, root, "") if name not in exports]
-        for name in borrowed:
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).symlink_to(git.root / name)
+        borrowed = [name for name in ignored_paths(git, root) if name not in exports]
+        gaps |= copy_ignored(git.root, root, borrowed)
         control.mkdir()
-        (control / "HEAD").write_text(f"{sha}\n")
-        (control / "commondir").write_text(f"{Path(git.repo.commondir()).resolve()}\n")
-        (root / ".git").write_text(f"gitdir: {control}\n")
+        (control / "HEAD").write_bytes(f"{sha}\n".encode())
+        (control / "commondir").write_bytes(bytes(Path(git.repo.commondir()).resolve()) + b"\n")
+        (root / ".git").write_bytes(b"gitdir: " + bytes(control) + b"\n")
         yield Checkout(root, gaps, borrowed)
 
 
@@ -115,29 +112,25 @@ def _write_tree(snapshot: Snapshot, root: Path, prefix: str, gaps: dict[str, str
             if entry.mode == SUBMODULE:
                 _write_tree(snapshot.submodule(name, entry), root, f"{prefix}{name}/", gaps)
             elif stat.S_ISLNK(entry.mode):
-                target = root / prefix / snapshot.link_target(name, entry)
-                path.symlink_to(os.path.relpath(target, path.parent))
+                _write_link(snapshot, name, root / prefix / snapshot.link_target(name, entry), path)
             else:
-                content = Place(snapshot, name, entry).checked_out()
-                _write(path, File(content, bool(entry.mode & stat.S_IXUSR)))
+                _write(path, _file_at(Place(snapshot, name, entry)))
         except UnavailableError as error:
             gaps[prefix + name] = str(error)
-            path.mkdir()
+            path.mkdir(exist_ok=True)
 
 
-def _ignored(git: Repository, root: Path, folder: str) -> Iterator[str]:
-    """The working tree's ignored files and folders that the checkout has no version of."""
-    for entry in os.scandir(git.root / folder):
-        name = folder + entry.name
-        if entry.name in _NEVER_BORROWED or Path(entry.path) in root.parents:
-            continue
-        is_folder = entry.is_dir(follow_symlinks=False) and not (root / name).is_symlink()
-        is_folder &= not (root / name).is_file()
-        if not os.path.lexists(root / name) and not git.versions(name):
-            yield name
-        # A folder that is newer than the commit must not appear just for an ignored file in it.
-        elif is_folder and ((root / name).is_dir() or not git.tracks(name)):
-            yield from _ignored(git, root, f"{name}/")
+def _write_link(snapshot: Snapshot, name: str, target: Path, path: Path) -> None:
+    try:
+        path.symlink_to(os.path.relpath(target, path.parent))
+    except OSError:  # Windows gives few users the right to make links
+        for inner, place in snapshot.files(name):
+            copy = path / os.path.relpath(inner, name)
+            _write(_inside(path.parent, copy.relative_to(path.parent).as_posix()), _file_at(place))
+
+
+def _file_at(place: Place) -> File:
+    return File(place.checked_out(), bool(place.entry.mode & stat.S_IXUSR))
 
 
 def _swap_in(files: Mapping[str, File], targets: list[str], dest: Path) -> None:

@@ -5,10 +5,11 @@ filter program. What dulwich would get wrong (reftable, missing history, missing
 an error that names the cure.
 """
 
+import heapq
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -33,6 +34,7 @@ DEEPEN = (
 
 _REVISION = re.compile(r"([^~^]+)((?:\^\{(?:commit)?\}|[~^]\d{0,9})*)")
 _STEP = re.compile(r"([~^])(?!\{)(\d*)")
+_BRANCHES = (b"HEAD", b"refs/heads/", b"refs/remotes/")
 _NAMESPACES = ("{}", "refs/{}", "refs/tags/{}", "refs/heads/{}", "refs/remotes/{}")
 
 
@@ -91,14 +93,17 @@ class Repository:
                 f"Cannot read {revision!r} as a commit. Use a branch, a tag or a sha, with ~ and ^ "
                 "if needed; `git rev-parse` turns any other form into a sha."
             )
-        commit = self._named("HEAD" if match[1] == "@" else match[1])
-        for sign, digits in _STEP.findall(match[2]):
-            number = int(digits or 1)
+        steps = [(sign, int(digits or 1)) for sign, digits in _STEP.findall(match[2])]
+        left = sum(number if sign == "~" else number > 0 for sign, number in steps)
+        commit = self._named("HEAD" if match[1] == "@" else match[1], left + 1)
+        for sign, number in steps:
             for nth in (1 for _ in range(number)) if sign == "~" else [number] * (number > 0):
                 if nth > len(commit.parents):
-                    cure = DEEPEN if commit.sha in self.shallow else "Check `git log --graph`."
+                    cure = "Check `git log --graph`."
+                    if commit.sha in self.shallow:
+                        cure = f"This clone is shallow: run `git fetch --deepen={left}`."
                     raise GitError(f"{revision} goes past commit {commit.sha[:7]}. {cure}")
-                commit = self.commit(commit.parents[nth - 1])
+                commit, left = self.commit(commit.parents[nth - 1]), left - 1
         return commit
 
     def commit(self, sha: str) -> Commit:
@@ -113,6 +118,25 @@ class Repository:
         while tip.parents:
             tip = self.commit(tip.parents[0])
             yield tip
+
+    def newest_first(self) -> Iterator[Commit]:
+        """The commits that HEAD, a branch or a remote branch leads to."""
+        self._require_plain_refs()
+        refs = self.repo.refs.as_dict().items()
+        tips = {sha.decode() for ref, sha in refs if ref.startswith(_BRANCHES)}
+        seen: set[str] = set()
+        waiting: list[tuple[int, int, Commit]] = []
+
+        def add(shas: Iterable[str]) -> None:
+            for sha in sorted(set(shas) - seen):
+                seen.add(sha)
+                commit = self.commit(sha)
+                heapq.heappush(waiting, (-commit.time, len(seen), commit))
+
+        add(tips)
+        while waiting:
+            yield (commit := heapq.heappop(waiting)[-1])
+            add(commit.parents)
 
     def path(self, start: Commit, end: Commit) -> list[Commit]:
         """The commits from one to a descendant of it, by first parents where they lead there."""
@@ -174,6 +198,14 @@ class Repository:
                 yield from self.walk(entry.id, f"{prefix}{name}/")
             else:
                 yield prefix + name, entry
+
+    def working_files(self, folder: str = "") -> Iterator[str]:
+        """The working tree's files, tracked or not, outside ignored folders."""
+        for entry in os.scandir(self.root / folder):
+            if not entry.is_dir(follow_symlinks=False):
+                yield folder + entry.name
+            elif self.versions(folder + entry.name):
+                yield from self.working_files(f"{folder}{entry.name}/")
 
     def blob_id(self, content: bytes) -> bytes:
         return Blob.from_string(content).get_id(self.repo.object_format)
@@ -250,7 +282,8 @@ class Repository:
                 "sha from `git rev-parse`, or run `git refs migrate --ref-format=files`."
             )
 
-    def _named(self, name: str) -> Commit:
+    def _named(self, name: str, depth: int) -> Commit:
+        """`depth` is how many commits are wanted from there on, should it have to be fetched."""
         is_hex = re.fullmatch(r"[0-9a-fA-F]{4,64}", name)
         ids: list[ObjectID] = []
         if not is_hex or len(name) != self.repo.object_format.hex_length:
@@ -264,15 +297,33 @@ class Repository:
             raise GitError(f"{name} starts the sha of several commits. Give more of it.")
         if name == "HEAD":
             raise GitError("This branch has no commit yet. Make one with `git commit`.")
-        cure = DEEPEN if self.shallow else "Check the spelling, or run `git fetch`."
+        cure = "Check the spelling, or run `git fetch`."
+        if self.shallow and name != "FETCH_HEAD":
+            is_short_sha = is_hex and len(name) != self.repo.object_format.hex_length
+            cure = DEEPEN if is_short_sha else self._least_fetch(name, depth, bool(is_hex))
         if not is_hex and self._ref(f"origin/{name}"):
             cure = f"Did you mean origin/{name}?"
         raise GitError(f"No branch, tag or commit is named {name!r}. {cure}")
+
+    def _least_fetch(self, name: str, depth: int, is_sha: bool) -> str:
+        fetch = f"This clone is shallow: run `git fetch --depth={depth}"
+        remote, _, branch = name.partition("/")
+        if branch and self.repo.get_config().has_section((b"remote", os.fsencode(remote))):
+            return f"{fetch} {remote} {branch}:refs/remotes/{name}`."
+        return f"{fetch} origin {name}`" + ("." if is_sha else ", then give FETCH_HEAD.")
+
+    def _fetched(self) -> list[ObjectID]:
+        """The first commit that the last `git fetch` brought."""
+        listed = Path(self.repo.controldir(), "FETCH_HEAD")
+        words = listed.read_bytes().split(maxsplit=1) if listed.exists() else []
+        return [ObjectID(sha) for sha in words[:1]]
 
     def _ref(self, name: str) -> list[ObjectID]:
         """The first ref that a name can mean, in git's order."""
         from dulwich.refs import check_ref_format
 
+        if name == "FETCH_HEAD":
+            return self._fetched()
         self._require_plain_refs()
         for form in (*_NAMESPACES, "refs/remotes/{}/HEAD"):
             ref = Ref(os.fsencode(form.format(name)))

@@ -1,13 +1,14 @@
 """One commit's files, as a program running in a checkout of it would see them.
 
-A tree is not yet a folder: links must be followed, submodules entered, LFS pointers replaced and
-line endings converted. Whatever cannot be restored from this machine raises `UnavailableError`
-and is never passed off as content.
+A tree is not yet a folder: links must be followed, submodules entered, LFS pointers replaced, and
+line endings and encodings converted. Whatever cannot be restored from this machine raises
+`UnavailableError` and is never passed off as content.
 """
 
 import hashlib
 import os
 import posixpath
+import re
 import stat
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from dulwich.attrs import GitAttributes
 
 _MAX_LINKS = 40
+_IDENT = re.compile(rb"\$Id(?:: ?[^$\s]* ?)?\$")
 _LFS_POINTER = b"version https://git-lfs"
 
 
@@ -49,7 +51,7 @@ class Place(NamedTuple):
 
     def committed(self) -> bytes:
         """The file's bytes as they were committed."""
-        content = self.snapshot.git.content(self.entry.id)
+        content = self.snapshot.content(self.name, self.entry)
         if content.startswith(_LFS_POINTER):
             return self._from_lfs(content)
         program = self._attributes().get(b"filter")
@@ -65,6 +67,21 @@ class Place(NamedTuple):
 
     def spellings(self) -> list[bytes]:
         """What a working copy may hold while git calls it unchanged; a checkout's bytes first."""
+        texts = self._with_line_endings()
+        return list(dict.fromkeys(map(self._encoded, [*map(self._with_ident, texts), *texts])))
+
+    def checked_out(self) -> bytes:
+        """The bytes with today's line endings, so that these never count as a change of prompt."""
+        spellings = self.spellings()
+        if len(spellings) == 1 or not (today := self.snapshot.git.root / self.name).is_file():
+            return spellings[0]
+        if (working := today.read_bytes()) in spellings:
+            return working
+        has_crlf = b"\r\n" in working.replace(b"\0", b"")  # in UTF-16 too
+        text = (max if has_crlf else min)(self._with_line_endings(), key=len)
+        return self._encoded(self._with_ident(text))
+
+    def _with_line_endings(self) -> list[bytes]:
         from dulwich.line_ending import CRLFAction, convert_lf_to_crlf, resolve_crlf_action
 
         content = self.committed()
@@ -75,13 +92,26 @@ class Place(NamedTuple):
         is_crlf = action in (CRLFAction.AUTO_CRLF, CRLFAction.TEXT_CRLF)
         return [crlf, content] if is_crlf else [content, crlf]
 
-    def checked_out(self) -> bytes:
-        """The bytes with today's line endings, so that these never count as a change of prompt."""
-        spellings = self.spellings()
-        today = self.snapshot.git.root / self.name
-        if len(spellings) == 1 or not today.is_file():
-            return spellings[0]
-        return (max if b"\r\n" in today.read_bytes() else min)(spellings, key=len)
+    def _with_ident(self, text: bytes) -> bytes:
+        if self._attributes().get(b"ident") is not True:
+            return text
+        return _IDENT.sub(b"$Id: " + self.entry.id + b" $", text)
+
+    def _encoded(self, text: bytes) -> bytes:
+        """Git keeps a file with a `working-tree-encoding` as UTF-8."""
+        named = self._attributes().get(b"working-tree-encoding")
+        if not isinstance(named, bytes) or not named or not text:
+            return text
+        encoding = named.decode(errors="replace").upper()
+        mark = "\N{BYTE ORDER MARK}" if encoding.endswith("-BOM") else ""
+        try:
+            return (mark + text.decode()).encode(encoding.removesuffix("-BOM"))
+        except (LookupError, UnicodeError):
+            raise self.snapshot.unavailable(
+                self.name,
+                f"has the working-tree-encoding {encoding}, which Python cannot write it in. "
+                "Keep the file as UTF-8",
+            ) from None
 
     def _attributes(self) -> Mapping[bytes, Any]:
         return self.snapshot.attributes.match_path(os.fsencode(self.name))
@@ -151,9 +181,20 @@ class Snapshot:
             path = child if name == "." else f"{name}/{child}"
             yield from self.files(path, (*above, place.entry.id))
 
+    def content(self, name: str, entry: Entry) -> bytes:
+        try:
+            return self.git.content(entry.id)
+        except GitError:
+            raise self.unavailable(
+                name,
+                "is not in this partial clone. "
+                f"Run `git fetch origin {entry.id.decode()}` for that one file, or "
+                "`git fetch --refetch --no-filter` for all",
+            ) from None
+
     def link_target(self, link: str, entry: Entry) -> str:
         """Where a link points, from the top of the tree."""
-        text = os.fsdecode(self.git.content(entry.id))
+        text = os.fsdecode(self.content(link, entry))
         target = Path(os.path.normpath(self.git.root / posixpath.dirname(link) / text))
         if not target.is_relative_to(self.git.root):
             raise self.unavailable(

@@ -11,13 +11,14 @@ import os
 import pickle
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from oryxeval.engine.checkout.child import Loaded, Order, RemoteArm
+from oryxeval.engine.checkout.child import Loaded, NotFound, Order, RemoteArm
+from oryxeval.engine.checkout.contents import Contents
 from oryxeval.engine.checkout.writes import detach
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item
@@ -30,7 +31,7 @@ from oryxeval.identity.fingerprint import Fingerprinter
 from oryxeval.render.escape import terminal
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.git import Repository
-from oryxstore.git_folders import Checkout, checkout
+from oryxstore.git.folders import Checkout, checkout
 from oryxstore.records import Read, Source
 from oryxstore.secrets import Scrubber
 
@@ -49,27 +50,30 @@ class CheckoutError(InputError):
 class PastEval(NamedTuple):
     arms: list[Arm]
     baseline: str | None
-    is_own: bool
-    """False if the commit lacks the eval, so that today's file ran over its tree."""
+    contents: Contents | None
+    """None if the commit lacks the eval, so that today's file ran over its tree."""
+    other_evals: Sequence[str] = ()
+    """The titles that the commit's file defined instead."""
 
 
 @contextmanager
-def eval_at(definition: Eval, git: Repository, sha: str) -> Iterator[PastEval]:
-    """The arms that an eval had at a commit, ready to join today's `Eval`."""
-    if definition.file is None or not definition.file.is_relative_to(git.root):
-        raise InputError(
-            f"To run {definition.name} at a commit, define it in a file in {git.root}."
-        )
-    file = definition.project.name_of(definition.file)
+def eval_at(
+    definition: Eval, git: Repository, sha: str, then: tuple[str, str]
+) -> Iterator[PastEval]:
+    """The arms that an eval had at a commit, where `then` are its file and title."""
+    assert definition.file
+    file, others = definition.project.name_of(definition.file), []
     with checkout(definition.project, git, sha) as tree:
-        for is_own in (True, False):
-            if is_own and (tree.is_borrowed(file) or not (tree.root / file).exists()):
-                continue
-            replaced = {} if is_own else _lay_over(definition, tree)
-            with closing(_Remote(definition, git, tree, sha, replaced)) as child:
-                if loaded := child.load():
-                    yield PastEval(*loaded, is_own)
+        if (tree.root / then[0]).exists() and not tree.is_borrowed(then[0]):
+            with closing(_Remote(definition, git, tree, sha, {})) as child:
+                if isinstance(found := child.load(*then), PastEval):
+                    yield found
                     return
+                others = found.titles
+        with closing(_Remote(definition, git, tree, sha, _lay_over(definition, tree))) as child:
+            if isinstance(found := child.load(file, definition.title), PastEval):
+                yield found._replace(contents=None, other_evals=others)
+                return
     raise CheckoutError(f"Over the tree of {sha[:7]}, {file} defines no eval {definition.title!r}.")
 
 
@@ -129,14 +133,13 @@ class _Remote:
         variables = os.environ | {"ORYX_DIR": str(project.store_dir), "PWD": str(folder)}
         self._child = Child("oryxeval.engine.checkout.child", self._hear, folder, variables)
 
-    def load(self) -> tuple[list[Arm], str | None] | None:
-        assert self._eval.file
+    def load(self, file: str, title: str) -> PastEval | NotFound:
         order = Order(
             self._project,
             self._tree.root,
             self._tree.borrowed,
-            self._project.name_of(self._eval.file),
-            self._eval.title,
+            file,
+            title,
             samples_of(self._eval.cases.rows),
         )
         try:
@@ -144,7 +147,7 @@ class _Remote:
         except OryxError as error:
             gaps = "".join(f"\n{reason}" for reason in list(self._tree.gaps.values())[:3])
             raise CheckoutError(f"{error}{gaps}") from None
-        return None if found is None else self._arms(found)
+        return found if isinstance(found, NotFound) else self._past(found, order)
 
     def ask(self, method: str, *arguments: Any) -> Future[Any]:
         answer: Future[Any] = Future()
@@ -204,13 +207,14 @@ class _Remote:
     def close(self) -> None:
         self._child.close()
 
-    def _arms(self, loaded: Loaded) -> tuple[list[Arm], str | None]:
+    def _past(self, loaded: Loaded, order: Order) -> PastEval:
         self.vet([*loaded.reads, *loaded.script, *(s for arm in loaded.arms for s in arm.sources)])
         script = self.as_committed(source._replace(role=OWN_SCRIPT) for source in loaded.script)
         # A run may use only some of the commit's arms; history must know that there were more.
         script += [
             Source(OWN_SCRIPT, "arm", arm.name, str(at)) for at, arm in enumerate(loaded.arms)
         ]
+        script.append(Source(OWN_SCRIPT, "eval", order.file, order.eval))
         arms = [
             Arm(
                 arm.name,
@@ -221,7 +225,7 @@ class _Remote:
             )
             for arm in loaded.arms
         ]
-        return arms, loaded.baseline
+        return PastEval(arms, loaded.baseline, loaded.contents)
 
     def _hear(self, message: Message | None) -> None:
         if message is None:

@@ -7,6 +7,7 @@ call, where whatever the script set up is still in place.
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from oryxeval.engine.checkout.contents import Contents, contents_of
 from oryxeval.engine.checkout.imports import import_from
 from oryxeval.engine.checkout.writes import keep_writes_in
 from oryxeval.engine.definition import Eval
@@ -45,6 +46,12 @@ class Loaded(NamedTuple):
     script: list[Source]
     reads: list[Read]
     """What loading the script read, by absolute path."""
+    contents: Contents
+
+
+class NotFound(NamedTuple):
+    titles: list[str]
+    """The evals that the file defined instead."""
 
 
 class _CheckoutServer(Server):
@@ -75,13 +82,16 @@ class _CheckoutServer(Server):
             definition.spec.baseline_among(self.callers),
             [*script_sources(self.project, file), *cases],
             [Read(0, touch.kind, touch.target, found) for touch, found in witness.outside.items()],
+            contents_of(definition),
         )
 
 
 def main() -> None:
     line = Line()
+    titles: list[str] = []
 
     def handle(definition: Eval) -> None:
+        titles.append(definition.title)
         if definition.title == order.eval:
             server = _CheckoutServer(line, definition.project, definition.arms, order.samples)
             answer(server.describe(definition, order.file))
@@ -93,3 +103,5 @@ def main() -> None:
         keep_writes_in(order.root)
         host = Host(handle, project=order.today._replace(root=order.root))
         run_script(order.root / order.file, host)
+        if order.eval not in titles:
+            answer(NotFound(titles))

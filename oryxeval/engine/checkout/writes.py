@@ -1,7 +1,7 @@
-"""Keep a commit's code from writing to the working tree through a checkout's links.
+"""Keep a commit's Python code from writing through a checkout's links.
 
-Ignored files are linked into a checkout, since they may be huge. Just before Python changes one,
-the link gives way to a copy. Writes by native code or by other programs are not seen.
+The user's own links to outside files stay links in a checkout, and installed packages are linked.
+Just before Python changes such a file, the link gives way to a copy.
 """
 
 import os

@@ -6,7 +6,7 @@ from oryxeval.render import history_diff
 from oryxeval.render.history import heading
 from oryxeval.render.history_types import ArmDiff, Diff, Side
 from oryxeval.verdict import numbers
-from oryxeval.verdict.compare import best_estimate
+from oryxeval.verdict.numbers import best_estimate
 from oryxeval.verdict.summary import Conclusion, Summary, score_of
 from oryxeval.verdict.types import Reading, Verdict
 
@@ -28,7 +28,9 @@ def run_headline(verdict: Verdict) -> Headline:
     if winner is None:
         return Headline("plain", "Not settled", f"No clear winner on {primary['label']}")
     if verdict["clean"]:
-        return Headline("good", "Clean win", f"{winner} wins on {primary['label']}")
+        return Headline(
+            "good", "Clean win", f"{winner} wins on {primary['label']}{numbers.typically(primary)}"
+        )
     return Headline(
         "wary", "Not a clean win", f"{winner} leads on {primary['label']}, with a catch"
     )
@@ -39,11 +41,16 @@ def diff_headline(diff: Diff) -> Headline:
     entries = [entry for entry in diff["arms"] if entry["status"] != "identical"]
     settled = [(entry, found) for entry in entries if (found := _conclusion(entry))]
     states = [entry["metrics"][0]["comparisons"][0]["state"] for entry, _ in settled]
+    typically = max((numbers.typically(entry["metrics"][0]) for entry, _ in settled), default="")
     if diff["regression"]:
         if "worse" not in states:
             return Headline("bad", "Regression", f"{after} breaks a guardrail")
         extent = "partly worse" if "better" in states else "worse"
-        return Headline("bad", "Regression", f"{after} is {extent} than {before}")
+        return Headline("bad", "Regression", f"{after} is {extent} than {before}{typically}")
+    if errors := {case for entry in entries for case in entry["new_errors"]}:
+        tone = "bad" if any(entry["errors_rose"] for entry in entries) else "wary"
+        cases = numbers.count(len(errors), "case")
+        return Headline(tone, "New errors", f"{after} has errors in {cases} that ran in {before}")
     if not entries:
         return Headline("plain", "Identical", f"{after} has the same results as {before}")
     if len(settled) < sum(entry["status"] not in ("added", "removed") for entry in entries):
@@ -54,7 +61,7 @@ def diff_headline(diff: Diff) -> Headline:
     if all(
         found.clean for (_, found), state in zip(settled, states, strict=True) if state == "better"
     ):
-        return Headline("good", "Improvement", f"{after} is better than {before}")
+        return Headline("good", "Improvement", f"{after} is better than {before}{typically}")
     return Headline("wary", "Not a clean win", f"{after} is ahead of {before}, with a catch")
 
 
@@ -99,7 +106,9 @@ def _against_baseline(verdict: Verdict, primary: Reading) -> Headline:
         for state, own in moved.items()
         if own
     ]
-    title = f"{' and '.join(claims)} than {rival}" if claims else f"No clear gap to {rival}"
+    title = f"No clear gap to {rival}"
+    if claims:
+        title = f"{' and '.join(claims)} than {rival}{numbers.typically(primary)}"
     if moved["worse"]:
         return Headline(*(("wary", "Mixed") if moved["better"] else ("bad", "Regression")), title)
     if moved["better"] and not verdict["clean"]:

@@ -30,7 +30,9 @@ from oryxstore.records import Run
 _HUES = 8
 
 
-def run_html(run: Run, verdict: Verdict, browser: Browser, series: Sequence[Series]) -> str:
+def run_html(
+    run: Run, commit: str | None, verdict: Verdict, browser: Browser, series: Sequence[Series]
+) -> str:
     return _render(
         "run.html",
         browser,
@@ -40,7 +42,7 @@ def run_html(run: Run, verdict: Verdict, browser: Browser, series: Sequence[Seri
         headline=run_headline(verdict),
         sliced=bool(verdict["slices"]),
         verdict=verdict,
-        provenance=provenance(run),
+        provenance=provenance(run, commit),
     )
 
 

@@ -1,0 +1,209 @@
+"""A run beside the results that the store holds for a git ref, for a gate to decide."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import NamedTuple
+
+from oryxeval.engine.stored import StoredRun
+from oryxeval.engine.table import CaseTable
+from oryxeval.history.changes import changes_between
+from oryxeval.history.conditions import Conditions
+from oryxeval.history.pairing import Pair, joint_table
+from oryxeval.history.renames import EvalId, declared_in, follow
+from oryxeval.history.results import Matcher, Measured, measurements, name_at
+from oryxeval.history.scores import with_passes
+from oryxeval.history.sides import best_pair, results_of
+from oryxeval.history.versions import Tree, Trees, Version, WorkingTree
+from oryxeval.render.history import some
+from oryxeval.render.history_types import SinceRef, WorseCase
+from oryxeval.verdict.metric import Spec
+from oryxstore.errors import IncompleteError
+from oryxstore.git import Repository
+from oryxstore.records import Row, Run
+from oryxstore.store import Store
+
+
+class WithRef(NamedTuple):
+    table: CaseTable
+    spec: Spec
+    """Each of the run's arms has the ref's as its baseline, unless the eval is new."""
+    since: SinceRef
+
+
+def refs_of(run: Run) -> list[str]:
+    """The commits that a run was swept `--against`."""
+    return list(dict.fromkeys(arm.ref for arm in run.arms if arm.ref))
+
+
+def compare_with_ref(stored: StoredRun, ref: str, columns: Sequence[str] = ()) -> WithRef:
+    """Raises unless the ref has results for all the run's cases, with `columns` scored alike."""
+    store, run = stored.store, stored.run
+    with Repository(store.project.root) as git:
+        commit = git.resolve(ref)
+        if ref == commit.sha:
+            ref = run.notes.get("against", {}).get(ref, {}).get("ref", ref)
+        tree, today = Trees(store.project, git).at(commit, ref), WorkingTree(store.project)
+        groups = measurements([run, *store.runs()], [today, tree]).values()
+        ours = next((own for own in groups if any(m.run is run for m in own)), [])
+        earlier = results_of(tree, ours)
+        ran_there = [Measured(run, arm) for arm in run.arms if arm.ref == commit.sha]
+        eval = EvalId(run.file or "", run.title)
+        if ran_there:
+            is_new = ran_there[0].is_borrowed
+        else:
+            is_new = bool(run.file and not earlier and today.has(eval.file))
+            is_new = is_new and not follow(eval, today, tree)
+        if is_new:
+            return WithRef(stored.table, stored.spec, _since(store, tree, [], []))
+        if ran_there:
+            twins = _as_swept(stored, ran_there)
+        else:
+            twins = dict(_best_twins(stored, ref, tree, earlier))
+        pairs = {names: Pair(store, *sides, stored.spec, columns) for names, sides in twins.items()}
+        for pair in () if ran_there else pairs.values():
+            if not pair.is_complete:
+                paired = pair.counts["paired"]
+                cases = len({row.case.key for row in stored.rows[pair.after.arm.name]})
+                problem = f"has only {paired:,} of its {cases:,} cases, alike and scored alike,"
+                raise _lacking(run, ref, problem)
+        since = _since(store, tree, list(pairs.values()), earlier)
+    if ran_there and refs_of(run) == [commit.sha]:
+        return WithRef(stored.table, stored.spec, since)
+    names = tuple((after, before) for before, after in pairs)
+    identical = tuple(both for both, p in pairs.items() if p.before.arm.cell == p.after.arm.cell)
+    spec = replace(stored.spec, baseline=names[0][1], pairs=names, identical=identical)
+    return WithRef(joint_table(store, pairs)[1], spec, since)
+
+
+def removed_evals(store: Store, ref: str, runs: Sequence[Run] = ()) -> list[str]:
+    """The evals that a ref has and the working tree lacks, or no longer configures.
+
+    `runs` are all those of the last sweep, and show evals that no file's text names.
+    """
+    with Repository(store.project.root) as git:
+        tree = Trees(store.project, git).at(git.resolve(ref), ref)
+        today = WorkingTree(store.project)
+        was_listed, is_listed = tree.configured_evals(), today.configured_evals()
+        theirs = {eval: None for file in was_listed for eval in _declared(tree, file)}
+        results = list(chain(*measurements(store.runs()).values()))
+        theirs |= {measured.eval: None for measured in Matcher(results).belonging_to(tree)}
+        for run in runs:
+            seen = run.notes.get("against", {}).get(tree.sha, {}).get("other_evals", ())
+            theirs |= {EvalId(*eval): None for eval in seen}
+        ran = {EvalId(run.file, run.title) for run in runs if run.file}
+
+        def is_gone(eval: EvalId) -> bool:
+            if (now := follow(eval, tree, today)) in ran:
+                return False
+            if now is None or (eval.file in was_listed and now.file not in is_listed):
+                return True
+            # The text may not name it. Then it is gone if its file was run and gave only others.
+            return now not in _declared(today, now.file) and any(now.file == e.file for e in ran)
+
+        return sorted(str(eval) for eval in theirs if tree.has(eval.file) and is_gone(eval))
+
+
+def _declared(version: Version, file: str) -> list[EvalId]:
+    return [EvalId(file, each.title) for each in declared_in(version, file) if each.title]
+
+
+Twins = Mapping[tuple[str, str], tuple[Measured, Measured]]
+"""Each arm before and after, by the names that the two have in a table."""
+
+
+def _as_swept(stored: StoredRun, ran_there: Sequence[Measured]) -> Twins:
+    arms = {arm.name: Measured(stored.run, arm) for arm in stored.run.arms}
+    return {
+        (before, after): (arms[before], arms[after])
+        for after, before in stored.spec.pairs
+        if arms[before] in ran_there
+    }
+
+
+def _best_twins(
+    stored: StoredRun, ref: str, tree: Tree, earlier: Sequence[Measured]
+) -> Iterator[tuple[tuple[str, str], tuple[Measured, Measured]]]:
+    store, run = stored.store, stored.run
+    own = [Measured(run, arm) for arm in run.arms if not arm.ref]
+    # Without its note, an arm run at the ref would hide the cases that were removed since.
+    earlier = [each for each in earlier if not each.arm.ref or each.differences is not None]
+    conditions = Conditions(store, [*earlier, *own], tree.keeps)
+    case_sets = store.case_sets(each.arm.sheet for each in (*earlier, *own))
+    for now in own:
+        if not (twins := [each for each in earlier if each.name == now.name]):
+            raise _lacking(run, ref, f"holds no results for its arm {now.name!r}")
+        then, _ = best_pair(twins, [now], case_sets, conditions)
+        if unlike := conditions.between(then, now):
+            raise _lacking(run, ref, f"holds only results with another {some(unlike)}")
+        yield (name_at(now.name, ref, tree.sha), now.name), (then, now)
+
+
+def _lacking(run: Run, ref: str, problem: str) -> IncompleteError:
+    return IncompleteError(
+        f"{run.eval}: the store {problem} at {ref}. "
+        f"`oryx sweep --against {ref}` fills them in, after a bill."
+    )
+
+
+def _since(
+    store: Store,
+    tree: Tree,
+    pairs: Sequence[Pair],
+    earlier: Sequence[Measured],
+) -> SinceRef:
+    """With no pairs, the eval is new."""
+    lost = {name: fate for pair in pairs for name, fate in pair.lost.items()}
+    changes = [changes_between(pair.before, pair.after, [], tree) for pair in pairs]
+    renamed = (pair.before.eval for pair in pairs if pair.before.eval != pair.after.eval)
+    worse = [case for pair in pairs for case in _worse(pair)]
+    return SinceRef(
+        ref=tree.label,
+        commit=tree.sha,
+        is_new=not pairs,
+        renamed_from=next(map(str, renamed), None),
+        **with_passes(store, lost, earlier),
+        scorers=list(dict.fromkeys(name for each in changes for name in each["scorers"])),
+        changed=list(dict.fromkeys(n for each in changes for n in each["code"] + each["prompts"])),
+        worse=sorted(worse, key=lambda case: -abs(case["after"] - case["before"])),
+    )
+
+
+def _worse(pair: Pair) -> Iterator[WorseCase]:
+    if not (pair.counts["paired"] and pair.metrics):
+        return
+    old, new = map(_by_name, pair.sides())
+    for flip in pair.flips(pair.metrics[0])[1]:
+        before, after = old[flip["case"]], new[flip["case"]]
+        yield WorseCase(
+            **flip,
+            arm=pair.after.name,
+            input=_text(after[0].case.inputs),
+            output_before=_telling_output(before, after),
+            output_after=_telling_output(after, before),
+        )
+
+
+def _by_name(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """Each case's repeats that gave an output."""
+    found: dict[str, list[Row]] = {}
+    for row in rows:
+        if row.output.error is None:
+            found.setdefault(row.case.name, []).append(row)
+    return found
+
+
+def _telling_output(repeats: Sequence[Row], others: Sequence[Row]) -> str:
+    """Of a case's repeats, the one whose scores the other side gave least often."""
+
+    def results(row: Row) -> list[str | None]:
+        return [score.results for score in row.scores]
+
+    theirs = list(map(results, others))
+    return _text(min(repeats, key=lambda row: theirs.count(results(row))).output.value or "null")
+
+
+def _text(stored: str) -> str:
+    value = json.loads(stored)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

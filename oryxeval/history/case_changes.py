@@ -1,0 +1,40 @@
+"""Which cases one version of an eval has that a later one removed, edited or held out."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from oryxeval.render.history_types import Fate, LostCase, LostCases
+from oryxstore.keys import digest
+from oryxstore.records import Case
+
+Lost = dict[str, tuple[Fate, str]]
+"""By name, what became of each such case, and its `case_id`."""
+
+
+def case_id(case: Case) -> str:
+    """Equal for cases with the same inputs, expected value and metadata."""
+    return digest(case.key, case.truth).hex()[:16]
+
+
+def lost_cases(old: Collection[Case], new: Iterable[Case], held_out: Iterable[str]) -> Lost:
+    """`held_out` are the names of the later version's held-out cases."""
+    now, old_keys = {case.key: case for case in new}, {case.key for case in old}
+    fates: dict[str, Fate] = dict.fromkeys(held_out, "held out")
+    fates |= {case.name: "inputs" for key, case in now.items() if key not in old_keys}
+    lost: Lost = {}
+    for case in old:
+        if (later := now.get(case.key)) is None:
+            lost[case.name] = fates.get(case.name, "removed"), case_id(case)
+        elif later.truth != case.truth:
+            fate: Fate = "metadata" if later.expected == case.expected else "expected"
+            lost[case.name] = fate, case_id(case)
+    return lost
+
+
+def by_fate(lost: Lost, passed: Mapping[str, bool]) -> LostCases:
+    """`passed` says, by `case_id`, whether a case passed before."""
+    cases = [LostCase(case=n, what=fate, passed=passed.get(id)) for n, (fate, id) in lost.items()]
+    return LostCases(
+        removed=[case for case in cases if case["what"] == "removed"],
+        edited=[case for case in cases if case["what"] not in ("removed", "held out")],
+        held_out=[case for case in cases if case["what"] == "held out"],
+    )

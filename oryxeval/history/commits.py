@@ -1,0 +1,72 @@
+"""The commits that hold each stored run's content, by the same rule as in `log` and `diff`."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from oryxeval.history.results import Matcher, Measured, measurements
+from oryxeval.history.versions import Trees
+from oryxstore.git import Commit, GitError, Repository
+from oryxstore.records import Run
+from oryxstore.store import Store
+
+_MOST_COMMITS = 2000
+
+Commits = dict[tuple[str, str | None], list[str]]
+"""By run id and arm name, or None for the run as a whole. The commit to show comes first."""
+
+
+def commits_of(store: Store, runs: Sequence[Run] | None = None) -> Commits:
+    """Looks at the newest commits of all branches, and at those that the runs were made on."""
+    runs = store.runs() if runs is None else runs
+    results = [measured for own in measurements(runs).values() for measured in own]
+    holding: dict[tuple[str, str], dict[str, Commit]] = {}
+    reachable: dict[str, Commit] = {}
+    others: dict[str, Commit] = {}
+    with suppress(GitError), Repository(store.project.root) as git:
+        reachable = {commit.sha: commit for commit in islice(git.newest_first(), _MOST_COMMITS)}
+        named = {measured.arm.ref or measured.run.commit for measured in results}
+        for sha in filter(None, named - reachable.keys()):
+            with suppress(GitError):  # a teammate's commit that was never fetched
+                others[sha] = git.commit(sha)
+        trees, matcher = Trees(store.project, git), Matcher(results)
+        for sha, commit in (reachable | others).items():
+            for run, arm in matcher.belonging_to(trees.at(commit)):
+                holding.setdefault((run.id, arm.name), {})[sha] = commit
+
+    found: Commits = {}
+    for run, arm in results:
+        own = holding.get((run.id, arm.name), {}).values()
+        found[run.id, arm.name] = _likeliest_first(own, Measured(run, arm), reachable)
+        made_on = arm.ref or (None if run.dirty else run.commit)
+        if made_on and made_on not in reachable and made_on not in others:
+            found[run.id, arm.name].append(made_on)
+    for run in runs:
+        first, *rest = [found.get((run.id, arm.name), []) for arm in run.arms if not arm.ref] or [
+            []
+        ]
+        shared = set(first).intersection(*rest)
+        found[run.id, None] = [sha for sha in first if sha in shared]
+    return found
+
+
+def commit_of(store: Store, run: Run) -> str | None:
+    return next(iter(commits_of(store, [run])[run.id, None]), None)
+
+
+def _likeliest_first(
+    commits: Collection[Commit], measured: Measured, reachable: dict[str, Commit]
+) -> list[str]:
+    """The commit that it ran from, else the first one made after it, else the last one before.
+
+    `commits` come newest first. Those that a rebase has left behind go last.
+    """
+    run, arm = measured
+
+    def distance(commit: Commit) -> tuple[bool, ...]:
+        return commit.sha != arm.ref, commit.sha not in reachable, commit.sha != run.commit
+
+    made = run.created // 1000
+    later = [commit for commit in commits if commit.time >= made]
+    earlier = [commit for commit in commits if commit.time < made]
+    return [commit.sha for commit in sorted([*reversed(later), *earlier], key=distance)]

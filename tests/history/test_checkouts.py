@@ -1,0 +1,112 @@
+"""A commit's files written to disk, checked against what git itself writes."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from conftest import Workspace
+
+import oryxeval as ev
+from oryxstore.git import Repository, ignored
+from oryxstore.git.folders import checkout
+from oryxstore.project import Project
+
+
+@pytest.fixture
+def checked_out(repo):
+    def enter(root=repo.root):
+        git = Repository(root)
+        return checkout(Project.find(root), git, git.resolve("HEAD").sha)
+
+    return enter
+
+
+def test_encodings_and_ident_are_as_git_writes_them(repo, checked_out):
+    encodings = {"a.md": "UTF-16", "b.md": "UTF-16LE-BOM", "c.md": "ISO-8859-1"}
+    rules = [f"{name} working-tree-encoding={each}" for name, each in encodings.items()]
+    repo.write(".gitattributes", "\n".join([*rules, "a.md eol=crlf", "d.md ident"]))
+    for name, codec in zip(
+        [*encodings, "d.md"], ["utf-16", "utf-16", "latin-1", "utf-8"], strict=True
+    ):
+        repo.write(name, "").write_bytes("règle $Id$\n".encode(codec))
+    repo.commit()
+    for path in repo.root.glob("*.md"):
+        path.unlink()
+    with checked_out() as tree:
+        repo.git("checkout", ".")
+        ours, gits = (
+            {p.name: p.read_bytes() for p in at.glob("*.md")} for at in (tree.root, repo.root)
+        )
+    assert ours == gits
+    assert b"$Id: " in ours["d.md"]
+
+
+def test_another_program_writes_to_copies_of_ignored_files(repo, checked_out):
+    repo.write(".gitignore", "data/\n*.db\n.venv/\n")
+    repo.commit()
+    mine = [repo.write(name, "mine") for name in ("index.db", "data/deep/a.txt", "data/b.txt")]
+    (repo.root / "link.db").symlink_to(repo.root / "index.db")
+    repo.write(".venv/pyvenv.cfg", "")
+    with checked_out() as tree:
+        commands = "cat data/b.txt >> link.db; echo old > data/deep/a.txt; rm data/b.txt"
+        repo.run("sh", "-c", commands, cwd=tree.root)
+        assert (tree.root / "index.db").read_text() == "minemine"
+        assert (tree.root / ".venv").is_symlink()
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+
+
+def test_ignored_data_too_large_to_copy_is_a_gap(repo, checked_out):
+    repo.write(".gitignore", "*.db\n")
+    repo.commit()
+    repo.write("small.db", "small")
+    os.truncate(repo.write("huge.db", ""), ignored.MOST_BYTES)
+    with checked_out() as tree:
+        assert (list(tree.gaps), (tree.root / "small.db").read_text()) == (["huge.db"], "small")
+        assert (tree.root / "huge.db").is_dir()
+
+
+def test_links_become_copies_without_the_right_to_make_them(repo, checked_out, monkeypatch):
+    repo.write("prompts/a.md", "text")
+    (repo.root / "file").symlink_to("prompts/a.md")
+    (repo.root / "folder").symlink_to("prompts")
+    repo.commit()
+
+    def refuse(*_):
+        raise OSError("A required privilege is not held by the client")
+
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    with checked_out() as tree:
+        assert [(tree.root / name).read_text() for name in ("file", "folder/a.md")] == ["text"] * 2
+
+
+def test_a_sparse_clone_lacks_only_the_files_that_it_left_out(repo, checked_out, tmp_path):
+    repo.write("evals/a.md", "wanted")
+    repo.write("other/b.md", "elsewhere")
+    repo.commit()
+    repo.git("config", "uploadpack.allowFilter", "true")
+    clone = Workspace(tmp_path / "clone")
+    clone.git("clone", "-q", "--sparse", "--filter=blob:none", repo.root.as_uri(), ".")
+    clone.git("sparse-checkout", "set", "evals")
+    with checked_out(clone.root) as tree:
+        assert (tree.root / "evals/a.md").read_text() == "wanted"
+        (reason,) = tree.gaps.values()
+    clone.run(*shlex.split(re.search("`(.*?)`", reason)[1]))
+    with checked_out(clone.root) as tree:
+        assert (tree.root / "other/b.md").read_text() == "elsewhere"
+
+
+def test_a_shallow_clone_is_told_the_least_fetch(repo, tmp_path):
+    shas = [repo.commit(str(number)) for number in range(9)]
+    repo.git("branch", "release", shas[4])
+    repo.git("tag", "-am", "one", "v1", shas[1])
+    clone = Workspace(tmp_path / "clone")
+    clone.git("clone", "-q", "--depth=1", repo.root.as_uri(), ".")
+    for name, at in {"HEAD~2": 6, "origin/release^": 3, "v1": 1}.items():
+        with pytest.raises(ev.OryxError) as refusal:
+            ev.git_sha(name, clone.root)
+        clone.run(*shlex.split(re.search("`(.*?)`", str(refusal.value))[1]))
+        then = "FETCH_HEAD" if "FETCH_HEAD" in str(refusal.value) else name
+        assert ev.git_sha(then, clone.root) == shas[at]
+    assert shas[0] not in clone.git("cat-file", "--batch-all-objects", "--batch-check")
