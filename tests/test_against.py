@@ -15,7 +15,10 @@ def quiz(tmp_path):
 
 def state_of(quiz):
     files = (path for path in quiz.root.rglob("*") if path.is_file() and ".oryx" not in path.parts)
-    return {path: path.read_bytes() for path in files if "__pycache__" not in path.parts}
+    # The store has git ignore it, in .git/info/exclude.
+    return {
+        path: path.read_bytes() for path in files if not {"__pycache__", "exclude"} & {*path.parts}
+    }
 
 
 def test_old_code_and_prompts_run_on_todays_cases_and_scorers(quiz):

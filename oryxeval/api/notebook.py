@@ -10,8 +10,9 @@ from oryxstore.project import Project
 from oryxstore.query import as_arrow
 from oryxstore.store import Store
 
+
 if TYPE_CHECKING:
-    pass
+    from pandas import DataFrame
 
 
 def query(sql: str) -> "DataFrame":
