@@ -34,7 +34,10 @@ def without_footer(sheet: Sheet, route: Route) -> Sheet:
         if not (_is_total(cells, body, columns) or _is_footnote(cells, body, route, apart)):
             break
         text = brief(" ".join(cells.values()))
-        warnings.append(f"row {number}, {text}, is left out as a total or a footnote.")
+        warnings.append(
+            f"row {number}, {text}, is left out as a total or a footnote. If it is a case, move "
+            "it up."
+        )
         kept -= 1
     return sheet._replace(records=records[:kept]).warn(*reversed(warnings))
 
@@ -50,7 +53,8 @@ def _is_sparse(cells: Cells) -> bool:
 
 def _reads_as_total(cells: Cells) -> bool:
     first, *rest = cells.values()
-    return bool(_TOTAL.fullmatch(first)) and all(map(_NUMBER.fullmatch, rest))
+    figures = all(map(_NUMBER.fullmatch, rest)) if rest else first.lower().rstrip(":") == "total"
+    return figures and bool(_TOTAL.fullmatch(first))
 
 
 def _gaps(cells: Cells, body: list[set[str]]) -> set[int]:

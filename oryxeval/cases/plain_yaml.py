@@ -18,7 +18,7 @@ _SCALARS = {
 }
 
 
-class _Loader(yaml.CSafeLoader):
+class _PlainLoader(yaml.CSafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -33,14 +33,14 @@ class _Loader(yaml.CSafeLoader):
 
 
 for _kind, (_pattern, _first) in _SCALARS.items():
-    _Loader.add_implicit_resolver(_TAG + _kind, re.compile(f"(?:{_pattern})$"), list(_first))
+    _PlainLoader.add_implicit_resolver(_TAG + _kind, re.compile(f"(?:{_pattern})$"), list(_first))
 
 
 def parse_yaml(text: str, source: str) -> list[Any]:
     """Every document in the text."""
     try:
         _check_limits(text, source)
-        return list(yaml.load_all(text, _Loader))
+        return list(yaml.load_all(text, _PlainLoader))
     except InputError:
         raise
     except yaml.MarkedYAMLError as error:
@@ -59,7 +59,7 @@ def _check_limits(text: str, source: str) -> None:
     values = characters = 0
     anchors: dict[str | None, tuple[int, int]] = {}
     opened: list[tuple[str | None, int, int]] = []
-    for event in yaml.parse(text, _Loader):
+    for event in yaml.parse(text, _PlainLoader):
         values += 1
         if isinstance(event, yaml.ScalarEvent):
             characters += len(event.value)

@@ -100,6 +100,7 @@ def _routing(loaded: LoadedCases) -> dict[str, str]:
 
 def _expected_values(cases: list[PlainCase]) -> dict[str, Counter[str]]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
+    media = MediaCollector()
     for case in cases:
         whole = case.expected_output
         parts = (
@@ -109,12 +110,14 @@ def _expected_values(cases: list[PlainCase]) -> dict[str, Counter[str]]:
         )
         for column, value in parts.items():
             if value is not None:
-                counts[column][_label(value)] += 1
+                counts[column][_label(value, media)] += 1
     return counts
 
 
-def _label(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, default=str)
+def _label(value: Any, media: MediaCollector) -> str:
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, default=lambda part: media.stand_in(part) or str(part))
 
 
 def _duplicates(cases: list[PlainCase]) -> list[Duplicate]:

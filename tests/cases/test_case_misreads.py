@@ -154,6 +154,7 @@ def test_a_total_with_no_gap_is_known_by_its_sum(load):
         (NAMED, "c3,,true"),
         (NAMED, ",What about me?,"),
         (UNNAMED, "What is new,,"),
+        (UNNAMED, "Count apples,,"),
         (UNNAMED, "\nWhat is new?,,"),
         (UNNAMED, ",refuse,"),
         (UNNAMED, "Total,billing,false"),
