@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import Any
 
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([, '’])[0-9]{3}(\1[0-9]{3})*(\.[0-9]+)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?([0-9]+|[0-9]{1,3}([ .][0-9]{3})+),[0-9]{1,2}")
 
 
 def reread(value: Any, faults: Collection[str]) -> Any:
@@ -42,8 +43,8 @@ def _plain_number(text: str, fractional: bool) -> str:
         # Where fractions are allowed, 1,500 may also be one and a half.
         ambiguous = fractional and grouped[1] == "," and not (grouped[2] or grouped[3])
         return text if ambiguous else plain.replace(grouped[1], "")
-    if fractional and re.fullmatch(r"[-+]?[0-9]+,[0-9]{1,2}", plain):
-        return plain.replace(",", ".")
+    if fractional and _DECIMAL_COMMA.fullmatch(plain):
+        return re.sub("[ .]", "", plain).replace(",", ".")
     return text
 
 

@@ -198,6 +198,7 @@ def test_numbers_with_their_thousands_grouped(load):
     assert order("1,500", "1,500.25") == Order([], 1500, 1500.25)
     assert order("-1\u202f500\u202f000", "1,500,000") == Order([], -1_500_000, 1.5e6)
     assert order("1", "12,5").price == 12.5
+    assert order("1", "1.200,25") == order("1", "1\u00a0200,25") == Order([], 1, 1200.25)
     assert load('input,expected\nx,"1,500"', expected=int)[0].expected_output == 1500
     for count, price in [("1,50", "1"), ("0,500", "1"), ("1", "1,500")]:
         with pytest.raises(InputError, match="does not fit Order"):
