@@ -6,11 +6,13 @@ and then some new text. No request format is assumed, so any body comes back exa
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple, TypedDict
 
-from oryxstore.tables import Fields
+from oryxstore import sql
+from oryxstore.objects import Snapshot
+from oryxstore.tables import REQUESTS, Fields
 
 _SHORTEST_COPY = 32
 # Where repeated text is likely to begin: at a JSON string, or after a character that a client and
@@ -69,18 +71,18 @@ class Shortener:
         self._characters += sum(len(base.text) for base in bases)
 
 
-def bodies(
-    rows: Iterable[tuple[int, str | None, str | None, int | None, list[Piece]]],
-) -> Iterator[tuple[int, str]]:
-    """Each id and its whole body, from rows of id, body, reply, base and pieces in order of id."""
-    texts: dict[int | None, str] = {}
-    for id, body, reply, base, pieces in rows:
-        if base in texts:
-            text = texts[base]
+def bodies(now: Snapshot, calls: Iterable[int]) -> dict[int, str]:
+    """The whole body of each request of these calls, by id, as escaped text."""
+    rows = f"FROM {now.scan(REQUESTS)} WHERE {sql.among('call', set(calls))} ORDER BY id"
+    found: dict[int, str] = {}
+    replies: dict[int, str] = {}
+    for id, body, reply, base, pieces in now.fetch(f"SELECT id, body, reply, base, pieces {rows}"):
+        if base in found:
+            text = found[base] + replies[base]
             body = "".join(text[p["start"] : p["start"] + p["length"]] + p["text"] for p in pieces)
         if body is not None:
-            texts[id] = body + (reply or "")
-            yield id, body
+            found[id], replies[id] = body, reply or ""
+    return found
 
 
 def _pieces(body: str, base: _Base) -> list[Piece]:

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import duckdb
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
+from duckdb.sqltypes import BIGINT, VARCHAR
 
-from oryxstore import sql, views
+from oryxstore import pieces, sql, views
 from oryxstore.errors import InputError
 from oryxstore.files import replacing
 from oryxstore.objects import Snapshot
@@ -113,6 +114,8 @@ def _run(
             database.register_filesystem(Segments(store.objects.checks))
             if views.COMMITS in wanted:
                 _add_matches(database, matches())
+            if views.BODIES in wanted:
+                _add_whole_body(database, now)
             database.execute(views.definitions(scan, wanted))
             _confine(database, [*writable, *(sql.url(segment.path) for segment in now.intact)])
             found = database.sql(_one_select(database, query))
@@ -144,6 +147,17 @@ def _add_matches(database: DuckDBPyConnection, matches: Matches) -> None:
         "CREATE TABLE matches AS SELECT unnest(from_json(?, ?), max_depth := 2)",
         [json.dumps(rows), json.dumps(kinds)],
     )
+
+
+def _add_whole_body(database: DuckDBPyConnection, now: Snapshot) -> None:
+    import pyarrow as pa
+
+    def whole_body(calls: pa.Array, ids: pa.Array) -> pa.Array:
+        bodies = pieces.bodies(now, calls.to_pylist())
+        return pa.array(map(bodies.get, ids.to_pylist()), pa.large_string())
+
+    options: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
+    database.create_function("whole_body", whole_body, [BIGINT, BIGINT], VARCHAR, **options)
 
 
 def _confine(database: DuckDBPyConnection, paths: list[str]) -> None:

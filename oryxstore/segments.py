@@ -7,6 +7,7 @@ Nothing here builds an array from Python values, which would import pandas.
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,11 +19,12 @@ from oryxstore import sql
 from oryxstore.files import content_name
 from oryxstore.manifest import Draft, Segment
 from oryxstore.records import Run
-from oryxstore.tables import ARM_COLUMNS, FORMAT, RUNS, Table, decoded_run
+from oryxstore.tables import ARM_COLUMNS, FORMAT, REQUESTS, RUNS, Table, decoded_run
 
 GROUP_BYTES = 16 << 20
 GROUP_ROWS = 1 << 17
 
+_PROSE_LEVEL = 7
 _BLOOM = {"ndv": 2048, "fpp": 0.01}
 _KEY = "^[0-9a-f]{32}$"
 _TYPES = {
@@ -38,6 +40,8 @@ _TYPES = {
 }
 # Columns whose values seldom repeat, and would only be slowed by a dictionary.
 _DISTINCT = {"key", "duration", "inputs", "trace", "verdict", "body", "reply", "data"}
+# Columns that rows are picked by, beside a table's first. Statistics of others only take room.
+_PICKED_BY = {"id", "created", "eval", "case", "call", "output", "reads"}
 
 
 def schema(table: Table) -> pa.Schema:
@@ -66,7 +70,7 @@ def from_lines(
 def merged(table: Table, paths: Sequence[Path], folder: Path) -> Draft:
     """Write the rows of several segments as one. They must fit in memory together."""
     groups = (group for path in paths for group in _row_groups(table, path))
-    return from_rows(table, pa.concat_tables(groups), folder)
+    return from_rows(table, _joined(groups), folder)
 
 
 def from_rows(table: Table, rows: pa.Table, folder: Path) -> Draft:
@@ -114,7 +118,7 @@ def _validate(table: Table, rows: pa.Table) -> None:
         if not pc.all(pc.match_substring_regex(rows[name], _KEY), min_count=0).as_py():
             raise ValueError(f"a {name} that is not a key")
     if table is RUNS:
-        for run in (decoded_run(Run(**row)) for row in rows.to_pylist()):
+        for run in (decoded_run(Run(**row)) for row in rows.select(Run._fields).to_pylist()):
             ids = filter(None, [run.id, run.commit, *(arm.ref for arm in run.arms)])
             if not all(re.fullmatch("[0-9a-f]+", id) for id in ids):
                 raise ValueError("an id that is not hex")
@@ -128,43 +132,49 @@ def _sorted(rows: pa.Table) -> pa.Table:
 def _row_groups(table: Table, path: Path) -> Iterator[pa.Table]:
     with pq.ParquetFile(path) as file:
         for index in range(file.num_row_groups):
-            yield _brought_up_to_date(table, file.read_row_group(index, use_threads=False))
+            yield up_to_date(table, file.read_row_group(index, use_threads=False))
 
 
-def _brought_up_to_date(table: Table, rows: pa.Table) -> pa.Table:
-    """The rows with nulls for the columns that were added since. Any other difference raises."""
-    wanted = schema(table)
+def up_to_date(table: Table, rows: pa.Table) -> pa.Table:
+    """The rows with nulls for the columns added since, and with any that a newer oryx added.
+
+    Raises if they lack a column that every version had, or have one of another type.
+    """
     required = {name for name, column in table.columns.items() if not column.optional}
-    if not required <= set(rows.column_names) <= table.columns.keys():
+    if not required <= set(rows.column_names):
         raise ValueError("other columns")
-    nothing = pa.Table.from_batches([], wanted)
-    return pa.concat_tables([nothing, rows], promote_options="default").cast(wanted)
+    return _joined([pa.Table.from_batches([], schema(table)), rows])
 
 
-def _write(table: Table, groups: Iterable[pa.Table], folder: Path) -> Draft:
+def _joined(groups: Iterable[pa.Table]) -> pa.Table:
+    return pa.concat_tables(groups, promote_options="default")
+
+
+def _write(table: Table, groups: Iterator[pa.Table], folder: Path) -> Draft:
     path = Draft.path_in(folder)
     counting = [*table.named("id", "time"), *(f"{ids}.list.element" for ids in table.named("ids"))]
     encodings = dict.fromkeys(counting, "DELTA_BINARY_PACKED")
     encodings |= dict.fromkeys(("key", "undated"), "DELTA_LENGTH_BYTE_ARRAY")
     repeating = [name for name in table.columns if name not in _DISTINCT and name not in encodings]
+    if table is REQUESTS:  # zstd finds its repeats as well, and a small file stays small
+        repeating = ["case"]
     # Statistics alone prune little: a random key falls in the range of some group of every file.
     blooms = {name: _BLOOM for name in ("scope", "sheet") if name == next(iter(table.columns))}
+    first = next(groups)
     rows = weight = 0
     with pq.ParquetWriter(
         path,
-        schema(table),
+        first.schema,
         compression="zstd",
+        compression_level=_PROSE_LEVEL if table is REQUESTS else None,
         use_dictionary=[*repeating, "numbers.key_value.key", "numbers.key_value.value"],
         column_encoding=encodings,
-        write_statistics=sorted(
-            table.columns.keys() - {*table.named("json", "data", "blob"), "body", "reply"}
-        ),
+        write_statistics=[first.column_names[0], *sorted(_PICKED_BY & table.columns.keys())],
         bloom_filter_options=blooms,
         write_batch_size=64,
-        write_page_checksum=True,  # for other readers: oryx checks the bytes that it reads
         store_schema=False,
     ) as writer:
-        for group in filter(len, groups):
+        for group in filter(len, chain([first], groups)):
             writer.write_table(group)
             rows += len(group)
             weight += group.nbytes

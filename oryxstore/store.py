@@ -86,9 +86,7 @@ class Store:
 
         def whole(now: Snapshot) -> list[Request]:
             found = select(now, Request, REQUESTS, clause, body="''")
-            calls = sql.among("call", {request.call for request in found})
-            stored = f"SELECT id, body, reply, base, pieces FROM {now.scan(REQUESTS)} WHERE {calls}"
-            bodies = dict(pieces.bodies(now.fetch(f"{stored} ORDER BY id")))
+            bodies = pieces.bodies(now, (request.call for request in found))
             return [r._replace(body=tables.unescape(bodies[r.id])) for r in found if r.id in bodies]
 
         return self.read(whole)

@@ -10,6 +10,7 @@ import base64
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from types import NoneType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
@@ -149,8 +150,9 @@ _ESCAPED = re.compile("\uffff([0-9a-f]{4})")
 
 def escape(text: str) -> str:
     """Parquet cannot hold a lone surrogate: write it as U+FFFF and four hex digits."""
-    if text.isascii():
-        return text
+    with suppress(UnicodeEncodeError):  # encoding finds a surrogate much sooner than the pattern
+        if text.isascii() or ("\uffff" not in text and text.encode()):
+            return text
     return _UNSTORABLE.sub(lambda found: f"\uffff{ord(found[0]):04x}", text)
 
 
@@ -237,7 +239,7 @@ def _arm(row: Fields) -> Arm:
     fields: Fields = {
         name: _sources(text) if name == "sources" else _READ_AS[ARM_COLUMNS[name].kind](text)
         for name, text in row.items()
-        if text is not None
+        if text is not None and name in ARM_COLUMNS
     }
     return Arm(**fields)
 

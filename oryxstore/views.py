@@ -2,7 +2,7 @@
 
 A view has every column of its table, converted by its kind, but for those that it hides.
 
-Some columns are dear: they come from a join that costs seconds on a long history, or from git.
+Some columns are dear: they come from a join that costs seconds on a long history, or from Python.
 DuckDB does not reliably drop a join that a query never uses, so each is left out until it is asked
 for. Its columns raise `WANTED` when evaluated, and the caller defines the views again with it.
 """
@@ -15,6 +15,7 @@ WANTED = "oryx: the query needs "
 COMMITS = "commits"
 """Needs a table `matches` of `run`, `arm` and `commits`, with a null arm for a run as a whole."""
 BODIES = "bodies"
+"""Needs a function `whole_body(call, id)`, for a request that is stored in pieces."""
 
 VIEWS = {
     "results": "one row per run, arm, case and repeat",
@@ -179,24 +180,10 @@ def _requests(scan: Scan, whole: bool) -> str:
         " output_tokens cached_tokens reasoning_tokens cost request reply status error"
         " case_key=case call_id=call",
         hidden="key undated body base pieces",
-        request="request",
+        request="coalesce(t.body, whole_body(t.call, t.id))" if whole else "t.request",
     )
-    rows = scan(REQUESTS)
-    if not whole:
-        return f"""SELECT {columns}
-            FROM (SELECT *, {_stand_in(BODIES, "request", "VARCHAR")} FROM {rows}) t"""
-    # By call, so that only the conversations that a query picks are put together.
-    return f"""SELECT {columns} FROM {rows} t LEFT JOIN LATERAL (
-        WITH RECURSIVE turns AS MATERIALIZED (
-            SELECT id, body, reply, base, pieces FROM {rows} WHERE call = t.call
-        ), whole AS (
-            SELECT id, body, reply FROM turns WHERE base IS NULL
-            UNION ALL
-            SELECT turns.id, array_to_string(
-                [substr(text, p.start + 1, p.length) || p.text FOR p IN pieces], ''), turns.reply
-            FROM turns JOIN (SELECT id, concat(body, reply) AS text FROM whole) earlier
-                ON earlier.id = base)
-        SELECT id, body AS request FROM whole) w ON w.id = t.id"""
+    stand_in = "" if whole else f", {_stand_in(BODIES, 'request', 'VARCHAR')}"
+    return f"SELECT {columns} FROM (SELECT * {stand_in} FROM {scan(REQUESTS)}) t"
 
 
 def _labels(scan: Scan) -> str:

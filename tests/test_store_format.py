@@ -1,4 +1,4 @@
-"""A store made by the first release stays readable, and its calls stay paid for.
+"""A store made by any release stays readable, and its calls stay paid for.
 
 If one of these fails, change the code and not the fixture: users have stores like it.
 """
@@ -7,9 +7,23 @@ import json
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from store_records import contents, fingerprint_of, oryx, query, store_in
+from store_records import (
+    contents,
+    fingerprint_of,
+    oryx,
+    query,
+    record,
+    request,
+    scored_rows,
+    segment_files,
+    store_in,
+    stored,
+)
 
+from oryxstore.files import content_name
 from oryxstore.keys import digest
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format1"
@@ -40,13 +54,66 @@ def test_the_encoding_of_keys_is_pinned(parts, key):
 def test_a_format_1_store_opens_whole(store):
     assert "7 files and 2 runs: all intact" in oryx(store, "verify").stdout
     assert [len(rows) for _, arms in contents(store).values() for rows in arms] == [8, 8, 4, 4]
+    assert_views_are_as_written(store, FIXTURE, count=7)
+
+
+def assert_views_are_as_written(store, fixture, count):
     views = {}
-    for view, row in map(json.loads, (FIXTURE / "expected.jsonl").read_text().splitlines()):
+    for view, row in map(json.loads, (fixture / "expected.jsonl").read_text().splitlines()):
         views.setdefault(view, []).append(row)
-    assert len(views) == 7
+    assert len(views) == count
     for view, expected in views.items():
         found = query(store, f"SELECT {', '.join(map(json.dumps, expected[0]))} FROM {view}")
         assert sorted(map(json.dumps, found)) == sorted(map(json.dumps, expected))
+
+
+def test_a_format_2_store_opens_whole(tmp_path):
+    fixture = FIXTURE.with_name("format2")
+    shutil.copytree(fixture / "objects", tmp_path / ".oryx" / "objects")
+    store = store_in(tmp_path)
+    assert "all intact" in oryx(store, "verify").stdout
+    assert_views_are_as_written(store, fixture, count=8)
+    assert [one.data for one in store.media([digest("image/png", b"\x89PNG")]).values()] == [
+        b"\x89PNG"
+    ]
+
+
+def test_old_and_new_segments_are_read_shared_and_merged_together(store, tmp_path):
+    remote = tmp_path / "remote"
+    shutil.copytree(FIXTURE / "objects", remote / "objects")
+    old, teammate = contents(store), store_in(tmp_path / "teammate")
+    oryx(teammate, "pull", remote)
+    assert contents(teammate) == old
+    assert (remote / "objects" / "FORMAT").read_text() == "1\n"
+
+    (sent,) = stored(teammate, request())
+    rows = [row._replace(output=row.output._replace(requests=(sent.id,))) for row in scored_rows(2)]
+    run = record(teammate, rows, author="A. Person")
+    oryx(teammate, "push", remote)
+    assert (remote / "objects" / "FORMAT").read_text() == "2\n"
+    for command in (["pull", remote], ["gc"], ["verify"]):
+        oryx(store, *command)
+        assert contents(store) == old | {run.id: (run, [rows])}
+        assert store.requests([sent.id]) == [sent]
+    assert [len(store.labels()), len(teammate.labels())] == [1, 1]
+
+
+@pytest.mark.parametrize(("name", "taken"), [("from_the_future", True), ("services", False)])
+def test_a_column_that_is_new_is_kept_and_one_of_another_type_is_refused(store, name, taken):
+    newer = store_in(store.project.root / "newer")
+    record(newer, scored_rows(2))
+    (file,) = segment_files(newer, "outputs")
+    rows = pq.read_table(file).drop_columns("services").append_column(name, pa.array([0.5, 1.5]))
+    pq.write_table(rows, file)
+    file.rename(store.objects.folder / "outputs" / content_name(file))
+    oryx(store, "gc")
+    oryx(store, "verify", code=0 if taken else 1)
+    assert query(store, "SELECT count(*) AS n FROM outputs WHERE output = 'yes'") == [
+        {"n": 2 * taken}
+    ]
+    if taken:
+        (merged,) = segment_files(store, "outputs")
+        assert pq.read_table(merged)[name].drop_null().to_pylist() == [0.5, 1.5]
 
 
 def test_runs_are_shown_when_their_code_is_gone(store, tmp_path):

@@ -18,6 +18,7 @@ import time
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 from oryxstore import segments
 from oryxstore.keys import digest
@@ -44,7 +45,7 @@ def correct(case):
 ev.sweep(classify, cases="cases.csv", evaluators=[correct], style=["a", "b"],
          metric=ev.Metric("accuracy", "correct"))
 """
-ACCURACY = "SELECT eval, commit, avg({}) AS accuracy FROM {} GROUP BY ALL ORDER BY ALL"
+ACCURACY = "SELECT eval, head, avg({}) AS accuracy FROM {} GROUP BY ALL ORDER BY ALL"
 PLAIN = "import duckdb, json, sys; print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))"
 
 
@@ -119,7 +120,8 @@ def add_in_bulk(store, runs, cases):
     with store.objects.scratch(store.objects.upkeep_lock) as scratch:
         for table in (OUTPUTS, SCORES, SHEETS):
             rows = database.sql(f"SELECT {columns[table.name]} FROM made").to_arrow_table()
-            rows = rows.rename_columns(list(table.columns)).cast(segments.schema(table))
+            fields = pa.schema(list(segments.schema(table))[: rows.num_columns])
+            rows = segments.up_to_date(table, rows.rename_columns(fields.names).cast(fields))
             store.objects.commit([segments.from_rows(table, rows, scratch)])
     with store.journal() as journal:
         for run in runs:
@@ -174,13 +176,13 @@ def project(folder, cases):
 
 def measure_query(history):
     flat = history.parent / "flat.parquet"
-    rows = """SELECT eval, run, commit, arm, case_name, rep, output, error,
+    rows = """SELECT eval, run, head, arm, case_name, rep, output, error,
         scores['correct'] AS correct FROM results WHERE eval LIKE 'eval-%'"""
     if not flat.exists():
         call(history, ORYX, "query", rows, "--output", str(flat))
     print(f"{duckdb.read_parquet(str(flat)).count('*').fetchall()[0][0]:,} results")
     ours, plain = compare(
-        "Accuracy by eval and commit: oryx query / plain DuckDB on one flat file",
+        "Accuracy by eval and HEAD: oryx query / plain DuckDB on one flat file",
         3,
         (history, ORYX, "query", ACCURACY.format("scores['correct']", "results"), "--format=json"),
         (history, sys.executable, "-c", PLAIN, ACCURACY.format("correct", "'../flat.parquet'")),

@@ -2,13 +2,32 @@
 
 import json
 import random
+import re
+from pathlib import Path
 
+import duckdb
+import pyarrow as pa
 import pytest
-from store_records import SCOPE, case, oryx, output, query, record, request, score, store_in, stored
+from store_records import (
+    SCOPE,
+    case,
+    oryx,
+    output,
+    query,
+    record,
+    request,
+    score,
+    segment_files,
+    store_in,
+    stored,
+)
+from support.conversations import conversations
 
 from oryxstore.keys import digest
 from oryxstore.records import Media, Row, new_id
 from oryxstore.tables import unescape
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.fixture
@@ -109,3 +128,25 @@ def test_media_are_stored_once_and_go_with_their_last_case(store):
     assert sum(s.rows for s in store.objects.listed() if s.table == "media") == 2
     oryx(store, "gc", "--eval", "old", "--yes")
     assert store.media([shared.key, own.key]) == {shared.key: shared}
+
+
+def test_a_conversation_takes_at_most_twice_its_compressed_transcript(store):
+    manual = " ".join(page.read_text() for page in sorted(DOCS.glob("*.md"))).split()
+    paragraphs = (" ".join(manual[at : at + 40]) for at in range(0, len(manual), 40))
+    made, transcripts = conversations(paragraphs, count=4)
+    with store.journal() as journal:
+        for one in made:
+            journal.append(one)
+        assert journal.path.stat().st_size < 4 * sum(map(len, transcripts))
+    least = sum(len(pa.Codec("zstd", 3).compress(text.encode())) for text in transcripts)
+    assert sum(file.stat().st_size for file in segment_files(store)) <= 2 * least
+    assert store.requests(one.id for one in made) == made
+
+
+def test_the_manuals_query_puts_bodies_together_without_oryx(store, monkeypatch):
+    made = sorted(stored(store, *edited_bodies(1), *edited_bodies(2)))
+    (sql,) = re.findall(r"```sql\n(WITH RECURSIVE.*?)```", (DOCS / "store.md").read_text(), re.S)
+    monkeypatch.chdir(store.project.root)
+    with duckdb.connect() as database:
+        found = sorted(database.sql(sql).fetchall())
+    assert [(id, unescape(body)) for id, body in found] == [(one.id, one.body) for one in made]
