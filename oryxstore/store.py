@@ -248,6 +248,10 @@ class Store:
             if isinstance(error.__cause__, KeyboardInterrupt):
                 raise error.__cause__ from None
             raise
+        except duckdb.Error as error:  # or, if it came while DuckDB was calling Python, as text
+            if str(error).rstrip().endswith("\nKeyboardInterrupt:"):
+                raise KeyboardInterrupt from None
+            raise
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

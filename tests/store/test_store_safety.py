@@ -57,6 +57,16 @@ def test_a_bit_that_flips_unseen_is_never_read(store, caplog, size):
             assert file.name in caplog.text
 
 
+def test_ctrl_c_while_a_query_reads_is_no_error(store, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    stored(store, output())
+    monkeypatch.setattr(checks.Checks, "require_blocks", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        as_data(store, "FROM outputs", dict)
+
+
 def test_damaged_block_sums_cost_no_result(store):
     made = stored(store, output(value=json.dumps(random.randbytes(checks.SMALL + 99).hex())))
     assert store.outputs([SCOPE]) == made
