@@ -12,10 +12,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oryxeval.gating.outages import outages
 from oryxeval.render.escape import block
 from oryxeval.render.streams import printable
-from oryxeval.render.text import gate_text, verdict_text
+from oryxeval.render.text import verdict_text
 from oryxeval.verdict.metric import Metric, Spec
+from oryxeval.verdict.numbers import best_estimate
 from oryxeval.verdict.types import Verdict
 from oryxstore.errors import InputError
 
@@ -47,6 +49,8 @@ class EvalResult:
     """
 
     gate: "Gate | None" = None
+    outages: list[str]
+    """A sentence for each arm or scorer that failed every time, as with an expired key."""
     _stored: "StoredRun | None" = None
     _printed = False
     _preview_chars = 0
@@ -54,7 +58,7 @@ class EvalResult:
     def __init__(
         self,
         df: "Table",
-        metric: Metric | str | None = None,
+        metric: "Metric | str | Iterable[Metric | str] | None" = None,
         guardrail: "Metric | Iterable[Metric] | None" = None,
         slices: "str | Iterable[str]" = (),
         baseline: object = None,
@@ -62,6 +66,7 @@ class EvalResult:
     ) -> None:
         from oryxeval.verdict.judge import judge
 
+        self.outages = []
         self._given = df
         self._home = Path.cwd()
         self._spec = Spec.of(name, metric, guardrail, slices, baseline)
@@ -73,6 +78,7 @@ class EvalResult:
     ) -> "EvalResult":
         """The result of a run. Reports go under `home`. `printed` says its verdict was shown."""
         result = cls.__new__(cls)
+        result.outages = list(outages(stored))
         result._stored = stored
         result._home = home
         result._spec = stored.spec
@@ -127,7 +133,6 @@ class EvalResult:
 
     def best(self) -> Best:
         """The leading arm. Ship on `clean`, since an arm can lead by chance."""
-        from oryxeval.verdict.compare import best_estimate
         from oryxeval.verdict.summary import score_of
 
         primary, leader = self._verdict["primary"], self._verdict["leader"]
@@ -144,10 +149,11 @@ class EvalResult:
         Without a policy, every budget must be proven and no arm may be worse than its baseline.
         """
         __tracebackhide__ = True  # pytest then points at the caller
+        from oryxeval.render.gates import gate_text
         from oryxeval.verdict.summary import shortfalls
 
         if self.gate is None:
-            problem = "\n".join(shortfalls(self._verdict))
+            problem = "\n".join(self.outages or shortfalls(self._verdict))
         else:
             checked = any(item.state != "SKIPPED" for item in self.gate.decisions)
             problem = "" if self.gate.passed and checked else gate_text(self.gate)

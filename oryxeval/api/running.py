@@ -1,6 +1,8 @@
 """What `sweep`, `evaluate` and `TaskEval` share: finding their script, and running its eval."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
@@ -33,13 +35,19 @@ def located(file: str | None) -> tuple[Project, Path | None]:
 
 
 def run(definition: Eval, notes: dict[str, Any] | None = None) -> EvalResult:
-    sweep = _start(definition, notes)
-    return _finish(sweep, sweep.run()) if sweep else _PLANNED
+    if (sweep := _start(definition, notes)) is None:
+        return _PLANNED
+    with _noting_cost(sweep):
+        stored = sweep.run()
+    return _finish(sweep, stored)
 
 
 async def arun(definition: Eval) -> EvalResult:
-    sweep = _start(definition)
-    return _finish(sweep, await sweep.arun()) if sweep else _PLANNED
+    if (sweep := _start(definition)) is None:
+        return _PLANNED
+    with _noting_cost(sweep):
+        stored = await sweep.arun()
+    return _finish(sweep, stored)
 
 
 def new_sweep(definition: Eval, notes: dict[str, Any] | None) -> Sweep:
@@ -55,6 +63,17 @@ def _start(definition: Eval, notes: dict[str, Any] | None = None) -> Sweep | Non
     return sweep
 
 
+@contextmanager
+def _noting_cost(sweep: Sweep) -> Iterator[None]:
+    """A sweep that fails has paid for its calls too."""
+    try:
+        yield
+    finally:
+        budget = vars(sweep.plan).get("budget")
+        spent = {"cost": budget.spent if budget else 0.0}
+        last_sweep.add_spending(sweep.plan.eval.project, spent)
+
+
 def _finish(sweep: Sweep, stored: StoredRun) -> EvalResult:
     stored.store.mark_latest(stored.run.id)
     definition, host = sweep.plan.eval, current_host()
@@ -62,9 +81,9 @@ def _finish(sweep: Sweep, stored: StoredRun) -> EvalResult:
     home = definition.file.parent if definition.file else Path.cwd()
     result = EvalResult.of(stored, home, definition.preview_chars, printed=host is not None)
     if definition.policy:
-        from oryxeval.gating.deciding import gate_of  # it loads the statistics
+        from oryxeval.gating.deciding import local_gate  # it loads the statistics
 
-        result.gate = gate_of(stored, definition.policy, strict=False)
+        result.gate = local_gate(stored, definition.policy)
     if host:
         host.finished(result)
     return result

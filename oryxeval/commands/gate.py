@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from oryxeval.commands.options import current_store, format_option
+from oryxstore.errors import OryxError
 
 
 @click.command()
@@ -21,20 +22,23 @@ from oryxeval.commands.options import current_store, format_option
 def gate(
     run: str | None, policy: Path | None, against: str | None, name: str | None, form: str
 ) -> None:
-    """Decide a release policy on stored results, without a call.
+    """Decide each eval's release policy on stored results, without a call.
 
     RUN is the start of a run's id. The default is every eval of the last sweep, which must have
     finished and must match the files as they are now.
+
+    --format markdown writes one pull-request comment for all of them.
 
     Exits 0 if it passed, 1 if it failed, 3 for too little evidence, 4 for manual review and 5 for
     missing results.
     """
     from oryxeval.engine.stored import find_run
     from oryxeval.gating import last_sweep
-    from oryxeval.gating.deciding import gate_of
-    from oryxeval.gating.policies import load_policy, policy_for
-    from oryxeval.render.gates import gates_page
-    from oryxeval.verdict.gate import worst_exit
+    from oryxeval.gating.policies import load_policy
+    from oryxeval.gating.suite import gate_suite
+    from oryxeval.render.comment import refusal_comment, suite_comment
+    from oryxeval.render.gates import suite_json, suite_text
+    from oryxeval.render.junit import gate_junit
 
     # An unset shell variable must not turn into some other run.
     if "" in (run, against, name):
@@ -42,13 +46,20 @@ def gate(
     if run and name:
         raise click.UsageError("Give RUN or --eval, not both.")
     store = current_store()
-    rules = load_policy(policy) if policy else None
-    runs = [find_run(store, run)] if run else last_sweep.current_runs(store, name)
-    if run and (reasons := last_sweep.shortcomings(runs[0])):
+    if run and (reasons := last_sweep.shortcomings(find_run(store, run))):
         click.echo(f"Note: this run is not the project as it is now: {reasons}.", err=True)
-    gates = {
-        each.run.id: gate_of(each, rules or policy_for(each.run, store.project), against)
-        for each in runs
-    }
-    click.echo(gates_page(gates, form))
-    sys.exit(worst_exit(each.exit_code for each in gates.values()))
+    # Markdown and XML are for other programs, which expect UTF-8 whatever the locale.
+    try:
+        suite = gate_suite(store, run, name, load_policy(policy) if policy else None, against)
+    except OryxError as error:
+        if form == "markdown":
+            spent = None if run else last_sweep.spending(store.project)
+            click.echo(refusal_comment(error, spent).encode(), nl=False)
+        raise
+    if form == "markdown":
+        click.echo(suite_comment(suite).encode(), nl=False)
+    elif form == "junit":
+        click.echo(gate_junit(*suite.gates).encode(), nl=False)
+    else:
+        click.echo(suite_json(suite) if form == "json" else suite_text(suite))
+    sys.exit(suite.exit_code)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,20 +17,27 @@ from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.gating import last_sweep
-from oryxeval.gating.outages import outages
 from oryxeval.render.bill import bill_text, dependencies_text
 from oryxeval.render.escape import terminal
-from oryxeval.render.text import gate_text, verdict_text
+from oryxeval.render.text import verdict_text
+from oryxeval.verdict.types import Verdict
 from oryxstore.errors import Exit, InputError, OryxError
 from oryxstore.project import Project
+from oryxstore.store import Store
+
+if TYPE_CHECKING:
+    from oryxeval.verdict.gate import Gate
 
 
 def print_verdicts(
     files: Sequence[Path], options: dict[str, Any], against: Sequence[str], form: str
 ) -> None:
     files = eval_files(files)
-    with Verdicts(form) as verdicts, last_sweep.of_files(Project.find(files[0])):
+    project = Project.find(files[0])
+    with Verdicts(form) as verdicts, last_sweep.of_files(project):
         _host(files, options, against, lambda sweep: sweep, verdicts.add)
+        if against:
+            verdicts.add_removed_evals(Store(project))
     verdicts.exit_if_blocked()
 
 
@@ -109,27 +116,43 @@ class Verdicts(_Printer):
     def __init__(self, form: str) -> None:
         super().__init__(form)
         self._exits: set[int] = set()
+        self._runs: list[str] = []
+        self._gated = False
 
     def add(self, result: EvalResult) -> None:
-        self._print(result)
-        problems = list(outages(result._stored)) if result._stored else []
-        for problem in problems:
-            click.echo(terminal(f"NOT MEASURED: {result.name}: {problem}"), err=True)
-        if problems:
+        verdict, gate = result.to_dict(), result.gate
+        self._runs += filter(None, [result.run_id])
+        if gate is None:
+            self.show(verdict, self._text(verdict))
+        else:
+            self._gated = True
+            self._exits.add(gate.exit_code)
+            self.show({**verdict, "gate": gate.to_dict()}, self._text(verdict, gate))
+        for problem in result.outages or _without_values(verdict):
+            _warn(f"NOT MEASURED  {result.name}: {problem}")
             self._exits.add(Exit.INCOMPLETE)
 
-    def _print(self, result: EvalResult) -> None:
-        verdict, gate = result.to_dict(), result.gate
-        of_verdict, of_gate = verdict_text, gate_text
+    def add_removed_evals(self, store: Store) -> None:
+        """They are always named, but block only a sweep that has a policy to keep."""
+        from oryxeval.gating.deciding import removed_gates
+
+        for gate in removed_gates(store, list(map(store.run, self._runs))):
+            for item in gate.decisions:
+                _warn(f"{item.state}  {gate.name}: {' '.join(item.reasons)}")
+            if self._gated:
+                self._exits.add(gate.exit_code)
+
+    def _text(self, verdict: Verdict, gate: "Gate | None" = None) -> str:
+        # Gates and Markdown load the statistics, which a cached sweep does without.
         if self._form == "markdown":
             from oryxeval.render.markdown import gate_markdown, verdict_markdown
 
-            of_verdict, of_gate = verdict_markdown, gate_markdown
+            return verdict_markdown(verdict) + (f"\n{gate_markdown(gate)}" if gate else "")
         if gate is None:
-            return self.show(verdict, of_verdict(verdict))
-        self._exits.add(gate.exit_code)
-        text = f"{of_verdict(verdict).rstrip()}\n\n{of_gate(gate)}"
-        return self.show({**verdict, "gate": gate.to_dict()}, text)
+            return verdict_text(verdict)
+        from oryxeval.render.gates import gate_text
+
+        return f"{verdict_text(verdict)}\n\n{gate_text(gate)}"
 
     def __exit__(self, kind: Any, error: Any, trace: Any) -> bool | None:
         if isinstance(error, OryxError) and Exit.FAILED in self._exits:
@@ -141,3 +164,15 @@ class Verdicts(_Printer):
             from oryxeval.verdict.gate import worst_exit
 
             sys.exit(worst_exit(self._exits))
+
+
+def _without_values(verdict: Verdict) -> list[str]:
+    """Nothing failed outright, but the main metric has no value, as when a scorer gives None."""
+    primary = verdict["primary"]
+    if primary is None or any(arm["n"] or arm["synthetic"] for arm in primary["arms"]):
+        return []
+    return [f"No row has a value for {primary['label']}."]
+
+
+def _warn(text: str) -> None:
+    click.echo(terminal(text), err=True)

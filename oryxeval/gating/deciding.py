@@ -1,40 +1,138 @@
 """Policies decided on stored runs. Nothing here runs a user's code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from oryxeval.engine.stored import StoredRun
 from oryxeval.engine.table import CaseTable
 from oryxeval.gating.outages import outages
-from oryxeval.verdict.gate import Gate, decide
+from oryxeval.history.baseline import WithRef, compare_with_ref, refs_of, removed_evals
+from oryxeval.render.gate_types import GatedRun
+from oryxeval.render.history import some
+from oryxeval.render.history_types import SinceRef
+from oryxeval.verdict.gate import Decision, Gate, decide, worst_exit
+from oryxeval.verdict.judge import judge
 from oryxeval.verdict.metric import Spec
+from oryxeval.verdict.numbers import count
 from oryxeval.verdict.policy import Policy
+from oryxeval.verdict.types import Alarm, Reading
+from oryxstore.errors import Exit
+from oryxstore.records import Run
+from oryxstore.store import Store
 
 _NO_BASELINE = "There is no baseline to compare with. `oryx sweep --against REF` adds one."
 
 
-def gate_of(
-    stored: StoredRun, policy: Policy, against: str | None = None, strict: bool = True
-) -> Gate:
-    """`against` is a git ref whose stored results become the baseline."""
-    table, spec = stored.table, stored.spec
-    if against is not None:
-        from oryxeval.gating.baseline import beside_ref
+def local_gate(stored: StoredRun, policy: Policy) -> Gate:
+    """The gate that a sweep shows. With no baseline, its comparison rules are skipped."""
+    if compared := _compared(stored, policy, None):
+        return _against_refs(stored, policy, compared)
+    arms = list(stored.rows)
+    alone = len(arms) < 2 or stored.spec.baseline_among(arms) is None
+    return _decide(stored, stored.table, stored.spec, policy, _NO_BASELINE if alone else "")
 
-        table, spec = beside_ref(stored, against, [rule.metric for rule in policy.rules])
-    arms = set(table["arm"])
-    alone = len(arms) < 2 or spec.baseline_among(arms) is None
+
+def gated_run(stored: StoredRun, policy: Policy, against: str | None) -> GatedRun:
+    """`against` is a git ref whose stored results become the baseline."""
+    verdict, spec = stored.verdict, stored.spec
+    if compared := _compared(stored, policy, against):
+        gate = _against_refs(stored, policy, compared)
+        if against and compared[0].table is not stored.table and spec.complete:
+            table, spec = _ready(compared[0].table, compared[0].spec, policy)
+            verdict = judge(table, spec)
+    else:
+        gate = _decide(stored, stored.table, spec, policy)
+    since, primary, source = [each.since for each in compared], verdict["primary"], policy.source
+    alarms = [alarm for alarm in verdict["alarms"] if not _says_untouched(alarm, spec)]
+    if primary and any(each["is_new"] for each in since):
+        primary = _without_baselines(primary, stored.run)
+    name = stored.store.project.name_of(source) if isinstance(source, Path) else source
+    return GatedRun(stored.run.id, gate, name, primary, alarms, since)
+
+
+def removed_gates(store: Store, runs: Sequence[Run], against: str | None = None) -> list[Gate]:
+    """A blocked gate for each eval that is gone since a ref: no rule of its own is left to ask."""
+    refs = [against] if against else dict.fromkeys(ref for run in runs for ref in refs_of(run))
+    gone = dict.fromkeys(name for ref in refs for name in removed_evals(store, ref, runs))
+    reason = "The baseline has this eval, and the project no longer runs it."
+    review = Decision("eval removed", "MANUAL_REVIEW", [reason], "blocks", metric="", arm="")
+    level = Policy.model_fields["confidence_level"].default
+    return [Gate(name, int(Exit.MANUAL_REVIEW), level, [review]) for name in gone]
+
+
+def _compared(stored: StoredRun, policy: Policy, against: str | None) -> list[WithRef]:
+    metrics = [rule.metric for rule in policy.rules]
+    refs = [against] if against else refs_of(stored.run)
+    return [compare_with_ref(stored, ref, metrics) for ref in refs]
+
+
+def _against_refs(stored: StoredRun, policy: Policy, compared: Sequence[WithRef]) -> Gate:
+    gates = []
+    for table, spec, since in compared:
+        new = f"This eval is new since {since['ref']}, so only its absolute rules apply."
+        no_baseline = new if since["is_new"] else ""
+        gates.append(_decide(stored, table, spec, policy, no_baseline, _lost_cases(since)))
+    # An absolute rule gives the same decision beside every ref.
+    unique = {(x.rule_id, x.arm, x.against): x for gate in gates for x in gate.decisions}
+    code = worst_exit(gate.exit_code for gate in gates)
+    return replace(gates[0], exit_code=code, decisions=list(unique.values()))
+
+
+def _decide(
+    stored: StoredRun,
+    table: CaseTable,
+    spec: Spec,
+    policy: Policy,
+    no_baseline: str = "",
+    lost_cases: str = "",
+) -> Gate:
     return decide(
-        table.blanks(_unmeasured(table, spec, policy)) | table,
-        replace(spec, labelled=tuple(table.labelled)),
+        *_ready(table, spec, policy),
         policy,
-        no_baseline=_NO_BASELINE if alone and not strict else "",
+        no_baseline=no_baseline,
+        lost_cases=lost_cases,
         outages=list(outages(stored)),
     )
 
 
+def _ready(table: CaseTable, spec: Spec, policy: Policy) -> tuple[dict[str, list[object]], Spec]:
+    """The table with empty columns for what went unmeasured, and the spec that knows its labels."""
+    blanks = table.blanks(_unmeasured(table, spec, policy))
+    return blanks | table, replace(spec, labelled=tuple(table.labelled))
+
+
 def _unmeasured(table: CaseTable, spec: Spec, policy: Policy) -> Iterable[str]:
-    """Columns that may be absent through no typo. When every call failed, that is any of them."""
+    """Columns that may be absent through no typo. When every row failed, that is any of them."""
     yield from spec.columns
-    if all(table["error"]) or ("score_error" in table and all(table["score_error"])):
+    errors = zip(table["error"], table.get("score_error", table["error"]), strict=True)
+    if all(map(any, errors)):
         yield from (rule.metric for rule in policy.rules)
+
+
+def _lost_cases(since: SinceRef) -> str:
+    """A case whose question or answer was edited is as gone as one that was deleted."""
+    rewritten = [case for case in since["edited"] if case["what"] != "metadata"]
+    gone = [*since["removed"], *since["held_out"], *rewritten]
+    if not (names := [case["case"] for case in gone if case["passed"] is not False]):
+        return ""
+    certain = all(case["passed"] is not None for case in gone)
+    return (
+        f"Gone since {since['ref']}: {count(len(names), 'case')} that "
+        f"{'passed' if certain else 'may have passed'} there ({some(names)})."
+    )
+
+
+def _says_untouched(alarm: Alarm, spec: Spec) -> bool:
+    """That an arm is as it was at a ref is no fault: most changes touch only some evals."""
+    twins = {frozenset(pair) for pair in spec.pairs}
+    return alarm["kind"] == "identical" and any(
+        frozenset(group) in twins and alarm["text"].startswith(" and ".join(group))
+        for group in spec.identical
+    )
+
+
+def _without_baselines(reading: Reading, run: Run) -> Reading:
+    """A new eval's baseline arms ran today's function, so their figures are not the ref's."""
+    own = {arm.name for arm in run.arms if not arm.ref}
+    return reading | {"arms": [x for x in reading["arms"] if x["arm"] in own], "comparisons": []}

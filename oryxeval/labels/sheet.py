@@ -29,7 +29,7 @@ def id_of(stored: StoredRun, row: Row) -> str:
 
 def shown(stored: StoredRun, row: Row) -> dict[str, str]:
     """What the labeller sees: not the fields of an output that tell its arm or its score."""
-    scored = [metric.column for metric in stored.spec.metrics() if isinstance(metric.column, str)]
+    scored = [metric.column_name for metric in stored.spec.metrics()]
     telling = {"arm", *stored.run.axes, *scored}
     parts = {"input": row.case.inputs, "expected": row.case.expected, "output": row.output.value}
     cells: dict[str, str] = {}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from oryxeval.render import phrases
 from oryxeval.render.escape import markdown
+from oryxeval.render.gates import outcome, state_of
 from oryxeval.render.tables import markdown_table
 from oryxeval.verdict.gate import Gate
 from oryxeval.verdict.types import Reading, Verdict
@@ -25,12 +26,14 @@ def verdict_markdown(verdict: Verdict) -> str:
 
 
 def gate_markdown(gate: Gate) -> str:
+    return f"## {markdown(gate.name)}: gate {outcome(gate.exit_code)}\n\n{rules_table(gate)}\n"
+
+
+def rules_table(gate: Gate) -> str:
     rows = [
-        [item.rule_id, item.arm, phrases.decision_state(item), " ".join(item.reasons)]
-        for item in gate.decisions
+        [item.rule_id, item.arm, state_of(item), " ".join(item.reasons)] for item in gate.decisions
     ]
-    table = markdown_table(["rule", "arm", "state", "why"], rows)
-    return f"## {markdown(gate.name)}: gate {phrases.gate_outcome(gate)}\n\n{table}\n"
+    return markdown_table(["rule", "arm", "state", "why"], rows)
 
 
 def _reading(reading: Reading, kind: str, with_gaps: bool) -> Iterator[str]:

@@ -13,8 +13,8 @@ from oryxeval.verdict import numbers
 from oryxeval.verdict.columns import Table
 from oryxeval.verdict.compare import Contest, blind
 from oryxeval.verdict.labels import estimate
-from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import AMOUNTS, Metric, Spec
+from oryxeval.verdict.relation import relation
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.types import Estimate
 from oryxstore.errors import Exit, InputError
@@ -156,10 +156,11 @@ def contest_for(rule: "Rule", rows: Rows) -> Contest:
         raise InputError(
             f"nothing says which way {rule.metric} is better. Add higher_is_better: true or false."
         )
-    if rule.kind == "observed_count" and (
-        callable(contest.metric.column) or not measured.scale.binary
-    ):
-        raise InputError(f"observed_count needs true and false, and {rule.metric} is a number.")
+    if rule.kind == "observed_count" and (measured.failing() is None or contest.metric.repeats):
+        raise InputError(
+            f"observed_count needs true and false on each row, and {rule.metric} is a number. "
+            "Name such a column."
+        )
     return contest
 
 
@@ -169,7 +170,7 @@ def _metric_for(rule: "Rule", spec: Spec) -> Metric:
         # A column stands for all of its rows, but keeps what the eval says of its values.
         plain = Metric(rule.metric, rule.metric)
         metric = next((known for known in spec.metrics() if known.column == rule.metric), plain)
-        metric = replace(metric, label=rule.metric, where=None)
+        metric = replace(metric, label=rule.metric, where=None, repeats=None)
     if rule.higher_is_better is not None:
         metric = replace(metric, higher_is_better=rule.higher_is_better)
     limits = [limit for limit in (rule.min, rule.max, rule.margin) if limit]
@@ -224,16 +225,19 @@ def _compared(rule: "Rule", contest: Contest, arm: int, against: int) -> _Findin
     if rule.kind != "superiority" and _unchanged(contest, arm, against):
         same = f"{rule.metric} is unchanged: {baseline} has the same code, parameters and prompts."
         return _Finding("PASS", Estimate(value=0.0, low=0.0, high=0.0), [same])
-    least, most = sorted(end * contest.metric.direction for end in (gap.low, gap.high))
     margin, size = rule.margin, numbers.exact(rule.margin, unit).replace("%", "pp")
+    to_gain, to_loss = (
+        relation(estimate(gap), contest.metric.higher_is_better, end) for end in (margin, -margin)
+    )
     if rule.kind == "superiority":
-        state = _state(least > margin, most <= margin)
+        state = _state(to_gain == "better", to_gain == "worse")
         need = f"be better by more than {size}" if margin else "be better"
     elif rule.kind == "non_inferiority":
-        state = _state(least >= -margin, most < -margin)
+        state = _state(to_loss == "better", to_loss == "worse")
         need = f"be no more than {size} worse"
     else:
-        state = _state(-margin <= least and most <= margin, most < -margin or least > margin)
+        within = to_loss == "better" and to_gain == "worse"
+        state = _state(within, to_loss == "worse" or to_gain == "better")
         need = f"be within {size} either way"
     shown = numbers.gap_with_interval(estimate(gap), unit)
     reason = f"{rule.metric} is {shown} against {baseline} and must {need}."
@@ -251,18 +255,18 @@ def _unchanged(contest: Contest, arm: int, against: int) -> bool:
 def _counted(rule: "Rule", contest: Contest, arm: int) -> _Finding:
     """A count claims nothing about unseen cases, so synthetic ones take part."""
     measured, rows = contest.measure, contest.rows
-    assert isinstance(measured, ColumnMeasure)
+    failing = measured.failing()
+    assert failing is not None
     own = rows.run & (rows.arm == arm) & ~measured.excluded
-    values = measured.values[own & measured.measured]
-    if not len(values):
+    if not (seen := int((own & measured.measured).sum())):
         return _unmeasured(f"no case has a value for {rule.metric}")
-    failures = int((values != contest.metric.higher_is_better).sum())
-    unrun = max(0, (rows.spec.planned_cases or 0) - rows.cases) * rows.repeats
-    missing = int(own.sum()) - len(values) + unrun
+    failures = int((failing & own).sum())
+    unrun = max(0, (rows.spec.planned_cases or 0) - rows.cases_run[arm]) * rows.repeats
+    missing = int(own.sum()) - seen + unrun
     state = _state(failures + missing <= rule.max_failures, failures > rule.max_failures)
     reasons = [
         f"{rule.metric} has {numbers.count(failures, 'failure')} in "
-        f"{numbers.count(len(values), 'row')} and may have {rule.max_failures:,}."
+        f"{numbers.count(seen, 'row')} and may have {rule.max_failures:,}."
     ]
     if missing:
         reasons.append(f"{numbers.count(missing, 'missing row')} could have failed too.")
@@ -280,4 +284,7 @@ def _caveats(contest: Contest, state: RuleState, *arms: int) -> Iterator[str]:
         )
         yield f"The interval lies on both sides of the limit. {cure}"
     if contest.measure.scale.approximate:
-        yield "It is approximate, as the metric declares no range."
+        yield (
+            "It holds for typical cases only: the metric declares no range, so a rare extreme "
+            "value could undo it."
+        )

@@ -78,7 +78,7 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         return self
 
 
-class Policy(BaseModel, frozen=True, extra="forbid"):
+class Policy(BaseModel, extra="forbid"):
     version: Literal[1] = 1
     confidence_level: _Number = Field(default=0.95, ge=0.5, lt=1)
     block_on: tuple[Blocking, ...] = get_args(Blocking)

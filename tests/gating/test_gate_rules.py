@@ -6,9 +6,9 @@ import pytest
 from tables import ACCURACY, MISFIRES, run, table
 
 import oryxeval as ev
+from oryxeval.render.gates import gate_text
 from oryxeval.render.junit import gate_junit
 from oryxeval.render.markdown import gate_markdown
-from oryxeval.render.text import gate_text
 from oryxeval.verdict.gate import decide
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.policy import Policy

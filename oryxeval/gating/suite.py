@@ -1,0 +1,29 @@
+"""The gates of every eval that a sweep ran."""
+
+from oryxeval.engine.stored import find_run
+from oryxeval.gating import last_sweep
+from oryxeval.gating.deciding import gated_run, removed_gates
+from oryxeval.gating.policies import policy_for
+from oryxeval.render.gate_types import Suite
+from oryxeval.verdict.policy import Policy
+from oryxstore.store import Store
+
+
+def gate_suite(
+    store: Store, run: str | None, name: str | None, policy: Policy | None, against: str | None
+) -> Suite:
+    """The run with this id, else the last sweep's eval of this name, else all of that sweep.
+
+    `policy` stands in for each eval's own.
+    """
+    chosen = [find_run(store, run)] if run else last_sweep.current_runs(store, name)
+    gated = [
+        gated_run(each, policy or policy_for(each.run, store.project), against) for each in chosen
+    ]
+    # One eval answers for no other, unless it is new: it may be a removed one, rewritten.
+    any_new = any(since["is_new"] for each in gated for since in each.since)
+    removed = []
+    if any_new or not (run or name):
+        swept = [chosen[0].run] if run else last_sweep.finished_runs(store)
+        removed = removed_gates(store, swept, against)
+    return Suite(gated, removed, None if run else last_sweep.spending(store.project))
