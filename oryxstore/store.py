@@ -11,6 +11,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
+import duckdb
 import filelock
 
 from oryxstore import compaction, pieces, sql, tables
