@@ -4,11 +4,14 @@ from oryxeval.api.estimates import judge_alignment as judge_alignment
 from oryxeval.api.estimates import rate_ci as rate_ci
 from oryxeval.api.evaluation import evaluate as evaluate
 from oryxeval.api.evaluation import system as system
+from oryxeval.api.notebook import load_run as load_run
+from oryxeval.api.notebook import query as query
 from oryxeval.api.parameters import BoolParameter as BoolParameter
 from oryxeval.api.parameters import ChoiceParameter as ChoiceParameter
 from oryxeval.api.parameters import FloatParameter as FloatParameter
 from oryxeval.api.parameters import IntParameter as IntParameter
 from oryxeval.api.parameters import Parameter as Parameter
+from oryxeval.api.request import request as request
 from oryxeval.api.result import EvalResult as EvalResult
 from oryxeval.api.steps import step as step
 from oryxeval.api.sweeps import asweep as asweep
@@ -18,7 +21,6 @@ from oryxeval.api.view import view as view
 from oryxeval.cases.load import load_cases as load_cases
 from oryxeval.commands.task_cli import cli as cli
 from oryxeval.engine.current import current_case as current_case
-from oryxeval.engine.errors import CapReachedError as CapReachedError
 from oryxeval.engine.errors import EvalFailureRateError as EvalFailureRateError
 from oryxeval.engine.errors import PreflightError as PreflightError
 from oryxeval.identity.declared import hash_files as hash_files
@@ -26,5 +28,9 @@ from oryxeval.identity.prompts import PromptArm as PromptArm
 from oryxeval.identity.prompts import Variant as Variant
 from oryxeval.identity.prompts import git_sha as git_sha
 from oryxeval.identity.prompts import git_tree as git_tree
+from oryxeval.requests.budget import CapReachedError as CapReachedError
+from oryxeval.requests.settings import Requests as Requests
 from oryxeval.verdict.metric import Metric as Metric
+from oryxeval.verdict.repeats import pass_all as pass_all
+from oryxeval.verdict.repeats import pass_at as pass_at
 from oryxstore.errors import OryxError as OryxError

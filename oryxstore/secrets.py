@@ -13,6 +13,7 @@ from pathlib import PurePath
 from typing import Any
 
 from oryxstore.placeholders import KNOWN, MARK
+from oryxstore.records import Output
 
 REDACTED = "[redacted]"
 _SHORTEST = 8
@@ -136,6 +137,28 @@ def remember(secret: str) -> None:
     secret = re.sub(r"^([Bb]earer|Basic|Token) ", "", secret.strip())
     if len(secret) >= _SHORTEST and not _is_word(secret) and not secret.startswith(MARK):
         KNOWN.add(secret)
+
+
+def hide_value(value: str, shape: str | None) -> tuple[str, str | None]:
+    """`hide` for an encoded value and its shape. It also looks for key shapes inside bytes."""
+    if shape and '"byte' in shape:
+        KNOWN.add_from_bytes(value)
+    return hide(value), shape and hide(shape)
+
+
+def behind(hidden: str) -> list[str]:
+    """The known credentials that a text's placeholders stand for."""
+    return KNOWN.behind(hidden)
+
+
+def revealed(output: Output) -> Output | None:
+    """The output as the function gave it, or None if a credential in it is not known here."""
+    for field in ("value", "shape", "attributes", "artifacts", "trace"):
+        if (stored := getattr(output, field)) and MARK in stored:
+            if (original := reveal(stored)) is None:
+                return None
+            output = output._replace(**{field: original})  # type: ignore[arg-type]
+    return output
 
 
 def hide(text: str) -> str:

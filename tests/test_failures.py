@@ -162,7 +162,7 @@ def test_a_cap_is_hard_and_the_next_run_goes_on(cap, capsys):
             sweep(priced, arm=["a", "b"], concurrency=8, **cap)
         assert (len(calls), raised.value.exit_code) == (made, 5)
     assert len(sweep(priced, arm=["a", "b"], **cap).df) == len(calls) == 20
-    assert "estimated cost: $0.60" in capsys.readouterr().err
+    assert "estimated cost: up to $0.60" in capsys.readouterr().err
 
 
 def test_judge_calls_are_billed_and_capped(capsys):

@@ -328,7 +328,7 @@ def test_a_clash_of_column_names_is_never_silent(capsys):
 @pytest.mark.parametrize(("answer", "made"), [("y", 10), ("", 0)])
 def test_confirmation_comes_after_the_bill(parity, calls, monkeypatch, capsys, answer, made):
     def reply():
-        assert "estimated cost: $0.50" in capsys.readouterr().err
+        assert "estimated cost: up to $0.50" in capsys.readouterr().err
         assert calls == []
         return answer
 

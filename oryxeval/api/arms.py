@@ -75,10 +75,19 @@ def _label(value: Any, scrubber: Scrubber) -> Any:
     return one_line[: _NAME_LENGTH - 1] + "…" if is_prose else one_line
 
 
+def takes(function: Callable[..., Any], keyword: str) -> bool:
+    """Whether the function could be given this keyword beside a case's inputs."""
+    try:
+        inspect.signature(function).bind_partial(None, **{keyword: None})
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def check_signature(
     function: Callable[..., Any], keywords: Mapping[str, Any], own: Sequence[str]
 ) -> None:
-    """Refuse keywords that the function cannot take. `own` are the door's, in case of a typo."""
+    """Refuse keywords that the function cannot take. `own` are oryx's, in case of a typo."""
     name = getattr(function, "__name__", type(function).__name__)
     try:
         signature = inspect.signature(function)

@@ -6,24 +6,29 @@ what it read even when it did not run, so a change to either re-runs them too.
 """
 
 import inspect
-import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from typing import Any, Generic, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
 from oryxeval.api.running import calling_script
-from oryxeval.engine.current import OWNER
-from oryxeval.engine.plan import standing_reads
-from oryxeval.identity import hook, probes
+from oryxeval.engine.current import READER
+from oryxeval.engine.failures import Failure
+from oryxeval.engine.tracked import note_again, tracked
+from oryxeval.identity import hook
 from oryxeval.identity.fingerprint import Fingerprinter
-from oryxeval.identity.reads import Owner, Tracker, note
-from oryxstore.errors import IncompleteError, InputError
+from oryxeval.identity.freshness import Freshness
+from oryxeval.identity.reads import Owner
+from oryxeval.requests.claims import Sender
+from oryxeval.requests.settings import Requests
+from oryxeval.requests.traffic import CALL, Traffic
+from oryxstore import secrets
+from oryxstore.errors import InputError
+from oryxstore.journal import Journal
 from oryxstore.keys import digest
 from oryxstore.records import Output, Read, new_id, now
-from oryxstore.secrets import Scrubber
 from oryxstore.store import Store
 from oryxstore.values import Classes, decode, encode
 
@@ -47,10 +52,10 @@ class Step(Generic[R]):
             return cast(R, self._later(job))
         if not job.recall():
             with job.lock():
-                if not job.recall():
+                while not job.recall():
                     with job.recording() as made:
                         made.append(self.function(*args, **kwargs))
-        return cast(R, job.value())
+        return cast(R, job.value)
 
     async def _later(self, job: "_Job") -> Any:
         import asyncio
@@ -64,11 +69,11 @@ class Step(Generic[R]):
                 await asyncio.sleep(0.2)
                 continue
             with held:
-                if not job.recall():
+                while not job.recall():
                     with job.recording() as made:
                         made.append(await self.function(*job.call.args, **job.call.kwargs))  # type: ignore[misc]
             break
-        return job.value()
+        return job.value
 
 
 class _Job:
@@ -79,15 +84,17 @@ class _Job:
         self.call = inspect.signature(step.function).bind(*args, **kwargs)
         self.call.apply_defaults()
         self._asked = step.function, encode(self.call.arguments, f"{self._name}'s arguments")
-        owner = OWNER.get()
-        self._known = _values.setdefault(owner, {}) if owner else {}
+        self._version = step.version
+        self._spurned: frozenset[int] = frozenset()
+        reader = READER.get()
+        self._known = _values.setdefault(reader, {}) if reader else {}
         if self._asked in self._known:
             return
-        project = owner.tracker.project if owner else hook.unobserved(calling_script)[0]
-        self._store, self._scrubber = Store(project), Scrubber()
+        project = reader.tracker.project if reader else hook.unobserved(calling_script)[0]
+        self._store = Store(project)
         # A copy, since a fingerprint does not see what calls do to a value that it knows.
         arguments = deepcopy(self.call.arguments)
-        self._fingerprint = Fingerprinter(project, self._scrubber).of(
+        self._fingerprint = Fingerprinter(project, secrets.Scrubber()).of(
             step.function, arguments, version=step.version
         )
         self._key = digest("step", self._fingerprint.key)
@@ -95,52 +102,81 @@ class _Job:
     def lock(self) -> Any:
         return self._store.lock(self._key)
 
+    @property
+    def value(self) -> Any:
+        return self._known[self._asked]
+
     def recall(self) -> bool:
         """Take the stored value, if there is one that still holds."""
         if self._asked not in self._known and (found := hook.unobserved(self._stored)):
-            output, reads = found
-            for kind, name in {(read.kind, read.name) for read in reads}:
-                if kind in (probes.ENV, probes.REF):
-                    note(kind, name)
-                elif kind not in probes.BOOKKEEPING:
-                    note(kind, os.path.join(self._store.project.root, name))
-            value = decode(output.value, output.shape, Classes(self._fingerprint.modules))
-            self._known.setdefault(self._asked, value)
+            self._take(*found)
         return self._asked in self._known
-
-    def value(self) -> Any:
-        if not self.recall():
-            raise IncompleteError(f"What the step {self._name} reads changed as it ran. Run again.")
-        return self._known[self._asked]
-
-    def _stored(self) -> tuple[Output, list[Read]] | None:
-        outputs = self._store.outputs([self._key])
-        groups = standing_reads(self._store, outputs)
-        for output in reversed(outputs):
-            if output.reads in groups:
-                return output, groups[output.reads]
-        return None
 
     @contextmanager
     def recording(self) -> Iterator[list[Any]]:
-        """Watch the block, and store the value that it appends."""
+        """Watch the block, and store the value that it appends.
+
+        If it fails on replayed replies the error is swallowed, and the next try draws new ones.
+        """
         made: list[Any] = []
-        project, clean = self._store.project, self._scrubber.text
-        with (
-            self._store.journal() as journal,
-            Tracker(project, journal.append, self._scrubber) as tracker,
-        ):
-            owner, started = tracker.owner(self._fingerprint), time.perf_counter()
-            token = OWNER.set(owner)
-            try:
-                with owner.call() as call:
-                    yield made
-            finally:
-                OWNER.reset(token)
+        started = time.perf_counter()
+        with self._store.journal() as journal, self._requests(journal):
+            with tracked(self._store.project, self._fingerprint, journal.append) as call:
+                yield made
             took = time.perf_counter() - started
-            value, shape = encode(made[0], f"{self._name}'s result")
-            stored = clean(value), shape and clean(shape)
-            journal.append(Output(new_id(), self._key, self._key, call.group, now(), took, *stored))
+            encoded = encode(made[0], f"{self._name}'s result")
+            output = Output(new_id(), self._key, self._key, call.group, now(), took, services=False)
+            value, shape = secrets.hide_value(*encoded)
+            journal.append(output._replace(value=value, shape=shape))
+        if made:
+            reads = hook.unobserved(self._store.reads, [call.group]).get(call.group, [])
+            self._take(output._replace(value=encoded[0], shape=encoded[1]), reads)
+
+    def _take(self, output: Output, reads: list[Read]) -> None:
+        assert output.value is not None
+        note_again(self._store.project, reads)
+        value = decode(output.value, output.shape, Classes(self._fingerprint.modules))
+        self._known.setdefault(self._asked, value)
+
+    def _stored(self) -> tuple[Output, list[Read]] | None:
+        outputs = self._store.outputs([self._key])
+        freshness = Freshness(self._store, outputs)
+        for output in reversed(outputs):
+            if freshness.holds(output) and (original := secrets.revealed(output)):
+                return original, freshness.reads[output.reads]
+        return None
+
+    @contextmanager
+    def _requests(self, journal: Journal) -> Iterator[None]:
+        """A step's requests are filed under its arguments, since all cases share its value."""
+        from oryxeval.requests import adapters
+        from oryxeval.requests.budget import Budget
+        from oryxeval.requests.ledger import Ledger
+        from oryxeval.requests.replies import Replies
+
+        own = Sender(new_id(), "", None, None, self._name, digest("step", self._asked[1]), 0)
+        own = own._replace(spurned=self._spurned, fresh=bool(self._spurned))
+        if outer := CALL.get():
+            in_recheck = None if outer.sender.recorded is None else ()
+            own = own._replace(call=outer.sender.call, eval=outer.sender.eval, recorded=in_recheck)
+            traffic = Traffic(own, outer.clerk, outer.settings, self._version)
+        else:
+            ledger = Ledger(Replies(self._store, ()), journal.append, Budget(None, None, None))
+            traffic = Traffic(own, ledger, Requests(), self._version)
+        with ExitStack() as stack:
+            stack.enter_context(adapters.installed())
+            stack.callback(CALL.reset, CALL.set(traffic))
+            stack.callback(traffic.close)
+            try:
+                yield
+            except Exception as error:
+                report = traffic.close()
+                replayed = {each.id for each in report.answered} - report.paid if report else ()
+                if self._spurned or not (report and replayed):
+                    raise
+                if Failure.of(error, report.trouble).passing:
+                    raise
+                self._spurned = frozenset(each.id for each in report.answered)
 
 
 @overload

@@ -2,19 +2,22 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from typing import Any, ParamSpec, TypeVar
 
 from oryxeval.api import running
-from oryxeval.api.arms import check_signature, expand
+from oryxeval.api.arms import check_signature, expand, takes
 from oryxeval.api.result import EvalResult
 from oryxeval.cases.load import CaseSet, as_cases
 from oryxeval.engine.definition import Arm, Eval, Options
 from oryxeval.gating.policies import PolicySource, load_policy
+from oryxeval.requests.settings import Requests
 from oryxeval.verdict.metric import Metric, Spec
 from oryxstore.errors import InputError
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_NO_SETTINGS = Requests()
 
 
 def define(
@@ -22,11 +25,11 @@ def define(
     *,
     cases: Any = None,
     dataset: Any = None,
-    metric: Metric | None = None,
+    metric: Metric | str | Sequence[Metric | str] | None = None,
     guardrail: Metric | Sequence[Metric] | None = None,
     slices: str | Sequence[str] = (),
     repeats: int = 1,
-    concurrency: int = 4,
+    concurrency: int | None = None,
     evaluators: Any = (),
     baseline: str | None = None,
     name: str | None = None,
@@ -44,6 +47,7 @@ def define(
     early_stop: bool = False,
     executor: Any = None,
     policy: PolicySource | None = None,
+    requests: Requests | Any = _NO_SETTINGS,
     **arms: Any,
 ) -> Eval:
     """Run `target(inputs, **arm)` on every case for every arm, and judge the results.
@@ -51,8 +55,12 @@ def define(
     Any other keyword that holds a list is an axis; the rest are settings for every arm. Whatever
     the store already holds for this code, these prompts and these cases is reused.
     """
+    given = dict(locals())
     if not callable(target):
         raise InputError(f"The first argument is the function to run, not {type(target).__name__}.")
+    # The function may have had a parameter of this name before `sweep` did.
+    if not isinstance(requests, Requests) and takes(target, "requests"):
+        arms["requests"], given["requests"] = requests, _NO_SETTINGS
     check_signature(target, arms, list(inspect.signature(define).parameters))
     project, file = running.calling_script()
     case_set, evaluators = cases_and_evaluators(cases, dataset, evaluators)
@@ -68,27 +76,20 @@ def define(
         case_set,
         evaluators,
         Spec.of(name, metric=metric, guardrail=guardrail, slices=slices, baseline=baseline),
-        Options(
-            repeats=repeats,
-            concurrency=concurrency,
-            reset=reset,
-            rescore=rescore,
-            confirm=confirm,
-            cost_per_call=cost_per_call,
-            max_calls=max_calls,
-            max_cost=max_cost,
-            timeout=timeout,
-            retries=retries,
-            max_failure_rate=max_failure_rate,
-            early_stop=early_stop,
-            executor=executor,
-        ),
+        Options(**{name: given[name] for name in _RUN_OPTIONS}),
         policy=None if policy is None else load_policy(policy),
     )
 
 
 OPTIONS = tuple(define.__kwdefaults__ or ())
 """The keywords that are not for the function."""
+_RUN_OPTIONS = [field.name for field in fields(Options) if field.name in OPTIONS]
+
+
+def options_of(task: type) -> list[str]:
+    """The keywords that a class leaves to oryx. It may have a `requests` of its own."""
+    is_ours = isinstance(getattr(task, "requests", _NO_SETTINGS), Requests)
+    return [name for name in OPTIONS if is_ours or name != "requests"]
 
 
 def cases_and_evaluators(cases: Any, dataset: Any, evaluators: Any) -> tuple[CaseSet, list[Any]]:
@@ -102,18 +103,18 @@ def cases_and_evaluators(cases: Any, dataset: Any, evaluators: Any) -> tuple[Cas
     return as_cases(given.cases), [*given.evaluators, *given.report_evaluators, *extra]
 
 
-def _door(name: str, build: Callable[P, Eval], run: Callable[[Eval], R]) -> Callable[P, R]:
-    def door(*args: P.args, **kwargs: P.kwargs) -> R:
+def _entry_point(name: str, build: Callable[P, Eval], run: Callable[[Eval], R]) -> Callable[P, R]:
+    def entry(*args: P.args, **kwargs: P.kwargs) -> R:
         # A TaskEval or a system brings settings of its own.
         own = getattr(args[0], "__oryx_define__", build) if len(args) == 1 else build
         return run(own(*args, **kwargs))
 
     signature = inspect.signature(build).replace(return_annotation=EvalResult)
-    vars(door)["__signature__"] = signature
-    door.__name__ = door.__qualname__ = name
-    door.__doc__ = build.__doc__
-    return door
+    vars(entry)["__signature__"] = signature
+    entry.__name__ = entry.__qualname__ = name
+    entry.__doc__ = build.__doc__
+    return entry
 
 
-sweep = _door("sweep", define, running.run)
-asweep = _door("asweep", define, running.arun)
+sweep = _entry_point("sweep", define, running.run)
+asweep = _entry_point("asweep", define, running.arun)

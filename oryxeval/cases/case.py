@@ -37,8 +37,6 @@ class PlainCase:
         )
 
 
-Case = PlainCase
-
 _handed_out: dict[int, tuple[object, dict[Path, str]]] = {}
 """The files behind each item that a `CaseSet` made, for as long as the item lives."""
 

@@ -28,7 +28,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without as
 # What `oryx sweep` and `ev.cli` both take. An option left out leaves the eval's own value.
 _RUN_OPTIONS = [
     click.option("--repeats", type=click.IntRange(1), help="Calls for each case and arm."),
-    click.option("--concurrency", type=click.IntRange(1), help="Calls in flight at once."),
+    click.option("--concurrency", type=click.IntRange(1), help="The most calls at once."),
     click.option("--limit", type=click.IntRange(1), help="Run only the first N cases."),
     click.option("--max-calls", type=click.IntRange(0), help="Stop an eval at this many calls."),
     click.option("--max-cost", type=click.FloatRange(0), help="Stop an eval at this cost."),
@@ -45,7 +45,8 @@ def measuring_options(command: F) -> F:
 def run_options(command: F) -> F:
     reset = click.option("--reset", is_flag=True, help="Call again, whatever is stored.")
     rescore = click.option("--rescore", is_flag=True, help="Score the stored outputs again.")
-    return measuring_options(reset(rescore(command)))
+    recheck = click.option("--recheck", is_flag=True, help="Re-check every stored call.")
+    return measuring_options(reset(rescore(recheck(command))))
 
 
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:

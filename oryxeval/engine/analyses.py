@@ -12,6 +12,7 @@ from oryxeval.engine.failures import Failure
 from oryxeval.engine.plan import Lane, Plan, Slot
 from oryxeval.engine.progress import tell
 from oryxeval.render.escape import terminal
+from oryxstore import secrets
 from oryxstore.values import decode
 
 _KINDS = {bool: "assertions", int: "scores", float: "scores", str: "labels"}
@@ -28,9 +29,9 @@ async def analyse(plan: Plan, lane: Lane, evaluators: Sequence[Any]) -> list[dic
             found = await found if inspect.isawaitable(found) else found
             analyses += found if isinstance(found, list) else [found]
         except Exception as error:
-            message = Failure.of(error, plan.scrubber).message
+            message = Failure.of(error).message
             tell(terminal(f"  {type(evaluator).__name__} failed on {lane.arm.name}: {message}"))
-    return [json.loads(plan.scrubber.text(each.model_dump_json())) for each in analyses]
+    return [json.loads(secrets.hide(each.model_dump_json())) for each in analyses]
 
 
 def report_of(lane: Lane) -> EvaluationReport[Any, Any, Any]:
@@ -44,7 +45,7 @@ def report_of(lane: Lane) -> EvaluationReport[Any, Any, Any]:
 
 def _report_case(slot: Slot) -> ReportCase[Any, Any, Any] | ReportCaseFailure[Any, Any, Any]:
     item, row = slot.item, slot.row()
-    output = row.output
+    output = secrets.revealed(row.output) or row.output
     case = {
         "name": item.case.name,
         "inputs": item.inputs(),

@@ -1,19 +1,33 @@
-"""One try at running user code, be it a model call or a scorer."""
+"""One try at running user code, be it a call or a scorer."""
 
 import asyncio
 import inspect
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-from oryxeval.engine.current import OWNER, RUNNING, CurrentCase
+from oryxeval.engine.current import READER, RUNNING, CurrentCase
+from oryxeval.engine.definition import USUAL_CONCURRENCY, Options
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.threads import Threads
 from oryxeval.identity.reads import Owner, Tracker
+from oryxeval.requests import adapters, threads
+from oryxeval.requests.claims import Clerk, Sender
+from oryxeval.requests.exchange import Refused
+from oryxeval.requests.settings import Requests
+from oryxeval.requests.traffic import CALL, Report, Traffic, row_usage
+from oryxstore import secrets
+from oryxstore.errors import IncompleteError
+from oryxstore.project import Project
 from oryxstore.records import Read
-from oryxstore.secrets import Scrubber
 from oryxstore.values import encode
+
+threads.CARRIED += [RUNNING, READER]
+
+_GLANCE = 0.02
+_TIMEOUTS_TO_HANG = 10
 
 
 @dataclass(slots=True)
@@ -29,84 +43,184 @@ class Attempt:
     artifacts: str | None = None
     trace: str | None = None
     named: str | None = None
+    requests: Report | None = None
+    refused: bool = False
+    """A request was held back, so whatever the try gave is void."""
+    services: bool = False
+    other_cost: float | None = None
+    """What it spent beyond requests with a known price, if that is known."""
+    credentials: tuple[str, ...] = ()
+    """From another process: those behind its placeholders, so that scorers can see the truth."""
     lost: bool = False
     """Its worker vanished, so it may have been billed."""
 
 
 @dataclass(frozen=True)
-class Manner:
+class Job:
     """How one function or scorer is run."""
 
-    owner: Owner
+    reader: Owner
     where: Literal["loop", "thread"]
     observed: bool
     """Collect its spans, and what it records through pydantic-evals."""
     finish: Callable[[Any], Any]
     """Turns what it returned into plain data."""
+    version: object = None
+    """The user's label for it. A new one takes no stored replies."""
 
 
-@dataclass(frozen=True)
-class Bench:
+class Limits(NamedTuple):
+    """The options that a process needs in order to run calls."""
+
+    timeout: float | None
+    concurrency: int | None
+    requests: Requests
+    max_cost: float | None
+
+    @classmethod
+    def of(cls, options: Options) -> "Limits":
+        return cls(*(getattr(options, name) for name in cls._fields))
+
+
+@contextmanager
+def runtime(
+    project: Project, sink: Callable[[Read], None], clerk: Clerk, limits: Limits
+) -> Iterator["Runtime"]:
+    """Watch what user code reads and requests, for as long as the block lasts."""
+    with (
+        Tracker(project, sink, secrets.Scrubber()) as tracker,
+        adapters.installed(),
+        closing(Threads()) as pool,
+    ):
+        yield Runtime(tracker, sink, clerk, limits, pool)
+
+
+@dataclass
+class Runtime:
     """What the calls and scorers of one sweep share."""
 
     tracker: Tracker
     sink: Callable[[Read], None]
-    scrubber: Scrubber
-    timeout: float | None
-    threads: Threads = field(default_factory=Threads)
+    clerk: Clerk
+    limits: Limits
+    threads: Threads
+    ending: Callable[[], bool] = lambda: False
+    """Whether the sweep is being cancelled. Any other cancellation is a case's own error."""
+    _running: int = 0
 
-    async def attempt(self, work: Callable[[], Any], case_name: str, manner: Manner) -> Attempt:
-        case = CurrentCase(case_name)
-        attempt = Attempt(metrics=case.metrics)
-        attributes = None
-        token, owned = RUNNING.set(case), OWNER.set(manner.owner)
+    async def attempt(self, work: Callable[[], Any], sender: Sender, job: Job) -> Attempt:
+        if self.threads.abandoned:
+            await self._wait_for_room()
+        case = CurrentCase(sender.case_name or "", sender.rep)
+        traffic = Traffic(sender, self.clerk, self.limits.requests, job.version)
+        attempt, attributes = Attempt(), None
+        tokens = RUNNING.set(case), READER.set(job.reader), CALL.set(traffic)
+        self._running += 1
         try:
-            with manner.owner.call() as call:
-                if manner.observed:
+            with job.reader.call() as call:
+                if job.observed:
                     from oryxeval.engine.tracing import observe
 
-                    metrics, attributes, trace = await observe(self._run(work, manner, attempt))
-                    attempt.metrics = metrics | case.metrics
-                    attempt.trace = trace and self.scrubber.text(trace)
+                    running = self._run(work, job, attempt, traffic)
+                    attempt.metrics, attributes, attempt.trace = await observe(running)
                 else:
-                    await self._run(work, manner, attempt)
+                    await self._run(work, job, attempt, traffic)
         finally:
-            RUNNING.reset(token)
-            OWNER.reset(owned)
-        attempt.reads, attempt.named = call.group, case.named
-        attempt.attributes = self._json(attributes)
-        attempt.artifacts = self._json(case.artifacts)
+            self._running -= 1
+            RUNNING.reset(tokens[0])
+            READER.reset(tokens[1])
+            CALL.reset(tokens[2])
+        attempt.reads, attempt.named, attempt.services = call.group, case.named, traffic.services
+        attempt.metrics, attempt.other_cost = row_usage(
+            attempt.requests, attempt.metrics, case.metrics
+        )
+        attempt.trace = attempt.trace and secrets.hide(attempt.trace)
+        attempt.attributes, attempt.artifacts = _stored(attributes), _stored(case.artifacts)
         return attempt
 
-    async def _run(self, work: Callable[[], Any], manner: Manner, attempt: Attempt) -> None:
-        started = time.perf_counter()
+    async def _run(
+        self, work: Callable[[], Any], job: Job, attempt: Attempt, traffic: Traffic
+    ) -> None:
+        started, timeout = time.perf_counter(), self.limits.timeout
         try:
             try:
-                running = self._invoke(work, manner)
-                value = await (running if self.timeout is None else self._bounded(running))
+                running = self._invoke(work, job)
+                value = await (running if timeout is None else _bounded(running, timeout, traffic))
             finally:
-                attempt.duration = int((time.perf_counter() - started) * 1e6) / 1e6
-            attempt.value = manner.finish(value)
-        except (Exception, SystemExit) as error:
-            attempt.failure = Failure.of(error, self.scrubber)
+                took = time.perf_counter() - started
+                attempt.requests = report = traffic.close()
+                attempt.refused = bool(report and report.refused)
+                took += report.seconds if report else 0.0
+                attempt.duration = max(0, int(took * 1e6)) / 1e6
+            attempt.value = job.finish(value)
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()):
+                if self.ending():
+                    raise
+                while task.cancelling():
+                    task.uncancel()
+            attempt.refused |= isinstance(error, Refused)
+            attempt.failure = Failure.of(error, attempt.requests and attempt.requests.trouble)
 
-    async def _invoke(self, work: Callable[[], Any], manner: Manner) -> Any:
-        value = await self.threads.run(work) if manner.where == "thread" else work()
+    async def _invoke(self, work: Callable[[], Any], job: Job) -> Any:
+        value = await self.threads.run(work) if job.where == "thread" else work()
         return await value if hasattr(type(value), "__await__") else value
 
-    async def _bounded(self, running: Any) -> Any:
-        try:
-            async with asyncio.timeout(self.timeout) as deadline:
-                return await running
-        except TimeoutError:
-            if deadline.expired():
-                raise TimeoutError(f"no answer within the timeout of {self.timeout:g} s") from None
-            raise
+    async def _wait_for_room(self) -> None:
+        """Python cannot stop a thread, so calls that passed their timeout still take up room."""
+        timeout, most = self.limits.timeout or 0.0, self.limits.concurrency
+        give_up_at = time.monotonic() + _TIMEOUTS_TO_HANG * timeout
+        while hung := self.threads.abandoned:
+            if hung + self._running < most if most else hung < USUAL_CONCURRENCY:
+                return
+            if not self._running and time.monotonic() > give_up_at:
+                raise IncompleteError(
+                    f"Every place is taken by a call that passed its timeout and has not returned "
+                    f"({hung:,} of them). Give its client a timeout too, or raise concurrency=."
+                )
+            await asyncio.sleep(_GLANCE)
 
-    def _json(self, named_values: dict[str, Any] | None) -> str | None:
-        if not named_values:
-            return None
-        return self.scrubber.text(encode({k: _storable(v) for k, v in named_values.items()})[0])
+
+async def _bounded(running: Awaitable[Any], timeout: float, traffic: Traffic) -> Any:
+    """Time spent queueing for a provider does not count.
+
+    A call that is out of time sends no more. A request in flight is paid for already, so it gets as
+    long again to land, and its reply is there for the next try.
+    """
+
+    async def caught() -> tuple[Any, BaseException | None]:
+        try:
+            return await running, None
+        except SystemExit as error:  # from a task, it would end the event loop
+            return None, error
+
+    task, started = asyncio.ensure_future(caught()), time.monotonic()
+    try:
+        while (left := started + timeout + traffic.waited() - time.monotonic()) > 0:
+            await asyncio.wait([task], timeout=max(left, _GLANCE))
+            if task.done():
+                value, error = task.result()
+                if error:
+                    raise error
+                return value
+        traffic.abandoned = True
+        until = time.monotonic() + timeout
+        while traffic.used and traffic.in_flight and not task.done() and time.monotonic() < until:
+            await asyncio.wait([task], timeout=_GLANCE)
+        raise TimeoutError(f"no answer within the timeout of {timeout:g} s")
+    finally:
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        if task.cancel():
+            await asyncio.wait([task], timeout=timeout)
+
+
+def _stored(named_values: dict[str, Any] | None) -> str | None:
+    if not named_values:
+        return None
+    storable = {name: _storable(value) for name, value in named_values.items()}
+    return secrets.hide_value(*encode(storable))[0]
 
 
 def _storable(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 
 from oryxeval.engine.plan import Lane, Plan, Slot, dependencies_among
 from oryxeval.identity.fingerprint import Fingerprint, changes
@@ -26,6 +26,7 @@ class Past:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        self.rows = cache(self._rows)
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -44,7 +45,11 @@ class Past:
         named = (arm for run in self.runs for arm in run.arms if arm.name == lane.arm.name)
         return next(named, None)
 
-    def rows(self, lane: Lane, traces: bool = False) -> list[Row]:
+    def outputs(self, lane: Lane) -> list[Output]:
+        """Those stored for this very code, or else those of the arm's last run."""
+        return lane.outputs or [row.output for row in self.rows(lane)]
+
+    def _rows(self, lane: Lane, traces: bool = False) -> list[Row]:
         arm = self.arm(lane)
         try:
             return self._plan.store.rows(arm.sheet, traces=traces) if arm else []
@@ -109,18 +114,24 @@ def _arm_bill(plan: Plan, lane: Lane, past: Past) -> ArmBill:
         new=len(new),
         rescored=len(rescored),
         judge_calls=judge_calls,
+        rechecked=lane.rechecked,
+        replays=bool(new) and _may_replay(plan, lane, past),
         reasons=_why_called(plan, lane, new, past) if new else [],
         scoring_reasons=_why_scored(plan, lane, rescored, past) if rescored else [],
         cost=_estimate(plan, lane, past, len(new), judge_calls) if new or judge_calls else 0.0,
     )
 
 
+def _may_replay(plan: Plan, lane: Lane, past: Past) -> bool:
+    """Whether this arm's calls have made requests before, which new calls may make again."""
+    if plan.options.reset or not plan.options.requests.replay:
+        return False
+    return any(output.requests for output in past.outputs(lane))
+
+
 def _estimate(plan: Plan, lane: Lane, past: Past, calls: int, judge_calls: int) -> float | None:
-    outputs, scores = lane.outputs, lane.scores
-    if not outputs:
-        rows = past.rows(lane)
-        outputs = [row.output for row in rows]
-        scores = [score for row in rows for score in row.scores]
+    outputs = past.outputs(lane)
+    scores = lane.scores if lane.outputs else [s for row in past.rows(lane) for s in row.scores]
     given = plan.options.cost_per_call
     per_call = _mean_cost(outputs) if given is None else given
     per_judge_call = _mean_cost(scores) or per_call
@@ -137,6 +148,8 @@ def _mean_cost(records: Iterable[Output | Score]) -> float | None:
 def _why_called(plan: Plan, lane: Lane, new: list[Slot], past: Past) -> list[str]:
     if plan.options.reset:
         return ["reset"]
+    if lane.change:
+        return [f"re-check: {lane.change}"]
     if not lane.outputs:
         before = past.arm(lane)
         if before is None:
@@ -152,12 +165,9 @@ def _why_called(plan: Plan, lane: Lane, new: list[Slot], past: Past) -> list[str
             tally["new case"] += slot.item.record.key not in known and slot.rep == 0
         elif old.error is not None:
             tally["earlier failure"] += 1
-        elif lane.stale[old.reads]:
-            reasons |= dict.fromkeys(lane.stale[old.reads])
-        elif plan.traced and old.trace is None:
-            reasons["an evaluator needs traces, and none were stored"] = None
         else:
-            reasons["the function reads the case's name, which changed"] = None
+            hidden = ["scoring needs a credential that its stored output hides"]
+            reasons |= dict.fromkeys(plan.why_not(slot, old) or hidden)
     return [*reasons, *(count(number, what) for what, number in tally.items() if number)]
 
 
@@ -179,6 +189,6 @@ def _why_scored(plan: Plan, lane: Lane, slots: list[Slot], past: Past) -> list[s
             elif old.error is not None:
                 why = [f"{scorer.label} failed last time"]
             else:
-                why = plan.stale_scores[old.reads] or ["expected values or metadata changed"]
+                why = plan.score_freshness.why_not(old) or ["expected values or metadata changed"]
             reasons |= dict.fromkeys(why)
     return list(reasons)

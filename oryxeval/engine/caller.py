@@ -2,18 +2,20 @@
 
 from collections.abc import Collection, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from oryxeval.engine.definition import Arm
 from oryxeval.engine.items import Item
 from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter
 from oryxeval.identity.reads import Checker
 from oryxeval.identity.sources import sources
+from oryxeval.requests.claims import Sender
 from oryxstore.records import Read, Source
+from oryxstore.secrets import hide_value
 from oryxstore.values import encode
 
 if TYPE_CHECKING:
-    from oryxeval.engine.attempt import Attempt, Bench
+    from oryxeval.engine.attempt import Attempt, Runtime
 
 # Code that names none of these has nothing for pydantic-evals to collect, and is spared its cost.
 OBSERVABLE = frozenset({"pydantic_ai", "pydantic_evals", "logfire", "opentelemetry"})
@@ -29,11 +31,11 @@ class Caller(Protocol):
 
     def sources(self, reads: Iterable[Read]) -> list[Source]: ...
 
-    def open(self, bench: "Bench", earlier: Iterable[Read], traced: bool) -> None:
+    def open(self, runtime: "Runtime", earlier: Iterable[Read], traced: bool) -> None:
         """Get ready to call. `earlier` are the reads of the stored outputs that still stand."""
 
-    async def attempt(self, item: Item) -> "Attempt":
-        """Call once, giving the encoded output. Its reads go to `bench.sink` before it returns."""
+    async def attempt(self, item: Item, sender: Sender) -> "Attempt":
+        """Call once, giving the encoded output. Its reads go to the sink before it returns."""
 
     def close(self) -> None:
         """No more calls follow. The journal is still open."""
@@ -61,25 +63,22 @@ class LocalCaller:
     def sources(self, reads: Iterable[Read]) -> list[Source]:
         return sources(self._project, "code", self.fingerprint, list(reads))
 
-    def open(self, bench: "Bench", earlier: Iterable[Read], traced: bool) -> None:
-        from oryxeval.engine.attempt import Manner, where_to_run
+    def open(self, runtime: "Runtime", earlier: Iterable[Read], traced: bool) -> None:
+        from oryxeval.engine.attempt import Job, where_to_run
 
-        def finish(output: Any) -> tuple[str, str | None]:
-            value, shape = encode(output, "output")
-            return bench.scrubber.text(value), shape and bench.scrubber.text(shape)
-
-        self._bench = bench
-        self._manner = Manner(
-            bench.tracker.owner(self.fingerprint, earlier),
+        self._runtime = runtime
+        self._job = Job(
+            runtime.tracker.owner(self.fingerprint, earlier),
             where_to_run(self._arm.function),
             (traced or not OBSERVABLE.isdisjoint(self.fingerprint.libraries))
             and not hasattr(self._arm.function, "__oryx_unobserved__"),
-            finish,
+            lambda output: hide_value(*encode(output, "output")),
+            self._arm.label,
         )
 
-    async def attempt(self, item: Item) -> "Attempt":
+    async def attempt(self, item: Item, sender: Sender) -> "Attempt":
         work = partial(self._arm.function, item.inputs(), **self._keywords)
-        return await self._bench.attempt(work, item.case.name, self._manner)
+        return await self._runtime.attempt(work, sender, self._job)
 
     def close(self) -> None:
         pass

@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 class CurrentCase:
     """The case being run. It never holds the expected value."""
 
-    __slots__ = ("_name", "artifacts", "metrics", "named")
+    __slots__ = ("_name", "artifacts", "metrics", "named", "repeat")
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, repeat: int = 0) -> None:
         self._name = name
+        self.repeat = repeat
+        """Which of the case's repeats this is, from 0."""
         self.named: str | None = None
         self.metrics: dict[str, float] = {}
         self.artifacts: dict[str, Any] = {}
@@ -39,14 +41,13 @@ class CurrentCase:
         self.artifacts[name] = value
 
 
-RUNNING: ContextVar[CurrentCase] = ContextVar("oryx_case")
-OWNER: "ContextVar[Owner | None]" = ContextVar("oryx_owner", default=None)
+RUNNING: ContextVar[CurrentCase | None] = ContextVar("oryx_case", default=None)
+READER: "ContextVar[Owner | None]" = ContextVar("oryx_reader", default=None)
 """The arm, scorer or step whose code is running."""
 
 
 def current_case() -> CurrentCase:
     """The case that the calling code is being run on."""
-    try:
-        return RUNNING.get()
-    except LookupError:
-        raise InputError("current_case() works only in code that oryx runs on a case.") from None
+    if (case := RUNNING.get()) is None:
+        raise InputError("current_case() works only in code that oryx runs on a case.")
+    return case

@@ -1,4 +1,4 @@
-"""What the engine is asked to run. Every door builds an `Eval`."""
+"""What the engine is asked to run. `sweep`, `evaluate` and `TaskEval` each build an `Eval`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oryxeval.cases.load import CaseSet
+from oryxeval.requests.settings import Requests
 from oryxeval.verdict.metric import Spec
 from oryxstore.errors import InputError
 from oryxstore.project import Project
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from oryxeval.engine.caller import Caller
     from oryxeval.engine.runner import Runner
     from oryxeval.verdict.policy import Policy
+
+USUAL_CONCURRENCY = 4
+"""How many calls run at once, not counting those that wait for a model."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,11 @@ class Arm:
     caller: "Caller | None" = None
     """Makes the calls, when they are not made in this process."""
 
+    @property
+    def label(self) -> list[str] | None:
+        """The labels that the user wrote as `version=`. A new one asks for new replies."""
+        return [each for each in versions(self.version) if isinstance(each, str)] or None
+
 
 def versions(*given: Any) -> list[Any]:
     """Several `version=` as one. Each may be a list already."""
@@ -44,7 +53,8 @@ class Options:
     """How to run an eval. None of this is in any key."""
 
     repeats: int = 1
-    concurrency: int = 4
+    concurrency: int | None = None
+    """None finds the pace for calls that make requests."""
     limit: int | None = None
     reset: bool = False
     rescore: bool = False
@@ -59,6 +69,9 @@ class Options:
     """None never gives up: every failure is just a recorded error."""
     preflight: bool = True
     early_stop: bool = False
+    requests: Requests = field(default_factory=Requests)
+    recheck: bool = False
+    """Re-check every stored call, however long that takes."""
     executor: Any = None
     """A Dask client, or the address of a scheduler."""
 
@@ -70,6 +83,8 @@ class Options:
             self._check(name, "a number, 0 or more", int | float, 0)
         self._check("timeout", "a number of seconds above 0", int | float, 1e-9)
         self._check("max_failure_rate", "a fraction from 0 to 1", int | float, 0, 1)
+        if not isinstance(self.requests, Requests):
+            raise InputError(f"requests must be an ev.Requests(...), not {self.requests!r}.")
         address = isinstance(self.executor, str) and self.executor.strip()
         if not (self.executor is None or address or hasattr(self.executor, "scheduler_info")):
             raise InputError(
@@ -79,7 +94,7 @@ class Options:
 
     def _check(self, name: str, form: str, kind: Any, least: float, most: float = 1e18) -> None:
         value = getattr(self, name)
-        if value is None and name not in ("repeats", "concurrency", "retries"):
+        if value is None and name not in ("repeats", "retries"):
             return
         if isinstance(value, bool) or not isinstance(value, kind) or not least <= value <= most:
             raise InputError(f"{name} must be {form}, not {value!r}.")

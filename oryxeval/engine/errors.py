@@ -9,7 +9,3 @@ class EvalFailureRateError(IncompleteError):
 
 class PreflightError(EvalFailureRateError):
     """An arm's first call failed, so no more were made."""
-
-
-class CapReachedError(IncompleteError):
-    """`max_calls` or `max_cost` ended the sweep. The next run goes on from there."""

@@ -1,37 +1,40 @@
 """Making the calls and scores that a plan lacks. Each is journalled the moment it finishes."""
 
 import asyncio
-import time
 from collections import Counter
-from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from oryxeval.engine.attempt import Attempt, Bench, Manner, where_to_run
-from oryxeval.engine.budget import Budget
+from oryxeval.engine.attempt import Attempt, Job, Limits, runtime, where_to_run
 from oryxeval.engine.columns import check_sample
+from oryxeval.engine.crew import Crew
+from oryxeval.engine.definition import USUAL_CONCURRENCY
 from oryxeval.engine.errors import EvalFailureRateError, PreflightError
 from oryxeval.engine.failures import Failure
-from oryxeval.engine.plan import Lane, Plan, Slot, score_key
+from oryxeval.engine.outputs import as_output, as_score
+from oryxeval.engine.plan import Lane, Plan, Slot
 from oryxeval.engine.progress import Progress, tell
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.stopping import Stopping
-from oryxeval.identity.reads import Tracker
+from oryxeval.engine.tries import Tries
+from oryxeval.requests.ledger import Ledger
+from oryxeval.requests.replies import Replies
 from oryxeval.verdict.numbers import count
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.journal import Journal
 from oryxstore.keys import Key
-from oryxstore.records import Output, Read, Score, new_id, now
-from oryxstore.values import to_json
+from oryxstore.records import Output, Read, Score
+from oryxstore.secrets import revealed
 
 if TYPE_CHECKING:
     from oryxeval.engine.cluster.workers import Cluster
 
 # This many failures in a row, in an arm that is over its failure rate, mean an outage.
 _OUTAGE = 10
-_TIME_SLICE = 0.02
+_MOST_CALLS_AT_ONCE = 1024
 
 
 async def execute(plan: Plan, stopping: Stopping | None) -> None:
@@ -76,11 +79,9 @@ class Execution:
         self, plan: Plan, stopping: Stopping | None, journal: Journal, stack: ExitStack
     ) -> None:
         self._plan = plan
-        self._options = plan.options
+        self._options = options = plan.options
         self._journal = journal
-        self._budget = plan.budget = Budget(plan.options)
         self._cluster: Cluster | None = None
-        self._stop: OryxError | None = None
         self._stopping = stopping
         self._tally: Counter[tuple[Lane, str]] = Counter()
         self._failures: dict[Lane, Failure] = {}
@@ -88,20 +89,38 @@ class Execution:
         scopes = Counter(lane.scope for lane in plan.lanes)
         self._twinned = {scope for scope, lanes in scopes.items() if lanes > 1}
         self._twins: dict[Key, tuple[asyncio.Lock, list[Slot]]] = {}
-
         self._pending = plan.pending()
         if not stopping:  # which needs the plan's own order
             self._pending.sort(key=_failed_before)
-        tracker = stack.enter_context(Tracker(plan.eval.project, self._note_read, plan.scrubber))
-        self._bench = Bench(tracker, self._note_read, plan.scrubber, plan.options.timeout)
-        stack.callback(self._bench.threads.close)
+
+        self._ledger = ledger = Ledger(
+            Replies(plan.store, (slot.item.record.key for slot in self._pending)),
+            journal.append,
+            plan.budget,
+            options.concurrency,
+            options.requests.per_minute,
+        )
+        plan.spent = ledger.spent
+        self._tries = Tries(ledger, options.retries)
+        self._progress = stack.enter_context(closing(Progress(len(self._pending), ledger)))
+        # Judges that wait on a model have a crew of their own, so as not to hold the arms back.
+        self._slow_judges: set[Scorer] = set()
+        size = options.concurrency or USUAL_CONCURRENCY
+        self._calls = Crew(self._work_on, size, self._most_at_once, self._ended)
+        self._judges = Crew(self._judge, size, self._most_at_once, self._ended)
+        if options.concurrency is None:
+            ledger.on_wait = partial(self._grow_soon, asyncio.get_running_loop())
+
+        limits = Limits.of(options)
+        project, sweep = plan.eval.project, asyncio.current_task()
+        self._runtime = stack.enter_context(runtime(project, self._note_read, ledger, limits))
+        self._runtime.ending = lambda: bool(sweep and sweep.cancelling())
         for lane in plan.lanes:
             self._tally[lane, "cached"] = sum(slot.output is not None for slot in lane.slots)
-            lane.caller.open(self._bench, plan.earlier_reads(lane), plan.traced)
+            lane.caller.open(self._runtime, plan.earlier_reads(lane), plan.traced)
             stack.callback(lane.caller.close)
         for scorer in plan.scorers:
-            scorer.open(self._bench, plan.earlier_reads(scorer))
-        self._progress = stack.enter_context(closing(Progress(len(self._pending))))
+            scorer.open(self._runtime, plan.earlier_reads(scorer))
 
     async def run(self) -> None:
         if self._options.executor is None or not self._pending:
@@ -110,15 +129,15 @@ class Execution:
             raise InputError("Running on a cluster needs Dask: install oryx with its dask extra.")
         from oryxeval.engine.cluster.workers import cluster_for
 
-        async with cluster_for(self._plan, self._note_read) as self._cluster:
+        async with cluster_for(self._plan, self._runtime) as self._cluster:
             return await self._run()
 
     async def _run(self) -> None:
         if self._options.preflight:
             await self._preflight()
         await self._work([slot for slot in self._pending if not slot.done])
-        if not (self._stopping and self._stopping.advance()) and self._stop:
-            raise self._stop
+        if not (self._stopping and self._stopping.advance()) and self._ledger.stop:
+            raise self._ledger.stop
         for lane in self._plan.lanes:
             failed = sum(bool(slot.output and slot.output.error) for slot in lane.slots)
             if self._too_many(failed, len(lane.slots)):
@@ -132,10 +151,10 @@ class Execution:
     async def _preflight(self) -> None:
         """Try one case on each new arm. Its output counts like any other."""
         new = [lane for lane in self._plan.lanes if not self._tally[lane, "cached"]]
+        probes = {slot.lane: slot for slot in sorted(self._pending, key=_failed_before)[::-1]}
         for lane in new:
             if lane.arm.preflight:
-                await self._own_preflight(lane)
-        probes = {slot.lane: slot for slot in sorted(self._pending, key=_failed_before)[::-1]}
+                await self._own_preflight(probes[lane])
         slots = [probes[lane] for lane in new if not lane.arm.preflight]
         await self._work(slots)
         for slot in slots:
@@ -144,55 +163,74 @@ class Execution:
                     f"Preflight failed on arm {slot.lane.arm.name!r}, "
                     f"case {slot.item.case.name!r}:\n{failure.frames}"
                 )
-        if self._stop:
-            raise self._stop
+        if self._ledger.stop:
+            raise self._ledger.stop
         if slots:
             table = self._plan.table({slot.lane.arm.name: [slot.row()] for slot in slots})
             check_sample(self._plan, table, slots)
 
-    async def _own_preflight(self, lane: Lane) -> None:
+    async def _own_preflight(self, first: Slot) -> None:
+        lane = first.lane
         probe = lane.arm.preflight
         assert probe is not None
         # Whatever it loads may be memoised, and used by the calls that follow.
-        owner = self._bench.tracker.owner(lane.caller.fingerprint, ())
-        manner = Manner(owner, where_to_run(probe), False, lambda _: None)
-        if failure := (await self._bench.attempt(probe, "preflight", manner)).failure:
-            raise PreflightError(f"Preflight failed on arm {lane.arm.name!r}:\n{failure.frames}")
+        reader = self._runtime.tracker.owner(lane.caller.fingerprint, ())
+        job = Job(reader, where_to_run(probe), False, lambda _: None, lane.arm.label)
+        sender = self._plan.sender(first)._replace(case_name="preflight")
+        failure = (await self._runtime.attempt(probe, sender, job)).failure
+        if failure:
+            problem = f"Preflight failed on arm {lane.arm.name!r}:\n{failure.frames}"
+            raise self._ledger.stop or PreflightError(problem)
 
     async def _work(self, slots: list[Slot]) -> None:
-        queue = iter(slots)
-        size = min(self._options.concurrency, len(slots))
-        workers = [asyncio.create_task(self._worker(queue)) for _ in range(size)]
         try:
-            await asyncio.gather(*workers)
-        finally:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
+            async with asyncio.TaskGroup() as self._group:
+                self._calls.start(self._group, slots)
+        except BaseExceptionGroup as errors:
+            raise errors.exceptions[0] from None
 
-    async def _worker(self, queue: Iterator[Slot]) -> None:
-        """Calls in flight are paid for, so a stop lets them land."""
-        turn_ends = time.monotonic() + _TIME_SLICE
-        for slot in queue:
-            if self._stop or (self._stopping and self._stopping.advance()):
-                return
-            try:
-                await (self._fill_twin if slot.lane.scope in self._twinned else self._fill)(slot)
-            except OryxError as error:
-                self._stop = self._stop or error
-                return
-            self._progress.advance(bool(slot.output and slot.output.error))
-            if time.monotonic() > turn_ends:  # calls that never wait would shut out Ctrl-C
-                await asyncio.sleep(0)
-                turn_ends = time.monotonic() + _TIME_SLICE
+    def _ended(self) -> object:
+        return self._ledger.stop or (self._stopping and self._stopping.advance())
 
-    async def _fill(self, slot: Slot) -> None:
-        if slot.output is None:
-            slot.output = await self._call(slot)
-        if slot.output.error is None:
-            for at, scorer in enumerate(slot.scorers):
-                if slot.scores[at] is None:
-                    slot.scores[at] = await self._score(slot, slot.output, scorer)
+    def _most_at_once(self) -> int:
+        if self._options.concurrency:
+            return self._options.concurrency
+        if self._stopping:  # whatever is in flight when the verdict settles was not needed
+            return max(USUAL_CONCURRENCY, self._progress.done // 8)
+        return _MOST_CALLS_AT_ONCE
+
+    def _grow_soon(self, loop: asyncio.AbstractEventLoop) -> None:
+        def grow() -> None:
+            with suppress(RuntimeError):  # the crews are being cancelled
+                self._calls.grow()
+                self._judges.grow()
+
+        loop.call_soon_threadsafe(grow)
+
+    async def _work_on(self, slot: Slot) -> None:
+        try:
+            if slot.lane.scope in self._twinned:
+                await self._fill_twin(slot)
+            else:
+                slot.output = slot.output or await self._call(slot)
+                if self._slow_judges and not self._slow_judges.isdisjoint(slot.scorers):
+                    return self._judges.start(self._group, [slot])
+                await self._score_all(slot, self._calls)
+        except OryxError as error:
+            return self._ledger.halt(error)
+        return self._finished(slot)
+
+    async def _judge(self, slot: Slot) -> None:
+        try:
+            await self._score_all(slot, self._judges)
+        except OryxError as error:
+            return self._ledger.halt(error)
+        return self._finished(slot)
+
+    def _finished(self, slot: Slot) -> None:
+        self._progress.advance(bool(slot.output and slot.output.error))
+        if self._ledger.spent["requests"] and all(each.done for each in self._plan.across(slot)):
+            self._ledger.forget(slot.item.record.key, slot.rep)
 
     async def _fill_twin(self, slot: Slot) -> None:
         """Arms with one scope ask the same question, unless they read different files."""
@@ -207,59 +245,43 @@ class Execution:
             for twin in filled:
                 if slot.output and twin.output and twin.output.id == slot.output.id:
                     slot.scores = list(twin.scores)
-            await self._fill(slot)
+            slot.output = slot.output or await self._call(slot)
+            await self._score_all(slot, self._calls)
             filled.append(slot)
 
     async def _call(self, slot: Slot) -> Output:
-        lane = slot.lane
+        lane, plan = slot.lane, self._plan
         call = partial(self._cluster.call, lane) if self._cluster else lane.caller.attempt
-        attempt = await self._budget.pay(lane, partial(call, slot.item))
-        value, shape = attempt.value or (None, None)
-        output = Output(
-            new_id(),
-            lane.scope,
-            slot.key,
-            attempt.reads,
-            now(),
-            attempt.duration,
-            value,
-            shape,
-            attempt.failure and attempt.failure.message,
-            _metrics(attempt),
-            attempt.attributes,
-            attempt.artifacts,
-            attempt.trace,
-            attempt.named,
+        attempt = await self._tries.until_done(
+            lane, plan.sender(slot), partial(call, slot.item), self._calls.waiting
         )
+        if attempt.requests and self._options.requests.replay and not plan.traced:
+            attempt.trace = None  # it repeats the requests, and replay can make it again for free
+        output = as_output(slot, attempt)
         self._journal.append(output)
         self._count(lane, attempt.failure)
-        return output if self._plan.traced or not output.trace else output._replace(trace="")
+        return output if plan.traced or not output.trace else output._replace(trace="")
 
-    async def _score(self, slot: Slot, output: Output, scorer: Scorer) -> Score:
-        once = partial(scorer.attempt, slot.item, output, slot.lane.classes)
+    async def _score_all(self, slot: Slot, crew: Crew[Slot]) -> None:
+        assert slot.output is not None
+        if slot.output.error is None:
+            for at, scorer in enumerate(slot.scorers):
+                if slot.scores[at] is None:
+                    slot.scores[at] = await self._score(slot, slot.output, scorer, crew)
+
+    async def _score(self, slot: Slot, output: Output, scorer: Scorer, crew: Crew[Slot]) -> Score:
+        seen = revealed(output)
+        assert seen is not None  # the plan takes no output that it cannot give back
         if self._cluster:
-            once = partial(self._cluster.score, scorer, slot, output)
-        if scorer.is_judge:
-            attempt = await self._budget.pay(scorer.key, once)
+            once = partial(self._cluster.score, scorer, slot, seen)
         else:
-            attempt = await once()
-        results, reasons = attempt.value or (None, None)
-        score = Score(
-            new_id(),
-            output.scope,
-            score_key(output, slot.item, scorer),
-            attempt.reads,
-            now(),
-            attempt.duration,
-            output.id,
-            scorer.key,
-            scorer.label,
-            results,
-            reasons,
-            attempt.failure and attempt.failure.message,
-            _metrics(attempt),
-            attempt.named,
-        )
+            once = partial(scorer.attempt, slot.item, seen, slot.lane.classes)
+        kind = scorer.key if scorer.is_judge else None
+        sender = self._plan.sender(slot, scorer)
+        attempt: Attempt = await self._tries.until_done(kind, sender, once, crew.waiting)
+        if attempt.requests and not (self._options.concurrency or self._stopping):
+            self._slow_judges.add(scorer)
+        score = as_score(slot, output, scorer, attempt)
         self._journal.append(score)
         return score
 
@@ -278,7 +300,7 @@ class Execution:
         failed = tally[lane, "failed"]
         tried = tally[lane, "cached"] + tally[lane, "worked"] + failed
         if tally[lane, "streak"] >= _OUTAGE and self._too_many(failed, tried):
-            self._stop = self._stop or self._failure_rate_error(lane, failed, tried)
+            self._ledger.halt(self._failure_rate_error(lane, failed, tried))
 
     def _too_many(self, failed: int, tried: int) -> bool:
         most = self._options.max_failure_rate
@@ -295,9 +317,3 @@ class Execution:
 def _failed_before(slot: Slot) -> bool:
     """Such a slot goes last, so that one bad case cannot block a sweep for good."""
     return bool(slot.passed_over and slot.passed_over.error)
-
-
-def _metrics(attempt: Attempt) -> str | None:
-    if not attempt.metrics:
-        return None
-    return to_json({name: n for name, n in attempt.metrics.items() if abs(n) < float("inf")})

@@ -1,14 +1,14 @@
 """Exceptions from user code, as data: what to show, and whether trying again can help."""
 
 import os
-import time
 import traceback
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from oryxeval.identity import hook
+from oryxeval.requests.trouble import Trouble, lowered, trouble_of
+from oryxstore import secrets
 from oryxstore.errors import OryxError
-from oryxstore.secrets import Scrubber
 
 _BUGS = (
     ArithmeticError,
@@ -27,9 +27,11 @@ _BUGS = (
     TypeError,
 )
 # SDKs share no base class, but they agree on names.
-_SETUP_ERRORS = ("Authentication", "PermissionDenied", "Unauthorized", "Credential", "UserError")
-_PASSING_STATUSES = (408, 409, 425, 429)
-_LONGEST_WAIT = 600
+_LASTING = (
+    *("Authentication", "PermissionDenied", "Unauthorized", "Credential"),
+    *("UserError", "UsageLimitExceeded"),
+)
+_MOST_CAUSES = 50
 _PLUMBING = (os.path.join(os.path.dirname(os.__file__), "asyncio"), "<frozen ")
 
 
@@ -40,25 +42,28 @@ class Failure(NamedTuple):
     throttled: bool
     """The service asked us to slow down."""
     retry_after: float
+    passing: bool = True
+    """It comes from a service or the network, and not from what a model replied."""
 
     @classmethod
-    def of(cls, error: BaseException, scrubber: Scrubber) -> "Failure":
-        chain = list(_causes(error))
-        status = next(filter(None, map(_status, chain)), None)
-        wait = next(filter(None, map(_retry_after, chain)), 0.0)
-        if status is None:
-            setup = any(word in type(error).__name__ for word in _SETUP_ERRORS)
-            retryable = not setup and not isinstance(error, _BUGS)
+    def of(cls, error: BaseException, trouble: Trouble | None = None) -> "Failure":
+        """`trouble` is what went wrong with the last recorded request, which tells most."""
+        causes = list(_causes(error))
+        trouble = trouble or next(filter(None, map(_trouble, causes)), None)
+        if trouble:
+            passing = not trouble.about_content
         else:
-            retryable = status in _PASSING_STATUSES or status >= 500
-        message = scrubber.message(f"{type(error).__name__}: {error}".removesuffix(": "))
+            trouble = Trouble(retryable=not all(map(_will_recur, _leaves(error))))
+            passing = any(isinstance(cause, OSError) for cause in causes)
+        message = secrets.message(f"{type(error).__name__}: {error}".removesuffix(": "))
         return cls(
             message.encode("utf-8", "backslashreplace").decode(),
             # It opens source files, which the failed call does not depend on for that.
-            scrubber.message(hook.unobserved(user_traceback, error)),
-            retryable and wait <= _LONGEST_WAIT,
-            status == 429 or wait > 0,
-            wait,
+            secrets.message(hook.unobserved(user_traceback, error)),
+            trouble.retryable,
+            trouble.throttled,
+            trouble.wait,
+            passing,
         )
 
 
@@ -76,34 +81,37 @@ def _is_ours(filename: str) -> bool:
     return filename.startswith(_PLUMBING) or hook.origin(filename) == hook.OWN
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    for _ in range(10):  # a chain can be made to loop
-        if error is None:
-            return
-        yield error
-        error = error.__cause__
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """The error, what it was raised from or during, and the members of any group."""
+    found = [error]
+    for each in found:
+        yield each
+        behind = each.__cause__ or each.__context__
+        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        if len(found) < _MOST_CAUSES:  # a chain can be made to loop
+            found += filter(None, (behind, *members))
 
 
-def _status(error: BaseException) -> int | None:
-    for holder in (error, getattr(error, "response", None)):
-        for name in ("status_code", "status", "code"):
-            status = getattr(holder, name, None)
-            if isinstance(status, int) and 400 <= status < 600:
-                return status
-    return None
+def _leaves(error: BaseException) -> list[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for member in error.exceptions for leaf in _leaves(member)]
+    return [error]
 
 
-def _retry_after(error: BaseException) -> float:
-    headers = getattr(error, "headers", None) or getattr(
-        getattr(error, "response", None), "headers", None
-    )
-    pairs = headers.items() if headers is not None and hasattr(headers, "items") else ()
-    given = {str(name).lower(): value for name, value in pairs}
-    value = given.get("retry-after", getattr(error, "retry_after", None)) or 0
-    try:
-        return max(float(value), 0.0)
-    except (TypeError, ValueError):
-        from email.utils import mktime_tz, parsedate_tz
+def _will_recur(error: BaseException) -> bool:
+    return isinstance(error, _BUGS) or any(word in type(error).__name__ for word in _LASTING)
 
-        moment = parsedate_tz(str(value))
-        return max(mktime_tz(moment) - time.time(), 0.0) if moment else 0.0
+
+def _trouble(error: BaseException) -> Trouble | None:
+    """For a service that oryx does not record: the status and headers that its error carries."""
+    response = getattr(error, "response", None)
+    boto = response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
+    names = ("status_code", "status", "code")
+    statuses = [getattr(holder, name, None) for holder in (error, response) for name in names]
+    statuses.append(boto.get("HTTPStatusCode"))
+    status = next((each for each in statuses if isinstance(each, int) and 400 <= each < 600), None)
+    given = getattr(error, "headers", None) or getattr(response, "headers", boto.get("HTTPHeaders"))
+    headers = lowered(given.items()) if given is not None and hasattr(given, "items") else {}
+    if wait := getattr(error, "retry_after", None):
+        headers.setdefault("retry-after", str(wait))
+    return trouble_of(status or 429, headers, str(error)) if status or wait else None

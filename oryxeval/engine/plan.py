@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from oryxeval.engine.caller import Caller, LocalCaller
 from oryxeval.engine.definition import Arm, Eval
@@ -11,16 +11,16 @@ from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.identity import probes
 from oryxeval.identity.fingerprint import Fingerprinter
-from oryxeval.identity.reads import Checker
+from oryxeval.identity.freshness import Freshness
+from oryxeval.requests.budget import Budget
+from oryxeval.requests.claims import Sender, nothing_spent
+from oryxstore import secrets
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
-from oryxstore.records import Output, Read, Row, Score
+from oryxstore.records import Output, Read, Row, Score, new_id
 from oryxstore.secrets import Scrubber
 from oryxstore.store import Store
 from oryxstore.values import Classes
-
-if TYPE_CHECKING:
-    from oryxeval.engine.budget import Budget
 
 
 def output_key(scope: Key, item: Item, rep: int) -> Key:
@@ -37,13 +37,6 @@ def dependencies_among(reads: Iterable[Read]) -> list[tuple[str, str, str]]:
     return sorted(each for each in found if each[0] not in probes.BOOKKEEPING)
 
 
-def standing_reads(store: Store, records: Iterable[Output | Score]) -> dict[int, list[Read]]:
-    """The groups of reads behind these records, less those that are lost or no longer hold."""
-    checker = Checker(store.project)
-    groups = store.reads({record.reads for record in records} - {0})
-    return {0: []} | {group: reads for group, reads in groups.items() if not checker.stale(reads)}
-
-
 @dataclass(slots=True, eq=False)
 class Slot:
     """The place of one result: an arm, a case and a repeat."""
@@ -53,6 +46,8 @@ class Slot:
     rep: int
     key: Key
     scorers: Sequence[Scorer]
+    position: int
+    """Its place among its arm's slots."""
     output: Output | None = None
     scores: list[Score | None] = field(default_factory=list)
     """One for each scorer."""
@@ -81,22 +76,35 @@ class Lane:
         self.outputs: list[Output] = []
         self.scores: list[Score] = []
         """With `outputs`, all that the store holds under this scope, whether or not it stands."""
-        self.stale: dict[int, list[str]] = {}
-        """For each stored group of reads, what has changed since."""
+        self.freshness: Freshness
+        self.rechecked = 0
+        self.voided = 0
+        self.change: str | None = None
+        """What a re-check found, at the time `voided`. Outputs from before then are stale."""
+
+    def recheckable(self) -> list[Slot]:
+        """The slots whose stored call can be run again without paying."""
+        return [slot for slot in self.slots if slot.output and slot.output.requests]
 
 
 class Plan:
     def __init__(self, definition: Eval) -> None:
         self.eval = definition
         self.options = definition.options
-        self.budget: Budget | None = None
-        """What was paid, once calls have begun."""
+        self.spent = nothing_spent()
+        options = self.options
+        self.budget = Budget(options.max_calls, options.max_cost, options.cost_per_call)
         self.store = Store(definition.project)
         self.scrubber = Scrubber()
         self._fingerprinter = Fingerprinter(definition.project, self.scrubber)
         self._scorers: dict[int, Scorer] = {}
+        self._name = definition.name
+        self._scores_whole_arms = bool(definition.runner) or any(
+            map(is_report_evaluator, definition.evaluators)
+        )
 
         definition.spec.baseline_among([arm.name for arm in definition.arms])
+        definition.spec.check_repeats(self.options.repeats)
         cases = definition.cases.rows
         refuse_reserved_columns(cases, definition.axes)
         active = [case for case in cases if not is_held_out(case)]
@@ -108,22 +116,33 @@ class Plan:
         types = list(dict.fromkeys(type(case.inputs) for case in active))
         self.lanes = [self._lane(arm, types) for arm in definition.arms]
         shared = self._scorers_of(definition.evaluators)
-        self.items = prepare(active, self.scrubber)
+        self._all_items = items = prepare(active, self.scrubber)
         if self.options.early_stop:  # an order that is random, yet the same on every run
-            self.items.sort(key=lambda item: digest("order", item.record.key))
-        for item in self.items:
-            own = item.case.evaluators
-            scorers = shared + self._scorers_of(own) if own else shared
-            for lane in self.lanes:
-                lane.slots += [
-                    Slot(lane, item, rep, output_key(lane.scope, item, rep), scorers)
-                    for rep in range(self.options.repeats)
-                ]
+            items.sort(key=lambda item: digest("order", item.record.key))
+        self._scorers_by_item = [
+            shared + self._scorers_of(own) if (own := item.case.evaluators) else shared
+            for item in items
+        ]
         self.scorers = list(self._scorers.values())
         self.traced = any(scorer.needs_trace for scorer in self.scorers)
         self.ranges = {each.label: each.score_range for each in self.scorers if each.score_range}
-        self.planned_cases = len(self.items)
+        self.planned_cases = len(items)
         self.labels = self.store.labels()
+        self.lay_out()
+
+    def lay_out(self) -> None:
+        """Make a slot for every arm, case and repeat, and fill those that the store can."""
+        self.items = list(self._all_items)
+        places = [
+            (item, rep, scorers)
+            for item, scorers in zip(self.items, self._scorers_by_item, strict=True)
+            for rep in range(self.options.repeats)
+        ]
+        for lane in self.lanes:
+            lane.slots = [
+                Slot(lane, item, rep, output_key(lane.scope, item, rep), scorers, position)
+                for position, (item, rep, scorers) in enumerate(places)
+            ]
         self.look_up()
 
     def _lane(self, arm: Arm, input_types: list[type]) -> Lane:
@@ -147,54 +166,68 @@ class Plan:
         scopes = {lane.scope for lane in self.lanes}
         outputs = self.store.outputs(scopes, traces=self.traced)
         self.scores = self.store.scores(scopes) if outputs and self.scorers else []
-        groups = {record.reads for records in (outputs, self.scores) for record in records}
-        self.reads: dict[int, list[Read]] = {0: [], **self.store.reads(groups - {0})}
+        self.score_freshness = Freshness(self.store, self.scores)
+        self.reads = dict(self.score_freshness.reads)
 
         outputs_of, scores_of = _by("scope", outputs), _by("scope", self.scores)
+        scores = _by("key", [] if self.options.rescore else self.scores)
         for lane in self.lanes:
             lane.outputs = outputs_of.get(lane.scope, [])
             lane.scores = scores_of.get(lane.scope, [])
-            lane.stale = self._check({output.reads for output in lane.outputs}, lane.caller)
+            lane.freshness = Freshness(self.store, lane.outputs, lane.caller.stale, lane.voided)
+            self.reads |= lane.freshness.reads
             candidates = _by("key", [] if self.options.reset else lane.outputs)
             for slot in lane.slots:
-                self._find_output(slot, candidates.get(slot.key, ()))
-        self.stale_scores = self._check(
-            {score.reads for score in self.scores}, Checker(self.eval.project)
-        )
+                self._fill(slot, candidates.get(slot.key, ()), scores)
         self._standing_scores: dict[Key, dict[int, Score]] = {}
         for score in self.scores:
-            if not self.stale_scores[score.reads]:
+            if self.score_freshness.holds(score):
                 self._standing_scores.setdefault(score.scorer, {})[score.reads] = score
-        self._find_scores()
 
-    def _check(self, groups: set[int], checker: Caller | Checker) -> dict[int, list[str]]:
-        return {
-            group: checker.stale(self.reads[group])
-            if group in self.reads
-            else ["the list of what it read is missing"]
-            for group in groups
-        }
+    def why_not(self, slot: Slot, output: Output) -> list[str]:
+        """Why a stored output cannot fill a slot that has its key; nothing if it can."""
+        if self.traced and output.trace is None and output.error is None:
+            return ["an evaluator needs traces, and none were stored"]
+        return slot.lane.freshness.why_not(output, slot.item.case.name)
 
-    def _find_output(self, slot: Slot, candidates: Sequence[Output]) -> None:
-        slot.output = slot.passed_over = None
-        for output in reversed(candidates):
-            if _holds(output, slot, slot.lane.stale) and not (self.traced and output.trace is None):
-                slot.output = output
+    def _fill(self, slot: Slot, outputs: Sequence[Output], scores: dict[Key, list[Score]]) -> None:
+        slot.output, slot.passed_over = None, outputs[-1] if outputs else None
+        slot.scores = [None] * len(slot.scorers)
+        for output in reversed(outputs):
+            if not self.why_not(slot, output):
+                found = [self._score_of(slot, output, each, scores) for each in slot.scorers]
+                # Whatever scores it must see what the function returned, credentials and all.
+                if (None in found or self._scores_whole_arms) and not secrets.revealed(output):
+                    continue
+                slot.output, slot.scores, slot.passed_over = output, found, None
                 return
-        if candidates:
-            slot.passed_over = candidates[-1]
 
-    def _find_scores(self) -> None:
-        scores = _by("key", [] if self.options.rescore else self.scores)
-        for slot in self.slots():
-            slot.scores = [None] * len(slot.scorers)
-            if slot.output is None:
-                continue
-            for at, scorer in enumerate(slot.scorers):
-                for score in reversed(scores.get(score_key(slot.output, slot.item, scorer), ())):
-                    if _holds(score, slot, self.stale_scores):
-                        slot.scores[at] = score
-                        break
+    def _score_of(
+        self, slot: Slot, output: Output, scorer: Scorer, scores: dict[Key, list[Score]]
+    ) -> Score | None:
+        for score in reversed(scores.get(score_key(output, slot.item, scorer), ())):
+            if self.score_freshness.holds(score, slot.item.case.name):
+                return score
+        return None
+
+    def sender(self, slot: Slot, scorer: Scorer | None = None) -> Sender:
+        """Names a new try of a slot's call, or of one of its scorers, to its requests."""
+        options, item = self.options, slot.item
+        return Sender(
+            new_id(),
+            self._name,
+            slot.lane.arm.name,
+            item.case.name,
+            scorer.label if scorer else "call",
+            item.record.key,
+            slot.rep,
+            options.reset or (options.rescore and scorer is not None),
+        )
+
+    def across(self, slot: Slot) -> Iterator[Slot]:
+        """Every arm's slot for this case and repeat."""
+        for lane in self.lanes:
+            yield from lane.slots[slot.position : slot.position + 1]
 
     def slots(self) -> Iterator[Slot]:
         """Every slot, with the arms interleaved so that drift and outages touch them alike."""
@@ -222,14 +255,6 @@ class Plan:
     def table(self, rows: Mapping[str, Sequence[Row]]) -> CaseTable:
         axes = {lane.arm.name: lane.arm.labels for lane in self.lanes}
         return case_table(rows, axes, [scorer.label for scorer in self.scorers], self.labels)
-
-
-def _holds(record: Output | Score, slot: Slot, stale: Mapping[int, list[str]]) -> bool:
-    return (
-        record.error is None
-        and not stale.get(record.reads)
-        and record.named in (None, slot.item.case.name)
-    )
 
 
 def _by(field_name: str, records: Iterable[Any]) -> dict[Key, list[Any]]:

@@ -1,6 +1,7 @@
 """One eval from start to finish: plan, bill, call, score, record."""
 
 import sys
+from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
 from oryxeval.engine.billing import bill_for
@@ -10,7 +11,8 @@ from oryxeval.engine.progress import tell
 from oryxeval.engine.recording import record
 from oryxeval.engine.scorer import is_report_evaluator
 from oryxeval.engine.stored import StoredRun
-from oryxeval.render.bill import bill_text
+from oryxeval.render.bill import bill_text, spent_text
+from oryxeval.requests.claims import Spent
 from oryxeval.verdict.numbers import count
 from oryxstore.bulk import in_bulk
 from oryxstore.errors import IncompleteError
@@ -35,24 +37,22 @@ class Sweep:
             if adopted := adopt(plan):
                 self._notes["adopted"] = adopted
                 tell(f"Adopted {count(sum(adopted.values()), 'stored output')}.")
-        if plan.options.early_stop:
-            from oryxeval.engine import stopping
-
-            self._stopping = stopping.Stopping(plan)
-            self._stopping.advance()
+        self._follow_early_stop()
         self.bill = bill_for(plan)
 
     @in_bulk()
     def run(self) -> StoredRun:
+        if self._needs_recheck():
+            _run_sync(self._recheck())
         self._agree()
-        if self._analysts or self.plan.pending():  # a cached sweep needs no event loop
-            from oryxeval.engine.threads import run_sync
-
-            run_sync(self._work())
+        if self._analysts or self.plan.pending():
+            _run_sync(self._work())
         self._score_whole_arms()
         return record(self.plan, self._analyses, self._notes)
 
     async def arun(self) -> StoredRun:
+        if self._needs_recheck():
+            await self._recheck()
         self._agree()
         await self._work()
         if self.plan.eval.runner:  # it may start an event loop of its own
@@ -61,11 +61,36 @@ class Sweep:
             await asyncio.to_thread(self._score_whole_arms)
         return record(self.plan, self._analyses, self._notes)
 
+    @property
+    def spent(self) -> Spent:
+        """What has been paid so far."""
+        return self.plan.spent
+
+    def _needs_recheck(self) -> bool:
+        return self.plan.options.requests.replay and any(
+            lane.recheckable() for lane in self.plan.lanes
+        )
+
+    async def _recheck(self) -> None:
+        from oryxeval.engine.recheck import recheck
+
+        if await recheck(self.plan):
+            self.plan.lay_out()  # an early stop may have cut it short, on outputs now stale
+            self._follow_early_stop()
+        self.bill = bill_for(self.plan)
+
     def _score_whole_arms(self) -> None:
         if self.plan.eval.runner:
             from oryxeval.engine.runner import score_arms
 
             score_arms(self.plan, self.plan.eval.runner)
+
+    def _follow_early_stop(self) -> None:
+        if self.plan.options.early_stop:
+            from oryxeval.engine import stopping
+
+            self._stopping = stopping.Stopping(self.plan)
+            self._stopping.advance()
 
     def _agree(self) -> None:
         tell(bill_text(self.bill))
@@ -76,12 +101,22 @@ class Sweep:
         if self.plan.pending():
             from oryxeval.engine.execution import execute
 
-            await execute(self.plan, self._stopping)
+            try:
+                await execute(self.plan, self._stopping)
+            finally:
+                if text := spent_text(self.spent):
+                    tell(text)
         if self._analysts:
             from oryxeval.engine.analyses import analyse
 
             for lane in self.plan.lanes:
                 self._analyses[lane.arm.name] = await analyse(self.plan, lane, self._analysts)
+
+
+def _run_sync(work: Coroutine[Any, Any, None]) -> None:
+    from oryxeval.engine.threads import run_sync  # a cached sweep is spared asyncio
+
+    run_sync(work)
 
 
 def agree(question: str, confirm: bool | None) -> None:

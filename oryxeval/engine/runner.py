@@ -8,10 +8,12 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from oryxeval.engine.plan import Lane, Plan, standing_reads
+from oryxeval.engine.plan import Lane, Plan
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.table import CaseTable
-from oryxeval.identity.reads import Tracker
+from oryxeval.engine.tracked import tracked
+from oryxeval.identity.freshness import Freshness
+from oryxstore import secrets
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
 from oryxstore.records import Score, new_id, now
@@ -46,8 +48,8 @@ def score_arms(plan: Plan, runner_for: Callable[[Mapping[str, Any]], Runner]) ->
 def _stored(plan: Plan, lane: Lane, keys: Sequence[Key]) -> list[Score]:
     wanted = set() if plan.options.rescore else set(keys)
     scores = [score for score in plan.store.scores([lane.scope]) if score.key in wanted]
-    standing = standing_reads(plan.store, scores)
-    found = {score.key: score for score in scores if score.reads in standing}
+    holds = Freshness(plan.store, scores).holds
+    found = {score.key: score for score in scores if holds(score)}
     return [found[key] for key in keys] if len(found) == len(keys) else []
 
 
@@ -55,16 +57,14 @@ def _made(
     plan: Plan, lane: Lane, keys: Sequence[Key], runner: Runner, scorer: Scorer
 ) -> list[Score]:
     rows = [slot.row() for slot in lane.slots]
-    table = plan.table({lane.arm.name: rows})
-    with (
-        plan.store.journal() as journal,
-        Tracker(plan.eval.project, journal.append, plan.scrubber) as tracker,
-    ):
-        with tracker.owner(scorer.fingerprint).call() as call:
+    seen = [row._replace(output=secrets.revealed(row.output) or row.output) for row in rows]
+    table = plan.table({lane.arm.name: seen})
+    with plan.store.journal() as journal:
+        with tracked(plan.eval.project, scorer.fingerprint, journal.append) as call:
             given = runner(lane, table)
         scores = []
         for key, row, results in zip(keys, rows, _additions(plan, table, given), strict=True):
-            text = plan.scrubber.text(encode(results, "the table's row")[0])
+            text = secrets.hide(encode(results, "the table's row")[0])
             about = row.output.id, scorer.key, scorer.label
             scores.append(Score(new_id(), lane.scope, key, call.group, now(), 0.0, *about, text))
             journal.append(scores[-1])

@@ -14,19 +14,22 @@ from oryxeval.engine.caller import OBSERVABLE
 from oryxeval.engine.current import current_case
 from oryxeval.engine.items import Item
 from oryxeval.identity.fingerprint import Fingerprinter
+from oryxeval.requests.claims import Sender
 from oryxstore.errors import InputError
 from oryxstore.records import Output, Read
+from oryxstore.secrets import hide
 from oryxstore.values import Classes, decode, to_json
 
 if TYPE_CHECKING:
-    from oryxeval.engine.attempt import Attempt, Bench
+    from oryxeval.engine.attempt import Attempt, Runtime
 
 # pydantic-evals' own evaluators, by what they need.
 _INSTANT = {"Equals", "EqualsExpected", "Contains", "IsInstance", "MaxDuration"}
 _AGENTIC_MODULE = "pydantic_evals.evaluators.agentic"
 _CLIENTS = frozenset(
     {"pydantic_ai", "openai", "anthropic", "litellm", "google", "mistralai", "cohere", "groq"}
-    | {"boto3", "ollama", "httpx", "httpx2", "aiohttp", "requests", "http", "urllib"}
+    | {"boto3", "ollama", "httpx", "httpx2", "aiohttp", "requests", "urllib3"}
+    | {"http.client", "urllib.request"}
 )
 # A thread costs more than most scorers do. One that has been this quick this often goes without.
 _QUICK_SECONDS, _QUICK_RUNS = 0.002, 50
@@ -61,35 +64,42 @@ class Scorer:
                 inner,
                 "is_judge",
                 hasattr(inner, "model")
-                or (calls_out and not _CLIENTS.isdisjoint(self.fingerprint.libraries)),
+                or (
+                    calls_out
+                    and not _CLIENTS.isdisjoint(
+                        self.fingerprint.libraries | self.fingerprint.modules
+                    )
+                ),
             )
         )
         self._instant = getattr(inner, "is_instant", built_in and kind.__name__ in _INSTANT)
         self.score_range: tuple[float, float] | None = getattr(inner, "score_range", None)
 
-    def open(self, bench: "Bench", earlier: Iterable[Read]) -> None:
-        from oryxeval.engine.attempt import Manner, where_to_run
+    def open(self, runtime: "Runtime", earlier: Iterable[Read]) -> None:
+        from oryxeval.engine.attempt import Job, where_to_run
 
-        self._bench = bench
-        self._manner = Manner(
-            bench.tracker.owner(self.fingerprint, earlier),
+        self._runtime = runtime
+        self._job = Job(
+            runtime.tracker.owner(self.fingerprint, earlier),
             "loop" if self._instant else where_to_run(self._evaluate),
             self.is_judge and not OBSERVABLE.isdisjoint(self.fingerprint.libraries),
             self._results,
         )
-        self._inline = replace(self._manner, where="loop")
+        self._inline = replace(self._job, where="loop")
         # On the loop it could be neither timed out nor start a loop of its own.
         own_loop = not {"asyncio", "anyio"}.isdisjoint(self.fingerprint.libraries)
-        self._may_inline = not (self.is_judge or own_loop or bench.timeout)
+        self._may_inline = not (self.is_judge or own_loop or runtime.limits.timeout)
         self._quick_runs = 0
         self._answers = [to_json({self.label: answer}) for answer in (False, True)]
 
-    async def attempt(self, item: Item, output: Output, classes: Classes) -> "Attempt":
+    async def attempt(
+        self, item: Item, output: Output, classes: Classes, sender: Sender
+    ) -> "Attempt":
         """Score once. The attempt's value is the results and the reasons, as JSON."""
         work = partial(self._score, item, output, classes)
         proven = self._may_inline and self._quick_runs >= _QUICK_RUNS
-        manner = self._inline if proven else self._manner
-        return await self._bench.attempt(work, item.case.name, manner)
+        job = self._inline if proven else self._job
+        return await self._runtime.attempt(work, sender, job)
 
     def _score(self, item: Item, output: Output, classes: Classes) -> Any:
         # With no spans these would report a miss, though nothing was seen either way.
@@ -126,8 +136,7 @@ class Scorer:
                 result = result.value
             if (value := _scalar(result, name)) is not None:
                 results[str(name)] = value
-        clean = self._bench.scrubber.text
-        return clean(to_json(results)), clean(to_json(reasons)) if reasons else None
+        return hide(to_json(results)), hide(to_json(reasons)) if reasons else None
 
 
 def is_report_evaluator(evaluator: Any) -> bool:

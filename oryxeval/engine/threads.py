@@ -25,6 +25,12 @@ class Threads:
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._started = 0
         self._busy = 0
+        self._abandoned: set[object] = set()
+
+    @property
+    def abandoned(self) -> int:
+        """How many threads still run a function that nobody waits for."""
+        return len(self._abandoned)
 
     async def run(self, function: Callable[[], T]) -> T:
         loop = asyncio.get_running_loop()
@@ -45,7 +51,12 @@ class Threads:
             threading.Thread(target=self._serve, name="oryx-call", daemon=True).start()
         self._tasks.put(task)
         value: T
-        value, error = await future
+        try:
+            value, error = await future
+        except asyncio.CancelledError:
+            if future.cancelled():
+                self._abandoned.add(future)
+            raise
         if error is not None:
             raise error
         return value
@@ -60,6 +71,7 @@ class Threads:
 
     def _deliver(self, future: "asyncio.Future[_Outcome]", outcome: _Outcome) -> None:
         self._busy -= 1
+        self._abandoned.discard(future)
         if not future.done():
             future.set_result(outcome)
 

@@ -23,7 +23,8 @@ def _start_tracing() -> None:
         from pydantic_ai import Agent
 
         trace.set_tracer_provider(TracerProvider())
-        Agent.instrument_all()
+        if not Agent._instrument_default:  # there is no public way to ask
+            Agent.instrument_all()
 
 
 async def observe(work: Awaitable[None]) -> tuple[dict[str, float], dict[str, Any], str]:

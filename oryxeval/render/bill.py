@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from oryxeval.render.escape import terminal
+from oryxeval.requests.claims import Spent
 from oryxeval.verdict.numbers import count
 
 _REASONS_SHOWN = 4
@@ -14,6 +15,10 @@ class ArmBill(TypedDict):
     new: int
     rescored: int
     judge_calls: int
+    rechecked: int
+    """How many stored calls were run again on their recorded replies, and found unchanged."""
+    replays: bool
+    """Its new calls may find their requests in the store, and so cost less than estimated."""
     reasons: list[str]
     scoring_reasons: list[str]
     cost: float | None
@@ -41,6 +46,8 @@ def bill_text(bill: Bill) -> str:
         totals.append(f"re-scored {bill['rescored']:,}")
     if bill["judge_calls"]:
         totals.append(f"judge calls {bill['judge_calls']:,}")
+    if rechecked := sum(arm["rechecked"] for arm in bill["arms"]):
+        totals.append(f"re-checked {rechecked:,}")
     lines = [
         f"{title} = {count(bill['cached'] + bill['new'], 'call')}",
         "  " + " · ".join(totals) + (" at most" if bill["early_stop"] and bill["new"] else ""),
@@ -56,8 +63,28 @@ def bill_text(bill: Bill) -> str:
     if bill["new"] or bill["judge_calls"]:
         cost = bill["cost"]
         unknown = "unknown until a call records its cost; cost_per_call= gives a figure now"
-        lines.append(f"  estimated cost: {unknown if cost is None else money(cost)}")
+        line = f"  estimated cost: {unknown if cost is None else f'up to {money(cost)}'}"
+        replays = any(arm["replays"] for arm in bill["arms"])
+        lines.append(line + (". Requests that are stored already are free." if replays else ""))
     return "\n".join(map(terminal, lines))
+
+
+def spent_text(spent: Spent) -> str | None:
+    """What a sweep paid and what replay saved, if there is anything to say."""
+    if not (spent["cost"] or spent["requests"] or spent["replayed"]):
+        return None
+    requests, unpriced = count(spent["requests"], "request"), spent["unpriced"]
+    if not (spent["requests"] or spent["replayed"]):
+        paid = f"paid {money(spent['cost'])}"
+    elif unpriced and not spent["cost"]:
+        paid = f"paid for {requests}, at an unknown price"
+    else:
+        paid = f"paid {money(spent['cost'])} for {requests}"
+        paid += f", {unpriced:,} of them at a price that oryx does not know" if unpriced else ""
+    if not spent["replayed"]:
+        return f"  {paid}"
+    saved = f", which saved {money(spent['saved'])}" if spent["saved"] else ""
+    return f"  {paid} · replayed {spent['replayed']:,}{saved}"
 
 
 def dependencies_text(found: dict[str, list[str]]) -> str:

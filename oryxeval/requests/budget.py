@@ -30,8 +30,9 @@ class Budget:
         self.is_capped = max_calls is not None or max_cost is not None
         self.reserved: dict[int, float] = {}
         """Money set aside, by the id of a call or a request."""
-        self._count = 0
-        self._spent = 0.0
+        self.calls = 0
+        self.spent = 0.0
+        """With `calls`, what counts against the caps."""
         self._dearest: dict[Hashable, float] = {}
         self._unpriced: set[Hashable] = set()
         self._kinds: dict[int, Hashable] = {}
@@ -51,7 +52,7 @@ class Budget:
         """From here on the call is counted by its requests."""
         if call in self._without_requests:
             self._without_requests.remove(call)
-            self._count -= 1
+            self.calls -= 1
             del self.reserved[call]
 
     def reserve_request(self, claim: Claim, can_wait: bool) -> bool:
@@ -75,7 +76,7 @@ class Budget:
         """One that neither tells its cost nor was refused may have cost all that it reserved."""
         self.reserved.pop(claim.id, None)
         assumed = self._if_unanswered.pop(claim.id, 0.0)
-        self._spent += (0.0 if refused else assumed) if cost is None else cost
+        self.spent += (0.0 if refused else assumed) if cost is None else cost
         if cost is not None:
             self._note_price(claim.endpoint, cost)
 
@@ -84,15 +85,15 @@ class Budget:
         kind, reserved = self._kinds.pop(call), self.reserved.pop(call, None)
         self._without_requests.discard(call)
         if cost is not None:
-            self._spent += cost
+            self.spent += cost
             self._note_price(kind, cost)
         elif reserved is not None:
-            self._spent += self._known_price(kind) or 0.0
+            self.spent += self._known_price(kind) or 0.0
             if self._assumed is None and not failed and kind not in self._dearest:
                 self._unpriced.add(kind)
 
     def _admits(self, price: float, can_wait: bool, alone: bool) -> bool:
-        if self._max_calls is not None and self._count >= self._max_calls:
+        if self._max_calls is not None and self.calls >= self._max_calls:
             if can_wait and self._without_requests:  # it may yet turn out to be replayed
                 return False
             raise CapReachedError(f"Stopped at max_calls={self._max_calls:,}.")
@@ -101,9 +102,9 @@ class Budget:
             if price > left + _ROUNDING or (alone and (can_wait or left <= 0)):
                 if can_wait:
                     return False
-                spent = f"{self._spent:g} spent"
+                spent = f"{self.spent:g} spent"
                 raise CapReachedError(f"Stopped at max_cost={self.max_cost:g}: {spent}.")
-        self._count += 1
+        self.calls += 1
         return True
 
     def _price_of_call(self, kind: Hashable) -> float | None:
@@ -124,4 +125,4 @@ class Budget:
         self._dearest[kind] = max(cost, self._dearest.get(kind, 0.0))
 
     def _rest(self) -> float:
-        return 0.0 if self.max_cost is None else self.max_cost - self._spent
+        return 0.0 if self.max_cost is None else self.max_cost - self.spent

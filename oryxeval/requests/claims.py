@@ -1,7 +1,7 @@
 """What a call and the sweep's ledger say to each other. It is plain data, and can be pickled."""
 
 from concurrent.futures import Future
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypedDict
 
 from oryxeval.requests.trouble import Trouble
 from oryxstore.keys import Key
@@ -61,6 +61,21 @@ class Outcome(NamedTuple):
     """Its headers warn of a rate limit."""
 
 
+class Spent(TypedDict):
+    """What a sweep paid, and what replay spared it. Money is in US dollars."""
+
+    cost: float
+    requests: int
+    unpriced: int
+    """How many of those requests have no known price, and are not in `cost`."""
+    replayed: int
+    saved: float
+
+
+def nothing_spent() -> Spent:
+    return Spent(cost=0.0, requests=0, unpriced=0, replayed=0, saved=0.0)
+
+
 class Clerk(Protocol):
     """The ledger, or a line to it from another process."""
 
@@ -71,3 +86,26 @@ class Clerk(Protocol):
 
     def settle(self, id: int, outcome: Outcome | None) -> None:
         """Close a claim that was not answered with a reply. None says that it was never sent."""
+
+
+class NoClerk:
+    """For a re-check, in which nothing may be sent."""
+
+    needs_prices = False
+
+    def claim(self, claim: Claim) -> "Future[Answer]":
+        refusal: Future[Answer] = Future()
+        refusal.set_result(Answer(refused=True))
+        return refusal
+
+    def settle(self, id: int, outcome: Outcome | None) -> None:
+        pass
+
+
+def was_answered(request: Request) -> bool:
+    return request.status is not None and request.status < 400
+
+
+def was_refused(request: Request) -> bool:
+    """An error status is not billed. Anything else may be, even with no reply."""
+    return request.status is not None and request.status >= 400

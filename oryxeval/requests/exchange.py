@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 from oryxeval.identity import hook
-from oryxeval.requests.claims import Answer, Claim, Outcome
+from oryxeval.requests.claims import Answer, Claim, Outcome, was_answered
 from oryxeval.requests.formats import Asked, Usage, read_reply, recognise
 from oryxeval.requests.hiding import storable_reply
 from oryxeval.requests.keys import Headers, address_of, split_headers, undated
@@ -217,7 +217,7 @@ class Exchange:
         traffic = self._traffic
         with traffic.lock:
             equal = [r for r in traffic.unused if r.key in self._keys or r.undated in self._keys]
-            answered = [r for r in equal or traffic.unused if r.status and r.status < 400]
+            answered = [r for r in equal or traffic.unused if was_answered(r)]
             request = next(iter(answered or equal), None)
             if request:
                 traffic.unused.remove(request)

@@ -13,32 +13,16 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TypedDict
 
 from oryxeval.requests.budget import Budget
-from oryxeval.requests.claims import Answer, Claim, Outcome
-from oryxeval.requests.pace import Pace
+from oryxeval.requests.claims import Answer, Claim, Outcome, nothing_spent, was_refused
+from oryxeval.requests.pace import FIRST_WINDOW, Pace
 from oryxeval.requests.replies import Replies
 from oryxstore.errors import IncompleteError, OryxError
 from oryxstore.keys import Key
 from oryxstore.records import Request
 
 _MOST_IN_FLIGHT = 768
-
-
-class Spent(TypedDict):
-    """What a sweep paid, and what replay spared it. Money is in US dollars."""
-
-    cost: float
-    requests: int
-    unpriced: int
-    """How many of those requests have no known price, and are not in `cost`."""
-    replayed: int
-    saved: float
-
-
-def nothing_spent() -> Spent:
-    return Spent(cost=0.0, requests=0, unpriced=0, replayed=0, saved=0.0)
 
 
 @dataclass(slots=True, eq=False)
@@ -66,8 +50,10 @@ class Ledger:
         self.spent = nothing_spent()
         self.stop: OryxError | None = None
         """Why nothing more may be sent."""
-        self.on_wait: Callable[[int, bool], None] = lambda call, waits: None
-        """Is told, from any thread, when a call starts and ceases to wait for a provider."""
+        self.waiting: dict[int, set[int]] = {}
+        """For each running call, a set that is to hold its id while it waits for a provider."""
+        self.on_wait: Callable[[], object] = lambda: None
+        """Is called, from any thread, when a call starts to wait."""
         self.needs_prices = budget.max_cost is not None
         self._replies, self._record, self._budget = replies, record, budget
         self._window = in_flight
@@ -88,6 +74,7 @@ class Ledger:
     def start_call(self, call: int, kind: Hashable) -> "Future[bool] | None":
         """Ask leave to run a call or a judge; False means `stop`. With no cap there is no wait."""
         if not self._budget.is_capped:
+            self._budget.calls += 1
             return None
         allowed: Future[bool] = Future()
         allowed.set_running_or_notify_cancel()
@@ -98,7 +85,8 @@ class Ledger:
 
     def end_call(self, call: int, billed: bool, cost: float | None, failed: bool) -> None:
         """`billed` if it was started here. `cost` is what it spent beyond its priced requests."""
-        if cost or self._entries or self._budget.is_capped:
+        del self.waiting[call]
+        if cost or failed or self._budget.is_capped:
             with self._lock:
                 self.spent["cost"] += cost or 0.0
                 if failed:  # its process may have died with requests in flight
@@ -107,6 +95,10 @@ class Ledger:
                 if billed and self._budget.is_capped:
                     self._budget.settle_call(call, cost, failed)
                 self._advance()
+
+    def reason(self) -> OryxError:
+        """Why a request or a call was held back."""
+        return self.stop or IncompleteError("A request was held back.")
 
     def forget(self, case: Key, rep: int) -> None:
         self._replies.forget(case, rep)
@@ -153,7 +145,9 @@ class Ledger:
             return self._count_wait(claim, 1)
         self._leaders |= dict.fromkeys(claim.keys, entry)
         if claim.endpoint not in self._queues:
-            self._queues[claim.endpoint] = Pace(self._window, _most_in_flight()), deque()
+            # A function has no host, and may use this machine's own memory and processors.
+            window = self._window or (None if claim.endpoint[0] else FIRST_WINDOW)
+            self._queues[claim.endpoint] = Pace(window, _most_in_flight()), deque()
         queue = self._queues[claim.endpoint][1]
         return queue.append(entry) if claim.patient else queue.appendleft(entry)
 
@@ -165,7 +159,7 @@ class Ledger:
             self.stop = self.stop or error
         if request.reusable:
             self._replies.add(request)
-        if not _was_refused(request):
+        if not was_refused(request):
             self.spent["requests"] += 1
             self.spent["unpriced"] += request.cost is None
             self.spent["cost"] += request.cost or 0.0
@@ -199,7 +193,7 @@ class Ledger:
         self._queues[entry.claim.endpoint][0].landed(
             sent_at, time.monotonic(), trouble, answered, low
         )
-        refused = _was_refused(request) if request else not lost
+        refused = was_refused(request) if request else not lost
         self._budget.settle_request(entry.claim, request.cost if request else None, refused)
         self._count_wait(entry.claim, -1, still=bool(trouble and trouble.throttled))
 
@@ -207,9 +201,14 @@ class Ledger:
         """A call that was told to slow down `still` waits, inside its client."""
         call = claim.sender.call
         self._at_provider[call] += change
-        self.on_wait(call, still or self._at_provider[call] > 0)
-        if not self._at_provider[call]:
+        waiting = self.waiting.get(call, set())
+        if change > 0:
+            waiting.add(call)
+            self.on_wait()
+        elif not self._at_provider[call]:
             del self._at_provider[call]
+            if not still:
+                waiting.discard(call)
 
     def _advance(self) -> None:
         """Let through whatever may go now, and set the alarm for what may go later."""
@@ -248,7 +247,6 @@ class Ledger:
         return claim.patient and bool(self.in_flight or self._budget.reserved.keys() - stuck)
 
     def _start_calls(self) -> None:
-        # Calls that have begun come first, so that a cap leaves few of them half paid for.
         while self._starting and not self.stop:
             call, kind, allowed = self._starting[0]
             if not self._budget.reserve_call(call, kind):
@@ -279,11 +277,6 @@ class Ledger:
                     self._alarm_at = math.inf
                     self._advance()
             self._alarm_at = None
-
-
-def _was_refused(request: Request) -> bool:
-    """An error status is not billed. Anything else may be, even with no reply."""
-    return request.status is not None and request.status >= 400
 
 
 def _most_in_flight() -> int:

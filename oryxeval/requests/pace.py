@@ -138,7 +138,7 @@ class Pace:
     ) -> None:
         """`low` says that the reply's headers warn of a rate limit."""
         self.in_flight -= 1
-        if trouble and trouble.throttled:
+        if trouble and (trouble.throttled or trouble.overloaded):
             if self._rate.cut(sent_at, now) or trouble.wait > _RECENT_SECONDS:
                 self._next_at = max(self._next_at, now + trouble.wait)
             self._next_at = max(self._next_at, now + self._rate.gap)

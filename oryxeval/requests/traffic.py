@@ -7,14 +7,14 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import NamedTuple, Protocol
 
-from oryxeval.requests.claims import Clerk, Sender
+from oryxeval.requests.claims import Clerk, Sender, was_answered, was_refused
 from oryxeval.requests.keys import Period
 from oryxeval.requests.settings import Requests
 from oryxeval.requests.trouble import Trouble
 from oryxstore.keys import Key
 from oryxstore.records import Request
 
-TOKENS = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
+_DETAILS = ("cached_tokens", "reasoning_tokens")
 
 
 class Mismatch(NamedTuple):
@@ -44,7 +44,7 @@ class Report(NamedTuple):
 
     @property
     def answered(self) -> list[Request]:
-        return [each for each in self.requests if each.status and each.status < 400]
+        return [each for each in self.requests if was_answered(each)]
 
 
 class Unfinished(Protocol):
@@ -114,15 +114,39 @@ class Traffic:
 CALL: ContextVar[Traffic | None] = ContextVar("oryx_traffic", default=None)
 
 
-def usage_of(requests: list[Request]) -> dict[str, float]:
-    """Totals for a row. A figure that any reply lacks is unknown, and so left out."""
+def row_usage(
+    report: Report | None, observed: dict[str, float], stated: dict[str, float]
+) -> tuple[dict[str, float], float | None]:
+    """A try's figures for its row, and what it spent beyond requests with a known price.
+
+    One request may be reported three ways, so each figure comes from one: what the user `stated`,
+    or else the replies, or else what was `observed` through pydantic-evals.
+    """
+    if report is None:
+        figures = observed | stated if observed else stated
+        return figures, figures.get("cost")
+    answered = report.answered
+    if any(request.cost is not None for request in answered):
+        observed.pop("cost", None)  # it would be a part passed off as the whole
+    figures = observed | _totals(answered) | stated
+    paid = [each for each in report.requests if each.id in report.paid and not was_refused(each)]
+    if not paid:
+        return figures, 0.0
+    if "cost" not in figures:
+        return figures, None if any(request.cost is None for request in paid) else 0.0
+    beyond = figures["cost"] - sum(request.cost or 0.0 for request in answered)
+    return figures, beyond if beyond > 1e-12 else 0.0
+
+
+def _totals(requests: list[Request]) -> dict[str, float]:
+    """A figure that any reply lacks is unknown, and so left out."""
     totals: dict[str, float] = {"requests": len(requests)}
-    for name in (*TOKENS, "cost"):
+    for name in ("input_tokens", "output_tokens", "cost", *_DETAILS) if requests else ():
         figures = [getattr(request, name) for request in requests]
-        if None not in figures and (any(figures) or name not in TOKENS[2:]):
+        if None not in figures and (any(figures) or name not in _DETAILS):
             totals[name] = sum(figures)
     for request in requests:
-        for name, amount in json.loads(request.usage or "{}").items():
+        for name, amount in json.loads(request.usage).items() if request.usage else ():
             totals[name] = totals.get(name, 0) + amount
     return totals
 

@@ -7,7 +7,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 
 _PASSING = (408, 409, 425, 429)
-_OVERLOADED = (429, 503, 529)
+_OVERLOADED = (503, 529)
 _ABOUT_CONTENT = (400, 404, 410, 413, 422)
 _LONGEST_WAIT = 600
 _NEARLY_SPENT = 0.02
@@ -33,6 +33,8 @@ class Trouble(NamedTuple):
     about_content: bool = False
     """It objects to what was sent, which an earlier reply may have caused."""
     out_of_credit: bool = False
+    overloaded: bool = False
+    """It is too busy, for reasons that may have nothing to do with us."""
 
 
 def trouble_of(status: int | None, headers: Mapping[str, str], text: str) -> Trouble:
@@ -41,12 +43,14 @@ def trouble_of(status: int | None, headers: Mapping[str, str], text: str) -> Tro
         return Trouble(retryable=False, out_of_credit=True)
     wait = _wait(headers, text)
     if status is None or status < 400:
-        return Trouble(True, bool(_TOO_BUSY.search(text)), wait)
-    throttled = status in _OVERLOADED or wait > 0 or "ThrottlingException" in text
+        return Trouble(True, wait=wait, overloaded=bool(_TOO_BUSY.search(text)))
+    throttled = status == 429 or wait > 0 or "ThrottlingException" in text
     usual = throttled or status in _PASSING or status >= 500
     retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), usual)
     about_content = status in _ABOUT_CONTENT and not throttled
-    return Trouble(retryable and wait <= _LONGEST_WAIT, throttled, wait, about_content)
+    if wait > _LONGEST_WAIT:
+        return Trouble(retryable=False)
+    return Trouble(retryable, throttled, wait, about_content, overloaded=status in _OVERLOADED)
 
 
 def nearly_spent(headers: Mapping[str, str]) -> bool:

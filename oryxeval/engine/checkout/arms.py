@@ -11,7 +11,7 @@ import os
 import pickle
 import shutil
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -22,6 +22,7 @@ from oryxeval.engine.checkout.contents import Contents
 from oryxeval.engine.checkout.writes import detach
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item
+from oryxeval.engine.process.claims import Settled, forward
 from oryxeval.engine.process.pipes import Child, Message
 from oryxeval.engine.process.server import portable, samples_of
 from oryxeval.engine.progress import tell
@@ -29,6 +30,7 @@ from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.identity import probes
 from oryxeval.identity.fingerprint import Fingerprinter
 from oryxeval.render.escape import terminal
+from oryxeval.requests.claims import Claim, Sender
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.git import Repository
 from oryxstore.git.folders import Checkout, checkout
@@ -36,7 +38,7 @@ from oryxstore.records import Read, Source
 from oryxstore.secrets import Scrubber
 
 if TYPE_CHECKING:
-    from oryxeval.engine.attempt import Attempt, Bench
+    from oryxeval.engine.attempt import Attempt, Runtime
 
 OWN_SCRIPT = "ref"
 """The role of the sources that the commit's eval file rests on. "eval" is today's."""
@@ -117,7 +119,7 @@ class _Remote:
         self, definition: Eval, git: Repository, tree: Checkout, sha: str, replaced: dict[str, str]
     ) -> None:
         self.sha = sha
-        self.sink: Callable[[Read], None] = lambda read: None
+        self.runtime: Runtime | None = None
         self._fault: OryxError | None = None
         self._unvetted: list[Read] = []
         self._told: set[str] = set()
@@ -245,13 +247,18 @@ class _Remote:
         else:
             self._waiting.pop(number).set_result(value)
 
-    def _note(self, read: Read) -> None:
+    def _note(self, note: Read | Claim | Settled) -> None:
+        assert self.runtime
+        if not isinstance(note, Read):
+            return forward(note, self.runtime.clerk, self._deliver)
         try:
-            self.sink(read)
+            self.runtime.sink(note)
         except OryxError as error:
             self._fault = error
-        if not read.released:
-            self._unvetted.append(read)
+        return None if note.released else self._unvetted.append(note)
+
+    def _deliver(self, *answer: Any) -> None:
+        self._child.send(pickle.dumps((None, "deliver", answer)))
 
     def _death(self) -> IncompleteError:
         code = self._child.process.wait()
@@ -276,12 +283,12 @@ class CheckoutCaller:
         own = self._remote.ask("sources", self._name, reads).result()
         return [*self._remote.as_committed(own), *self._script]
 
-    def open(self, bench: "Bench", earlier: Iterable[Read], traced: bool) -> None:
-        self._remote.sink = bench.sink
-        self._remote.ask("open", self._name, list(earlier), traced, bench.timeout).result()
+    def open(self, runtime: "Runtime", earlier: Iterable[Read], traced: bool) -> None:
+        self._remote.runtime = runtime
+        self._remote.ask("open", self._name, list(earlier), traced, runtime.limits).result()
 
-    async def attempt(self, item: Item) -> "Attempt":
-        answer = self._remote.ask("attempt", self._name, item.case.name, *portable(item, 1))
+    async def attempt(self, item: Item, sender: Sender) -> "Attempt":
+        answer = self._remote.ask("attempt", self._name, sender, *portable(item, 1))
         attempt: Attempt = await asyncio.wrap_future(answer)
         self._remote.vet_new_reads()
         return attempt

@@ -15,12 +15,13 @@ from oryxeval.engine.cluster.order import Code, Expected, Order, Script, release
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import Encoded
 from oryxeval.engine.process.pipes import Line
-from oryxeval.engine.process.server import Server
+from oryxeval.engine.process.server import Server, sendable
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.script import Host, NotRun, run_script
 from oryxeval.engine.threads import run_sync
 from oryxeval.identity.fingerprint import Fingerprint, changes
 from oryxeval.identity.reads import Checker
+from oryxeval.requests.claims import Sender
 from oryxstore.errors import InputError
 from oryxstore.keys import Key
 from oryxstore.project import Project
@@ -52,17 +53,18 @@ class _Worker(Server):
         return list(dict.fromkeys(found + Checker(self.project).stale(self._order.reads)))
 
     def open_all(self) -> None:
-        self.begin(self._order.timeout)
+        self.begin(self._order.limits)
         for arm in self._order.arms:
-            self.callers[arm.name].open(self.bench, arm.earlier, self._order.traced)
+            self.callers[arm.name].open(self.runtime, arm.earlier, self._order.traced)
         for scorer in self._order.scorers:
-            self._scorers[scorer.key].open(self.bench, scorer.earlier)
+            self._scorers[scorer.key].open(self.runtime, scorer.earlier)
 
     async def score(
-        self, scorer: Key, output: Output, modules: frozenset[str], name: str, *values: Encoded
+        self, scorer: Key, output: Output, modules: frozenset[str], sender: Sender, *values: Encoded
     ) -> Attempt:
         classes = self._classes.setdefault(modules, Classes(modules))
-        return await self._scorers[scorer].attempt(self.item(name, values), output, classes)
+        item = self.item(sender, values)
+        return sendable(await self._scorers[scorer].attempt(item, output, classes, sender))
 
 
 def _differences(role: str, wanted: Expected, found: Fingerprint | None) -> list[str]:

@@ -14,7 +14,9 @@ from typing import Any
 from uuid import uuid4
 
 from oryxeval.engine.cluster import relay
+from oryxeval.engine.process.claims import forward
 from oryxeval.engine.process.pipes import Message
+from oryxeval.requests.claims import Clerk
 from oryxstore.records import Read
 
 
@@ -31,13 +33,16 @@ class WorkerError(Exception):
 
 
 class Link:
-    def __init__(self, client: Any, address: str, heard: Callable[[str, list[Read]], None]) -> None:
+    def __init__(
+        self, client: Any, address: str, heard: Callable[[str, list[Read]], None], clerk: Clerk
+    ) -> None:
         """`heard` gets the worker's reads, ahead of the answers that rest on them."""
         self.address = address
         self.started = False
         self.ready = False
         self.error: Exception | None = None
         self._client, self._heard = client, heard
+        self._clerk, self._loop = clerk, asyncio.get_running_loop()
         self._token = uuid4().hex
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
@@ -53,10 +58,16 @@ class Link:
         if self.error:
             raise self.error
         number = next(self._numbers)
-        self._outbox.append(pickle.dumps((number, method, arguments)))
-        self._waiting[number] = answer = asyncio.get_running_loop().create_future()
-        self._due.set()
+        self._waiting[number] = answer = self._loop.create_future()
+        self._post(number, method, arguments)
         return await answer
+
+    def _post(self, *request: Any) -> None:
+        self._outbox.append(pickle.dumps(request))
+        self._due.set()
+
+    def _deliver(self, *answer: Any) -> None:
+        self._loop.call_soon_threadsafe(self._post, None, "deliver", answer)
 
     async def close(self) -> None:
         self._carrier.cancel()
@@ -89,7 +100,11 @@ class Link:
         while True:
             messages: list[Message | None] = pickle.loads(await self._run(relay.take))
             said = [message for message in messages if message]
-            self._heard(self.address, [value for number, value, _ in said if number is None])
+            notes = [value for number, value, _ in said if number is None]
+            self._heard(self.address, [note for note in notes if isinstance(note, Read)])
+            for note in notes:
+                if not isinstance(note, Read):
+                    forward(note, self._clerk, self._deliver)
             for number, value, problem in said:
                 if number is None or (answer := self._waiting.pop(number)).cancelled():
                     continue

@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oryxeval.engine.attempt import Limits
 from oryxeval.engine.cluster.pickling import Pickled
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Encoded
@@ -79,7 +80,7 @@ class Order(NamedTuple):
     reads: list[Read]
     """Files and variables that the worker must have as they are here."""
     traced: bool
-    timeout: float | None
+    limits: Limits
 
 
 def order_for(plan: "Plan", reads: list[Read]) -> Order:
@@ -103,7 +104,7 @@ def order_for(plan: "Plan", reads: list[Read]) -> Order:
         samples_of(item.case for item in plan.items),
         reads,
         plan.traced,
-        plan.options.timeout,
+        Limits.of(plan.options),
     )
 
 

@@ -5,11 +5,11 @@ they hold across the cluster, and keys are this process's own.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from oryxeval.engine.attempt import Attempt
+from oryxeval.engine.attempt import Attempt, Runtime
 from oryxeval.engine.cluster.link import EndedError, Link, LostError, WorkerError
 from oryxeval.engine.cluster.order import PICKLING_CURE, Order, Script, order_for, pickled
 from oryxeval.engine.cluster.reads import Comparison
@@ -21,6 +21,7 @@ from oryxeval.engine.process.server import portable
 from oryxeval.engine.progress import tell
 from oryxeval.engine.scorer import Scorer
 from oryxeval.render.escape import terminal
+from oryxeval.requests.claims import Sender
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.records import Output, Read
 
@@ -31,12 +32,12 @@ _MOST_SHOWN = 10
 
 
 @asynccontextmanager
-async def cluster_for(plan: Plan, sink: Callable[[Read], None]) -> AsyncIterator["Cluster"]:
+async def cluster_for(plan: Plan, runtime: Runtime) -> AsyncIterator["Cluster"]:
     """The cluster, once each of its workers has shown that it has the same code."""
     comparison = Comparison(plan)
     order = order_for(plan, comparison.expected(before_calls=True))
     async with _connected(plan.options.executor) as (client, patience):
-        cluster = Cluster(plan, order, comparison, sink, client, patience)
+        cluster = Cluster(plan, order, comparison, runtime, client, patience)
         try:
             await cluster.muster()
             yield cluster
@@ -81,12 +82,12 @@ class Cluster:
         plan: Plan,
         order: Order,
         comparison: Comparison,
-        sink: Callable[[Read], None],
+        runtime: Runtime,
         client: Any,
         patience: float,
     ) -> None:
         self.fault: OryxError | None = None
-        self._plan, self._order, self._comparison, self._sink = plan, order, comparison, sink
+        self._plan, self._order, self._comparison, self._runtime = plan, order, comparison, runtime
         self._client, self._patience = client, patience
         self._links: dict[str, Link] = {}
         self._retired: list[Link] = []
@@ -99,15 +100,15 @@ class Cluster:
         await self._least_busy()
         self._order = self._order._replace(reads=self._comparison.expected(before_calls=False))
 
-    async def call(self, lane: Lane, item: Item) -> Attempt:
+    async def call(self, lane: Lane, item: Item, sender: Sender) -> Attempt:
         if lane.arm.caller:  # a commit's code, which has its own process on this machine
-            return await lane.caller.attempt(item)
-        return await self._ask("attempt", lane.arm.name, item.case.name, *portable(item, 1))
+            return await lane.caller.attempt(item, sender)
+        return await self._ask("attempt", lane.arm.name, sender, *portable(item, 1))
 
-    async def score(self, scorer: Scorer, slot: Slot, output: Output) -> Attempt:
+    async def score(self, scorer: Scorer, slot: Slot, output: Output, sender: Sender) -> Attempt:
         modules, item = slot.lane.caller.fingerprint.modules, slot.item
-        request = (scorer.key, output, modules, item.case.name, *portable(item, 3))
-        for _ in range(1 if scorer.is_judge else _FREE_TRIES):  # the budget retries a judge
+        request = (scorer.key, output, modules, sender, *portable(item, 3))
+        for _ in range(1 if scorer.is_judge else _FREE_TRIES):  # a judge has its retries
             attempt = await self._ask("score", *request)
             if not attempt.lost:
                 break
@@ -165,7 +166,7 @@ class Cluster:
                 self._tasks.append(asyncio.create_task(self._enlist(self._link_to(address))))
 
     def _link_to(self, address: str) -> Link:
-        self._links[address] = link = Link(self._client, address, self._heard)
+        self._links[address] = link = Link(self._client, address, self._heard, self._runtime.clerk)
         return link
 
     async def _enlist(self, link: Link) -> None:
@@ -192,7 +193,7 @@ class Cluster:
         """A paid output is stored whatever it read: under these reads, it is never misused."""
         if reads:
             for read in reads:
-                self._sink(read)
+                self._runtime.sink(read)
             self._refuse_if(address, self._comparison.differences(address, reads))
 
     def _refuse_if(self, address: str, differences: list[str], cure: str = "") -> None:

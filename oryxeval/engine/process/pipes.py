@@ -1,7 +1,8 @@
 """Both ends of the pipes between oryx and a process that runs user code for it.
 
 A request is `(number, method, arguments)` and its answer `(number, value, problem)`. A message
-numbered None answers nothing: its value is a `Read`, sent ahead of the attempt that rests on it.
+numbered None answers nothing: its value is a `Read`, sent ahead of the attempt that rests on it,
+or a note for the ledger (see `claims`).
 The child ends when its input does, so it never outlives its parent.
 """
 
@@ -46,7 +47,7 @@ class Child:
 
     def send(self, pickled_requests: bytes) -> None:
         assert self.process.stdin
-        with suppress(BrokenPipeError):  # the listener reports it
+        with suppress(BrokenPipeError, ValueError):  # it has ended, and the listener says so
             self.process.stdin.write(pickled_requests)
             self.process.stdin.flush()
 

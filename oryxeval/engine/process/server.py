@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
-from oryxeval.cases.case import Case
-from oryxeval.engine.attempt import Attempt, Bench
+from oryxeval.cases.case import PlainCase
+from oryxeval.engine.attempt import Attempt, Limits, runtime
 from oryxeval.engine.caller import LocalCaller
 from oryxeval.engine.definition import Arm
 from oryxeval.engine.items import Encoded, Item, prepare
+from oryxeval.engine.process.claims import RemoteClerk
 from oryxeval.engine.process.pipes import Line, Request
 from oryxeval.identity.fingerprint import Fingerprinter
-from oryxeval.identity.reads import Tracker
+from oryxeval.requests.claims import Sender
+from oryxstore import secrets
 from oryxstore.project import Project
 from oryxstore.records import Read
 from oryxstore.secrets import Scrubber
@@ -32,7 +34,7 @@ def portable(item: Item, parts: int) -> list[Encoded]:
     ]
 
 
-def samples_of(cases: Iterable[Case]) -> list[Encoded]:
+def samples_of(cases: Iterable[PlainCase]) -> list[Encoded]:
     """The inputs of one case of each type, since the methods of those types are in the keys."""
     samples = {type(case.inputs): case.inputs for case in cases}
     return [encode(inputs, "inputs") for inputs in samples.values()]
@@ -49,6 +51,7 @@ class Server:
         self.fingerprinter = Fingerprinter(project, self.scrubber)
         input_types = [type(decode(*sample, self.classes)) for sample in samples]
         self.callers = {arm.name: LocalCaller(self.fingerprinter, arm, input_types) for arm in arms}
+        self._clerk = RemoteClerk(self._tell)
         self._sweep = ExitStack()
         self._opened: set[str] = set()
 
@@ -58,7 +61,10 @@ class Server:
 
         def listen() -> None:  # not in the loop's pool, which the user's code may fill
             while request := self.line.receive():
-                loop.call_soon_threadsafe(requests.put_nowait, request)
+                if request[1] == "deliver":  # a plain client may be blocking the loop for it
+                    self._clerk.deliver(*request[2])
+                else:
+                    loop.call_soon_threadsafe(requests.put_nowait, request)
             loop.call_soon_threadsafe(requests.put_nowait, None)
 
         threading.Thread(target=listen, daemon=True).start()
@@ -66,33 +72,33 @@ class Server:
             running.add(task := asyncio.create_task(self._answer(*request)))
             task.add_done_callback(running.discard)
 
-    async def open(
-        self, arm: str, earlier: list[Read], traced: bool, timeout: float | None
-    ) -> None:
+    async def open(self, arm: str, earlier: list[Read], traced: bool, limits: Limits) -> None:
         if not self._opened:
-            self.begin(timeout)
+            self.begin(limits)
         self._opened.add(arm)
-        self.callers[arm].open(self.bench, earlier, traced)
+        self.callers[arm].open(self.runtime, earlier, traced)
 
-    async def attempt(self, arm: str, case_name: str, *values: Encoded) -> Attempt:
-        return await self.callers[arm].attempt(self.item(case_name, values))
+    async def attempt(self, arm: str, sender: Sender, *values: Encoded) -> Attempt:
+        return sendable(await self.callers[arm].attempt(self.item(sender, values), sender))
 
     async def close(self, arm: str) -> None:
         self._opened.discard(arm)
         if not self._opened:
             await self.end()
 
-    def begin(self, timeout: float | None) -> None:
-        tracker = self._sweep.enter_context(Tracker(self.project, self._sink, self.scrubber))
-        self.bench = Bench(tracker, self._sink, self.scrubber, timeout)
-        self._sweep.callback(self.bench.threads.close)
+    def begin(self, limits: Limits) -> None:
+        self._clerk.needs_prices = limits.max_cost is not None
+        shared = runtime(self.project, self._tell, self._clerk, limits)
+        self.runtime = self._sweep.enter_context(shared)
 
     async def end(self) -> None:
         """Sends the releases of the reads that were held on suspicion."""
         self._sweep.close()
 
-    def item(self, case_name: str, values: Iterable[Encoded]) -> Item:
-        case = Case(case_name, *(decode(*value, self.classes) for value in values))
+    def item(self, sender: Sender, values: Iterable[Encoded]) -> Item:
+        case = PlainCase(
+            sender.case_name or "", *(decode(*value, self.classes) for value in values)
+        )
         return prepare([case], self.scrubber)[0]
 
     async def _answer(self, number: int, method: str, arguments: tuple[Any, ...]) -> None:
@@ -101,5 +107,12 @@ class Server:
         except BaseException as error:  # the parent must never be left waiting
             self.line.refuse(number, error)
 
-    def _sink(self, read: Read) -> None:
-        self.line.send(None, read)
+    def _tell(self, note: object) -> None:
+        self.line.send(None, note)
+
+
+def sendable(attempt: Attempt) -> Attempt:
+    """With the credentials that only this process may know, so that scorers can be shown them."""
+    texts = (*(attempt.value or ()), attempt.attributes, attempt.artifacts, attempt.trace)
+    attempt.credentials = tuple(each for text in texts if text for each in secrets.behind(text))
+    return attempt

@@ -1,0 +1,149 @@
+"""`@request`: any function as a request, for a model that is not reached over HTTP."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
+
+from oryxeval.engine.current import READER, RUNNING, CurrentCase, current_case
+from oryxeval.engine.tracked import note_again, tracked
+from oryxeval.identity import hook
+from oryxeval.identity.checker import Checker
+from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter
+from oryxeval.identity.reads import Owner
+from oryxeval.requests import exchange, threads
+from oryxeval.requests.exchange import CALL, Exchange, Reply
+from oryxeval.requests.formats import Asked, Usage
+from oryxeval.requests.traffic import Traffic
+from oryxstore.errors import InputError
+from oryxstore.records import Read
+from oryxstore.secrets import Scrubber, hide_value
+from oryxstore.values import Classes, UnstorableError, decode, encode, to_json
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_USAGE = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost")
+_fingerprints: "WeakKeyDictionary[Owner, dict[object, Fingerprint]]" = WeakKeyDictionary()
+
+
+def request(function: F) -> F:
+    """Record each call of a function as a request, and replay it in later sweeps.
+
+    It is keyed by its code and its arguments, and runs again if a file that it read has changed.
+    Its result must be storable. Outside a sweep it is just the function.
+    """
+    if not inspect.isfunction(function) or _is_generator(function):
+        raise InputError("Write @request above a function that returns its result.")
+
+    @wraps(function)
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        if (made := _begin(function, args, kwargs)) is None:
+            return function(*args, **kwargs)
+        if reply := made.stored():
+            return made.replayed(reply)
+        with made.recording() as returned:
+            returned.append(function(*args, **kwargs))
+        return returned[0]
+
+    @wraps(function)
+    async def awaited(*args: Any, **kwargs: Any) -> Any:
+        if (made := _begin(function, args, kwargs)) is None:
+            return await function(*args, **kwargs)
+        if reply := await made.astored():
+            return made.replayed(reply)
+        with made.recording() as returned:
+            returned.append(await function(*args, **kwargs))
+        return returned[0]
+
+    return cast(F, awaited if inspect.iscoroutinefunction(function) else plain)
+
+
+def _is_generator(function: Any) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+
+def _begin(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Request | None":
+    threads.leave_if_serving_others()
+    traffic, reader = CALL.get(), READER.get()
+    if not (traffic and reader and exchange.active()) or (traffic.closed and not traffic.abandoned):
+        return None
+    given = inspect.signature(function).bind(*args, **kwargs)
+    given.apply_defaults()
+    # Data is the request's body. An object, such as `self` or a client, is keyed as code is.
+    objects = {name: value for name, value in given.arguments.items() if not _is_data(value)}
+    data = {name: value for name, value in given.arguments.items() if name not in objects}
+    known = _fingerprints.setdefault(reader, {})
+    if objects or function not in known:  # an object may have changed since the last request
+        code = Fingerprinter(reader.tracker.project, Scrubber()).of(function, objects)
+    else:
+        code = known[function]
+    if not objects:
+        known[function] = code
+    return _Request(traffic, reader, function.__qualname__, code, data)
+
+
+def _is_data(value: Any) -> bool:
+    try:
+        encode(value)
+    except UnstorableError:
+        return False
+    return True
+
+
+class _Request(Exchange):
+    """Its reply holds the result, and all else that running the function would have left."""
+
+    def __init__(
+        self, traffic: Traffic, reader: Owner, name: str, code: Fingerprint, data: dict[str, Any]
+    ) -> None:
+        body, shape = encode(data, modules=False)
+        super().__init__(traffic, Asked("function", name), "function:", (code.key, shape), body)
+        self._project, self._code, self._name = reader.tracker.project, code, name
+
+    def accepts(self, reply: str) -> bool:
+        return not hook.unobserved(Checker(self._project).stale, _reads(json.loads(reply)))
+
+    def replayed(self, reply: Reply) -> Any:
+        stored = json.loads(reply.body)
+        note_again(self._project, _reads(stored))
+        kept = decode(to_json(stored["kept"]), stored["shape"], Classes(self._code.modules))
+        current_case().artifacts |= kept["artifacts"]
+        return kept["result"]
+
+    @contextmanager
+    def recording(self) -> Iterator[list[Any]]:
+        """Run the block as the request, whose result is the value that it appends."""
+        returned: list[Any] = []
+        outer, reads = current_case(), list[Read]()
+        inner = CurrentCase(self._traffic.sender.case_name or "", outer.repeat)
+        token = RUNNING.set(inner)
+        try:
+            with self.sending(), tracked(self._project, self._code, reads.append) as call:
+                yield returned
+            kept = {"result": returned[0], "artifacts": inner.artifacts}
+            text, shape = hide_value(*encode(kept, f"{self._name}()"))
+        except BaseException as error:
+            self.end(error)
+            self._traffic.trouble = None  # the exception itself says whether to try again
+            raise
+        finally:
+            RUNNING.reset(token)
+        outer.artifacts |= inner.artifacts
+        outer.named = outer.named or inner.named
+        standing = [
+            r for r in reads if r.group == call.group and r._replace(released=True) not in reads
+        ]
+        note_again(self._project, standing)
+        reply = {"kept": json.loads(text), "shape": shape, "reads": [r[1:4] for r in standing]}
+        self.answered(200, {"content-type": "application/json"})
+        self.add(to_json(reply).encode())
+        figures: dict[str, Any] = dict(inner.metrics)
+        usual = {name: figures.pop(name, None) for name in _USAGE}
+        self.end(usage=Usage(complete=True, other=figures, **usual))
+
+
+def _reads(reply: dict[str, Any]) -> list[Read]:
+    return [Read(0, *read) for read in reply["reads"]]

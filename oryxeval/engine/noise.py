@@ -1,0 +1,60 @@
+"""Comparing a stored text with a new one, word by word, apart from what changes on every try."""
+
+import re
+from difflib import SequenceMatcher
+from itertools import takewhile
+from operator import eq
+from typing import NamedTuple
+
+# An id, a number or a time is one word. So is an escape, so that "\nHello" keeps its "Hello".
+_WORD = re.compile(r"\\[nrt]|\w+(?:[-.:+]\w+)*|\s+|.", re.DOTALL)
+_MOST_WORDS = 4000
+"""Texts that differ over a longer stretch than this are not compared more finely."""
+_SHOWN = 60
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    """With `start`, its place among the new text's words."""
+    before: str
+
+
+def change(stored: str, new: str, again: str) -> str | None:
+    """The words in which `new` differs from `stored`, leaving out where `again` differs from it."""
+    words = _WORD.findall(new)
+    noise = _edits(words, _WORD.findall(again), or_else=[])
+    whole = [_Edit(0, len(words), stored)]
+    for edit in _edits(words, _WORD.findall(stored), or_else=whole):
+        if not any(each.start <= edit.start and edit.end <= each.end for each in noise):
+            after = "".join(words[edit.start : edit.end])
+            if edit.before.strip() and after.strip():
+                return f"{_quoted(edit.before)} became {_quoted(after)}"
+            return f"{_quoted(after)} was added" if after else f"{_quoted(edit.before)} was removed"
+    return None
+
+
+def _edits(new: list[str], other: list[str], or_else: list[_Edit]) -> list[_Edit]:
+    lead = _shared_start(new, other)
+    tail = _shared_start(new[lead:][::-1], other[lead:][::-1])
+    ours, theirs = new[lead : len(new) - tail], other[lead : len(other) - tail]
+    if len(ours) == len(theirs) > _MOST_WORDS:  # as when only ids differ
+        pairs = enumerate(zip(ours, theirs, strict=True), lead)
+        return [_Edit(at, at + 1, old) for at, (word, old) in pairs if word != old]
+    if max(len(ours), len(theirs)) > _MOST_WORDS:
+        return or_else
+    return [
+        _Edit(lead + start, lead + end, "".join(theirs[first:last]))
+        for tag, start, end, first, last in SequenceMatcher(str.isspace, ours, theirs).get_opcodes()
+        if tag != "equal"
+    ]
+
+
+def _shared_start(one: list[str], other: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, one, other)))
+
+
+def _quoted(text: str) -> str:
+    text = text.strip() or text
+    shown = text if len(text) <= _SHOWN else text[: _SHOWN - 1] + "…"
+    return f'"{shown}"'

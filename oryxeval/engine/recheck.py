@@ -1,0 +1,198 @@
+"""Running stored calls again on their recorded replies, to see what the code key cannot.
+
+A remote prompt, an index or a library's settings can change with no trace in the project. They
+show in the requests that a call makes or in what it returns, so those are compared with the
+stored ones. No request is sent, and nothing is stored.
+"""
+
+import asyncio
+import random
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from itertools import islice, zip_longest
+from pathlib import Path
+
+from oryxeval.engine.attempt import Attempt, Limits, runtime
+from oryxeval.engine.definition import USUAL_CONCURRENCY
+from oryxeval.engine.noise import change
+from oryxeval.engine.plan import Lane, Plan, Slot
+from oryxeval.requests.claims import NoClerk, was_answered
+from oryxeval.requests.keys import undated
+from oryxeval.requests.traffic import Mismatch
+from oryxstore.files import ignored_folder, write_text
+from oryxstore.records import Output, Request, now
+
+_SECONDS = 5.0
+_AT_LEAST = 3
+_SLOW_SECONDS = 2.0
+_LARGEST_BATCH = 256
+
+
+async def recheck(plan: Plan) -> bool:
+    """Void the outputs of each arm whose calls have changed, and say whether there was one."""
+    options, sweep = plan.options, asyncio.current_task()
+    arms = [arm for lane in plan.lanes if (arm := _Rotation(plan, lane)).slots]
+    limits = Limits.of(options)
+    with ExitStack() as stack:
+        shared = stack.enter_context(runtime(plan.eval.project, lambda _: None, NoClerk(), limits))
+        shared.ending = lambda: bool(sweep and sweep.cancelling())
+        for arm in arms:
+            arm.lane.caller.open(shared, plan.earlier_reads(arm.lane), plan.traced)
+            stack.callback(arm.lane.caller.close)
+        # The first call also warms up imports and clients, so the clock starts after it.
+        for arm in arms:
+            await arm.check(1, deadline=None)
+        deadline = None if options.recheck else time.monotonic() + _SECONDS
+        for arm in arms:
+            if not arm.is_slow:
+                await arm.check(_AT_LEAST - 1, deadline=None)
+        size = USUAL_CONCURRENCY
+        while going := [arm for arm in arms if arm.wants_more(deadline)]:
+            for arm in going:
+                await arm.check(size, deadline)
+            size = min(size * 2, _LARGEST_BATCH)
+    for arm in arms:
+        arm.conclude()
+    return any(arm.change for arm in arms)
+
+
+class _Rotation:
+    """One arm's stored calls, starting where the last sweep's re-check ended."""
+
+    def __init__(self, plan: Plan, lane: Lane) -> None:
+        self._plan, self.lane = plan, lane
+        self.change: str | None = None
+        self._checked = 0
+        self._slowest = 0.0
+        slots = lane.recheckable()
+        self._mark = plan.store.objects.local / "rechecked" / lane.scope.hex()
+        self._start = _place_in(self._mark) % len(slots) if slots else 0
+        self.slots = slots[self._start :] + slots[: self._start]
+        self._reach_services = any(slot.output and slot.output.services for slot in slots)
+
+    @property
+    def is_slow(self) -> bool:
+        return self._slowest > _SLOW_SECONDS
+
+    def wants_more(self, deadline: float | None) -> bool:
+        if self.change or self._checked == len(self.slots):
+            return False
+        return deadline is None or not (
+            self._reach_services or time.monotonic() + self._slowest * self.is_slow > deadline
+        )
+
+    async def check(self, number: int, deadline: float | None) -> None:
+        if self.change or (deadline and time.monotonic() > deadline):
+            return
+        batch = self.slots[self._checked : self._checked + number]
+        ids = [id for slot in batch for id in _stored(slot).requests or ()]
+        recorded = {request.id: request for request in self._plan.store.requests(ids)}
+        queue = iter(batch)
+        width = self._plan.options.concurrency or USUAL_CONCURRENCY
+        await asyncio.gather(*(self._work(queue, recorded, deadline) for _ in batch[:width]))
+
+    def conclude(self) -> None:
+        if self.change:
+            self.lane.voided, self.lane.change = now(), self.change
+            return
+        self.lane.rechecked = self._checked
+        if self._checked < len(self.slots):
+            with suppress(OSError):  # a cached sweep works on a read-only store
+                ignored_folder(self._mark.parents[1])
+                self._mark.parent.mkdir(exist_ok=True)
+                write_text(self._mark, str(self._start + self._checked), durable=False)
+
+    async def _work(
+        self, queue: Iterator[Slot], recorded: dict[int, Request], deadline: float | None
+    ) -> None:
+        while not self.change and not (deadline and time.monotonic() > deadline):
+            if not (taken := list(islice(queue, 1))):
+                return
+            self._checked += 1
+            output = _stored(taken[0])
+            if not recorded.keys() >= set(output.requests or ()):
+                self.change = "its recorded requests are missing"
+                return
+            requests = tuple(recorded[id] for id in output.requests or ())
+            if all(request.reply is not None or not request.status for request in requests):
+                found = await self._change_in(taken[0], requests)
+                self.change = self.change or found
+
+    async def _change_in(self, slot: Slot, requests: tuple[Request, ...]) -> str | None:
+        began = time.time()
+        first = await self._replay(slot, requests)
+        self._slowest = max(self._slowest, time.time() - began)
+        comparison = _Comparison(_stored(slot), requests, began, self._plan)
+        if comparison.change(first, first) is None:
+            return None
+        return comparison.change(first, await self._replay(slot, requests))
+
+    async def _replay(self, slot: Slot, requests: tuple[Request, ...]) -> Attempt:
+        sender = self._plan.sender(slot)._replace(recorded=requests)
+        attempt = await self.lane.caller.attempt(slot.item, sender)
+        self._reach_services |= attempt.services
+        return attempt
+
+
+class _Comparison:
+    """A stored call beside two new tries. What differs between those two is noise."""
+
+    def __init__(
+        self, output: Output, requests: tuple[Request, ...], began: float, plan: Plan
+    ) -> None:
+        self._output, self._began, self._settings = output, began, plan.options.requests
+        self._answered = sum(map(was_answered, requests))
+        made = output.created / 1000
+        first = min(made - output.duration, *(each.created / 1000 for each in requests))
+        self._then = [(first - 1, first + output.duration + 1), (made - output.duration - 1, made)]
+
+    def change(self, new: Attempt, again: Attempt) -> str | None:
+        for one, other in zip_longest(_mismatches(new), _mismatches(again)):
+            if one and (found := _change_in_request(one, other or one)):
+                return found
+        if new.failure or again.failure:
+            failure = new.failure or again.failure
+            return f"the call now fails with {failure and failure.message}"
+        if len(new.requests.answered if new.requests else ()) != self._answered:
+            return "the call makes fewer requests"
+        output = self._output
+        parts = {
+            "output": (output.value, new.value[0], again.value[0]),
+            "output's type": (output.shape, new.value[1], again.value[1]),
+            "artifacts": (output.artifacts, new.artifacts, again.artifacts),
+            "attributes": (output.attributes, new.attributes, again.attributes),
+        }
+        for name, texts in parts.items():
+            if texts[0] != texts[1] and (found := change(*map(self._timeless, texts))):
+                return f"in the {name}, {found}"
+        return None
+
+    def _timeless(self, text: str | None) -> str:
+        return undated(self._settings.masked(text or ""), [*self._then, (self._began, time.time())])
+
+
+def _change_in_request(new: Mismatch, again: Mismatch) -> str | None:
+    if not new.recorded:
+        return "the call makes more requests"
+    if new.recorded == new.sent:
+        return "a request's headers changed" if new.key == again.key else None
+    found = change(new.recorded, new.sent, again.sent)
+    return found and f"in a request, {found}"
+
+
+def _mismatches(attempt: Attempt) -> tuple[Mismatch, ...]:
+    return attempt.requests.mismatches if attempt.requests else ()
+
+
+def _stored(slot: Slot) -> Output:
+    assert slot.output is not None
+    return slot.output
+
+
+def _place_in(mark: Path) -> int:
+    """With no mark, as on every CI job, the start is random so that all calls get their turn."""
+    try:
+        return int(mark.read_text("ascii"))
+    except (OSError, ValueError):
+        return random.SystemRandom().getrandbits(32)
