@@ -190,7 +190,8 @@ class Handler(BaseHTTPRequestHandler):
             pieces = [packer.compress(p) + packer.flush(zlib.Z_SYNC_FLUSH) for p in pieces]
             pieces[-1] += packer.flush()
         if content_type in (JSON, "text/plain"):
-            headers["Content-Length"] = sum(map(len, pieces)) + answer.drop
+            headers["Content-Length"] = sum(map(len, pieces))
+            pieces = [piece[:-9] for piece in pieces] if answer.drop else pieces
         else:
             headers["Transfer-Encoding"] = "chunked"
             pieces = [b"%x\r\n%b\r\n" % (len(piece), piece) for piece in pieces]
