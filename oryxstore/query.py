@@ -22,7 +22,7 @@ from oryxstore.files import replacing
 from oryxstore.objects import Snapshot
 from oryxstore.reading import Segments
 from oryxstore.store import Store
-from oryxstore.tables import Table, escape
+from oryxstore.tables import SHEETS, Table, escape
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -118,9 +118,9 @@ def _run(
                 _add_whole_body(database, now)
             database.execute(views.definitions(scan, wanted))
             _confine(database, [*writable, *(sql.url(segment.path) for segment in now.intact)])
-            found = database.sql(_one_select(database, query))
-            _require_known_scores(database, query)
-            return finish(found)
+            answer = finish(database.sql(_one_select(database, query)))
+            _require_known_scores(database, query, scan(SHEETS))
+            return answer
 
     while True:
         try:
@@ -177,12 +177,12 @@ def _one_select(database: DuckDBPyConnection, query: str) -> duckdb.Statement:
     return statements[0]
 
 
-def _require_known_scores(database: DuckDBPyConnection, query: str) -> None:
+def _require_known_scores(database: DuckDBPyConnection, query: str, rows: str) -> None:
     """A map gives null for a name that it lacks, so a mistyped one would pass for "no data"."""
     for name in _scores_named(database, query):
-        some = f"SELECT 1 FROM results WHERE map_contains(scores, {sql.literal(name)}) LIMIT 1"
+        some = f"SELECT 1 FROM {rows} WHERE map_contains(numbers, {sql.literal(name)}) LIMIT 1"
         if not database.execute(some).fetchall():
-            every = database.execute("SELECT DISTINCT unnest(map_keys(scores)) FROM results")
+            every = database.execute(f"SELECT DISTINCT unnest(map_keys(numbers)) FROM {rows}")
             if known := [known for (known,) in every.fetchall()]:
                 nearest = difflib.get_close_matches(name, known, n=8, cutoff=0)
                 raise InputError(
