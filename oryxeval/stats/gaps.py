@@ -15,6 +15,7 @@ rate. `tests/benchmarks/search_ties.py` looks for ties that beat it.
 import math
 from collections.abc import Iterator
 from functools import cache
+from itertools import combinations, product
 
 import numpy as np
 
@@ -29,7 +30,7 @@ from oryxeval.stats.intervals import (
 
 MOST_CASES = 100
 """With more, the padded interval is nearly as powerful, and the sums grow dear."""
-MOST_STEPS = 20
+MOST_STEPS = 12
 _PADDED_FIRST = 1000.0
 """Added to K to rank an outcome above all those whose padded interval includes zero."""
 _ONE_SIDE = 0.7
@@ -37,6 +38,7 @@ _ONE_SIDE = 0.7
 _SPENT = 0.98
 """The share of the error rate that the known ties may use. The rest is for slightly harder ones."""
 _MOST_FLIPS = 24
+_FEW_CASES = 30
 
 
 def gap_interval(
@@ -101,12 +103,14 @@ def threshold(cases: int, steps: int, alpha: float) -> float:
 
 def _hard_ties(cases: int, steps: int) -> Iterator[tuple[Floats, Floats, Floats]]:
     """Families of ties: their gaps, their outcomes, and each tie's chance of each gap."""
-    # One arm gains one of two amounts on most cases, and collapses on the rest.
+    # One arm gains one of two amounts on most cases, and loses on the rest. The hardest such ties
+    # have a full collapse and a narrow or a full gain, unless the cases are few and sums lumpy.
     shares = np.linspace(0, 1, 33)[:, None] ** 2
-    gains = {(low, low + 1) for low in range(steps)} | {(0, steps)}
-    for low, high in np.array(sorted(gains)) / steps:
-        values = np.array([-1, low, high])
-        yield values, outcomes(cases, 3), _balanced(values, np.hstack([1 - shares, shares]))
+    for loss, (low, high) in product(range(1, steps + 1), combinations(range(steps + 1), 2)):
+        usual = loss == steps and high in (low + 1, steps)
+        if usual or (cases <= _FEW_CASES and steps in (loss, high)):
+            values = np.array([-loss, low, high]) / steps
+            yield values, outcomes(cases, 3), _balanced(values, np.hstack([1 - shares, shares]))
     # The arms agree on most cases. A few flip, and a few move a little, one way or both.
     grid = np.meshgrid([0.1, 0.2, 0.3, 0.45, 0.6], [0, 0.5], np.arange(2, 13) / cases)
     small, down, moved = (axis[grid[2] < 1] for axis in grid)
@@ -119,8 +123,8 @@ def _hard_ties(cases: int, steps: int) -> Iterator[tuple[Floats, Floats, Floats]
 
 
 def _balanced(values: Floats, shares: Floats) -> Floats:
-    """Chances of `values`: the rest in these shares, and as much of the first, −1, as ties them."""
-    weights = np.column_stack([shares @ values[1:], shares])
+    """Chances of `values`: the rest in these shares, and as much of the first, a loss, as ties them."""
+    weights = np.column_stack([shares @ values[1:] / -values[0], shares])
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 

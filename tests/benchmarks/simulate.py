@@ -1,16 +1,19 @@
 """How often is a verdict wrong? Prints the tables of docs/statistics.md.
 
-    python tests/benchmarks/simulate.py [--scale 0.2] [ties] [power] [functions] [judges] [stopping]
+    python tests/benchmarks/simulate.py [--scale 0.2] [PART ...]
 
+The parts are ties, power, missing, functions, judges, stopping, many_arms and bisect.
 Each trial draws a per-case table with a known truth and judges it through the public API.
 """
 
 import argparse
 import contextlib
 import io
+import math
 import os
 import tempfile
 import zlib
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +21,16 @@ from scipy import stats
 
 import oryxeval as ev
 from oryxeval.render.tables import markdown_table
+from oryxeval.stats.gaps import gap_interval
+from oryxeval.stats.intervals import Confidence, mean_interval
 from oryxeval.verdict.judge import judge
 from oryxeval.verdict.metric import Spec
+from oryxeval.verdict.repeats import pass_all
 from oryxeval.verdict.stopping import EarlyStop
 
 SIZES = (5, 10, 22, 50, 200, 1000)
 SCORE = ev.Metric("score", "y")
+RELIABLE = ev.Metric("reliable", "y", repeats=pass_all(3))
 LATENCY = ev.Metric("latency", "y", higher_is_better=False)
 
 
@@ -71,6 +78,20 @@ def losing(outcome):
     return draw
 
 
+def losing_opposites(random, cases):
+    """One arm loses failures, and the other as many passes."""
+    values = passes(random, [0.5, 0.5], cases, 3)
+    unwanted = values == np.array([False, True])[:, None, None]
+    return table(values, unwanted & (random.random(values.shape) < 0.3))
+
+
+def gamblers(random, cases):
+    """Four arms gain a little on a steady fifth, and each collapses on cases of its own."""
+    values = np.repeat(random.random((5, cases, 1)) < 0.8, 5, axis=2)
+    values[0] = np.arange(5) < 4
+    return table(values)
+
+
 def lopsided(random, cases):
     """One arm gains ten points on 90% of cases, and collapses on the rest."""
     steady = random.random((cases, 10)) < 0.9
@@ -98,6 +119,9 @@ TIES = [
     Tie("20% of calls fail at random", equal([0.7] * 2, 3, missing=0.2), 0.7),
     Tie("one arm loses 30% of its failures", losing(False), 0.7, fair=False),
     Tie("one arm loses 30% of its passes", losing(True), 0.7, fair=False),
+    Tie("each loses as many, of opposite outcomes", losing_opposites, None, fair=False),
+    Tie("pass^3 on 5 repeats", equal([0.7] * 2, 5), None, metric=RELIABLE),
+    Tie("4 lopsided arms with a baseline", gamblers, 0.8, baseline=0),
     Tie("4 arms, two tied on top", equal([0.7, 0.7, 0.3, 0.3], 3), 0.7),
     Tie("8 arms", equal([0.7] * 8, 1), 0.7),
     Tie("4 arms with a baseline", equal([0.7] * 4, 3), 0.7, baseline=0),
@@ -112,7 +136,7 @@ def seeded(*words):
 
 
 def covers(estimate, truth):
-    return estimate["low"] is None or estimate["low"] <= truth <= estimate["high"]
+    return truth is None or estimate["low"] is None or estimate["low"] <= truth <= estimate["high"]
 
 
 def claims(verdict, tied):
@@ -146,7 +170,8 @@ def ties(scale):
                 shown = verdict["primary"]["comparisons"]
                 gaps.append(all(covers(x, 0) for x in shown if {x["arm"], x["against"]} <= tied))
             false_wins[-1].append(percent(wrong))
-            coverage[-1].append(f"{percent(levels)} / {percent(gaps) if tie.fair else '–'}")
+            level = "–" if tie.level is None else percent(levels)
+            coverage[-1].append(f"{level} / {percent(gaps) if tie.fair else '–'}")
     header = ["cases", *map(str, SIZES)]
     show(f"Ties called a win, % of {trials:,} trials a cell:", header, false_wins)
     show("Coverage, % (one arm's value / all gaps at once):", header, coverage)
@@ -160,20 +185,36 @@ def shared_difficulty(random, rates, cases, repeats):
 
 
 def power(scale):
-    trials, sizes, rows = int(1500 * scale), (22, 50, 100), []
-    for name, draw in (("arms share hard cases", shared_difficulty), ("independent arms", passes)):
-        rows.append([name])
-        for cases in sizes:
-            random, ours, theirs = seeded(name, cases), [], []
+    trials, rows = int(2000 * scale), []
+    sizes = [(10, 3, 85, 45), (22, 1, 80, 60), (22, 3, 80, 60), (22, 10, 80, 60), (50, 3, 75, 60)]
+    for cases, repeats, *rates in [*sizes, (100, 3, 70, 60), (150, 3, 68, 60)]:
+        rows.append([f"{cases} × {repeats}, {rates[0]}% against {rates[1]}%"])
+        for draw in (shared_difficulty, passes):
+            random, found = seeded(draw.__name__, cases, repeats), []
             for _ in range(trials):
-                values = draw(random, [0.8, 0.6], cases, 3)
-                ours.append(ev.EvalResult(table(values), SCORE).to_dict()["winner"] == "0")
+                values = draw(random, np.divide(rates, 100), cases, repeats)
                 gaps = values[0].mean(axis=1) - values[1].mean(axis=1)
                 error = gaps.std(ddof=1) / cases**0.5
-                theirs.append(gaps.mean() > stats.t.ppf(0.975, cases - 1) * error)
-            rows[-1].append(f"{percent(ours)} / {percent(theirs)}")
-    title = f"Power on 80% against 60% at 3 repeats, % of {trials:,} trials (oryx / paired t-test):"
-    show(title, ["cases", *map(str, sizes)], rows)
+                found.append(
+                    (
+                        ev.delta_ci(table(values), SCORE, 0, 1).state == "better",
+                        mean_interval(gaps, (-1, 1), Confidence()).low > 0,
+                        gaps.mean() > stats.t.ppf(0.975, cases - 1) * error,
+                    )
+                )
+            rows[-1].append(" / ".join(map(percent, np.transpose(found))))
+    title = f"Power, % of {trials:,} trials (oryx / padded interval alone / paired t-test):"
+    show(title, ["cases × repeats", "arms share hard cases", "independent arms"], rows)
+
+
+def missing(scale):
+    trials, shares, row = int(1000 * scale), (0, 0.01, 0.02, 0.05, 0.1), ["gap found"]
+    for share in shares:
+        random, draw = seeded("missing", share), equal([0.8, 0.6], 3, missing=share)
+        states = [ev.delta_ci(draw(random, 50), SCORE, 0, 1).state for _ in range(trials)]
+        row.append(percent([state == "better" for state in states]))
+    title = f"Power on 80% against 60% at 50 × 3 when calls fail at random, % of {trials:,} trials:"
+    show(title, ["calls that fail", *(f"{share:.0%}" for share in shares)], [row])
 
 
 def functions(scale):
@@ -230,11 +271,18 @@ def stop_early(values, breaks, baseline):
     spec = Spec("trial", SCORE, guardrails, baseline=baseline, planned_cases=planned)
     whole = table(values) if breaks is None else table(values, breaks=breaks)
     rule, case = EarlyStop(spec, list(map(str, range(arms))), planned), whole["case_name"]
+    ran = np.zeros(len(case), bool)
     for end in range(5, planned + 1, 5):
-        batch = (case >= end - 5) & (case < end)
+        running = ~np.isin(whole["arm"], list(map(int, rule.dropped)))
+        batch = (case >= end - 5) & (case < end) & running
+        ran |= batch
         if rule.settled({name: column[batch] for name, column in whole.items()}):
             break
-    return judge({name: column[case < end] for name, column in whole.items()}, spec)
+    return judge({name: column[ran] for name, column in whole.items()}, spec)
+
+
+def saved(verdict):
+    return verdict["stopping"]["calls_saved"] / (500 * len(verdict["arms"]) * verdict["repeats"])
 
 
 def sweep_sorted(random, first, second):
@@ -308,13 +356,72 @@ def stopping(scale):
     for name, trials, trial, outcome, happened in scenarios:
         random = seeded(name)
         verdicts = [trial(random) for _ in range(int(trials * scale))]
-        saved = percent([1 - verdict["cases"] / 500 for verdict in verdicts])
-        rows.append([name, len(verdicts), saved, outcome, percent(list(map(happened, verdicts)))])
+        savings, outcomes = (percent(list(map(each, verdicts))) for each in (saved, happened))
+        rows.append([name, len(verdicts), savings, outcome, outcomes])
     show("Early stopping at 500 cases:", ["", "trials", "calls saved %", "outcome", "%"], rows)
 
 
+def many_arms(scale):
+    trials, rows = int(200 * scale), []
+    for name, draw, rates in [
+        ("two at 80%, six at 60%", passes, [0.8] * 2 + [0.6] * 6),
+        ("the same, sharing hard cases", shared_difficulty, [0.8] * 2 + [0.6] * 6),
+        ("80%, 70% and six at 60%", passes, [0.8, 0.7] + [0.6] * 6),
+        ("all at 70%", passes, [0.7] * 8),
+    ]:
+        random = seeded(name)
+        best = {str(arm) for arm, rate in enumerate(rates) if rate == max(rates)}
+        results = []
+        for _ in range(trials):
+            verdict = stop_early(draw(random, rates, 500, 1), None, None)
+            right = {verdict["winner"]} == best
+            lost = best & set(verdict["stopping"].get("dropped", ()))
+            results.append((saved(verdict), right, claims(verdict, best) and not right, bool(lost)))
+        rows.append([name, *map(percent, np.transpose(results))])
+    header = ["", "calls saved", "right winner", "false claim", "a best arm dropped"]
+    show(f"Early stopping with 8 arms and 500 cases, % of {trials:,} trials:", header, rows)
+
+
+def blamed(values):
+    """The commits that a search ends between, or None. It follows `oryx bisect`, without git."""
+    means, last = values.mean(axis=2), len(values) - 1
+
+    def is_worse(before, after, claims):
+        confidence = Confidence().shared_by(claims)
+        return gap_interval(means[after] - means[before], 1, confidence, values.shape[2]).side < 0
+
+    if not is_worse(0, last, 1):
+        return None
+    claims, fine, worse = math.ceil(math.log2(last)) + 1, [0], last
+    while worse - fine[-1] > 1:
+        at = (fine[-1] + worse + 1) // 2
+        if is_worse(0, at, claims):
+            worse = at
+        else:
+            fine.append(at)
+    return next((start for start in fine[:0:-1] if is_worse(start, worse, claims)), 0), worse
+
+
+def bisect(scale):
+    trials, rows = int(1000 * scale), []
+    for cases, repeats, drop in product((22, 100), (1, 3), (0, 0.15, 0.3)):
+        random, results = seeded("bisect", cases, repeats, drop), []
+        for culprit in random.integers(1, 33, trials):
+            rates = np.where(np.arange(33) < culprit, 0.8, 0.8 - drop)
+            span = blamed(shared_difficulty(random, rates, cases, repeats))
+            right = bool(span and drop and span[0] < culprit <= span[1])
+            exact = right and span[1] - span[0] == 1
+            results.append((exact, right and not exact, not span, bool(span) and not right))
+        rows.append([f"{cases} × {repeats}", f"{drop:.0%}", *map(percent, np.transpose(results))])
+    header = ["cases × repeats", "drop", "its commit", "a range with it", "no drop found", "wrong"]
+    show(
+        f"Bisecting 32 commits, of which one drops from 80%, % of {trials:,} trials:", header, rows
+    )
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ties, power, functions, judges, stopping)}
+    every = (ties, power, missing, functions, judges, stopping, many_arms, bisect)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of trials")

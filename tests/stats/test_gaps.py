@@ -16,7 +16,7 @@ from oryxeval.stats.intervals import Confidence, mean_interval, padded_p_values
 
 @pytest.mark.parametrize(
     ("cases", "repeats", "alpha"),
-    [(22, 1, 0.05), (22, 2, 0.05), (13, 3, 0.05), (9, 5, 0.05), (14, 3, 0.01), (22, 10, 0.05 / 7)],
+    [(22, 1, 0.05), (22, 2, 0.05), (13, 3, 0.05), (6, 5, 0.05), (14, 3, 0.01), (22, 10, 0.05 / 7)],
 )
 def test_no_tie_is_called_too_often(cases, repeats, alpha):
     rate, tie = worst_tie(cases, repeats, alpha, room=30_000, supports=3, starts=2)
