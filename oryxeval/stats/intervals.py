@@ -10,6 +10,7 @@ assumption about the values' distribution:
   a spread of constant bets has not grown rich.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ Bounds = tuple[float, float]
 ALPHA = 0.05
 BARELY = 1e-12
 """The end of an interval that stops just short of zero."""
+_TINY = 1e-7
 _STAKES = np.arange(1, 10) / 10
 
 
@@ -132,11 +134,21 @@ def _anytime(values: Floats, alpha: float) -> Bounds:
 
 
 def _anytime_low(values: Floats, counts: Ints, alpha: float) -> float:
-    """The highest mean that betting has ruled out. Wealth falls as the mean rises."""
-    target = np.log(len(_STAKES) * 2 / alpha)
-    low, high = 0.0, 1.0
-    for _ in range(24):
-        mean = (low + high) / 2
-        wealth = np.log1p(np.outer(_STAKES, values / mean - 1)) @ counts
-        low, high = (mean, high) if np.logaddexp.reduce(wealth) >= target else (low, mean)
-    return low
+    """The highest mean that betting has ruled out.
+
+    Log wealth falls as the log of the mean rises, and is convex, so Newton's steps from below
+    never pass the answer.
+    """
+    target = math.log(len(_STAKES) * 2 / alpha)
+    staked, mean = _STAKES[:, None] * values, _TINY
+    while True:
+        winnings = staked / mean
+        returns = winnings + (1 - _STAKES[:, None])
+        wealth = np.log(returns) @ counts
+        total = np.logaddexp.reduce(wealth)
+        if mean == _TINY and total < target:
+            return 0.0
+        step = (total - target) / (np.exp(wealth - total) @ (winnings / returns) @ counts)
+        if step < 1e-6:
+            return mean
+        mean *= math.exp(step)

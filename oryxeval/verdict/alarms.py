@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from oryxeval.verdict.compare import Contest, blind, lopsided
-from oryxeval.verdict.measure import ColumnMeasure
+from oryxeval.verdict.measure import Measure
 from oryxeval.verdict.numbers import count, exact
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.types import Alarm, Reading
@@ -28,7 +28,7 @@ def alarms(primary: Contest | None, readings: list[Reading], rows: Rows) -> list
         *stuck,
         *_identical(rows, None if stuck else primary),
         *_lopsided_errors(rows),
-        *(alarm for reading in readings for alarm in _moved_denominator(reading)),
+        *(alarm for reading in readings for alarm in _moved_denominator(reading, rows)),
         *(alarm for reading in readings for alarm in _blind_judge(reading)),
     ]
 
@@ -104,7 +104,7 @@ def _identical(rows: Rows, primary: Contest | None) -> Iterator[Alarm]:
             text=f"{' and '.join(group)} are identical: the same code, parameters and prompts.",
         )
     measured = primary.measure if primary else None
-    if not isinstance(measured, ColumnMeasure):
+    if measured is None:
         return
     told = {arm for group in rows.spec.identical for arm in group[1:]}
     for arm, other in combinations(range(len(rows.arms)), 2):
@@ -118,11 +118,13 @@ def _identical(rows: Rows, primary: Contest | None) -> Iterator[Alarm]:
             )
 
 
-def _sameness(measured: ColumnMeasure, arm: int, other: int) -> str | None:
+def _sameness(measured: Measure, arm: int, other: int) -> str | None:
     rows = measured.rows
-    if np.count_nonzero(measured.counts[arm]) < 2 or not all(
-        np.array_equal(totals[arm], totals[other]) for totals in (measured.counts, measured.sums)
-    ):
+    cases = measured.counts[arm] > 0
+    if cases.sum() < 2 or not np.array_equal(measured.counts[arm], measured.counts[other]):
+        return None
+    ours, theirs = (measured.case_values(side, cases) for side in (arm, other))
+    if ours is None or theirs is None or not np.array_equal(ours, theirs):
         return None
     if "output" not in rows.columns:
         return "scores"
@@ -147,8 +149,9 @@ def _lopsided_errors(rows: Rows) -> Iterator[Alarm]:
         )
 
 
-def _moved_denominator(reading: Reading) -> Iterator[Alarm]:
-    arms = sorted(reading["arms"], key=lambda arm: arm["n"])
+def _moved_denominator(reading: Reading, rows: Rows) -> Iterator[Alarm]:
+    kept = (score for arm, score in enumerate(reading["arms"]) if arm not in rows.dropped)
+    arms = sorted(kept, key=lambda arm: arm["n"])
     if arms and shrank(arms[0]["n"], arms[-1]["n"]):
         most, fewest = arms[-1], arms[0]
         yield Alarm(

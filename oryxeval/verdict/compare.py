@@ -30,6 +30,7 @@ class Contest:
         self.measure = measure(rows, metric)
         self.labels = Labels.of(self.measure)
         self.confidence = rows.confidence()
+        self._compared: dict[tuple[int, int], list[Comparison]] = {}
 
     def score(self, positions: Ints, interval: bool = True) -> Score:
         """The metric over some rows."""
@@ -153,9 +154,13 @@ class Contest:
 
     def around(self, leader: int, claims: int) -> list[Comparison]:
         """Every arm against the baseline if there is one, else the leader against every arm."""
-        rivals = [(leader, other) for other in range(len(self.rows.arms)) if other != leader]
-        pairs = self.rows.pairs or rivals
-        return [self.compare(*pair, self.rows.confidence(pair, claims)) for pair in pairs]
+        if (leader, claims) not in self._compared:
+            rivals = [(leader, other) for other in range(len(self.rows.arms)) if other != leader]
+            self._compared[leader, claims] = [
+                self.compare(*pair, self.rows.confidence(pair, claims))
+                for pair in self.rows.pairs or rivals
+            ]
+        return self._compared[leader, claims]
 
     @property
     def possible_claims(self) -> int:

@@ -107,6 +107,8 @@ class Measure(ABC):
     def missing_from_gap(self, arm: int, other: int) -> list[Ints]:
         """The missing rows of each of two arms that could have moved the gap between them."""
         sides, per_case = (arm, other), self.rows.per_case
+        if not any(len(self.missing[x]) for x in sides):
+            return [self.missing[x] for x in sides]
         in_both = np.all([self.counts[x] + per_case(self.missing[x]) for x in sides], axis=0)
         # A case that no scorer took up in either arm is no part of this metric.
         applies = np.any([self.counts[x] + per_case(self.failed[x]) for x in sides], axis=0)
@@ -162,12 +164,6 @@ class ColumnMeasure(Measure):
 
     def case_values(self, arm: int, cases: Flags) -> Floats:
         return self._case_values[arm][cases]
-
-    case_means = case_values
-
-    @property
-    def sums(self) -> list[Floats]:
-        return self._case_values
 
     def value(self, positions: Ints) -> float | None:
         return float(self.values[positions].mean()) if len(positions) else None

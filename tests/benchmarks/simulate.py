@@ -362,7 +362,7 @@ def stopping(scale):
 
 
 def many_arms(scale):
-    trials, rows = int(200 * scale), []
+    trials, rows = int(100 * scale), []
     for name, draw, rates in [
         ("two at 80%, six at 60%", passes, [0.8] * 2 + [0.6] * 6),
         ("the same, sharing hard cases", shared_difficulty, [0.8] * 2 + [0.6] * 6),

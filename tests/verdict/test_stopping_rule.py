@@ -56,6 +56,7 @@ def test_an_arm_that_is_surely_behind_is_dropped_and_reported_with_its_cases(bas
     assert [arm["cases"] for arm in verdict["primary"]["arms"]] == [300, 30, 300]
     states = [item["state"] for item in verdict["primary"]["comparisons"]]
     assert states == ["worse" if baseline else "better", "inside noise"]
+    assert verdict["alarms"] == []
     assert "Dropped once surely behind: old after 30 cases." in verdict["notes"]
 
 
