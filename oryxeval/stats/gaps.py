@@ -123,7 +123,7 @@ def _hard_ties(cases: int, steps: int) -> Iterator[tuple[Floats, Floats, Floats]
 
 
 def _balanced(values: Floats, shares: Floats) -> Floats:
-    """Chances of `values`: the rest in these shares, and as much of the first, a loss, as ties them."""
+    """Ties on `values`: the first is a loss, just frequent enough to offset the others' shares."""
     weights = np.column_stack([shares @ values[1:] / -values[0], shares])
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
