@@ -1,27 +1,15 @@
 """Wording that the text, Markdown and HTML forms of a verdict share. Nothing here is escaped."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import count, typically
 from oryxeval.verdict.types import ArmScore, Comparison, Reading, Verdict
-from oryxstore.errors import Exit
-
-if TYPE_CHECKING:
-    from oryxeval.verdict.gate import Decision, Gate
 
 Grid = tuple[list[str], list[list[str]]]
 """A header and its rows."""
 
 SLICES_SHOWN = 5
-_GATE_OUTCOMES = {
-    Exit.OK: "passed",
-    Exit.FAILED: "failed",
-    Exit.NOT_ENOUGH_EVIDENCE: "blocked: not enough evidence",
-    Exit.MANUAL_REVIEW: "blocked: needs manual review",
-    Exit.INCOMPLETE: "blocked: results are missing",
-}
 
 
 def size(verdict: Verdict) -> str:
@@ -159,13 +147,3 @@ def used(column: str, total: float) -> str:
     if not column.endswith("cost"):
         return f"{total:,.0f}"
     return f"${total:,.2f}" if total >= 1 or not total else f"${numbers.amount(total, 'number')}"
-
-
-def gate_outcome(gate: "Gate") -> str:
-    return _GATE_OUTCOMES[Exit(gate.exit_code)]
-
-
-def decision_state(item: "Decision") -> str:
-    if item.state == "PASS" or item.effect == "blocks":
-        return item.state
-    return f"{item.state} ({'warning' if item.effect == 'warns' else 'not blocking'})"

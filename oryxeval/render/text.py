@@ -3,15 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator
 from textwrap import indent
-from typing import TYPE_CHECKING
 
 from oryxeval.render import phrases
 from oryxeval.render.escape import terminal
 from oryxeval.render.tables import text_table, width
 from oryxeval.verdict.types import Reading, Verdict
-
-if TYPE_CHECKING:
-    from oryxeval.verdict.gate import Gate
 
 _WIDTH = 100
 # The space after an arm keeps a name such as 0.7 flush left.
@@ -28,17 +24,6 @@ def verdict_text(verdict: Verdict) -> str:
         *_details(verdict),
     ]
     return "\n\n".join(filter(None, blocks))
-
-
-def gate_text(gate: "Gate") -> str:
-    several_arms = len({item.arm for item in gate.decisions}) > 1
-    rows = []
-    for item in gate.decisions:
-        lead = [phrases.decision_state(item), item.rule_id, *[item.arm] * several_arms]
-        for index, reason in enumerate(item.reasons):
-            rows.append([*([""] * len(lead) if index else lead), reason])
-    outcome = f"GATE  {terminal(gate.name)} {phrases.gate_outcome(gate)} (exit {gate.exit_code})"
-    return f"{outcome}\n{_table([], rows)}"
 
 
 def _reading(reading: Reading, kind: str, with_gaps: bool) -> Iterator[str]:

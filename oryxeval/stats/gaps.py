@@ -20,6 +20,7 @@ from itertools import combinations, product
 import numpy as np
 
 from oryxeval.stats.intervals import (
+    ALPHA,
     Confidence,
     Flags,
     Floats,
@@ -35,8 +36,9 @@ _PADDED_FIRST = 1000.0
 """Added to K to rank an outcome above all those whose padded interval includes zero."""
 _ONE_SIDE = 0.7
 """The share of the error rate that one direction may use. A lopsided tie errs mostly one way."""
-_SPENT = 0.98
-"""The share of the error rate that the known ties may use. The rest is for slightly harder ones."""
+_SPENT, _SPENT_AT_OTHER_RATES = 0.98, 0.85
+"""The share of the error rate that the known ties may use. The rest is for slightly harder ones,
+of which the search has ruled out most at 5%."""
 _MOST_FLIPS = 24
 _FEW_CASES = 30
 
@@ -86,6 +88,9 @@ def threshold(cases: int, steps: int, alpha: float) -> float:
     """The lowest rank above which none of the hard ties lands too often."""
     from scipy.special import gammaln
 
+    # With one step the hard ties are all the ties that there are.
+    well_known = steps == 1 or alpha == ALPHA
+    allowed = alpha * (_SPENT if well_known else _SPENT_AT_OTHER_RATES)
     highest = padded_rate = 0.0
     for values, counts, ties in _hard_ties(cases, steps):
         padded = padded_p_values(values, counts) < alpha
@@ -93,10 +98,11 @@ def threshold(cases: int, steps: int, alpha: float) -> float:
         order = np.argsort(-rank)[: np.count_nonzero(rank > least_ratio(alpha))]
         ways = gammaln(cases + 1) - gammaln(counts[order] + 1).sum(axis=1)
         chances = np.exp(ways + np.log(np.maximum(ties, 1e-300)) @ counts[order].T)
-        too_often = chances.cumsum(axis=1).max(axis=0) > alpha * _SPENT
+        too_often = chances.cumsum(axis=1).max(axis=0) > allowed
         highest = rank[order][too_often].max(initial=highest)
         padded_rate = max(padded_rate, (chances @ padded[order]).max())
-    if padded_rate <= alpha:  # what the padded interval may rightly claim is never taken away
+    # What the padded interval may rightly claim is never taken away.
+    if well_known and padded_rate <= alpha:
         highest = min(highest, _PADDED_FIRST)
     return float(highest) + 1e-4  # so that rounding cannot lift an equal outcome over it
 
@@ -105,19 +111,19 @@ def _hard_ties(cases: int, steps: int) -> Iterator[tuple[Floats, Floats, Floats]
     """Families of ties: their gaps, their outcomes, and each tie's chance of each gap."""
     # One arm gains one of two amounts on most cases, and loses on the rest. The hardest such ties
     # have a full collapse and a narrow or a full gain, unless the cases are few and sums lumpy.
-    shares = np.linspace(0, 1, 33)[:, None] ** 2
+    shares = np.linspace(0, 1, 65)[:, None] ** 2
     for loss, (low, high) in product(range(1, steps + 1), combinations(range(steps + 1), 2)):
         usual = loss == steps and high in (low + 1, steps)
         if usual or (cases <= _FEW_CASES and steps in (loss, high)):
             values = np.array([-loss, low, high]) / steps
             yield values, outcomes(cases, 3), _balanced(values, np.hstack([1 - shares, shares]))
     # The arms agree on most cases. A few flip, and a few move a little, one way or both.
-    grid = np.meshgrid([0.1, 0.2, 0.3, 0.45, 0.6], [0, 0.5], np.arange(2, 13) / cases)
-    small, down, moved = (axis[grid[2] < 1] for axis in grid)
+    rates = np.unique(np.minimum([*range(2, 13), _MOST_FLIPS - 8], cases)) / cases
+    small, down, moved = map(np.ravel, np.meshgrid([0.1, 0.2, 0.3, 0.45, 0.6], [0, 0.5], rates))
     parts = [small * down, small * (1 - down), (1 - small) / 2]
     shares = np.column_stack([*(moved * parts), 1 - moved])
-    for move in np.unique([1, steps // 3, steps // 2]) / steps:
-        if 0 < move < 1 and len(shares):
+    for move in np.unique([1, steps // 3, steps // 2, steps - 1]) / steps:
+        if 0 < move < 1:
             values = np.array([-1, -move, move, 1, 0])
             yield values, outcomes(cases, 5, _MOST_FLIPS), _balanced(values, shares)
 
