@@ -25,12 +25,11 @@ from oryxeval.stats.gaps import gap_interval
 from oryxeval.stats.intervals import Confidence, mean_interval
 from oryxeval.verdict.judge import judge
 from oryxeval.verdict.metric import Spec
-from oryxeval.verdict.repeats import pass_all
 from oryxeval.verdict.stopping import EarlyStop
 
 SIZES = (5, 10, 22, 50, 200, 1000)
 SCORE = ev.Metric("score", "y")
-RELIABLE = ev.Metric("reliable", "y", repeats=pass_all(3))
+RELIABLE = ev.Metric("reliable", "y", repeats=ev.pass_all(3))
 LATENCY = ev.Metric("latency", "y", higher_is_better=False)
 
 

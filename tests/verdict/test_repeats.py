@@ -11,7 +11,6 @@ from tables import gap_of
 
 import oryxeval as ev
 from oryxeval.verdict.metric import Spec
-from oryxeval.verdict.repeats import pass_all, pass_at
 
 
 def tries(**arms):
@@ -31,12 +30,12 @@ def metric(repeats, **options):
 
 @given(st.lists(st.lists(st.booleans(), min_size=3, max_size=6), min_size=1), st.integers(1, 3))
 def test_the_estimators_match_trying_every_choice_of_repeats(cases, k):
-    for way, holds in ((pass_at, any), (pass_all, all)):
+    for way, holds in ((ev.pass_at, any), (ev.pass_all, all)):
         brute = np.mean([np.mean(list(map(holds, combinations(case, k)))) for case in cases])
         assert ev.rate_ci(tries(a=cases), metric(way(k))).value == pytest.approx(brute)
 
 
-@pytest.mark.parametrize(("way", "truth"), [(pass_at(3), 1 - 0.7**3), (pass_all(3), 0.3**3)])
+@pytest.mark.parametrize(("way", "truth"), [(ev.pass_at(3), 1 - 0.7**3), (ev.pass_all(3), 0.3**3)])
 def test_the_estimators_are_unbiased(way, truth):
     mean = sum(
         0.3 ** sum(case) * 0.7 ** (5 - sum(case)) * ev.rate_ci(tries(a=[case]), metric(way)).value
@@ -53,12 +52,12 @@ def test_majority_and_median():
 
 
 def test_arms_are_not_taken_for_repeats_of_each_other():
-    assert ev.rate_ci(tries(a=[[1, 1]], b=[[0, 0]]), metric(pass_at(2))).value == 0.5
+    assert ev.rate_ci(tries(a=[[1, 1]], b=[[0, 0]]), metric(ev.pass_at(2))).value == 0.5
 
 
 def test_the_first_metric_decides_and_the_others_are_shown():
     rows = tries(erratic=[[1, 0, 0]] * 22, steady=[[1, 1, 1]] * 11 + [[0, 0, 0]] * 11)
-    ever, always = metric(pass_at(3)), ev.Metric("reliable", "ok", repeats=pass_all(3))
+    ever, always = metric(ev.pass_at(3)), ev.Metric("reliable", "ok", repeats=ev.pass_all(3))
     assert ev.EvalResult(rows, [always, ever]).to_dict()["winner"] == "steady"
     result = ev.EvalResult(rows, [ever, always, "ok"])
     assert result.to_dict()["winner"] == "erratic"
@@ -70,25 +69,25 @@ def test_the_first_metric_decides_and_the_others_are_shown():
 
 def test_a_case_short_of_repeats_is_unmeasured_but_its_known_tries_count_against_doubt():
     old = [[0, 0]] * 12
-    shown = ev.EvalResult(tries(new=[[1, 1]] * 6 + [[1, None]] * 6, old=old), metric(pass_at(2)))
+    shown = ev.EvalResult(tries(new=[[1, 1]] * 6 + [[1, None]] * 6, old=old), metric(ev.pass_at(2)))
     assert (gap_of(shown)["cases"], gap_of(shown)["state"]) == (6, "better")
     assert "fewer than 2 measured repeats" in str(shown)
     doubt = tries(new=[[1, 1]] * 6 + [[0, None]] * 6, old=old[:6] + [[1, 1]] * 6)
-    assert gap_of(ev.EvalResult(doubt, metric(pass_at(2))))["state"] == "unproven"
-    assert "no case has the 3 measured" in str(ev.EvalResult(doubt, metric(pass_at(3))))
+    assert gap_of(ev.EvalResult(doubt, metric(ev.pass_at(2))))["state"] == "unproven"
+    assert "no case has the 3 measured" in str(ev.EvalResult(doubt, metric(ev.pass_at(3))))
 
 
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda: pass_at(0), "whole number from 1"),
-        (lambda: pass_all(2.5), "whole number from 1"),
+        (lambda: ev.pass_at(0), "whole number from 1"),
+        (lambda: ev.pass_all(2.5), "whole number from 1"),
         (lambda: metric(3), "takes ev.pass_at"),
         (lambda: metric("mode"), "no way to combine"),
         (lambda: metric("median", human="mark"), "single rows"),
         (lambda: ev.Metric("f", len, repeats="median"), "not a function"),
-        (lambda: ev.rate_ci(tries(a=[[0.5, 1]]), metric(pass_at(2))), "holds 0.5"),
-        (lambda: Spec("x", metric(pass_at(5))).check_repeats(3), "repeats=5 or more"),
+        (lambda: ev.rate_ci(tries(a=[[0.5, 1]]), metric(ev.pass_at(2))), "holds 0.5"),
+        (lambda: Spec("x", metric(ev.pass_at(5))).check_repeats(3), "repeats=5 or more"),
         (lambda: Spec.of("x", ["ok", metric(None, budget=0.5)]), "Move it to guardrail="),
         (lambda: Spec.of("x", [metric(None), metric("median")]), "Two metrics"),
     ],
@@ -99,7 +98,7 @@ def test_mistakes_name_their_cure(mistake, message):
 
 
 def test_they_are_stored_and_leave_other_specs_as_they_were():
-    spec = Spec.of("x", [metric(pass_at(2)), ev.Metric("usual", "ok", repeats="majority")])
+    spec = Spec.of("x", [metric(ev.pass_at(2)), ev.Metric("usual", "ok", repeats="majority")])
     stored = Spec.from_json(json.loads(json.dumps(spec.to_json())))
     assert (stored, stored.complete) == (spec, True)
     plain = Spec.of("x", "ok").to_json()

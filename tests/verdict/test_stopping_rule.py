@@ -7,7 +7,6 @@ from tables import ACCURACY, MISFIRES, run, table
 import oryxeval as ev
 from oryxeval.verdict.judge import judge
 from oryxeval.verdict.metric import Spec
-from oryxeval.verdict.repeats import pass_all
 from oryxeval.verdict.stopping import EarlyStop
 
 GAP = {"new": run(9, 1) * 30, "old": run(5, 5) * 30}
@@ -67,7 +66,7 @@ def test_a_dropped_arm_never_leads():
 
 
 def test_a_metric_of_trials_stops_early():
-    always = replace(ACCURACY, repeats=pass_all(2))
+    always = replace(ACCURACY, repeats=ev.pass_all(2))
     verdict = stop(table(GAP, repeats=2), Spec("x", always))
     assert (verdict["winner"], verdict["cases"]) == ("new", 30)
 

@@ -37,5 +37,5 @@ def test_trials_in_diff_log_gates_and_sql(tmp_path):
     values = quiz.query("SELECT verdict.primary.arms[0].value::DOUBLE AS x FROM runs ORDER BY x")
     assert values == [{"x": 0.25}, {"x": 0.9}]
     quiz.write("policy.yaml", POLICY)
-    (gate,) = quiz.data("gate", "--policy", "policy.yaml", code=1)
+    gate = quiz.data("gate", "--policy", "policy.yaml", code=1)
     assert [rule["value"] for rule in gate["decisions"]] == [0.25, 1, 0.625]
