@@ -1,3 +1,3 @@
-from oryxstore.git.folders import Checkout, checkout, export, local_folder
+from oryxstore.git.folders import export, local_folder
 
-__all__ = ["Checkout", "checkout", "export", "local_folder"]
+__all__ = ["export", "local_folder"]

@@ -10,7 +10,6 @@ from oryxstore.project import Project
 from oryxstore.query import as_arrow
 from oryxstore.store import Store
 
-
 if TYPE_CHECKING:
     from pandas import DataFrame
 

@@ -11,7 +11,7 @@ from oryxeval.engine.table import CaseTable
 from oryxeval.history.changes import changes_between
 from oryxeval.history.conditions import Conditions
 from oryxeval.history.pairing import Pair, joint_table
-from oryxeval.history.renames import EvalId, declared_in, follow
+from oryxeval.history.renames import EvalId, declared_in, edited_files, follow
 from oryxeval.history.results import Matcher, Measured, measurements, name_at
 from oryxeval.history.scores import with_passes
 from oryxeval.history.sides import best_pair, results_of
@@ -86,7 +86,8 @@ def removed_evals(store: Store, ref: str, runs: Sequence[Run] = ()) -> list[str]
         tree = Trees(store.project, git).at(git.resolve(ref), ref)
         today = WorkingTree(store.project)
         was_listed, is_listed = tree.configured_evals(), today.configured_evals()
-        theirs = {eval: None for file in was_listed for eval in _declared(tree, file)}
+        files = was_listed or edited_files(tree, today)
+        theirs = {eval: None for file in files for eval in _declared(tree, file)}
         results = list(chain(*measurements(store.runs()).values()))
         theirs |= {measured.eval: None for measured in Matcher(results).belonging_to(tree)}
         for run in runs:

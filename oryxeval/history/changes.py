@@ -35,8 +35,13 @@ def changes_between(
         scorers += [each for each in before.differences["scorers"] if each not in since_after]
     if before.arm.ref and earlier and not after.arm.ref:
         rubrics += mismatches([s for s in after.sources if s.role == "scorer"], earlier)
+    was, now = before.eval.file, after.eval.file  # a renamed file's parts are still the same parts
+    parts = {
+        now + name.removeprefix(was) if was and name.startswith(f"{was}:") else name: part
+        for name, part in before.arm.parts.items()
+    }
     return Changes(
-        code=[each for each in changes(before.arm.parts, after.arm.parts) if each[0] != "$"],
+        code=[each for each in changes(parts, after.arm.parts) if each[0] != "$"],
         prompts=_differing(before, after, "prompt"),
         cases=_differing(before, after, "cases"),
         scorers=list(dict.fromkeys(scorers + [r for r in rubrics if not r.endswith(".py")])),

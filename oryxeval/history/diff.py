@@ -1,27 +1,24 @@
 """`oryx diff`: two versions of the project, compared from the store alone."""
 
 import os
-import textwrap
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
-from typing import cast
 
 from oryxeval.engine.stored import StoredRun
-from oryxeval.history.changes import changes_between, patch
+from oryxeval.history.arm_diff import compared, new_entry, unchanged
+from oryxeval.history.changes import patch
 from oryxeval.history.conditions import Conditions
-from oryxeval.history.pairing import AFTER, BEFORE, UNPROVEN_DROP, Pair, is_unproven_drop
+from oryxeval.history.pairing import UNPROVEN_DROP, Pair, is_unproven_drop
 from oryxeval.history.renames import EvalId, follow, may_declare
 from oryxeval.history.results import Measured, measurements, selected, why_no_results
 from oryxeval.history.scores import with_passes
-from oryxeval.history.sides import NamedRun, Resolver, Side, best_pair, results_of
+from oryxeval.history.sides import NamedRun, Resolver, Side, best_pair, fitting_both, results_of
 from oryxeval.history.versions import Tree, Version, WorkingTree
-from oryxeval.render.history import some
 from oryxeval.render.history_types import ArmDiff, Diff, Origin, Status
-from oryxeval.verdict.metric import Metric, Spec
-from oryxeval.verdict.numbers import count
-from oryxeval.verdict.types import Reading
+from oryxeval.verdict.metric import Spec
+from oryxeval.verdict.types import Verdict
 from oryxstore.project import Project
+from oryxstore.records import Run
 from oryxstore.store import Store
 
 _LACKING: dict[Status, str] = {
@@ -73,7 +70,7 @@ def what_is_lacking(found: Diff, deciding: bool) -> str | None:
 class Differ:
     def __init__(self, store: Store, before: Side, after: Side, with_patch: bool = False) -> None:
         self._store, self._sides, self._with_patch = store, (before, after), with_patch
-        self._summaries: dict[str, str] = {}
+        self._verdicts: dict[str, Verdict] = {}
 
     def diff(
         self,
@@ -125,23 +122,23 @@ class Differ:
         if len(listed[0]) == len(listed[1]) == 1 and listed[1][0] not in by_arm[0]:
             arms, listed[0] = dict.fromkeys(listed[1]), listed[1]  # the only arm, renamed
             by_arm[0] = {listed[1][0]: by_arm[0][old[0].name]}
-        sets = self._store.case_sets(m.arm.sheet for m in old + new) if old[1:] or new[1:] else {}
-        conditions = Conditions(self._store, old + new, self._keeps)
-        pairs = {
-            arm: best_pair(by_arm[0][arm], by_arm[1][arm], sets, conditions)
-            for arm in arms
-            if arm in by_arm[0] and arm in by_arm[1]
-        }
+        pairs, unlike = self._choose_pairs(*by_arm)
         claims = sum(before.arm.sheet != after.arm.sheet for before, after in pairs.values())
+        fitting = [{(m.run.id, m.arm.name) for m in results} for results in found]
         for arm in arms:
             if arm in pairs:
                 before, after = pairs[arm]
-                pair = Pair(self._store, before, after, spec or Spec.from_json(after.run.spec))
-                entry = self._compared(name, pair, claims, conditions)
-                earlier = results_of(self._sides[0], stored) if pair.lost else []
-                own = [measured for measured in earlier if measured.name == before.name]
-                entry["lost"] = with_passes(self._store, pair.lost, own)
-                entry["before"], entry["after"] = map(self._origin, pairs[arm], found)
+                if before is after:
+                    entry = unchanged(name, self._sides, after, self._verdict(after.run))
+                else:
+                    pair = Pair(self._store, before, after, spec or Spec.from_json(after.run.spec))
+                    entry = compared(name, self._sides, pair, unlike.get(arm, []), claims)
+                    earlier = results_of(self._sides[0], stored) if pair.lost else []
+                    own = [measured for measured in earlier if measured.name == before.name]
+                    entry["lost"] = with_passes(self._store, pair.lost, own)
+                entry["before"], entry["after"] = map(self._origin, pairs[arm], fitting)
+                if self._with_patch:
+                    entry["patch"] = patch(before, after, self._sides[0].read, self._sides[1].read)
                 yield entry
                 continue
             lacking = [
@@ -150,9 +147,24 @@ class Differ:
                 if arm in own and arm not in results
             ]
             if lacking and all(arm in own for own in listed):
-                yield _entry(name, arm, "missing", lacking)
+                yield new_entry(name, arm, "missing", lacking)
             else:
-                yield _entry(name, arm, "added" if arm in listed[1] else "removed")
+                yield new_entry(name, arm, "added" if arm in listed[1] else "removed")
+
+    def _choose_pairs(
+        self, old: Mapping[str, list[Measured]], new: Mapping[str, list[Measured]]
+    ) -> tuple[dict[str, tuple[Measured, Measured]], dict[str, list[str]]]:
+        """By arm, the two results to compare, and what else than the commits differs in them."""
+        shared = {arm: fitting_both(old[arm], new[arm]) for arm in new if arm in old}
+        pairs = {arm: (both, both) for arm, both in shared.items() if both}
+        changed = [arm for arm in shared if arm not in pairs]
+        if not (results := [m for arm in changed for m in (*old[arm], *new[arm])]):
+            return pairs, {}
+        has_choice = len(results) > 2 * len(changed)
+        sets = self._store.case_sets(m.arm.sheet for m in results) if has_choice else {}
+        conditions = Conditions(self._store, results, self._keeps)
+        pairs |= {arm: best_pair(old[arm], new[arm], sets, conditions) for arm in changed}
+        return pairs, {arm: conditions.between(*pairs[arm]) for arm in changed}
 
     def _keeps(self, name: str) -> bool:
         trees = (side for side in self._sides if isinstance(side, Tree))
@@ -191,16 +203,16 @@ class Differ:
         ]
         if all(exists):
             lacking = [side for side, own in zip(self._sides, found, strict=True) if not own]
-            yield _entry(name, None, "missing", [self._why_missing(s, stored) for s in lacking])
+            yield new_entry(name, None, "missing", [self._why_missing(s, stored) for s in lacking])
         elif any(exists):
-            yield _entry(name, None, "added" if exists[1] else "removed")
+            yield new_entry(name, None, "added" if exists[1] else "removed")
 
     def _never_swept(self, versions: Sequence[Version]) -> Iterator[ArmDiff]:
         """The store cannot know of these, and leaving them out would hide a regression."""
         files = set(WorkingTree(self._store.project).configured_evals())
         for file in sorted(files - {run.file for run in self._runs}):
             if all(version.has(file) for version in versions):
-                yield _entry(file, None, "missing", ["This eval file has never been swept."])
+                yield new_entry(file, None, "missing", ["This eval file has never been swept."])
 
     def _is_retired(self, stored: Sequence[Measured]) -> bool:
         """Whether the eval's file has since been edited and run, and gave only other evals."""
@@ -212,95 +224,17 @@ class Differ:
         assert not isinstance(side, NamedRun)
         return why_no_results(side, stored)
 
-    def _origin(self, measured: Measured, fitting: Sequence[Measured]) -> Origin:
-        """A run's verdict speaks for a side only if all its own arms are that side's."""
+    def _origin(self, measured: Measured, fitting: Collection[tuple[str, str]]) -> Origin:
+        """A run's verdict speaks for a side only if all its own arms are among those that fit."""
         run = measured.run
-        own = {arm.name for arm in run.arms if not arm.ref}
-        speaks = own <= {m.arm.name for m in fitting if m.run.id == run.id}
-        if own and speaks and run.id not in self._summaries:
-            self._summaries[run.id] = StoredRun(self._store, run).verdict.get("summary", "")
-        summary = self._summaries[run.id] if own and speaks else None
+        own = [(run.id, arm.name) in fitting for arm in run.arms if not arm.ref]
+        summary = self._verdict(run).get("summary") if own and all(own) else None
         return Origin(run=run.id, arm=measured.arm.name, verdict=summary)
 
-    def _compared(self, eval: str, pair: Pair, claims: int, conditions: Conditions) -> ArmDiff:
-        before, after = pair.before, pair.after
-        same = before.arm.sheet == after.arm.sheet
-        entry = _entry(eval, after.name, "identical" if same else "compared")
-        entry["cases"] = pair.counts
-        unlike = conditions.between(before, after)
-        earlier = None if isinstance(self._sides[0], NamedRun) else self._sides[0]
-        entry["changes"] = changes_between(before, after, unlike, earlier)
-        entry["notes"] = list(_departures(self._sides, (before, after)))
-        if self._with_patch:
-            entry["patch"] = patch(before, after, self._sides[0].read, self._sides[1].read)
-        errors, entry["errors_rose"] = pair.new_errors()
-        if errors:
-            entry["new_errors"], entry["alarms"] = list(errors), [_errors_alarm(errors)]
-        if not pair.counts["paired"]:
-            entry["status"] = "needs re-scoring"
-            entry["notes"].append(_why_unpaired(pair))
-            return entry
-        if unlike and not any(isinstance(side, NamedRun) for side in self._sides):
-            entry["status"] = "measured differently"
-            entry["notes"].append(
-                f"The runs differ in {some(unlike)}, which no commit holds. To compare them as "
-                f"they are: `oryx diff {before.run.id[:8]} {after.run.id[:8]}`."
-            )
-            return entry
-
-        def readings(metrics: Sequence[Metric]) -> list[Reading]:
-            found = (
-                pair.reading(metric, claims)
-                if _is_at_hand(metric)
-                else _recorded(metric, before, after)
-                for metric in metrics
-            )
-            return list(filter(None, found))
-
-        metrics = pair.metrics
-        entry["metrics"], entry["guardrails"] = readings(metrics), readings(pair.spec.guardrails)
-        if lost := [m.label for m in (*metrics, *pair.spec.guardrails) if not _is_at_hand(m)]:
-            entry["notes"].append(
-                f"The store cannot compute a Python function ({', '.join(lost)}): each run's "
-                "recorded value is shown, and `--run` gives the paired difference."
-            )
-        if metrics and _is_at_hand(metrics[0]):
-            entry["better"], entry["worse"] = pair.flips(metrics[0])
-        entry["newly_broken"] = [
-            reading["label"]
-            for reading in entry["guardrails"]
-            if reading["comparisons"]
-            and [arm["budget"] == "over" for arm in reading["arms"]] == [False, True]
-        ]
-        gaps = [gap for reading in entry["metrics"][:1] for gap in reading["comparisons"]]
-        entry["regression"] = bool(entry["newly_broken"]) or any(
-            g["state"] == "worse" for g in gaps
-        )
-        return entry
-
-
-def _entry(eval: str, arm: str | None, status: Status, notes: Sequence[str] = ()) -> ArmDiff:
-    return ArmDiff(
-        eval=eval,
-        arm=arm,
-        status=status,
-        before=None,
-        after=None,
-        metrics=[],
-        guardrails=[],
-        newly_broken=[],
-        alarms=[],
-        new_errors=[],
-        errors_rose=False,
-        lost=None,
-        regression=False,
-        cases=None,
-        better=[],
-        worse=[],
-        changes=None,
-        notes=list(notes),
-        patch=None,
-    )
+    def _verdict(self, run: Run) -> Verdict:
+        if run.id not in self._verdicts:
+            self._verdicts[run.id] = StoredRun(self._store, run).verdict
+        return self._verdicts[run.id]
 
 
 def _by_arm(results: Sequence[Measured]) -> dict[str, list[Measured]]:
@@ -308,45 +242,3 @@ def _by_arm(results: Sequence[Measured]) -> dict[str, list[Measured]]:
     for measured in results:
         found.setdefault(measured.name, []).append(measured)
     return found
-
-
-def _is_at_hand(metric: Metric) -> bool:
-    return Spec("", metric).complete
-
-
-def _recorded(metric: Metric, before: Measured, after: Measured) -> Reading | None:
-    old, new = (side.recorded(metric.label) for side in (before, after))
-    if not old or not new:
-        return None
-    arms = [{**old[1], "arm": BEFORE}, {**new[1], "arm": AFTER}]
-    return cast(Reading, {**new[0], "arms": arms, "comparisons": [], "coverage": None, "notes": []})
-
-
-def _departures(sides: Sequence[Side], results: Sequence[Measured]) -> Iterator[str]:
-    for side, measured in zip(sides, results, strict=True):
-        if limit := measured.run.notes.get("limit"):
-            yield f"{side.label} was run with --limit {limit}."
-        elif not measured.is_whole:
-            yield f"{side.label} stopped early."
-        if measured.run.notes.get("adopted"):
-            yield f"{side.label} rests on outputs adopted from earlier code."
-        if measured.is_borrowed:
-            yield f"{side.label} has no such eval, so today's eval file ran over its tree."
-    before, after = results
-    if before.eval != after.eval and not any(isinstance(side, NamedRun) for side in sides):
-        yield f"At {sides[0].label} this eval is {before.eval}."
-
-
-def _errors_alarm(errors: Mapping[str, str]) -> str:
-    ((commonest, _),) = Counter(errors.values()).most_common(1)
-    message = textwrap.shorten(commonest, 160, placeholder="…")
-    return (
-        f"New errors in {count(len(errors), 'case')} ({some(list(errors))}), which every rate "
-        f"leaves out. The commonest: {message}"
-    )
-
-
-def _why_unpaired(pair: Pair) -> str:
-    if pair.counts["scored_differently"]:
-        return "The two sides were scored by different scorers, so their numbers do not compare."
-    return "No case has the same inputs, expected value and metadata on both sides."

@@ -55,6 +55,11 @@ def declared_in(version: Version, file: str) -> tuple[Declaration, ...]:
     return declarations(file, version.script(file))
 
 
+def edited_files(version: Version, since: Version) -> list[str]:
+    """The Python files of a version that the other lacks, or has with other content."""
+    return sorted(name for name, _ in version.python_files.items() - since.python_files.items())
+
+
 def _step(eval: EvalId, start: Version, other: Version) -> EvalId | None:
     ours = _by_title(start, eval.file)
     if eval.title in _by_title(other, eval.file):
@@ -62,7 +67,7 @@ def _step(eval: EvalId, start: Version, other: Version) -> EvalId | None:
     if eval.title not in ours and other.has(eval.file):
         return eval  # its title is made as the file runs, so the text cannot tell
     # Names are surer than likeness, so a move under the same title is looked for first.
-    for file in _edited(other, start):
+    for file in edited_files(other, start):
         if eval.title in _by_title(other, file).keys() - _by_title(start, file).keys():
             return EvalId(file, eval.title)
     renamed = eval.file if other.has(eval.file) else _renamed_file(eval.file, start, other)
@@ -106,14 +111,9 @@ def _by_title(version: Version, file: str) -> dict[str, Sequence[str]]:
     return {each.title: each.words for each in declared_in(version, file) if each.title}
 
 
-def _edited(version: Version, since: Version) -> list[str]:
-    """The Python files of a version that the other lacks, or has with other content."""
-    return sorted(name for name, _ in version.python_files.items() - since.python_files.items())
-
-
 def _renamed_file(file: str, start: Version, other: Version) -> str | None:
     def only_in(version: Version, lacking: Version) -> dict[str, Sequence[str]]:
-        names = (name for name in _edited(version, lacking) if not lacking.has(name))
+        names = (name for name in edited_files(version, lacking) if not lacking.has(name))
         texts = {name: version.script(name) for name in names}
         return {
             name: text.decode(errors="replace").split()

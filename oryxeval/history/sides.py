@@ -93,6 +93,16 @@ def results_of(side: Side, stored: Sequence[Measured]) -> list[Measured]:
     return side.results if isinstance(side, NamedRun) else list(Matcher(stored).belonging_to(side))
 
 
+def fitting_both(before: Sequence[Measured], after: Sequence[Measured]) -> Measured | None:
+    """The newest result that fits both sides. Then nothing changed, and two would show only noise.
+
+    A part of the cases is no proof of that: the others may read other files.
+    """
+    whole = {(m.run.id, m.arm.name) for m in before if m.is_whole}
+    shared = (m for m in after if (m.run.id, m.arm.name) in whole)
+    return max(shared, key=lambda measured: measured.run.created, default=None)
+
+
 def best_pair(
     before: Sequence[Measured],
     after: Sequence[Measured],
@@ -122,11 +132,9 @@ def best_pair(
             old.run.created,
         )
 
-    # Where one result fits both sides nothing changed, and two runs would show only their noise.
-    # A part of the cases is no proof of that: the others may read other files.
-    both = {(m.run.id, m.arm.name) for m in before if m.is_whole}
-    if unchanged := [m for m in after if (m.run.id, m.arm.name) in both]:
-        return max(((m, m) for m in unchanged), key=merit)
-    together = [(old, new) for old in before for new in after if old.run.id == new.run.id]
+    if both := fitting_both(before, after):
+        return both, both
+    by_run = {old.run.id: old for old in before}
+    together = [(by_run[new.run.id], new) for new in after if new.run.id in by_run]
     apart = itertools.product(newest_of_each_kind(before), newest_of_each_kind(after))
     return max(itertools.chain(together, apart), key=merit)

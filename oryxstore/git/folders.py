@@ -1,39 +1,24 @@
-"""Writing a commit's files to disk: chosen paths that stay, or a whole tree to run code in.
+"""Writing some of a commit's files to a folder that stays, for `git_tree`.
 
-Both are built under a temporary name, so nobody ever sees half of one. A folder that stays is
-compared byte for byte before it is reused, and a record of what was written there tells our files,
-which may be replaced, from the user's, which never are.
+They are built under a temporary name, so nobody ever sees half of them. The folder is compared byte
+for byte before it is reused, and a record of what was written there tells our files, which may be
+replaced, from the user's, which never are.
 """
 
 import json
 import os
-import stat
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from filelock import FileLock
 
 from oryxstore.files import ignored_folder, write_text, writing_to
-from oryxstore.git.ignored import copy_ignored, ignored_paths
-from oryxstore.git.repository import SUBMODULE, GitError, Repository
-from oryxstore.git.snapshot import File, Place, Snapshot, UnavailableError
+from oryxstore.git.repository import GitError
+from oryxstore.git.snapshot import File
 from oryxstore.keys import digest
 from oryxstore.leases import lease
 from oryxstore.project import Project
-
-
-class Checkout(NamedTuple):
-    root: Path
-    gaps: dict[str, str]
-    """Paths that could not be restored, and why. Something unreadable holds the place."""
-    borrowed: list[str]
-    """Ignored paths. No commit has them, so they come from the working tree."""
-
-    def is_borrowed(self, name: str) -> bool:
-        return any(map(Path(name).is_relative_to, self.borrowed))
 
 
 def local_folder(project: Project, name: str) -> Path:
@@ -77,68 +62,12 @@ def export(
         _save(record, dest, now, ours - (found - files.keys()))
 
 
-@contextmanager
-def checkout(project: Project, git: Repository, sha: str) -> Iterator[Checkout]:
-    """A commit's whole tree, for as long as the block lasts.
-
-    Each use gets its own, since the code that runs there may write to it. To git it looks like a
-    linked worktree detached at the commit, but the repository is never told of it.
-    """
-    parent = local_folder(project, "checkouts")
-    with tempfile.TemporaryDirectory(prefix=f"{sha[:7]}-", dir=parent) as temporary:
-        root, control = Path(temporary, project.root.name), Path(temporary, ".control")
-        gaps: dict[str, str] = {}
-        _write_tree(Snapshot(git, sha), root, "", gaps)
-        # The commit's code writes its own exports.
-        exports = {
-            folder.as_posix()
-            for name in exported_files(project)
-            for folder in Path(name, "_").parents
-        }
-        borrowed = [name for name in ignored_paths(git, root) if name not in exports]
-        gaps |= copy_ignored(git.root, root, borrowed)
-        control.mkdir()
-        (control / "HEAD").write_bytes(f"{sha}\n".encode())
-        (control / "commondir").write_bytes(bytes(Path(git.repo.commondir()).resolve()) + b"\n")
-        (root / ".git").write_bytes(b"gitdir: " + bytes(control) + b"\n")
-        yield Checkout(root, gaps, borrowed)
-
-
-def _write_tree(snapshot: Snapshot, root: Path, prefix: str, gaps: dict[str, str]) -> None:
-    (root / prefix).mkdir(parents=True, exist_ok=True)
-    for name, entry in snapshot.git.walk(snapshot.tree):
-        path = _inside(root, prefix + name)
-        try:
-            if entry.mode == SUBMODULE:
-                _write_tree(snapshot.submodule(name, entry), root, f"{prefix}{name}/", gaps)
-            elif stat.S_ISLNK(entry.mode):
-                _write_link(snapshot, name, root / prefix / snapshot.link_target(name, entry), path)
-            else:
-                _write(path, _file_at(Place(snapshot, name, entry)))
-        except UnavailableError as error:
-            gaps[prefix + name] = str(error)
-            path.mkdir(exist_ok=True)
-
-
-def _write_link(snapshot: Snapshot, name: str, target: Path, path: Path) -> None:
-    try:
-        path.symlink_to(os.path.relpath(target, path.parent))
-    except OSError:  # Windows gives few users the right to make links
-        for inner, place in snapshot.files(name):
-            copy = path / os.path.relpath(inner, name)
-            _write(_inside(path.parent, copy.relative_to(path.parent).as_posix()), _file_at(place))
-
-
-def _file_at(place: Place) -> File:
-    return File(place.checked_out(), bool(place.entry.mode & stat.S_IXUSR))
-
-
 def _swap_in(files: Mapping[str, File], targets: list[str], dest: Path) -> None:
     dest.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".oryx-", dir=dest.parent) as temporary:
         staged = Path(temporary, "new")
         for name, file in files.items():
-            _write(_inside(staged, name), file)
+            write_file(staged, name, file)
         for number, path in enumerate(targets if dest.exists() else ["."]):
             if os.path.lexists(dest / path):
                 (dest / path).rename(Path(temporary, str(number)))
@@ -147,7 +76,14 @@ def _swap_in(files: Mapping[str, File], targets: list[str], dest: Path) -> None:
                 (staged / path).rename(dest / path)
 
 
-def _inside(root: Path, name: str) -> Path:
+def write_file(root: Path, name: str, file: File) -> None:
+    path = new_path(root, name)
+    path.write_bytes(file.content)
+    if file.executable:
+        path.chmod(0o755)
+
+
+def new_path(root: Path, name: str) -> Path:
     """A place for a tree's entry, with its folders made. Git itself refuses these names too."""
     from dulwich.index import validate_path
 
@@ -156,12 +92,6 @@ def _inside(root: Path, name: str) -> Path:
         raise GitError(f"The commit holds a path that cannot be written: {name!r}. See `git fsck`.")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
-
-
-def _write(path: Path, file: File) -> None:
-    path.write_bytes(file.content)
-    if file.executable:
-        path.chmod(0o755)
 
 
 def _holds(path: Path, file: File) -> bool:

@@ -7,7 +7,7 @@ are too large for that and hold nothing of the user's, so they are linked.
 
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,11 +20,13 @@ _LEFT_OUT = {".git", FOLDER, "__pycache__"}
 _MARKS_OF_INSTALLED = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
-def ignored_paths(git: Repository, root: Path, folder: str = "") -> Iterator[str]:
+def ignored_paths(
+    git: Repository, root: Path, committed: Container[str], folder: str = ""
+) -> Iterator[str]:
     """The working tree's ignored files and folders that the checkout at `root` lacks."""
     for entry in os.scandir(git.root / folder):
         name = folder + entry.name
-        if entry.name in _LEFT_OUT or Path(entry.path) in root.parents:
+        if name in committed or entry.name in _LEFT_OUT or Path(entry.path) in root.parents:
             continue
         is_folder = entry.is_dir(follow_symlinks=False)
         there = os.path.join(root, name)
@@ -34,7 +36,7 @@ def ignored_paths(git: Repository, root: Path, folder: str = "") -> Iterator[str
             continue
         # A folder that is newer than the commit must not appear just for an ignored file in it.
         elif os.path.isdir(there) or not git.tracks(name):
-            yield from ignored_paths(git, root, f"{name}/")
+            yield from ignored_paths(git, root, committed, f"{name}/")
 
 
 def copy_ignored(today: Path, root: Path, names: Collection[str]) -> dict[str, str]:

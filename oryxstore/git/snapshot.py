@@ -59,11 +59,14 @@ class Place(NamedTuple):
             return self._from_working_tree(program.decode(errors="replace"))
         return content
 
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether git surely writes the blob as it is."""
+        return self.snapshot.git.line_endings[1] == b"false" and not self._attributes()
+
     def verbatim_id(self) -> str | None:
         """`blob_id` of the working copy's bytes, if that is known without reading them."""
-        git = self.snapshot.git
-        converted = git.line_endings[1] != b"false" or self._attributes()
-        return None if converted or len(self.entry.id) != 40 else self.entry.id.decode()
+        return self.entry.id.decode() if self.is_verbatim and len(self.entry.id) == 40 else None
 
     def spellings(self) -> list[bytes]:
         """What a working copy may hold while git calls it unchanged; a checkout's bytes first."""

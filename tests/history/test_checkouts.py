@@ -9,8 +9,8 @@ import pytest
 from conftest import Workspace
 
 import oryxeval as ev
-from oryxstore.git import Repository, ignored
-from oryxstore.git.folders import checkout
+from oryxstore.git import Repository, checkouts, ignored
+from oryxstore.git.checkouts import checkout
 from oryxstore.project import Project
 
 
@@ -110,3 +110,28 @@ def test_a_shallow_clone_is_told_the_least_fetch(repo, tmp_path):
         then = "FETCH_HEAD" if "FETCH_HEAD" in str(refusal.value) else name
         assert ev.git_sha(then, clone.root) == shas[at]
     assert shas[0] not in clone.git("cat-file", "--batch-all-objects", "--batch-check")
+
+
+def test_a_tree_that_is_used_again_holds_only_the_commits_files(repo, checked_out, monkeypatch):
+    def files(root):
+        paths = (path for path in root.rglob("*") if ".git" not in path.relative_to(root).parts)
+        return {str(path.relative_to(root)): path.is_dir() or path.read_text() for path in paths}
+
+    monkeypatch.setattr(checkouts, "WORTH_KEEPING", 1)
+    for name in ("same", "spoilt", "deleted", "edited", "dropped/file"):
+        repo.write(name, "one")
+    repo.write(".gitignore", ".env")
+    repo.commit()
+    repo.write(".env", "KEY=secret")
+    with checked_out() as first, checked_out() as meanwhile:
+        assert first.root != meanwhile.root
+        written = (first.root / "same").stat().st_ctime_ns
+        commands = "echo two > spoilt; rm deleted; mkdir -p stray/empty; touch stray/file"
+        repo.run("sh", "-c", commands, cwd=first.root)
+    assert not (first.root / ".env").exists()
+    repo.write("edited", "two")
+    repo.git("rm", "-rq", "dropped")
+    repo.commit()
+    with checked_out() as second:
+        assert files(second.root) == files(repo.root)
+        assert (second.root / "same").stat().st_ctime_ns == written

@@ -91,6 +91,13 @@ def test_an_eval_is_followed_both_ways_or_else_is_gone(two_evals, edit):
     assert removed_evals(Store(Project.find(two_evals.root)), "HEAD") == gone
 
 
+def test_a_deleted_eval_is_missed_without_a_configuration(repo):
+    repo.write("a.py", script("route"))
+    repo.commit()
+    repo.git("rm", "-q", "a.py")
+    assert removed_evals(Store(Project.find(repo.root)), "HEAD") == ["route (a.py)"]
+
+
 def test_a_copy_is_new_while_the_original_stays(two_evals):
     two_evals.write("copy.py", script("route", "rank"))
     two_evals.write("a.py", script("route", "extra", "rank"))

@@ -33,7 +33,7 @@ from oryxeval.render.escape import terminal
 from oryxeval.requests.claims import Claim, Sender
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.git import Repository
-from oryxstore.git.folders import Checkout, checkout
+from oryxstore.git.checkouts import Checkout, checkout
 from oryxstore.records import Read, Source
 from oryxstore.secrets import Scrubber
 

@@ -1,0 +1,157 @@
+"""One arm's entry in a diff."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from oryxeval.history.changes import changes_between
+from oryxeval.history.pairing import AFTER, BEFORE, Pair
+from oryxeval.history.results import Measured
+from oryxeval.history.sides import NamedRun, Side
+from oryxeval.render.history import some
+from oryxeval.render.history_types import ArmDiff, LostCases, Pairing, Status
+from oryxeval.verdict.metric import Metric, Spec
+from oryxeval.verdict.numbers import count
+from oryxeval.verdict.types import ArmScore, Reading, Verdict
+
+Sides = tuple[Side, Side]
+
+
+def new_entry(eval: str, arm: str | None, status: Status, notes: Sequence[str] = ()) -> ArmDiff:
+    return ArmDiff(
+        eval=eval,
+        arm=arm,
+        status=status,
+        before=None,
+        after=None,
+        metrics=[],
+        guardrails=[],
+        newly_broken=[],
+        alarms=[],
+        new_errors=[],
+        errors_rose=False,
+        lost=None,
+        regression=False,
+        cases=None,
+        better=[],
+        worse=[],
+        changes=None,
+        notes=list(notes),
+        patch=None,
+    )
+
+
+def unchanged(eval: str, sides: Sides, measured: Measured, verdict: Verdict) -> ArmDiff:
+    """For one result that fits both sides. Its run's verdict says all, so no row is read."""
+
+    def on_both_sides(reading: Reading) -> Reading:
+        (score,) = (arm for arm in reading["arms"] if arm["arm"] == measured.arm.name)
+        coverage = reading["coverage"] and on_both_sides(reading["coverage"])
+        return {**_side_by_side(reading, score, score), "coverage": coverage}
+
+    entry = new_entry(eval, measured.name, "identical", list(_departures(sides, [measured] * 2)))
+    entry["metrics"] = [on_both_sides(r) for r in (verdict["primary"], *verdict["others"]) if r]
+    entry["guardrails"] = list(map(on_both_sides, verdict["guardrails"]))
+    entry["changes"] = changes_between(measured, measured, [])
+    entry["lost"] = LostCases(removed=[], edited=[], held_out=[])
+    entry["cases"] = Pairing(
+        paired=verdict["cases"], added=0, removed=0, edited=0, held_out=0, scored_differently=0
+    )
+    return entry
+
+
+def compared(eval: str, sides: Sides, pair: Pair, unlike: list[str], claims: int) -> ArmDiff:
+    """`unlike` is what differs outside git. `claims` comparisons share the error rate."""
+    before, after = pair.before, pair.after
+    same = before.arm.sheet == after.arm.sheet
+    entry = new_entry(eval, after.name, "identical" if same else "compared")
+    entry["cases"] = pair.counts
+    earlier = None if isinstance(sides[0], NamedRun) else sides[0]
+    entry["changes"] = changes_between(before, after, unlike, earlier)
+    entry["notes"] = list(_departures(sides, (before, after)))
+    errors, entry["errors_rose"] = pair.new_errors()
+    if errors:
+        entry["new_errors"], entry["alarms"] = list(errors), [_errors_alarm(errors)]
+    if not pair.counts["paired"]:
+        entry["status"] = "needs re-scoring"
+        entry["notes"].append(_why_unpaired(pair))
+        return entry
+    if unlike and not any(isinstance(side, NamedRun) for side in sides):
+        entry["status"] = "measured differently"
+        entry["notes"].append(
+            f"The runs differ in {some(unlike)}, which no commit holds. To compare them as "
+            f"they are: `oryx diff {before.run.id[:8]} {after.run.id[:8]}`."
+        )
+        return entry
+
+    def readings(metrics: Sequence[Metric]) -> list[Reading]:
+        found = (
+            pair.reading(metric, claims)
+            if _is_at_hand(metric)
+            else _recorded(metric, before, after)
+            for metric in metrics
+        )
+        return list(filter(None, found))
+
+    metrics = pair.metrics
+    entry["metrics"], entry["guardrails"] = readings(metrics), readings(pair.spec.guardrails)
+    if lost := [m.label for m in (*metrics, *pair.spec.guardrails) if not _is_at_hand(m)]:
+        entry["notes"].append(
+            f"The store cannot compute a Python function ({', '.join(lost)}): each run's "
+            "recorded value is shown, and `--run` gives the paired difference."
+        )
+    if metrics and _is_at_hand(metrics[0]):
+        entry["better"], entry["worse"] = pair.flips(metrics[0])
+    entry["newly_broken"] = [
+        reading["label"]
+        for reading in entry["guardrails"]
+        if reading["comparisons"]
+        and [arm["budget"] == "over" for arm in reading["arms"]] == [False, True]
+    ]
+    gaps = [gap for reading in entry["metrics"][:1] for gap in reading["comparisons"]]
+    entry["regression"] = bool(entry["newly_broken"]) or any(g["state"] == "worse" for g in gaps)
+    return entry
+
+
+def _is_at_hand(metric: Metric) -> bool:
+    return Spec("", metric).complete
+
+
+def _recorded(metric: Metric, before: Measured, after: Measured) -> Reading | None:
+    old, new = (side.recorded(metric.label) for side in (before, after))
+    return _side_by_side(new[0], old[1], new[1]) if old and new else None
+
+
+def _side_by_side(reading: Reading, old: ArmScore, new: ArmScore) -> Reading:
+    arms: list[ArmScore] = [{**old, "arm": BEFORE}, {**new, "arm": AFTER}]
+    return {**reading, "arms": arms, "comparisons": [], "coverage": None, "notes": []}
+
+
+def _departures(sides: Sequence[Side], results: Sequence[Measured]) -> Iterator[str]:
+    for side, measured in zip(sides, results, strict=True):
+        if limit := measured.run.notes.get("limit"):
+            yield f"{side.label} was run with --limit {limit}."
+        elif not measured.is_whole:
+            yield f"{side.label} stopped early."
+        if measured.run.notes.get("adopted"):
+            yield f"{side.label} rests on outputs adopted from earlier code."
+        if measured.is_borrowed:
+            yield f"{side.label} has no such eval, so today's eval file ran over its tree."
+    before, after = results
+    if before.eval != after.eval and not any(isinstance(side, NamedRun) for side in sides):
+        yield f"At {sides[0].label} this eval is {before.eval}."
+
+
+def _errors_alarm(errors: Mapping[str, str]) -> str:
+    ((commonest, _),) = Counter(errors.values()).most_common(1)
+    message = textwrap.shorten(commonest, 160, placeholder="…")
+    return (
+        f"New errors in {count(len(errors), 'case')} ({some(list(errors))}), which every rate "
+        f"leaves out. The commonest: {message}"
+    )
+
+
+def _why_unpaired(pair: Pair) -> str:
+    if pair.counts["scored_differently"]:
+        return "The two sides were scored by different scorers, so their numbers do not compare."
+    return "No case has the same inputs, expected value and metadata on both sides."
