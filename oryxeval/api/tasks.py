@@ -8,12 +8,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakSet
 
-from oryxeval.api import doors, sweeps
+from oryxeval.api import running, sweeps
 from oryxeval.api.parameters import REQUIRED, Parameter
 from oryxeval.engine.definition import Arm, Eval, Options, versions
 from oryxeval.engine.items import is_held_out
 from oryxeval.engine.progress import tell
 from oryxeval.engine.script import current_host
+from oryxeval.identity import PartlyKeyed
 from oryxeval.verdict.metric import Metric, require
 from oryxstore.errors import InputError
 from oryxstore.keys import digest
@@ -25,23 +26,20 @@ if TYPE_CHECKING:
     from oryxeval.api.tasks_runner import ScoringRunner
 
 _FLAGS = ("limit", "yes", "check", "csv", "side_by_side", "help")
+_RUNNER = ("_evaluate", "_to_frame")
 started: "WeakSet[type]" = WeakSet()
 """Classes that were run already, which `oryx sweep` must not run once more."""
 
 
-class TaskEval:
+class TaskEval(PartlyKeyed):
     """Set `dataset` and `metric`, declare parameters, and write `case()`.
 
     Any keyword of `sweep`, such as `guardrail`, `repeats` or `policy`, can be a class attribute.
     Run it with `cli(TheClass)`, `sweep(TheClass, ...)` or `oryx sweep FILE`.
     """
 
-    # These decide how outputs are judged, never what they are.
-    __oryx_skip__ = (
-        *("dataset", "cases", "evaluators", "metric", "guardrail", "slices", "baseline", "policy"),
-        *("repeats", "concurrency", "max_failure_rate", "max_calls", "max_cost", "preview_chars"),
-        *("preflight", "scorer_version", "_evaluate", "_to_frame"),
-    )
+    # These decide how outputs are got and judged, and not what they are.
+    _unkeyed = (*sweeps.OPTIONS, "preview_chars", "preflight", "scorer_version", *_RUNNER)
 
     dataset: ClassVar[Any] = None
     metric: ClassVar[Metric | None] = None
@@ -207,7 +205,7 @@ def _overrides(task: type, name: str) -> bool:
 
 
 def _has_runner(task: type) -> bool:
-    return _overrides(task, "_evaluate") or _overrides(task, "_to_frame")
+    return any(_overrides(task, name) for name in _RUNNER)
 
 
 def _lack(task: type, options: Mapping[str, Any]) -> str | None:
@@ -231,5 +229,5 @@ def _run_if_an_eval(task: type[TaskEval]) -> None:
     if lack:
         tell(f"{task.__name__} is not run: it {lack}.")
     else:
-        project, file = doors.located(sys.modules["__main__"].__file__)
-        doors.run(replace(define(task), project=project, file=file))
+        project, file = running.located(sys.modules["__main__"].__file__)
+        running.run(replace(define(task), project=project, file=file))

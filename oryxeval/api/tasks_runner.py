@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from oryxeval.engine.current import current_case
 from oryxeval.engine.threads import run_sync
+from oryxeval.identity import PartlyKeyed
 from oryxstore.errors import InputError, OryxError
 
 if TYPE_CHECKING:
@@ -27,10 +28,10 @@ class RunnerError(OryxError):
     """Another runner gave an error for a case, or no row."""
 
 
-class _Methods:
+class _Methods(PartlyKeyed):
     """Only the two methods count in the key, with whatever they reach."""
 
-    __oryx_skip__ = ("_task", "_lock", "_rounds", "_turns")
+    _unkeyed = ("_task", "_lock", "_rounds", "_turns")
     __name__ = "runner"
 
     def __init__(self, task: "TaskEval") -> None:

@@ -1,1 +1,35 @@
-"""What an arm or a scorer depends on."""
+"""What an arm or a scorer depends on: its code key, and what its calls read.
+
+`Fingerprinter` works out the key before any call, `Tracker` follows the calls' reads, and
+`Freshness` says whether a stored record still holds. Where any of them is in doubt, the call runs.
+"""
+
+from oryxeval import hook
+from oryxeval.hook import note
+from oryxeval.identity import probes
+from oryxeval.identity.checker import Checker
+from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter, changes
+from oryxeval.identity.freshness import Freshness
+from oryxeval.identity.keyed import Keyed, PartlyKeyed
+from oryxeval.identity.loaded import read_function
+from oryxeval.identity.reads import Reader, Tracker
+from oryxeval.identity.sources import reads_outside_calls, script_sources, sources
+
+__all__ = [
+    "Checker",
+    "Fingerprint",
+    "Fingerprinter",
+    "Freshness",
+    "Keyed",
+    "PartlyKeyed",
+    "Reader",
+    "Tracker",
+    "changes",
+    "hook",
+    "note",
+    "probes",
+    "read_function",
+    "reads_outside_calls",
+    "script_sources",
+    "sources",
+]

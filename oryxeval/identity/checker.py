@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterable
 
-from oryxeval.identity import hook, probes, suspects, tables
+from oryxeval import hook
+from oryxeval.identity import named, probes
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxstore.project import Project
 from oryxstore.records import Read
@@ -35,21 +36,24 @@ class Checker:
         """The same things as they are now, in a new group, for outputs adopted by other code.
 
         That code has made no call, so whatever it names counts too: it may have moved a prompt
-        into a new file. Only in folders that the old code read from is it trusted to do the same.
+        into a new file. It is trusted only with files like those that the old code read, and
+        in the same folders.
         """
         project, found = self._project, fingerprint.found
-        things = {(read.kind, read.name): None for read in reads}
+        things = {(read.kind, read.name): None for read in reads if read.kind != probes.TABLE}
         present = [name for kind, name in things if kind == probes.FILE and self._look(kind, name)]
         known = {os.path.join(project.root, os.path.dirname(name)) for name in present}
-        named = suspects.by_name(project, found, blind=True)
-        guessed = [s for s in named if known.isdisjoint((s.folder, os.path.dirname(s.target)))]
-        for kind, target, *_ in (*fingerprint.suspects, *guessed):
-            name = target if kind == probes.ENV else probes.name_in(project, target)
-            if name and target not in fingerprint.covered:
-                things[kind, name] = None
-        for name in sorted(suspects.variable_names(found.texts)):
-            if probes.is_setting(name, by_project=False):
-                things[probes.ENV, name] = None
+        endings = tuple({os.path.splitext(name)[1] for name in present})
+        more = [*named.read_by(project, found.statements), *named.variables(found.texts)]
+        more += [
+            thing
+            for thing, folder in named.presumed(project, found, anything=True)
+            if known.isdisjoint((folder, os.path.dirname(thing[1])))
+            or not (thing[1].endswith(endings) or thing[0] == probes.FOLDER)
+        ]
+        for thing in more:
+            if (name := probes.name_of(project, thing)) and thing[1] not in fingerprint.covered:
+                things[thing[0], name] = None
         return [Read(group, kind, name, self._look(kind, name)) for kind, name in things]
 
     def _look(self, kind: str, name: str) -> str:
@@ -62,12 +66,14 @@ class Checker:
 
 def _reason(read: Read, now: str) -> str:
     if read.kind == probes.ENV:
-        return f"${read.name} changed"
+        whole = "the environment changed, and the code copies all of it"
+        return whole if read.name == "*" else f"${read.name} changed"
     if read.kind == probes.REF:
         return f"git ref {read.name} moved"
     if read.kind == probes.TABLE:
-        path, table, _ = tables.split(read.name)
-        return f"table {table} in {path} changed"
+        return f"{read.name.partition('#')[0]} now counts as a whole file"
+    if read.digest == probes.EDITED:
+        return f"{read.name} changed while the calls ran"
     if now == probes.MISSING:
         return f"{read.name} is gone"
     if read.digest == probes.MISSING:

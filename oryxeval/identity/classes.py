@@ -6,15 +6,14 @@ import functools
 import inspect
 import sys
 import types
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+from oryxeval.hook import OWN, PROJECT, origin
 from oryxeval.identity import natives, syntax
-from oryxeval.identity.graph import Namespace
-from oryxeval.identity.hook import OWN, PROJECT, origin
+from oryxeval.identity.graph import Findings, Namespace
+from oryxeval.identity.keyed import Keyed, unkeyed
 from oryxeval.identity.libraries import home_of
-
-if TYPE_CHECKING:
-    from oryxeval.identity.values import Encoder
 
 _MEANINGFUL = frozenset({"__private_attributes__", "__required_keys__", "__slots__"})
 _DATA = (type(None), bool, int, float, str, bytes, list, tuple, dict, set, frozenset)
@@ -29,7 +28,13 @@ class Member(NamedTuple):
     """The value, if there is one."""
 
 
-def is_ours(kind: type) -> bool:
+def is_ours(kind: Any) -> bool:
+    """Whether a function, module or class is the project's."""
+    if isinstance(kind, types.FunctionType):
+        return origin(kind.__code__.co_filename) == PROJECT
+    if isinstance(kind, types.ModuleType):
+        file = vars(kind).get("__file__")
+        return (origin(file) if file else home_of(kind.__name__)) in (PROJECT, None)
     module = sys.modules.get(kind.__module__)
     # Classes made by `type()`, `make_dataclass` or `exec` claim a module that does not hold them.
     if kind.__module__ in ("builtins", "types", "abc", "pydantic.main"):
@@ -47,37 +52,33 @@ def namespace_of(kind: type) -> Namespace:
     return vars(module) if module and home_of(kind.__module__) == PROJECT else {}
 
 
-def describe(kind: type, encoder: "Encoder") -> object:
-    skipped = getattr(kind, "__oryx_skip__", ())
-    members = {
-        name: encoder.named(name, value)
-        for name, value in sorted(encoder.view(kind, members_of).items())
-        if name not in skipped and _is_declared(kind, name, value)
-    }
+def describe(kind: type, named: Callable[[str, object], object], found: Findings) -> object:
+    """The class as plain data. `named` encodes a value that is held under a name."""
+    encode, skipped = functools.partial(named, ""), unkeyed(kind)
+    own = {n: v for n, v in sorted(vars(kind).items()) if _is_declared(kind, n, v)}
+    found.unkeyed |= {(name, id(own[name])): own[name] for name in skipped if name in own}
+    members = {name: named(name, value) for name, value in own.items() if name not in skipped}
+    notes = {n: note for n, note in inspect.get_annotations(kind).items() if n not in skipped}
     fields: Any = vars(kind).get("__dataclass_fields__", {})
     declared = [
-        encoder.encode([{name: _given(f.default)}, _given(f.default_factory), f.repr, f.metadata])
+        encode([{name: _given(f.default)}, _given(f.default_factory), f.repr, f.metadata])
         for name, f in fields.items()
     ]
     model = {name: f.asdict() for name, f in vars(kind).get("__pydantic_fields__", {}).items()}
     for name, described in model.items():
         attributes = described["attributes"]
-        attributes["default"] = encoder.named(name, attributes.get("default"))
-    if hasattr(kind, "model_config") and "env_prefix" in kind.model_config:
-        prefix = kind.model_config[
-            "env_prefix"
-        ]  # pydantic-settings reads a copy of the environment
-        encoder.found.texts.update(f"${prefix}{name}".upper() for name in model)
+        attributes["default"] = named(name, attributes.get("default"))
+    found.variables.update(_settings_variables(kind))
     choices = [(m.name, m.value) for m in kind] if issubclass(kind, enum.Enum) else None
     doc = str(vars(kind).get("__doc__") or "")
     return (
         kind.__name__,
         "" if doc.startswith(f"{kind.__name__}(") else syntax.clean_docstring(doc),
-        [encoder.encode(base) for base in (type(kind), *kind.__bases__)],
-        encoder.encode(inspect.get_annotations(kind)),
+        [encode(base) for base in (type(kind), *kind.__bases__)],
+        encode(notes),
         members,
         declared,
-        encoder.encode([model, choices, vars(kind).get("_field_defaults")]),
+        encode([model, choices, vars(kind).get("_field_defaults")]),
     )
 
 
@@ -86,8 +87,14 @@ def quoted_annotations(kind: type) -> list[ast.Module]:
     return [tree for note in notes if isinstance(note, str) and (tree := syntax.parse(note))]
 
 
-def members_of(kind: type) -> dict[str, Any]:
-    return dict(vars(kind))
+def _settings_variables(kind: Any) -> Iterator[str]:
+    """What a pydantic-settings class takes from its copy of the environment, nested names too."""
+    prefix = getattr(kind, "model_config", {}).get("env_prefix")
+    for name, field in kind.model_fields.items() if prefix is not None else ():
+        aliases = getattr(field.validation_alias, "choices", [field.validation_alias])
+        starts = [getattr(alias, "path", [alias])[0] for alias in aliases if alias]
+        names = [prefix + name, *starts, *(prefix + start for start in starts)]
+        yield from (f"{each.upper()}*" for each in names)
 
 
 def _given(default: object) -> object:
@@ -126,7 +133,7 @@ def is_plain_instance(value: object) -> bool:
         "Namespace",
     ):
         return True
-    if issubclass(kind, type | enum.Enum) or hasattr(kind, "__oryx_identity__"):
+    if issubclass(kind, type | enum.Enum | Keyed):
         return False
     return is_ours(kind) and not isinstance(kind.__getattribute__, types.FunctionType)
 
@@ -135,18 +142,16 @@ def definitions(kind: type, name: str) -> list[Any]:
     return [vars(base)[name] for base in kind.__mro__[:-1] if name in vars(base)]
 
 
-def member(instance: object, name: str, encoder: "Encoder") -> Member | None:
+def member(instance: object, name: str) -> Member | None:
     """None where only running code would tell."""
-    held = natives.attributes(encoder, instance, slots=not isinstance(instance, _DATA))
+    held = natives.attributes(instance, slots=not isinstance(instance, _DATA))
     values = [held[name]] if name in held else []
-    if hasattr(instance, "__dict__"):
-        encoder.found.note_memo(vars(instance), name)
-    owner = next((base for base in type(instance).__mro__ if name in vars(base)), None)
-    if owner is None:
+    holder = next((base for base in type(instance).__mro__ if name in vars(base)), None)
+    if holder is None:
         return (
             Member(None, values) if values or not hasattr(type(instance), "__getattr__") else None
         )
-    declared = encoder.view(owner, members_of).get(name)
+    declared = vars(holder)[name]
     if isinstance(declared, property | functools.cached_property):
         return Member(declared, values)
     if not hasattr(type(declared), "__get__"):

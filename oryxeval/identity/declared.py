@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oryxeval.identity import imports, probes
+from oryxeval.identity import probes
 from oryxstore.errors import InputError
 from oryxstore.keys import digest
 from oryxstore.project import Project
@@ -80,7 +80,7 @@ def _matches(pattern: Pattern, starts: list[Path]) -> list[tuple[Path, str]]:
     for start in starts:
         names = glob.glob(os.fspath(pattern), root_dir=start, recursive=True)
         paths = [os.path.abspath(start / name) for name in names]
-        inside = [imports.files_under(path) if os.path.isdir(path) else [path] for path in paths]
+        inside = [probes.files_under(path) if os.path.isdir(path) else [path] for path in paths]
         if files := [file for group in inside for file in group if "__pycache__" not in file]:
             return [(start, file) for file in files]
     raise InputError(

@@ -1,32 +1,33 @@
 """The key of an arm's function or of a scorer, and the named parts that explain it."""
 
 import functools
+import os
 import sys
 import types
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
-from oryxeval.identity import graph, hook, loaded, memos, origins, probes, suspects
+from oryxeval import hook
+from oryxeval.identity import classes, graph, loaded, named, origins, probes
 from oryxeval.identity.declared import Declared, resolve
 from oryxeval.identity.graph import Findings, Node
+from oryxeval.identity.keyed import Keyed
 from oryxeval.identity.libraries import home_of, release
 from oryxeval.identity.reach import Reach
-from oryxeval.identity.setups import Setups
-from oryxeval.identity.suspects import Suspect
-from oryxeval.identity.syntax import SUBCLASSES
-from oryxeval.identity.values import Encoder
-from oryxstore.errors import InputError
+from oryxeval.identity.settings import Settings
+from oryxeval.identity.values import Texts
 from oryxstore.keys import Key, digest
 from oryxstore.project import Project
 from oryxstore.secrets import Scrubber
 
+# These start the digest of a part that is a field of another part, or a doubt.
+_FIELD, _DOUBT = ".", "?"
+
 
 class Local(Findings):
     """Findings hold live objects, which mean nothing in another process."""
-
-    nodes: Collection[Node] = ()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Local, ()
@@ -40,31 +41,42 @@ class Fingerprint:
     files: dict[str, str]
     """The project modules reached, each with the `code_digest` of what was loaded."""
     modules: frozenset[str]
+    """The dotted names of all modules reached."""
     libraries: frozenset[str]
     """Top-level import names reached, the standard library's among them."""
-    suspects: tuple[Suspect, ...] = ()
-    declared: tuple[str, ...] = ()
-    """Files and folders that the arm's own arguments name."""
+    doubts: tuple[str, ...] = ()
+    """What could not be seen, with the cure. With any, the key is a new one in every sweep."""
     covered: dict[str, str] = field(default_factory=dict)
     """Files whose content is in the key, with their digests."""
     behind: dict[tuple[str, str], str] = field(default_factory=dict)
     """What values in the key were read from: the digest for each kind and name."""
     found: Local = field(default_factory=Local, compare=False, repr=False)
 
+    @property
+    def pieces(self) -> list[str]:
+        """The names of the parts, without their fields."""
+        return sorted(name for name, part in self.parts.items() if not part.startswith(_FIELD))
+
 
 class Fingerprinter:
     """Fingerprints the arms and scorers of one sweep, sharing the work among them.
 
-    It looks at each value once, so it must not outlive the sweep.
+    It looks at each value once, so it must not outlive the sweep. `arms` are the arguments of all
+    the sweep's arms, so that no two of them get one key.
     """
 
-    def __init__(self, project: Project, scrubber: Scrubber) -> None:
+    def __init__(
+        self, project: Project, scrubber: Scrubber, arms: Sequence[Mapping[str, Any]] = ()
+    ) -> None:
         self.project = project
         self.scrubber = scrubber
         self._learned: dict[int, object] = {}
-        self._reach = Reach(project, scrubber)
-        self._setups = Setups(self._reach)
-        self._traced: dict[frozenset[object], tuple[set[str], dict[tuple[str, str], str]]] = {}
+        self._reach = Reach(project, hook.unobserved(Texts, project, scrubber))
+        self._settings = Settings(self._reach)
+        self._arms = arms
+        self._lookalikes = functools.cache(self._lookalikes_among)
+        self._traced: dict[frozenset[object], tuple[set[str], dict[probes.Thing, str]]] = {}
+        self._sweep = os.urandom(6).hex()
 
     def of(
         self,
@@ -77,7 +89,7 @@ class Fingerprinter:
     ) -> Fingerprint:
         """`function` is any callable or evaluator; `types` are the classes of the cases' inputs."""
         declared = resolve(self.project, watch, version)
-        return hook.unobserved(self._of, function, params, types, declared)  # type: ignore[no-any-return]
+        return hook.unobserved(self._of, function, params, types, declared)
 
     def _of(
         self,
@@ -91,40 +103,40 @@ class Fingerprinter:
             if id(value) not in self._learned:
                 self._learned[id(value)] = value
                 self.scrubber.learn({name: value})
-        arguments = [self._argument(name, params[name]) for name in sorted(params)]
+        arguments = [_argument(reach, name, params[name]) for name in sorted(params)]
         roots = [self._entry(function, params), *arguments]
-        for kind in sorted(set(kinds), key=lambda kind: kind.__qualname__):
-            if reach.is_ours(kind):
-                roots.append(reach.of_class(kind))
+        ours = filter(classes.is_ours, set(kinds))
+        roots += map(reach.of_class, sorted(ours, key=lambda kind: kind.__qualname__))
         roots += [reach.of_value(label, "", value) for label, value in declared.values.items()]
         nodes, found = self._explore(roots)
-        for unnamed in (self._subclasses, self._setups.behind):
-            if more := unnamed(found):
-                nodes, found = self._explore(roots := roots + more)
-        if found.opaque and "version=" not in declared.values:
-            raise _refusal(function, found)
+        while more := [node for node in self._unnamed(found) if node not in nodes]:
+            nodes, found = self._explore(roots := roots + more)
 
         releases = {name: release(name) for name in sorted(found.libraries | _vendored(found))}
         releases = {name: version for name, version in releases.items() if version}
-        outdated = memos.outdated(nodes)
+        doubts = [] if "version=" in declared.values else _doubts(found)
+        apart = [self._lookalikes(name).get(id(params[name])) for name in sorted(params)]
+        extras = [*filter(None, apart), *([self._sweep] if doubts else [])]
         files, behind = self._trace(found)
         hashed = {(probes.FILE, project.name_of(f)): seen for f, seen in declared.files.items()}
         behind = hashed | behind
-        found.paths.update(declared.files)  # to notice an edit during the sweep
         parts = {name: seen[:12] for (_, name), seen in behind.items()}
         parts |= _parts(nodes) | {f"library {name}": version for name, version in releases.items()}
-        parts |= {f"{label}, with a cache that older code filled,": "" for label in outdated}
-        own_files, own_folders = self._named_by(params, found)
-        covered = [str(path) for path in _ask(params, "__oryx_files__")]
-        prompts = [str(path) for path in _ask(params, "__oryx_folders__")]
+        parts |= dict.fromkeys(doubts, _DOUBT + self._sweep)
+
+        found.paths.update(declared.files)  # to notice an edit during the sweep
+        keyed = [value for value in params.values() if isinstance(value, Keyed)]
+        covered = [str(path) for value in keyed for path in value.key_files()]
+        found.arguments.update(str(path) for value in keyed for path in value.key_folders())
+        if texts := [str(value) for value in params.values() if isinstance(value, str | PurePath)]:
+            found.arguments.update(*named.places(project, texts, found.files, exactly=True))
         return Fingerprint(
-            key=digest(sorted(params), graph.digest_of(roots), releases, list(outdated.values())),
+            key=digest(sorted(params), graph.digest_of(roots), releases, extras),
             parts={self.scrubber.text(label): part for label, part in parts.items()},
             files={project.name_of(file): loaded.digest_at(file) for file in sorted(files)},
             modules=frozenset(found.modules),
             libraries=frozenset(module.partition(".")[0] for module in found.modules),
-            suspects=tuple(suspects.find(project, found, own_folders)),
-            declared=(*own_files, *own_folders, *prompts),
+            doubts=tuple(map(self.scrubber.text, doubts)),
             covered={path: probes.look(project, probes.FILE, path) for path in covered},
             behind=behind,
             found=found,
@@ -135,81 +147,111 @@ class Fingerprinter:
         nodes, found = graph.walk(roots), Local()
         for node in nodes:
             found.absorb(node.found)
-        found.nodes = nodes
         return nodes, found
 
     def _entry(self, function: Any, params: Mapping[str, Any]) -> Node:
         reach = self._reach
-        if isinstance(function, types.FunctionType) and reach.is_ours(function):
+        if isinstance(function, types.FunctionType) and classes.is_ours(function):
             return reach.of_function(function, given=params)
         method = function.__func__ if isinstance(function, types.MethodType) else None
-        if isinstance(method, types.FunctionType) and reach.is_ours(method):
+        if isinstance(method, types.FunctionType) and classes.is_ours(method):
             home = _home_of(function.__self__, method.__globals__)
             return reach.of_function(method, function.__self__, params, home)
         name = "the partial's arguments" if isinstance(function, functools.partial) else None
         name = name or f"{getattr(function, '__name__', type(function).__name__)}'s settings"
         return reach.of_value(name, "", function, _home_of(function))
 
-    def _argument(self, name: str, value: Any) -> Node:
-        label = f"argument {name}"
-        if not hasattr(type(value), "__oryx_identity__"):
-            return self._reach.of_value(label, name, value, _home_of(value))
+    def _unnamed(self, found: Findings) -> list[Node]:
+        """What the code depends on though no chain of names leads to it."""
+        kinds = list(found.classes) if "__subclasses__" in found.attributes else []
+        for kind in kinds:
+            kinds += type.__subclasses__(kind)
+        kinds = sorted(dict.fromkeys(kinds), key=lambda kind: kind.__qualname__)
+        mentioned = [
+            self._reach.of_value(name, name, value)
+            for (name, _), value in found.unkeyed.items()
+            if name in found.attributes or name in found.texts
+        ]
+        return [*map(self._reach.of_class, kinds), *mentioned, *self._settings.behind(found)]
 
-        def build(node: Node) -> object:
-            return Encoder(self._reach, node).encode(value.__oryx_identity__(as_argument=True))
+    def _lookalikes_among(self, name: str) -> dict[int, Key]:
+        """By id, what tells apart an argument's values that differ only in what keys leave out."""
+        given = [arm[name] for arm in self._arms if name in arm]
+        values = {id(value): value for value in given if not isinstance(value, int | float)}
+        apart: dict[int, Key] = {}
+        for group in _alike(self._reach, name, values.values() if len(values) > 1 else ()).values():
+            if len(group) > 1:
+                exact = Reach(self.project, Texts(self.project, self.scrubber, with_keys=True))
+                for key, same in _alike(exact, name, group).items():
+                    apart |= {id(value): digest(key, place) for place, value in enumerate(same)}
+        return apart
 
-        return self._reach.node((label, id(value)), label, build)
-
-    def _subclasses(self, found: Findings) -> list[Node]:
-        """Code that asks a class for its subclasses reaches them without naming any."""
-        pending = list(found.classes) if SUBCLASSES in found.texts else []
-        for kind in pending:
-            pending += type.__subclasses__(kind)
-        kinds = sorted(dict.fromkeys(pending), key=lambda kind: kind.__qualname__)
-        return [self._reach.of_class(kind) for kind in kinds]
-
-    def _trace(self, found: Findings) -> tuple[set[str], dict[tuple[str, str], str]]:
+    def _trace(self, found: Findings) -> tuple[set[str], dict[probes.Thing, str]]:
         """The modules reached or behind a value, and the files behind a value."""
         key = frozenset(found.globals)
         if key not in self._traced:
             starts = [(namespace, (name,)) for (_, name), namespace in found.globals.items()]
             traced = origins.trace(starts)
-            self._traced[key] = traced.files, origins.read_in(self.project, traced, found.texts)
+            read = origins.read_in(self.project, traced, found.texts, found.functions)
+            self._traced[key] = traced.files, read
         files, behind = self._traced[key]
         return files | found.files, behind
 
-    def _named_by(self, params: Mapping[str, Any], found: Findings) -> tuple[list[str], list[str]]:
-        texts = [str(value) for value in params.values() if isinstance(value, str | PurePath)]
-        return suspects.named(self.project, texts, found.files, exactly=True) if texts else ([], [])
-
 
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    """Why two fingerprints differ, from their parts."""
+    """Why two fingerprints differ, from their parts. A value is named by the field that differs."""
     edited = [name for name in new if name in old and old[name] != new[name]]
-    reasons = [
-        f"{name} changed ({old[name]} to {new[name]})"
-        if name.startswith("library ")
-        else f"{name} changed"
-        for name in edited
-    ]
+    fields = [name for name in edited if new[name].startswith(_FIELD)]
+    reasons = [name for name, part in new.items() if part.startswith(_DOUBT)]
+    for name in edited:
+        if name.startswith("library "):
+            reasons.append(f"{name} changed ({old[name]} to {new[name]})")
+        elif name not in reasons and not any(
+            f.startswith((f"{name}.", f"{name}[")) for f in fields
+        ):
+            reasons.append(f"{name} changed")
     # An edit that calls a new helper is one change, not two.
     if not reasons:
-        reasons += [f"{name} is new" for name in new if name not in old]
-        reasons += [f"{name} is no longer used" for name in old if name not in new]
+        reasons += [f"{name} is new" for name in new if _is_only_in(name, new, old)]
+        reasons += [f"{name} is no longer used" for name in old if _is_only_in(name, old, new)]
     return reasons
+
+
+def _is_only_in(name: str, one: Mapping[str, str], other: Mapping[str, str]) -> bool:
+    return name not in other and not one[name].startswith((_FIELD, _DOUBT))
 
 
 def _parts(nodes: Iterable[Node]) -> dict[str, str]:
     digests: dict[str, set[Key]] = {}
+    fields: dict[str, set[Key]] = {}
     for node in nodes:
         if node.label:
             digests.setdefault(node.label, set()).add(node.digest)
-    return {label: digest(found).hex()[:12] for label, found in digests.items()}
+            for path, key in node.fields.items():
+                fields.setdefault(node.label + path, set()).add(key)
+    # A field's digest is too short to confirm a guess at a password by.
+    parts = {label: _FIELD + digest(found).hex()[:3] for label, found in fields.items()}
+    return parts | {label: digest(found).hex()[:12] for label, found in digests.items()}
 
 
-def _ask(params: Mapping[str, Any], method: str) -> list[Path]:
-    able = [value for value in params.values() if hasattr(type(value), method)]
-    return [path for value in able for path in getattr(value, method)()]
+def _argument(reach: Reach, name: str, value: Any) -> Node:
+    label = f"argument {name}"
+    if not isinstance(value, Keyed):
+        return reach.of_value(label, name, value, _home_of(value))
+
+    def build(node: Node) -> object:
+        return reach.encoder(node).encode(value.key_data(as_argument=True))
+
+    return reach.node((label, id(value)), label, build)
+
+
+def _alike(reach: Reach, name: str, values: Iterable[object]) -> dict[Key, list[object]]:
+    groups: dict[Key, list[object]] = {}
+    for value in values:
+        node = _argument(reach, name, value)
+        reach.settle()
+        groups.setdefault(graph.digest_of([node]), []).append(value)
+    return groups
 
 
 def _home_of(value: object, *namespaces: graph.Namespace) -> tuple[graph.Namespace, str] | None:
@@ -229,11 +271,9 @@ def _vendored(found: Findings) -> set[str]:
     return {name for name in packages if name in sys.modules and home_of(name) == hook.PROJECT}
 
 
-def _refusal(function: object, found: Findings) -> InputError:
-    label, kind = next(iter(found.opaque.items()))
-    name = getattr(function, "__name__", type(function).__name__)
-    return InputError(
-        f"{name} depends on a {kind} ({label}), whose state oryx cannot see, so it could not tell "
-        f'when stored results go stale. Pass version="1" and change it whenever that state '
-        f"changes, or create the object inside the function or at the top level of a module."
-    )
+def _doubts(found: Findings) -> list[str]:
+    cure = 'Create it inside the function, or pass version="1" and change that when it changes.'
+    return [
+        f"{label} is {what}, so every sweep runs again. {cure}"
+        for label, what in list(found.unseen.items())[:3]
+    ]

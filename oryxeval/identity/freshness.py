@@ -1,10 +1,13 @@
 """Whether a stored output or score can be used again, and if not, why."""
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from oryxeval.identity.checker import Checker
 from oryxstore.records import Output, Read, Score
-from oryxstore.store import Store
+
+if TYPE_CHECKING:
+    from oryxstore.store import Store
 
 Check = Callable[[Iterable[Read]], list[str]]
 
@@ -19,7 +22,7 @@ class Freshness:
 
     def __init__(
         self,
-        store: Store,
+        store: "Store",
         records: Iterable[Output | Score],
         check: Check | None = None,
         voided: int = 0,

@@ -1,8 +1,8 @@
 """What a function depends on, as a graph of functions, classes, values and statements."""
 
 from dataclasses import dataclass, field
-from types import CodeType
-from typing import Any
+from types import CodeType, FunctionType
+from typing import Any, Protocol
 
 from oryxstore.keys import Key, digest
 
@@ -23,27 +23,25 @@ class Findings:
     """Strings that might name a file or a variable."""
     paths: set[str] = field(default_factory=set)
     """Strings known to be paths, whether or not anything is there."""
+    arguments: set[str] = field(default_factory=set)
+    """Files and folders that the arm's own arguments name."""
+    variables: set[str] = field(default_factory=set)
+    """Those that settings classes take from the environment, as `probes.ENV` names them."""
+    attributes: set[str] = field(default_factory=set)
+    """Every attribute name that the code mentions."""
+    unkeyed: dict[tuple[str, int], object] = field(default_factory=dict)
+    """Attributes that count only if they are mentioned, by name and id."""
     functions: set[CodeType] = field(default_factory=set)
     classes: set[type] = field(default_factory=set)
-    memoised: set[CodeType] = field(default_factory=set)
-    """Functions under a cache that cannot be looked into."""
-    holders: set[tuple[int, object]] = field(default_factory=set)
-    """Where a call could keep what it read, as `state.changed` takes them."""
-    memos: set[tuple[int, object]] = field(default_factory=set)
-    """Those of them that are the project's own variables and dicts."""
-    caches: dict[int, object] = field(default_factory=dict)
-    """Holders in which a change would not show."""
+    holders: set[int] = field(default_factory=set)
+    """The ids of whatever could keep something that a call read."""
     statements: set[tuple[str, range]] = field(default_factory=set)
     """Top-level code that counts in place of a value, so that what it read counts too."""
     globals: dict[tuple[int, str], Namespace] = field(default_factory=dict)
     """The module-level names that were followed."""
     namespaces: dict[int, Namespace] = field(default_factory=dict)
-    opaque: dict[str, str] = field(default_factory=dict)
-    """Values that cannot be seen into and that no statement explains: label and type."""
-
-    def note_memo(self, holder: object, key: object = None) -> None:
-        self.holders.add((id(holder), key))
-        self.memos.add((id(holder), key))
+    unseen: dict[str, str] = field(default_factory=dict)
+    """Values that cannot be seen into and that no statement explains: label and what it is."""
 
     def absorb(self, other: "Findings") -> None:
         for name, found in vars(other).items():
@@ -59,9 +57,19 @@ class Node:
     """Of this node alone; what it refers to is in `edges`."""
     edges: dict["Node", int] = field(default_factory=dict)
     found: Findings = field(default_factory=Findings)
+    fields: dict[str, Key] = field(default_factory=dict)
+    """The digests of a value's attributes and items, to say which one changed."""
 
     def link(self, other: "Node") -> int:
         return self.edges.setdefault(other, len(self.edges))
+
+
+class Nodes(Protocol):
+    """Gives the nodes for the project's code, when a value turns out to hold some."""
+
+    def of_function(self, function: FunctionType, instance: object = ...) -> Node: ...
+    def of_class(self, kind: type) -> Node: ...
+    def of_module(self, namespace: Namespace) -> Node: ...
 
 
 def walk(roots: list[Node]) -> dict[Node, int]:

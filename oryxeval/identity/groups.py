@@ -1,4 +1,4 @@
-"""One owner's dependencies, written to the store as groups of `Read` rows.
+"""One reader's dependencies, written to the store as groups of `Read` rows.
 
 Rows are only ever added to a group. When something changes while the sweep runs, a new group
 starts with its new digest, and earlier records keep the old one. A call that ran across the change
@@ -9,14 +9,12 @@ import time
 from collections.abc import Callable
 
 from oryxeval.identity import probes
+from oryxeval.identity.probes import Thing
 from oryxstore.project import Project
 from oryxstore.records import Read, new_id
 
-Thing = tuple[str, str]
-"""A kind, and an absolute path or a name."""
 Entry = tuple[Thing, str]
 
-_UNKNOWN = "edited during the sweep"
 _UNSEEN = "unseen"
 _WATCH_SHARE = 0.02
 """The part of the time that checking on unseen files may take."""
@@ -35,7 +33,7 @@ class Groups:
         self._name = name
         self._relative = relative
         self._held: dict[Thing, dict[tuple[object, bool], str]] = {}
-        """Each thing's digest by who read it: the function, and whether in this owner's call."""
+        """Each thing's digest by who read it: the function, and whether in this reader's call."""
         self._group = 0
         self._unwritten: list[Entry] = []
         self._rows: dict[Thing, dict[tuple[int, str], list[Read]]] = {}
@@ -52,14 +50,12 @@ class Groups:
     def things(self) -> list[Thing]:
         return list(self._held)
 
-    def hold(
-        self, thing: Thing, digest: str, site: object, own: bool, unless_newer: bool = False
-    ) -> None:
+    def hold(self, thing: Thing, digest: str, site: object, own: bool) -> None:
         """Depend on a thing. A function that reads it again replaces what it read before."""
         if self._name(thing) is None:
             return
         held = self._held.setdefault(thing, {})
-        if held.get((site, own)) == digest or (unless_newer and any(s == site for s, _ in held)):
+        if held.get((site, own)) == digest:
             return
         before = set(held.values())
         if own:
@@ -75,43 +71,28 @@ class Groups:
     def watch(self, thing: Thing) -> None:
         """Depend on something that may be read unseen, at any moment."""
         if self._name(thing) is not None:
-            if thing[0] in (probes.FILE, probes.SETTINGS, probes.TABLE):
-                self._watched[thing] = self._mark(thing)
+            if thing[0] in probes.CONTENTS:
+                self._watched[thing] = probes.signature(thing[1])
             self.hold(thing, probes.look(self._project, *thing), _UNSEEN, own=False)
 
-    def moved(self, now: bool) -> list[Thing]:
-        """The watched files that were touched. Many files are checked less often than a few."""
-        if not self._watched:
-            return []
+    def check_watched(self, now: bool) -> None:
+        """Look for edits to the watched files. Many files are checked less often than a few."""
         started = time.perf_counter()
-        costly = len(self._watched) > 4 or any(kind == probes.TABLE for kind, _ in self._watched)
-        if costly and not now and started < self._next_check:
-            return []
-        moved = [t for t, known in self._watched.items() if self._mark(t) != known]
+        if not self._watched or (len(self._watched) > 4 and not now and started < self._next_check):
+            return
+        for thing, known in list(self._watched.items()):
+            if probes.signature(thing[1]) != known:
+                self._restart_from(thing)
         self._next_check = started + (time.perf_counter() - started) / _WATCH_SHARE
-        return moved
 
-    def _mark(self, thing: Thing) -> object:
-        """Changes when the thing does. A table's file changes with every row that is logged."""
-        is_table = thing[0] == probes.TABLE
-        return probes.look(self._project, *thing) if is_table else probes.signature(thing[1])
-
-    def restart_from(self, thing: Thing) -> None:
+    def _restart_from(self, thing: Thing) -> None:
         """A watched file changed at a moment unknown, so the records so far may be of either."""
         before = self._held[thing].get((_UNSEEN, False))
         self.watch(thing)
         if self._held[thing][_UNSEEN, False] != before:
             for group, digest in list(self._rows.get(thing, ())):
                 if digest == before:
-                    self._write(group, thing, _UNKNOWN)
-
-    def void(self, thing: Thing) -> None:
-        """No record so far may be reused, since this thing was not what their groups say."""
-        for group in {group for rows in self._rows.values() for group, _ in rows} | {
-            g for g, _ in self._spent
-        }:
-            self._write(group, thing, _UNKNOWN)
-        self._group = 0
+                    self._write(group, thing, probes.EDITED)
 
     def release(self, thing: Thing) -> None:
         self._held.pop(thing, None)
@@ -122,9 +103,9 @@ class Groups:
             # Released rows cannot come back, so a later read of this needs a new group.
             self._spent.add((group, thing))
 
-    def mark_private(self, thing: Thing) -> None:
+    def mark_read_alone(self, thing: Thing) -> None:
         name = self._name(thing)
-        if self._group and name and thing[0] == probes.FILE:
+        if self._group and name and thing[0] in (probes.FILE, probes.EXISTS):
             self._sink(Read(self._group, probes.REREAD, name, ""))
 
     def group_for(self, since: int, read: dict[Thing, set[str]]) -> int:

@@ -7,13 +7,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
-from oryxeval.identity import hook
+from oryxeval import hook
 from oryxeval.identity.graph import Namespace
 from oryxeval.identity.libraries import home_of
+from oryxeval.identity.probes import files_under
 from oryxstore.project import Project
 
 _FILE_NAME = re.compile(r"[\w./-]*\w\.[a-z]{2,8}")
-_NOT_SOURCE = frozenset({"__pycache__", "node_modules", "site-packages", "build", "dist"})
 
 
 def absolute(name: str, level: int, namespace: Namespace) -> str:
@@ -52,20 +52,6 @@ def candidates(project: Project, start: str, importer: Namespace) -> list[str]:
     return [
         file for folder in folders for file in files_under(folder, ".py") if file not in skipped
     ]
-
-
-def files_under(
-    folder: str, suffix: str | tuple[str, ...] = "", most: int = sys.maxsize
-) -> list[str]:
-    """In a fixed order, and without hidden folders or environments. Stops soon after `most`."""
-    found: list[str] = []
-    for at, folders, names in os.walk(folder):
-        if "pyvenv.cfg" in names or len(found) > most:
-            folders.clear()
-            continue
-        folders[:] = sorted(n for n in folders if not n.startswith(".") and n not in _NOT_SOURCE)
-        found += [os.path.join(at, name) for name in sorted(names) if name.endswith(suffix)]
-    return found
 
 
 def looks_like_file(text: str) -> bool:

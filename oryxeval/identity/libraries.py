@@ -1,14 +1,18 @@
-"""Which release of a library an import name stands for, without reading every distribution."""
+"""Whose a module is, and which release of a library an import name stands for."""
 
 import json
-import os
 import re
 import sys
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from oryxeval.identity.hook import LIBRARY, OWN, STDLIB, origin
+from oryxeval.hook import LIBRARY, OWN, PROJECT, STDLIB, origin
 from oryxstore.keys import blob_id, digest
+
+if TYPE_CHECKING:
+    from importlib.metadata import Distribution
 
 
 def locate(package: str) -> str | None:
@@ -35,17 +39,17 @@ def home_of(module: str) -> str | None:
     if package in ("oryxeval", "oryxstore"):
         return OWN
     if file := getattr(sys.modules.get(module), "__file__", None):
-        return origin(file) if package != "__main__" else "project"
+        return origin(file) if package != "__main__" else PROJECT
     if package in sys.stdlib_module_names and package in sys.modules:
         return STDLIB
     if package == "__main__" or package.startswith("<"):
-        return "project"
+        return PROJECT
     place = locate(package)
     if place:
         return origin(place)
     if package in sys.stdlib_module_names:
         return STDLIB
-    return "project" if package in sys.modules else None
+    return PROJECT if package in sys.modules else None
 
 
 def release(package: str) -> str:
@@ -56,57 +60,32 @@ def release(package: str) -> str:
 @cache
 def _release(package: str, place: str) -> str:
     """Looked up once, since an upgrade does not change what this process has loaded."""
-    folder = os.path.dirname(place)
-    if os.path.basename(place).startswith("__init__."):
-        folder = os.path.dirname(folder)
-    records = _distributions(folder, os.stat(folder).st_mtime_ns) if os.path.isdir(folder) else []
-    owners = [name for name in records if _normal(name.partition("-")[0]) == _normal(package)]
-    if not owners and origin(place) == LIBRARY:
-        owners = [name for name in records if package in _top_levels(os.path.join(folder, name))]
-    if owners:
-        return " ".join(_version(os.path.join(folder, name)) for name in owners)
-    if origin(place) != LIBRARY:
+    start = Path(place).parent if Path(place).name.startswith("__init__.") else Path(place)
+    folder = str(start.parent)
+    if origin(place) != LIBRARY and not any(start.parent.glob("*.dist-info")):
         return ""
+    from importlib import metadata  # It imports the email package.
+
+    found = list(metadata.distributions(name=package, path=[folder]))
+    if not found and origin(place) == LIBRARY:
+        found = [each for each in metadata.distributions(path=[folder]) if _holds(each, package)]
+    if found or origin(place) != LIBRARY:
+        return " ".join(sorted(map(_version, found)))
     # Copied in by hand, so only its text can tell one release from the next.
-    files = [place]
-    if folder != os.path.dirname(place) or os.path.isdir(place):
-        tree = sorted(os.walk(os.path.join(folder, package)))
-        files = [
-            os.path.join(at, n) for at, _, names in tree for n in sorted(names) if n.endswith(".py")
-        ]
-    return digest([blob_id(_read(file)) for file in files]).hex()[:12]
+    files = sorted(start.rglob("*.py")) if start.is_dir() else [start]
+    return digest([blob_id(file.read_bytes()) for file in files]).hex()[:12]
 
 
-@cache
-def _distributions(folder: str, as_of: int) -> list[str]:
-    return sorted(name for name in os.listdir(folder) if name.endswith(".dist-info"))
+def _holds(distribution: "Distribution", package: str) -> bool:
+    """`metadata.packages_distributions` would parse every list of files, which takes seconds."""
+    listed = distribution.read_text("top_level.txt") or distribution.read_text("RECORD") or ""
+    return bool(re.search(rf"(?m)^{re.escape(package)}([/.]|$)", listed))
 
 
-@cache
-def _top_levels(record: str) -> set[str]:
-    declared = _read(os.path.join(record, "top_level.txt")).split()
-    found = declared or re.findall(rb"(?m)^\w+(?=[/.])", _read(os.path.join(record, "RECORD")))
-    return {name.decode() for name in set(found)}
-
-
-def _version(record: str) -> str:
-    stated = re.search(rb"(?m)^Version: *(\S+)", _read(os.path.join(record, "METADATA"), 4096))
-    version = stated[1].decode() if stated else os.path.basename(record)
-    link = _read(os.path.join(record, "direct_url.json"))
+def _version(distribution: "Distribution") -> str:
+    link = distribution.read_text("direct_url.json")
     if not link or json.loads(link).get("dir_info", {}).get("editable"):
-        return version
+        return distribution.version
     # Installed from a folder or a branch, where the code moves on under one version.
-    hashes = re.findall(rb"(?m)^\w.*\.py,.*", _read(os.path.join(record, "RECORD")))
-    return f"{version}+{digest(sorted(hashes)).hex()[:8]}"
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", name).lower()
-
-
-def _read(path: str, size: int = -1) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            return file.read(size)
-    except OSError:
-        return b""
+    hashes = re.findall(rb"(?m)^\w.*\.py,.*", (distribution.read_text("RECORD") or "").encode())
+    return f"{distribution.version}+{digest(sorted(hashes)).hex()[:8]}"

@@ -3,7 +3,6 @@
 import ast
 import linecache
 import os
-import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -11,12 +10,12 @@ from functools import cached_property, lru_cache
 from types import CodeType
 from typing import Any
 
-from oryxeval.identity import hook, syntax
+from oryxeval import hook
+from oryxeval.identity import syntax
 from oryxeval.identity.syntax import Function, Uses, dotted
 from oryxstore.keys import Key, blob_id
 
-_DOORS = frozenset({"sweep", "asweep", "evaluate", "cli"})
-_CONFIGURES = re.compile(r"^(set|use|init|register|enable|disable|patch)|config|seed")
+_RUN_EVALS = frozenset({"sweep", "asweep", "evaluate", "cli"})
 _SHOWS = frozenset({"print", "display", "pprint", "repr", "len", "info", "debug"})
 
 
@@ -28,8 +27,6 @@ class Statement:
         self.first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
         self.binds: set[str] = set()
         self.changes: set[str] = set()
-        self.configures: set[str] = set()
-        """Those of `changes` that it sets something on, as in `openai.base_url = ...`."""
         self.imports: dict[str, list[tuple[str, int, syntax.Chain]]] = {}
         pending: list[ast.AST] = [node]
         while pending:
@@ -49,7 +46,6 @@ class Statement:
                     self.binds.add(node.id)
                 else:
                     self.changes.add(_root(node))
-                    self.configures.add(_root(node))
         elif isinstance(node, ast.Expr):
             if isinstance(call := node.value, ast.Call):
                 self._scan_call(call)
@@ -64,8 +60,6 @@ class Statement:
         self.changes.update(value.id for value in given if isinstance(value, ast.Name))
         if isinstance(call.func, ast.Attribute):
             self.changes.add(_root(call.func))
-        if names and _CONFIGURES.search(names[-1]):
-            self.configures.add(names[0])
 
     @property
     def is_import(self) -> bool:
@@ -102,34 +96,28 @@ class Module:
     @cached_property
     def statements(self) -> list[Statement]:
         """All but those that run evals: scorers, metrics and the list of arms stay out of keys."""
-        return [statement for statement, door in self._sliced if not door]
+        return [statement for statement, runs in self._sliced if not runs]
 
     @cached_property
-    def blocks(self) -> list[list[Statement]]:
-        """`statements`, and the same of each function at the top level."""
-        bodies = [
-            node.body
-            for node in self.tree.body
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        ]
-        inner = [[each for each, door in _slice(body, _DOORS) if not door] for body in bodies]
-        return [self.statements, *inner]
+    def before_last_eval(self) -> list[Statement]:
+        last = max((at for at, (_, runs) in enumerate(self._sliced) if runs), default=None)
+        return [statement for statement, runs in self._sliced[:last] if not runs]
 
     @cached_property
     def results(self) -> set[str]:
         """Names bound to what an eval returned."""
-        return {name for statement, door in self._sliced if door for name in statement.binds}
+        return {name for statement, runs in self._sliced if runs for name in statement.binds}
 
     @cached_property
     def _sliced(self) -> list[tuple[Statement, bool]]:
-        if not any(map(self.mentions, _DOORS)):
+        if not any(map(self.mentions, _RUN_EVALS)):
             return list(_slice(self.tree.body, frozenset()))
         runners = {
             node.name
             for node in self.tree.body
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and _calls(node, _DOORS)
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and _calls(node, _RUN_EVALS)
         }
-        return list(_slice(self.tree.body, _DOORS | runners))
+        return list(_slice(self.tree.body, _RUN_EVALS | runners))
 
     def mentions(self, text: str) -> bool:
         source = self._source
@@ -184,12 +172,8 @@ class Module:
 def module_at(file: str) -> Module | None:
     path = os.path.abspath(file)
     if path not in hook.loaded:
-        try:
-            with open(path, "rb") as source:
-                hook.loaded[path] = source.read()
-        except (OSError, ValueError):
-            return None
-    return _parsed(hook.loaded[path])
+        hook.keep_source(path)
+    return parsed(hook.loaded[path]) if path in hook.loaded else None
 
 
 def digest_at(file: str) -> str:
@@ -216,7 +200,7 @@ def read_function(code: CodeType) -> tuple[Key, Uses]:
     """A function's digest and uses: from its source where that is known, else from bytecode."""
     file = code.co_filename
     cell = file.startswith("<ipython-input") or "ipykernel" in file
-    module = _parsed("".join(linecache.getlines(file))) if cell else module_at(file)
+    module = parsed("".join(linecache.getlines(file))) if cell else module_at(file)
     # pytest rewrites asserts, so its code never equals a plain compilation.
     rewritten = any("@pytest_ar" in each.co_names for each in syntax.nested_code(code))
     found = module and module.function(code, trusted=cell or rewritten)
@@ -224,7 +208,7 @@ def read_function(code: CodeType) -> tuple[Key, Uses]:
 
 
 @lru_cache(maxsize=4096)
-def _parsed(source: bytes | str) -> Module | None:
+def parsed(source: bytes | str) -> Module | None:
     tree = syntax.parse(source)
     return Module(source, tree) if tree else None
 
@@ -239,17 +223,17 @@ def _spans(node: Function, code: CodeType) -> bool:
     return any(inside) and inside.count(False) <= 1
 
 
-def _slice(body: list[ast.stmt], doors: frozenset[str]) -> Iterator[tuple[Statement, bool]]:
+def _slice(body: list[ast.stmt], runners: frozenset[str]) -> Iterator[tuple[Statement, bool]]:
     for node in body:
         defines = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-        door = bool(doors) and not defines and _calls(node, doors)
+        runs = bool(runners) and not defines and _calls(node, runners)
         guard = isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
-        if (door or guard) and hasattr(node, "body"):
+        if (runs or guard) and hasattr(node, "body"):
             for block in (node, *getattr(node, "handlers", ())):
                 for name in ("body", "orelse", "finalbody"):
-                    yield from _slice(getattr(block, name, []), doors)
+                    yield from _slice(getattr(block, name, []), runners)
         else:
-            yield Statement(node), door
+            yield Statement(node), runs
 
 
 def _calls(statement: ast.stmt, names: frozenset[str]) -> bool:

@@ -1,64 +1,40 @@
 """Values whose state is not in their attributes: arrays, connections, templates and the like."""
 
+import gc
 import os
 import sys
 import types
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from xxhash import xxh3_128_digest
 
 from oryxeval.identity import syntax
-from oryxstore.keys import digest
-
-if TYPE_CHECKING:
-    from oryxeval.identity.values import Encoder
+from oryxeval.identity.graph import Findings
 
 
-def known(encoder: "Encoder", value: Any, kind: type) -> object:
-    """The value as plain data if its type is one of these, else None."""
-    for base in kind.__mro__:
-        package = str(base.__module__).partition(".")[0].lstrip("_")
-        if method := _KNOWN.get((package, base.__name__)):
-            return [method(encoder, value)]
-    return None
-
-
-def snapshot(encoder: "Encoder", value: Any, read: Callable[[Any], object]) -> object:
-    """A digest of state that calls may change in place."""
-    return encoder.view(value, lambda held: [digest(read(held))])[0]
-
-
-class _Position(bytes):
-    recipe: tuple[Any, ...]
-
-
-def position(iterator: Any) -> list[_Position]:
-    """How far an iterator has got, in a form that compares equal until it moves."""
-    recipe = iterator.__reduce_ex__(4)
-    found = _Position(digest(ascii(recipe)))
-    found.recipe = recipe
-    return [found]
-
-
-def attributes(encoder: "Encoder", value: Any, slots: bool) -> dict[str, Any]:
-    state = encoder.view(vars(value), dict) if hasattr(value, "__dict__") else {}
-    if slots and hasattr(type(value), "__slots__"):
-        state = state | encoder.view(value, slot_values)
-    bookkeeping = ("__orig_class__", "__pydantic_fields_set__")
-    return {str(name): item for name, item in state.items() if name not in bookkeeping}
-
-
-def slot_values(value: object) -> dict[str, Any]:
-    found = {}
+def stand_in(value: Any, found: Findings) -> list[object]:
+    """A list of one value that has the same state in plain sight, or none for any other type."""
     for base in type(value).__mro__:
+        name = str(base.__module__).partition(".")[0].lstrip("_"), base.__name__
+        if name in _NAMING_FILES:
+            return [_NAMING_FILES[name](value, found.paths)]
+        if name in _STAND_INS:
+            return [_STAND_INS[name](value)]
+    return []
+
+
+def attributes(value: Any, slots: bool) -> dict[str, Any]:
+    state = dict(vars(value)) if hasattr(value, "__dict__") else {}
+    for base in type(value).__mro__ if slots else ():
         for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
             if isinstance(slot, types.MemberDescriptorType):
                 try:
-                    found[name] = slot.__get__(value)
+                    state[name] = slot.__get__(value)
                 except AttributeError:
                     continue
-    return found
+    bookkeeping = ("__orig_class__", "__pydantic_fields_set__")
+    return {str(name): item for name, item in state.items() if name not in bookkeeping}
 
 
 def cell_contents(cell: types.CellType) -> list[Any]:
@@ -68,8 +44,36 @@ def cell_contents(cell: types.CellType) -> list[Any]:
         return []
 
 
-def shared_dice() -> object:
-    """The generator behind `random.random` and its kin, which is seeded anew in each process."""
+def cache_contents(cached: Any) -> list[object]:
+    """The arguments and results in a `functools` cache, which only the collector can list."""
+    if not cached.cache_info().currsize:
+        return []
+    own = (vars(cached), cached.__wrapped__)
+    held = [each for each in gc.get_referents(cached) if all(each is not mine for mine in own)]
+    held = [each for each in held if not isinstance(each, type) or each.__module__ != "functools"]
+    # A cache of limited size also has a table of its links.
+    return [each for each in held if not _holds_links(each)]
+
+
+def _holds_links(value: object) -> bool:
+    first = next(iter(value.values()), None) if type(value) is dict else None
+    return type(first).__name__ == "_lru_list_elem"
+
+
+def is_generator_of_numbers(value: object) -> bool:
+    names = {(base.__module__.partition(".")[0], base.__name__) for base in type(value).__mro__}
+    return not names.isdisjoint(_GENERATORS)
+
+
+def generator_state(generator: Any) -> str | None:
+    if generator is shared_generator() or type(generator).__name__ == "SystemRandom":
+        return None
+    read = getattr(generator, "getstate", None) or getattr(generator, "get_state", None)
+    return repr(read() if read else generator.bit_generator.state)
+
+
+def shared_generator() -> object:
+    """The one behind `random.random` and its kin, which is seeded anew in each process."""
     return getattr(getattr(sys.modules.get("random"), "random", None), "__self__", None)
 
 
@@ -81,133 +85,87 @@ def is_generated(function: types.FunctionType) -> bool:
     return code.co_filename.startswith("<") and special and generated
 
 
-def _array(encoder: "Encoder", array: Any) -> object:
-    if array.dtype.hasobject:
-        return array.shape, encoder.encode(array.tolist())
-    content = snapshot(encoder, array, lambda held: xxh3_128_digest(held.tobytes()))
-    mask = getattr(array, "mask", None)
-    return str(array.dtype), array.shape, content, encoder.encode(mask)
+def _array(array: Any) -> object:
+    content = array.tolist() if array.dtype.hasobject else xxh3_128_digest(array.tobytes())
+    return array.dtype, array.shape, content, getattr(array, "mask", None)
 
 
-def _frame(encoder: "Encoder", frame: Any) -> object:
+def _frame(frame: Any) -> object:
     columns = [column.to_numpy() for _, column in frame.items()]
-    return encoder.encode([frame.columns, frame.index, list(map(str, frame.dtypes)), columns])
+    return [frame.columns, frame.index, list(map(str, frame.dtypes)), columns]
 
 
-def _column(encoder: "Encoder", column: Any) -> object:
-    index = getattr(column, "index", None)
-    return encoder.encode([column.name, str(column.dtype), column.to_numpy(), index])
+def _column(column: Any) -> object:
+    return [column.name, str(column.dtype), column.to_numpy(), getattr(column, "index", None)]
 
 
-def _tensor(encoder: "Encoder", tensor: Any) -> object:
-    return encoder.encode(tensor.detach().cpu().double().numpy())
+def _connection(connection: Any, paths: set[str]) -> object:
+    cursor = connection.cursor()
+    cursor.row_factory = None
+    files = [row[2] for row in cursor.execute("pragma database_list") if row[1] != "temp"]
+    paths.update(filter(None, files))
+    return files, None if all(files) else list(connection.iterdump())
 
 
-def _connection(encoder: "Encoder", connection: Any) -> object:
-    import sqlite3
-
-    def rows(held: Any) -> object:
-        try:
-            return list(held.iterdump())
-        except sqlite3.Error:
-            return None
-
-    try:
-        cursor = connection.cursor()
-        cursor.row_factory = None
-        files = [row[2] for row in cursor.execute("pragma database_list") if row[1] != "temp"]
-    except sqlite3.Error:  # closed, or another thread's
-        return encoder.give_up(connection)
-    encoder.found.paths.update(filter(None, files))
-    return encoder.encode(files), None if all(files) else snapshot(encoder, connection, rows)
-
-
-def _dice(encoder: "Encoder", dice: Any) -> object:
-    """Its seed counts, but it may have none, and then its state would differ in every process."""
-    if dice is shared_dice() or type(dice).__name__ == "SystemRandom":
-        return None
-    encoder.blurred = True
-    if encoder.maker and not encoder.maker.mentions(".seed("):
-        return None
-    read = getattr(dice, "getstate", None) or getattr(dice, "get_state", None)
-    return snapshot(encoder, dice, lambda _: repr(read() if read else dice.bit_generator.state))
-
-
-def _template(encoder: "Encoder", template: Any) -> object:
+def _template(template: Any, paths: set[str]) -> object:
     """A Jinja template keeps no source: only its file's name, and the code it was turned into."""
-    encoder.blurred = True
     if template.filename and os.path.isfile(template.filename):
-        encoder.found.paths.add(template.filename)
+        paths.add(template.filename)
     renderers = [template.root_render_func, *template.blocks.values()]
-    compiled = [syntax.read_bytecode(renderer.__code__) for renderer in renderers]
-    texts = [uses.literals for _, uses in compiled]
-    # Bytecode differs between Python versions, so it is the last resort.
-    code = None if encoder.maker else [shape for shape, _ in compiled]
-    words = sorted({text for literals in texts for text in literals})
-    return words, code, encoder.encode([template.environment, dict(template.globals)])
+    return [each.__code__ for each in renderers], template.environment, dict(template.globals)
 
 
-def _secret(encoder: "Encoder", secret: Any) -> object:
-    encoder.learn(secret)
-    return None
-
-
-def _variable(encoder: "Encoder", variable: Any) -> object:
-    encoder.found.caches[id(variable)] = variable
+def _value_of(variable: Any) -> object:
     try:
-        return encoder.encode(variable.get())
+        return variable.get()
     except LookupError:
         return None
 
 
-def _text(encoder: "Encoder", value: Any) -> object:
-    return encoder.encode(str(value))
-
-
-def _nothing(encoder: "Encoder", value: Any) -> object:
+def _nothing(value: Any) -> None:
     return None
 
 
-_KNOWN: dict[tuple[str, str], Callable[["Encoder", Any], object]] = {
+_GENERATORS = {("random", "Random"), ("numpy", "Generator"), ("numpy", "RandomState")}
+_NAMING_FILES: dict[tuple[str, str], Callable[[Any, set[str]], object]] = {
+    ("sqlite3", "Connection"): _connection,
+    ("jinja2", "Template"): _template,
+}
+_STAND_INS: dict[tuple[str, str], Callable[[Any], object]] = {
     ("numpy", "ndarray"): _array,
-    ("numpy", "generic"): lambda encoder, number: encoder.encode(number.item()),
-    ("numpy", "dtype"): _text,
-    ("numpy", "ufunc"): _text,
-    ("pydantic", "TypeAdapter"): lambda encoder, adapter: encoder.encode(adapter.core_schema),
-    ("numpy", "Generator"): _dice,
-    ("numpy", "RandomState"): _dice,
-    ("random", "Random"): _dice,
+    ("numpy", "generic"): lambda number: number.item(),
+    ("numpy", "dtype"): str,
+    ("numpy", "ufunc"): str,
     ("pandas", "DataFrame"): _frame,
     ("pandas", "Series"): _column,
     ("pandas", "Index"): _column,
     ("pandas", "NAType"): _nothing,
-    ("torch", "Tensor"): _tensor,
-    ("sqlite3", "Connection"): _connection,
-    ("sqlite3", "Cursor"): lambda encoder, cursor: encoder.encode(cursor.connection),
-    ("jinja2", "Template"): _template,
-    ("re", "Pattern"): lambda encoder, regex: encoder.encode((regex.pattern, regex.flags)),
-    ("itertools", "count"): lambda encoder, counter: snapshot(encoder, counter, repr),
-    ("builtins", "mappingproxy"): lambda encoder, proxy: encoder.encode(dict(proxy)),
-    ("builtins", "bytearray"): lambda encoder, buffer: snapshot(encoder, buffer, bytes),
-    ("builtins", "code"): lambda _, code: syntax.read_bytecode(code)[0],
+    ("torch", "Tensor"): lambda tensor: tensor.detach().cpu().double().numpy(),
+    ("sqlite3", "Cursor"): lambda cursor: cursor.connection,
+    ("re", "Pattern"): lambda regex: (regex.pattern, regex.flags),
+    ("itertools", "count"): repr,
+    ("builtins", "mappingproxy"): dict,
+    ("builtins", "bytearray"): bytes,
+    ("builtins", "code"): lambda code: syntax.read_bytecode(code)[0],
     ("builtins", "member_descriptor"): _nothing,
     ("builtins", "getset_descriptor"): _nothing,
-    ("builtins", "dict_keys"): lambda encoder, keys: encoder.encode(list(keys)),
-    ("builtins", "dict_values"): lambda encoder, items: encoder.encode(list(items)),
-    ("builtins", "dict_items"): lambda encoder, items: encoder.encode(dict(items)),
-    ("contextvars", "ContextVar"): _variable,
-    ("os", "_Environ"): _nothing,  # The reads net sees which variables are asked for.
-    ("uuid", "UUID"): _text,
-    ("decimal", "Decimal"): _text,
-    ("fractions", "Fraction"): _text,
-    ("zoneinfo", "ZoneInfo"): _text,
-    ("inspect", "Signature"): lambda _, signature: list(signature.parameters),
-    ("pydantic", "SecretStr"): _secret,
-    ("pydantic", "SecretBytes"): _nothing,
-    ("pydantic", "_BaseUrl"): _text,
-    ("pydantic_core", "Url"): _text,
-    ("httpx", "URL"): _text,
-    ("httpx2", "URL"): _text,
-    ("httpx", "BasicAuth"): _nothing,
-    ("httpx2", "BasicAuth"): _nothing,
+    ("builtins", "dict_keys"): list,
+    ("builtins", "dict_values"): list,
+    ("builtins", "dict_items"): dict,
+    ("contextvars", "ContextVar"): _value_of,
+    ("thread", "_local"): lambda local: dict(local.__dict__),
+    ("queue", "Queue"): lambda queue: queue.queue,
+    ("io", "StringIO"): lambda text: text.closed or text.getvalue(),
+    ("io", "BytesIO"): lambda data: data.closed or data.getvalue(),
+    ("os", "_Environ"): _nothing,  # The hook sees which variables are asked for.
+    ("uuid", "UUID"): str,
+    ("decimal", "Decimal"): str,
+    ("fractions", "Fraction"): str,
+    ("zoneinfo", "ZoneInfo"): str,
+    ("inspect", "Signature"): lambda signature: list(signature.parameters),
+    ("pydantic", "TypeAdapter"): lambda adapter: adapter.core_schema,
+    ("pydantic", "_BaseUrl"): str,
+    ("pydantic_core", "Url"): str,
+    ("httpx", "URL"): str,
+    ("httpx2", "URL"): str,
 }

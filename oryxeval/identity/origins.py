@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from types import ModuleType
 
-from oryxeval.identity import hook, imports, loaded, probes, suspects
+from oryxeval import hook
+from oryxeval.identity import imports, loaded, named, probes
 from oryxeval.identity.graph import Namespace
 from oryxeval.identity.syntax import Chain, Uses
 from oryxstore.project import Project
@@ -50,20 +51,22 @@ def trace(starts: Iterable[tuple[Namespace, Chain]]) -> Origins:
 
 
 def read_in(
-    project: Project, origins: Origins, held: Collection[str]
-) -> dict[tuple[str, str], str]:
-    """What the statements read, by kind and name. Paths among `held` were only passed along."""
-    named, _ = suspects.named(project, origins.texts, origins.files)
-    passed = {os.path.basename(text) for text in held} if named else set()
-    things = [(probes.kind_of_file(p), p) for p in named if os.path.basename(p) not in passed]
+    project: Project, origins: Origins, held: Collection[str], functions: Collection[object] = ()
+) -> dict[probes.Thing, str]:
+    """What the statements read, and the functions outside calls, by kind and name.
+
+    Paths among `held` were only passed along.
+    """
+    files, _ = named.places(project, origins.texts, origins.files)
+    passed = {os.path.basename(text) for text in held} if files else set()
+    things = [probes.file_at(file) for file in files if os.path.basename(file) not in passed]
     digests = {thing: probes.look(project, *thing) for thing in things}
-    for touch, seen in suspects.read_by(origins.statements).items():
-        digests[touch.kind, touch.target] = suspects.as_read(project, touch, seen)
-    names = {
-        (kind, target): f"${target}" if kind == probes.ENV else probes.name_in(project, target)
-        for kind, target in digests
+    digests |= named.read_by(project, origins.statements, functions)
+    return {
+        (thing[0], f"${name}" if thing[0] == probes.ENV else name): digests[thing]
+        for thing in sorted(digests)
+        if (name := probes.name_of(project, thing))
     }
-    return {(thing[0], name): digests[thing] for thing, name in sorted(names.items()) if name}
 
 
 def followed(uses: Uses, namespace: Namespace) -> list[tuple[Namespace, Chain]]:

@@ -4,79 +4,94 @@ import glob
 import hashlib
 import os
 import re
-import stat
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
 
-from oryxeval.identity import hook, tables
+from oryxeval import hook
+from oryxeval.identity import left_out, syntax
 from oryxstore.keys import blob_id, digest
 from oryxstore.project import FOLDER as STORE_FOLDER
 from oryxstore.project import Project
-from oryxstore.secrets import is_credential, names_credential, without_password
+from oryxstore.secrets import is_credential, without_password
 
 FILE = "file"  # git's blob id of its bytes
-CODE = "code"  # a Python module, by `code_digest`
+CODE = "code"  # a Python module, by its syntax tree
 FOLDER = "folder"  # `listing_digest` of the names in it
 GLOB = "glob"  # `listing_digest` of the matches, relative to the pattern's fixed start
+TREE = "tree"  # a folder too large to read, by the names, sizes and times of its files
 EXISTS = "exists"  # FILE, FOLDER or MISSING
 SETTINGS = "settings"  # a file such as .env, without its credentials
 RELATIVE = "relative"  # a FILE named from the working directory; holds where there is no such file
-TABLE = "table"  # of a SQLite file that calls write to, as `tables` names it
-ENV = "env"  # a variable, or with `*` at its end the names of those that start so
-REF = "ref"  # a git ref, by `prompts.ref_digest`
-REREAD = "reread"  # no dependency: evidence that the group's owner read this for itself alone
+TABLE = "table"  # of a SQLite file. Only format-1 stores have these, and they no longer hold.
+ENV = "env"  # a variable, or with `*` at its end all that start so, in any case
+REF = "ref"  # where a git ref points: `ref`, or `ref:root` for another repository
+REREAD = "reread"  # no dependency: evidence that the group's calls read this for themselves alone
 BOOKKEEPING = (REREAD, RELATIVE)
 """The tracker's notes on other reads."""
+CONTENTS = (FILE, SETTINGS)
 MISSING = ""
 """The digest of anything that is not there."""
+EDITED = "edited during the sweep"
+"""A digest that nothing has."""
 UNLISTED = frozenset({"__pycache__", ".git", STORE_FOLDER, ".DS_Store"})
-DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 
-Signature = tuple[int, ...] | None
+Thing = tuple[str, str]
+"""A kind, and an absolute path or a name."""
 
-_SYSTEM = re.compile(
-    r"/(proc|sys|dev(?!/shm)|run(?!/media)|bin|lib|(private/)?etc|usr/(lib|share|bin)|System|Library)/"
-)
-_PERSONAL = re.compile(
-    re.escape(os.path.expanduser("~"))
-    + r"/\.(aws|azure|ssh|kube|docker|cache|config/gcloud|ipython|jupyter|gitconfig|logfire)\b"
-)
-_IGNORED = re.compile(r"/(__pycache__|\.git|\.netrc|\.pgpass)(/|$)|\.(pyc|pem|crt|p12)$")
+_DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
+_NOT_SOURCE = frozenset({"__pycache__", "node_modules", "site-packages", "build", "dist"})
 _SETTINGS = re.compile(
     r"^\.env|\.env$|^\.?(secrets?|credentials?|config|settings)\b.*\.(ya?ml|toml|ini|json|cfg)$"
     r"|(^|[_.-])(key|token)(\.txt)?$"
 )
 _ASSIGNMENT = re.compile(r"""\b([\w.-]{1,80})["']?[ \t]*[=:][ \t]*("[^"\n]*"|'[^'\n]*'|[^\n,{]*)""")
-_MACHINE = re.compile(
-    r"(?i)_.*|home|path|pwd|user(name|profile)?|logname|shell|lang(uage)?|lc_.*|tz|te?mp(dir)?|ci"
-    r"|.*term.*|.*colou?r.*|columns|lines|.*_proxy|.*ssl.*|.*_ca_bundle|netrc|.*_log(_level)?|tty_.*"
-    r"|(python|pytest|xdg_|otel_|logfire_|jupyter|git_|pydantic_|conda_|virtual_env|dask_).*"
-)
 _SETTLED_NS = 50_000_000
 _LARGE = 1 << 20
 _BEING_SET = object()
 _set_by_calls: dict[str, tuple[str | None, object]] = {}
-_digests: dict[tuple[str, str], tuple[Signature, str]] = {}
+_digests: dict[Thing, tuple[hook.Signature, str]] = {}
 
 
 def look(project: Project, kind: str, target: str) -> str:
     """The digest of a path, pattern, variable or ref."""
-    if kind == TABLE:
-        return tables.digest_of(target)
-    if kind == ENV and target.endswith("*"):
-        names = [name for name in list(os.environ) if name.startswith(target[:-1])]
-        return listing_digest(name for name in names if is_setting(name, by_project=False))
     if kind == ENV:
-        value = _before_calls(target)
-        if value is None:
-            return MISSING
-        return digest(without_password(value).replace(str(project.root), "")).hex()
+        return _variables(project, target[:-1]) if "*" in target else _variable(project, target)
     if kind == REF:
-        from oryxeval.identity import prompts
+        return _ref(target)
+    if kind == EXISTS:
+        return FOLDER if os.path.isdir(target) else FILE if os.path.exists(target) else MISSING
+    if kind == GLOB:
+        return listing_digest(matches(*split_pattern(target)))
+    if kind == TREE:
+        files = files_under(target)
+        return digest([(f[len(target) :], (signature(f) or ())[:2]) for f in files]).hex()
+    try:
+        return listing_digest(os.listdir(target)) if kind == FOLDER else _file_digest(kind, target)
+    except OSError:
+        return MISSING
 
-        return prompts.ref_digest(target)
-    return _look_at_path(kind, target)
+
+def current(project: Project, kind: str, name: str) -> str:
+    """The digest of what a record names."""
+    if kind == RELATIVE:
+        return look(project, FILE, os.path.abspath(name))
+    return look(project, kind, name if kind in (ENV, REF) else os.path.join(project.root, name))
+
+
+def _variable(project: Project, name: str) -> str:
+    value = _before_calls(name)
+    if value is None:
+        return MISSING
+    return digest(left_out.without_keys(value, []).replace(str(project.root), "")).hex()
+
+
+def _variables(project: Project, start: str) -> str:
+    names = [name for name in list(os.environ) if name.upper().startswith(start)]
+    found = {name: _variable(project, name) for name in filter(left_out.counts_variable, names)}
+    return digest(sorted(pair for pair in found.items() if pair[1])).hex()
 
 
 def call_sets(name: str) -> None:
@@ -94,22 +109,14 @@ def _before_calls(name: str) -> str | None:
     return before if after is _BEING_SET or after == value else value
 
 
-def first_look(kind: str, target: str) -> str:
-    """Like `look`, before any project is known, and cheap: most such reads matter to no call."""
-    if kind == ENV:
-        return MISSING
-    found = signature(target)
-    return repr(found) if found and found[0] > _LARGE else _look_at_path(kind, target)
+def _ref(name: str) -> str:
+    from oryxstore.git import GitError, Repository  # dulwich is slow to import
 
-
-def _look_at_path(kind: str, path: str) -> str:
-    if kind == EXISTS:
-        return FOLDER if os.path.isdir(path) else FILE if os.path.exists(path) else MISSING
-    if kind == GLOB:
-        return listing_digest(matches(*split_pattern(path)))
+    ref, _, root = name.partition(":")
     try:
-        return listing_digest(os.listdir(path)) if kind == FOLDER else _file_digest(kind, path)
-    except OSError:
+        with Repository(Path(root) if root else Project.find().root) as git:
+            return git.resolve(ref).sha
+    except GitError:
         return MISSING
 
 
@@ -124,10 +131,8 @@ def _file_digest(kind: str, path: str) -> str:
     settled = time.time_ns() - before[2] > _SETTLED_NS
     with open(path, "rb") as file:
         if kind == FILE and before[0] > _LARGE:
-            header = b"blob %d\0" % before[0]
-            found = hashlib.file_digest(
-                file, lambda: hashlib.sha1(header, usedforsecurity=False)
-            ).hexdigest()
+            start = partial(hashlib.sha1, b"blob %d\0" % before[0], usedforsecurity=False)
+            found = hashlib.file_digest(file, start).hexdigest()
         else:
             found = content_digest(kind, file.read())
     if _journal_of(path):
@@ -137,33 +142,40 @@ def _file_digest(kind: str, path: str) -> str:
     return found
 
 
-def signature(path: str) -> Signature:
-    """Changes whenever a regular file does: a program can set mtime back, but not ctime."""
-    try:
-        found = hook.stat(path)
-    except (OSError, ValueError):
-        return None
-    if not stat.S_ISREG(found.st_mode):
-        return None
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino, *_journal_of(path)
+def signature(path: str) -> hook.Signature:
+    found = hook.signature(path)
+    return found and found + _journal_of(path)
 
 
 def _journal_of(path: str) -> tuple[int, ...]:
     """SQLite keeps the newest rows beside the database for as long as it is open."""
-    found = signature(path + "-wal") if path.endswith(DATABASES) else None
+    found = hook.signature(path + "-wal") if path.endswith(_DATABASES) else None
     return found if found and found[0] else ()
 
 
 def content_digest(kind: str, content: bytes) -> str:
     """The digest of a FILE, CODE or SETTINGS with these bytes."""
-    return {CODE: code_digest, SETTINGS: _settings_digest}.get(kind, blob_id)(content)
+    if kind == SETTINGS:
+        text = left_out.without_keys(content.decode("utf-8", "surrogateescape"), [])
+        return _settings_digest(text, left_out.is_key)
+    return syntax.source_digest(content) if kind == CODE else blob_id(content)
 
 
-def code_digest(source: bytes) -> str:
-    """A module's digest, which comments and layout do not change."""
-    from oryxeval.identity.syntax import source_digest
+def stored_digests(kind: str, content: bytes) -> set[str]:
+    """Each digest that a stored source with these bytes may have: format 1 left more out."""
+    found = {content_digest(kind, content)}
+    if kind == CODE:
+        found.add(syntax.source_digest(content, is_credential))
+    elif kind == SETTINGS:
+        text = without_password(content.decode("utf-8", "surrogateescape"))
+        found.add(_settings_digest(text, partial(is_credential, wary=True)))
+        found.update([digest().hex()] if is_credential("key", text.strip()) else [])
+    return found
 
-    return source_digest(source)
+
+def _settings_digest(text: str, is_key: Callable[[str, str], bool]) -> str:
+    blanked = _ASSIGNMENT.sub(lambda p: p[1] if is_key(p[1], p[2].strip("\"'")) else p[0], text)
+    return digest(blanked).hex()
 
 
 def listing_digest(names: Iterable[str]) -> str:
@@ -184,64 +196,46 @@ def split_pattern(pattern: str) -> tuple[str, str]:
     return start, rest
 
 
-def _settings_digest(content: bytes) -> str:
-    text = without_password(content.decode("utf-8", "surrogateescape"))
-    if is_credential("key", text.strip()):
-        return digest().hex()
-    blanked = _ASSIGNMENT.sub(
-        lambda pair: (
-            pair[1] if is_credential(pair[1], pair[2].strip("\"'"), wary=True) else pair[0]
-        ),
-        text,
-    )
-    return digest(blanked).hex()
+def files_under(folder: str, suffix: str = "") -> list[str]:
+    """In a fixed order, and without hidden folders or environments."""
+    found: list[str] = []
+    for at, folders, names in os.walk(folder):
+        if "pyvenv.cfg" in names:
+            folders.clear()
+            continue
+        folders[:] = sorted(n for n in folders if not n.startswith(".") and n not in _NOT_SOURCE)
+        found += [os.path.join(at, name) for name in sorted(names) if name.endswith(suffix)]
+    return found
 
 
-def kind_of_file(path: str) -> str:
-    return SETTINGS if _SETTINGS.search(os.path.basename(path).lower()) else FILE
-
-
-def is_setting(name: str, by_project: bool) -> bool:
-    """Whether a variable can shape an output, rather than admit the caller or suit the machine."""
-    if names_credential(name) or is_credential(name, os.environ.get(name, ""), wary=True):
-        return False
-    if name in ("ORYX_DIR", "HOME", "PATH", "PWD", "TMPDIR", "TEMP", "TMP"):
-        return False
-    return by_project or not _MACHINE.fullmatch(name)
-
-
-def is_machinery(path: str) -> bool:
-    """Whether a path belongs to Python, git or the operating system."""
-    if hook.origin(path) != hook.PROJECT or path.startswith(("/proc/", "/sys/")):
-        return True
-    return bool(_IGNORED.search(path.replace(os.sep, "/")))
+def file_at(path: str) -> Thing:
+    return SETTINGS if _SETTINGS.search(os.path.basename(path).lower()) else FILE, path
 
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + os.sep)
 
 
-def name_in(project: Project, path: str) -> str | None:
-    """A path as records hold it, or None if it cannot be a dependency in this project."""
+def name_of(project: Project, thing: Thing) -> str | None:
+    """A thing's name as records hold it, or None if it cannot be a dependency in this project."""
+    kind, path = thing
+    if kind in (ENV, REF):
+        return path
     root, store = os.path.join(project.root, ""), os.path.join(project.store_dir, "")
     if not path.startswith(root):
+        if not left_out.counts_path(path, in_project=False):
+            return None
         path = os.path.realpath(path)  # The project may have been entered through a link.
     folder = os.path.join(path, "")
     # A baseline's root lies inside the store, and a store inside the root.
-    if folder.startswith(store) and not (root.startswith(store) and folder.startswith(root)):
+    in_store = folder.startswith(store) and not (root.startswith(store) and folder.startswith(root))
+    if in_store or hook.origin(path) != hook.PROJECT:
         return None
     if folder.startswith(root):
         name = path[len(root) :].replace(os.sep, "/")
-        return None if STORE_FOLDER in name.split("/") else name or "."
+        counts = STORE_FOLDER not in name.split("/") and left_out.counts_path(name, in_project=True)
+        return (name or ".") if counts else None
     installed = sys.prefix != "/usr" and folder.startswith(os.path.join(sys.prefix, ""))
-    system = installed or is_machinery(path) or _SYSTEM.match(folder) or _PERSONAL.match(path)
-    if system or root.startswith(folder):
+    if installed or root.startswith(folder) or not left_out.counts_path(path, in_project=False):
         return None
     return path.replace(os.sep, "/")
-
-
-def current(project: Project, kind: str, name: str) -> str:
-    """The digest of what a record names."""
-    if kind == RELATIVE:
-        return look(project, FILE, os.path.abspath(name))
-    return look(project, kind, name if kind in (ENV, REF) else os.path.join(project.root, name))

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from oryxeval.hook import note
 from oryxeval.identity import probes
 from oryxeval.identity.declared import file_behind_version
-from oryxeval.identity.witness import note
+from oryxeval.identity.keyed import Keyed
 from oryxstore.errors import InputError
 from oryxstore.git import GitError, Repository
-from oryxstore.git_folders import export, local_folder
-from oryxstore.git_snapshot import File, Snapshot, tree_id
+from oryxstore.git.folders import export, local_folder
+from oryxstore.git.snapshot import File, Snapshot, tree_id
 from oryxstore.keys import digest
 from oryxstore.project import Project
 
@@ -24,19 +25,11 @@ Paths = StrPath | Iterable[StrPath]
 def git_sha(ref: str, repo: StrPath | None = None) -> str:
     """The full sha of the commit that `ref` names, in the repository around `repo`."""
     root = Project.find(repo or ".").root
-    sha = _resolve(root, ref)
+    with Repository(root) as git:
+        sha = git.resolve(ref).sha
     # A call that asks where a branch is must run again when the branch moves.
     note(probes.REF, ref if root == Project.find().root else f"{ref}:{root}")
     return sha
-
-
-def ref_digest(name: str) -> str:
-    """Where a ref that `git_sha` noted points now."""
-    ref, _, root = name.partition(":")
-    try:
-        return _resolve(Path(root) if root else Project.find().root, ref)
-    except GitError:
-        return probes.MISSING
 
 
 def git_tree(
@@ -56,7 +49,7 @@ def git_tree(
     return selection.write(dest)
 
 
-class PromptArm:
+class PromptArm(Keyed):
     """A set of prompt files: today's (`globs`), or those of a commit (`ref` and `paths`).
 
     `dir()` is where the arm's prompts are, laid out alike in both cases. As an axis value the arm
@@ -92,7 +85,7 @@ class PromptArm:
         if self.ref:
             return self._selection.sha
         project = Project.find(self.root)
-        for path in self.__oryx_files__():
+        for path in self.key_files():
             file_behind_version(project, str(path))
         return tree_id(self._files())
 
@@ -104,7 +97,7 @@ class PromptArm:
     def __repr__(self) -> str:
         return f"<PromptArm {self}>"
 
-    def __oryx_identity__(self, as_argument: bool) -> object:
+    def key_data(self, as_argument: bool) -> object:
         if not as_argument:
             root = Project.find(self.root).name_of(self.root)
             return root, self.subdir, self.globs, tree_id(self._files()) if self.ref else None
@@ -112,10 +105,10 @@ class PromptArm:
         files = self._files()
         return tree_id(files), Path(self.subdir).as_posix(), self._neighbours(files)
 
-    def __oryx_folders__(self) -> list[Path]:
+    def key_folders(self) -> list[Path]:
         return [self.dir()]
 
-    def __oryx_files__(self) -> list[Path]:
+    def key_files(self) -> list[Path]:
         """The working tree's files that the key covers."""
         files = []
         for pattern in self.globs:
@@ -148,7 +141,7 @@ class PromptArm:
             raise InputError(f"{present[0]} exists in {self.root}, but expect_absent names it.")
         return {
             Path(os.path.relpath(path, self.root)).as_posix(): File(path.read_bytes())
-            for path in self.__oryx_files__()
+            for path in self.key_files()
         }
 
     def _neighbours(self, files: dict[str, File]) -> list[str]:
@@ -163,7 +156,7 @@ class PromptArm:
 
 
 @dataclass(frozen=True)
-class Variant:
+class Variant(Keyed):
     """An exact replacement in a prompt's text, to try a wording that no commit has."""
 
     old: str
@@ -188,7 +181,7 @@ class Variant:
         start = " ".join((self.new or f"no {self.old}").split())[:30]
         return f"{start}… {digest(self.old, self.new).hex()[:4]}"
 
-    def __oryx_identity__(self, as_argument: bool) -> object:
+    def key_data(self, as_argument: bool) -> object:
         return self.old, self.new
 
 
@@ -258,11 +251,6 @@ class _Selection:
         if not full.is_relative_to(self._base):
             raise InputError(f"{path} is outside {self._base}. Give paths from that folder down.")
         return full.relative_to(self._base).as_posix()
-
-
-def _resolve(root: Path, ref: str) -> str:
-    with Repository(root) as git:
-        return git.resolve(ref).sha
 
 
 def _texts(paths: Paths) -> list[str]:

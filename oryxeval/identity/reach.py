@@ -17,40 +17,43 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from oryxeval.identity import classes, hook, imports, loaded, natives, state, syntax, witness
+from oryxeval import hook
+from oryxeval.hook import OWN, PROJECT, origin
+from oryxeval.identity import classes, imports, loaded, natives, syntax
 from oryxeval.identity.graph import Namespace, Node
-from oryxeval.identity.hook import OWN, PROJECT, origin
+from oryxeval.identity.keyed import Keyed
 from oryxeval.identity.libraries import home_of
 from oryxeval.identity.syntax import Chain, Item, Lookup, Uses
-from oryxeval.identity.values import Encoder
+from oryxeval.identity.values import Encoder, Texts
 from oryxstore.keys import digest
 from oryxstore.project import Project
-from oryxstore.secrets import Scrubber, without_password
 
 Home = tuple[Namespace, str]
 """The module and the global that a value was reached through."""
 
-_NOTHING: Any = type("Nothing", (), {"__oryx_identity__": lambda self, as_argument: None})()
 _LOGS = (list, dict, set, deque, Counter, defaultdict, OrderedDict)
+
+
+class Nothing(Keyed):
+    """Stands for a global or an entry that is not there."""
+
+    def key_data(self, as_argument: bool) -> None:
+        return None
+
+
+_NOTHING: Any = Nothing()
 
 
 class Reach:
     """The graph for one sweep. Its arms and scorers share nodes, so each is worked out once."""
 
-    def __init__(self, project: Project, scrubber: Scrubber) -> None:
+    def __init__(self, project: Project, texts: Texts) -> None:
         self.project = project
-        self.scrubber = scrubber
+        self._texts = texts
         self._nodes: dict[Hashable, Node] = {}
         self._pending: deque[tuple[Node, Callable[[Node], object]]] = deque()
-        self._views: dict[int, tuple[object, Any]] = {}
         self._prefixes: dict[str | None, str] = {}
         self._alive: list[object] = []
-        places = {str(project.root): "<root>", str(project.store_dir): "<store>"}
-        self._places = [
-            (place, re.compile(re.escape(place) + r"(?![\w.-])"), mark)
-            for place, mark in sorted(places.items(), key=lambda pair: -len(pair[0]))
-            if os.path.dirname(place) != place
-        ]
 
     def settle(self) -> None:
         """Work out every node asked for so far, and those that they ask for."""
@@ -65,28 +68,8 @@ class Reach:
             self._alive.append(build)  # Keys hold ids, which must not be given out again.
         return self._nodes[key]
 
-    def view(self, holder: Any, read: Callable[[Any], Any]) -> Any:
-        if id(holder) not in self._views:
-            self._views[id(holder)] = holder, state.view(holder, read)
-        return self._views[id(holder)][1]
-
-    def portable(self, text: str) -> str:
-        """The text without credentials, and without the place of this clone."""
-        if len(text) < 4:
-            return text
-        for place, pattern, mark in self._places:
-            if place in text:
-                text = pattern.sub(mark, text)
-        return self.scrubber.text(without_password(text))
-
-    def is_ours(self, thing: Any) -> bool:
-        """Whether a function, class or module is the project's."""
-        if isinstance(thing, types.FunctionType):
-            return origin(thing.__code__.co_filename) == PROJECT
-        if isinstance(thing, types.ModuleType):
-            file = vars(thing).get("__file__")
-            return (origin(file) if file else home_of(thing.__name__)) in (PROJECT, None)
-        return classes.is_ours(thing)
+    def encoder(self, node: Node, maker: loaded.Module | None = None) -> Encoder:
+        return Encoder(self, self._texts, node, maker)
 
     def label(self, file: str | None, name: str) -> str:
         name = name.replace(".<locals>", "")
@@ -97,14 +80,10 @@ class Reach:
 
     def of_value(self, label: str, name: str, value: object, home: Home | None = None) -> Node:
         def build(node: Node) -> object:
-            module = loaded.module_of(home[0]) if home else None
-            explained = bool(home and module and (module.shaping(home[1]) or module.shaping("*")))
-            encoder = Encoder(self, node, module if home and explained else None)
-            encoded = encoder.named(name, value)
-            if home and explained and (encoder.unseen or encoder.blurred):
+            encoder = self.encoder(node, maker := _maker_of(*home) if home else None)
+            encoded = encoder.whole(name, value)
+            if home and maker and encoder.needs_statements:
                 self._explain(node, *home)
-            elif encoder.unseen:
-                node.found.opaque[label] = encoder.unseen[0]
             return encoded
 
         return self.node(("value", label, id(value), home and id(home[0])), label, build)
@@ -112,11 +91,11 @@ class Reach:
     def of_function(
         self,
         function: types.FunctionType,
-        owner: object = _NOTHING,
+        instance: object = _NOTHING,
         given: Mapping[str, Any] = {},
         home: Home | None = None,
     ) -> Node:
-        """`owner` is what it is bound to; `given` are arguments that every call will have."""
+        """`instance` is what it is bound to; `given` are arguments that every call will have."""
         code, namespace = function.__code__, function.__globals__
         label = self.label(code.co_filename, code.co_qualname)
 
@@ -125,14 +104,15 @@ class Reach:
             node.found.functions.update(syntax.nested_code(code))
             self._enter(node, namespace, code.co_filename)
             known = dict(given)
-            if owner is not _NOTHING:
-                known |= self._follow_owner(node, function, owner, uses, home)
+            if instance is not _NOTHING:
+                known |= self._follow_instance(node, function, instance, uses, home)
             cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
             self.follow_uses(node, uses, namespace, cells, known)
-            encoder = Encoder(self, node)
+            if uses.assigns:
+                node.found.holders.add(id(code))
             named = code.co_varnames[: code.co_argcount][::-1]
             defaults = dict(zip(named, (function.__defaults__ or ())[::-1], strict=False))
-            extras = defaults | (function.__kwdefaults__ or {}) | encoder.view(vars(function), dict)
+            extras = defaults | (function.__kwdefaults__ or {}) | dict(vars(function))
             for name, value in extras.items():
                 if name not in ("pytestmark", "__signature__", "__type_params__"):
                     node.link(self.of_value(f"{label}: {name}", name, value))
@@ -140,7 +120,9 @@ class Reach:
             return shape, syntax.clean_docstring(str(function.__doc__ or ""))
 
         arguments = tuple((name, id(value)) for name, value in given.items())
-        return self.node(("function", id(function), id(owner), arguments, bool(home)), label, build)
+        return self.node(
+            ("function", id(function), id(instance), arguments, bool(home)), label, build
+        )
 
     def of_class(self, kind: type) -> Node:
         namespace = classes.namespace_of(kind)
@@ -151,15 +133,12 @@ class Reach:
             node.found.classes.add(kind)
             if "<locals>" not in kind.__qualname__:
                 node.found.globals[id(namespace), kind.__qualname__.partition(".")[0]] = namespace
-            encoder = Encoder(self, node)
-            shape = classes.describe(kind, encoder)
+            encoder = self.encoder(node, maker := _maker_of(namespace, kind.__name__))
+            shape = classes.describe(kind, encoder.named, node.found)
             for note in classes.quoted_annotations(kind):
                 self.follow_uses(node, syntax.uses_of(note), namespace)
-            module = loaded.module_of(namespace)
-            if (encoder.unseen or encoder.blurred) and module and module.shaping(kind.__name__):
+            if maker and encoder.needs_statements:
                 self._explain(node, namespace, kind.__name__)
-            elif encoder.unseen:
-                node.found.opaque[label] = encoder.unseen[0]
             return shape
 
         return self.node(("class", id(kind)), label, build)
@@ -171,7 +150,7 @@ class Reach:
             self._enter(node, namespace, namespace.get("__file__"))
             module = loaded.module_of(namespace)
             hidden = re.compile(r"__\w+__|@.*" + ("" if module else r"|_+(i*|\d+|i\d+|.h)|In|Out"))
-            names = [name for name in self.view(namespace, dict) if not hidden.fullmatch(name)]
+            names = [name for name in list(namespace) if not hidden.fullmatch(name)]
             names = sorted(set(names) - (module.results if module else set()))
             for name in names:
                 self._follow_global(node, namespace, (name,), True, {})
@@ -189,7 +168,7 @@ class Reach:
             self.follow_uses(node, statement.uses, namespace)
             return statement.digest
 
-        names = ", ".join(sorted(statement.binds or statement.changes or statement.configures))
+        names = ", ".join(sorted(statement.binds or statement.changes)) or "a top-level call"
         return self.node((statement, id(namespace)), self.label(file, names), build)
 
     def follow_uses(
@@ -201,12 +180,12 @@ class Reach:
         known: Mapping[str, Any] = {},
     ) -> None:
         node.found.texts.update(uses.literals)
+        node.found.attributes.update(uses.attributes)
         for chain, read in uses.chains.items():
             if chain[0] not in cells:
                 self._follow_global(node, namespace, chain, read, known)
                 continue
-            node.found.note_memo(cells[chain[0]])
-            for value in self.view(cells[chain[0]], natives.cell_contents):
+            for value in natives.cell_contents(cells[chain[0]]):
                 self._follow(node, value, f"{node.label}: {chain[0]}", chain, read, known)
         for name, level, taken in uses.imports:
             self._follow_import(node, namespace, name, level, taken, known)
@@ -221,32 +200,36 @@ class Reach:
         if file and self.label(file, ""):
             node.found.files.add(os.path.abspath(file))
 
-    def _follow_owner(
-        self, node: Node, function: types.FunctionType, owner: object, uses: Uses, home: Home | None
+    def _follow_instance(
+        self,
+        node: Node,
+        function: types.FunctionType,
+        instance: object,
+        uses: Uses,
+        home: Home | None,
     ) -> dict[str, object]:
         """Follow `self`. Gives it back by name if its attributes stay put, as a TaskEval's do."""
         code = function.__code__
         name = code.co_varnames[0] if code.co_argcount else None
-        kind = owner if isinstance(owner, type) else type(owner)
+        kind = instance if isinstance(instance, type) else type(instance)
         label = self.label(code.co_filename, kind.__qualname__)
         if name is None or name in uses.rebound:
-            node.link(self.of_value(label, "", owner, home))
+            node.link(self.of_value(label, "", instance, home))
             return {}
         for chain, read in uses.arguments.items():
-            if chain[0] == name or (chain[0] == "super" and isinstance(owner, type)):
-                self._follow(node, owner, label, chain, read, {}, home)
+            if chain[0] == name or (chain[0] == "super" and isinstance(instance, type)):
+                self._follow(node, instance, label, chain, read, {}, home)
             elif chain[0] == "super":
                 for member in classes.definitions(kind, chain[1]):
-                    if not self._follow_member(node, owner, member, home):
-                        node.link(self.of_value(label, "", owner, home))
-        return {name: owner} if any(home_of(b.__module__) == OWN for b in kind.__mro__) else {}
+                    if not self._follow_member(node, instance, member, home):
+                        node.link(self.of_value(label, "", instance, home))
+        return {name: instance} if any(home_of(b.__module__) == OWN for b in kind.__mro__) else {}
 
     def _follow_global(
         self, node: Node, namespace: Namespace, chain: Chain, read: bool, known: Mapping[str, Any]
     ) -> None:
         name = chain[0]
-        node.found.note_memo(namespace, name)
-        value = self.view(namespace, dict).get(name, _NOTHING)
+        value = namespace.get(name, _NOTHING)
         if value is not _NOTHING and name not in ("__name__", "__package__", "__builtins__"):
             if read:
                 node.found.globals[id(namespace), name] = namespace
@@ -271,11 +254,11 @@ class Reach:
             if isinstance(value, types.ModuleType):
                 return self._follow_module(node, value, rest, read, known)
             if type(value) is dict and (item := _key(rest[0], known)):
-                node.found.note_memo(value, item.key)
-                name, value = item.key, self.view(value, dict).get(item.key, _NOTHING)
+                node.found.holders.add(id(value))
+                name, value = item.key, value.get(item.key, _NOTHING)
                 label += f"[{name!r}]"
             elif isinstance(rest[0], str) and classes.is_plain_instance(value):
-                member = classes.member(value, rest[0], Encoder(self, node))
+                member = classes.member(value, rest[0])
                 if member is None:
                     break
                 if member.code is not None and not self._follow_member(
@@ -293,7 +276,7 @@ class Reach:
         return None
 
     def _follow_member(
-        self, node: Node, owner: object, member: Any, home: Home | None = None
+        self, node: Node, instance: object, member: Any, home: Home | None = None
     ) -> bool:
         """Follow a method or property. False if a library's code gets hold of the whole object."""
         if isinstance(member, property):
@@ -307,7 +290,7 @@ class Reach:
         if whose != {PROJECT}:
             return False
         for function in functions:
-            node.link(self.of_function(function, owner, home=home))
+            node.link(self.of_function(function, instance, home=home))
         return True
 
     def _follow_module(
@@ -319,13 +302,13 @@ class Reach:
         known: Mapping[str, Any],
     ) -> None:
         namespace, name = vars(module), rest[0]
-        if not self.is_ours(module):
+        if not classes.is_ours(module):
             self._follow_library(node, module.__name__, rest)
             return
         self._enter(node, namespace, namespace.get("__file__"))
         if not isinstance(name, str) or name == "__dict__":
             node.link(self.of_module(namespace))
-        elif name in self.view(namespace, dict) or not read:
+        elif name in namespace or not read:
             self._follow_global(node, namespace, rest, read, known)
         elif inner := imports.load(f"{module.__name__}.{name}"):
             self._follow(node, inner, name, rest, read, known)
@@ -334,11 +317,13 @@ class Reach:
 
     def _follow_library(self, node: Node, module: str, taken: Chain) -> None:
         def build(inner: Node) -> object:
-            encoder = Encoder(self, inner)
+            encoder = self.encoder(inner)
             arguments = encoder.encode(sys.argv[1:]) if (module, name) == ("sys", "argv") else None
             return encoder.from_library(module, name), arguments
 
         name = str(taken[0]) if taken else ""
+        if home_of(module) == hook.STDLIB and name != "__name__":
+            node.found.modules.update(_submodules(module, taken))
         if name != "__name__":
             node.link(self.node(("library", module, name), "", build))
         if (module, name) == ("sys", "modules") and (namespace := _first(node.found.namespaces)):
@@ -359,8 +344,8 @@ class Reach:
             self._follow_library(node, name, taken)
         elif module := imports.load(name):
             self._follow(node, module, name, (name, *taken), True, known)
-        else:  # The call may find it all the same, and the reads net will see it run.
-            node.found.modules.add(witness.IMPORTS)
+        else:  # The call may find it all the same, and the hook will see it run.
+            node.found.modules.add(hook.IMPORTS)
 
     def _explain(self, node: Node, namespace: Namespace, name: str) -> None:
         module = loaded.module_of(namespace)
@@ -373,9 +358,23 @@ class Reach:
 
     def _widen(self, node: Node, namespace: Namespace, start: str) -> None:
         """Every module that a computed import could name."""
-        node.found.modules.add(witness.IMPORTS)
+        node.found.modules.add(hook.IMPORTS)
         for file in imports.candidates(self.project, start, namespace):
             node.link(self.node(file, self.project.name_of(file), functools.partial(_whole, file)))
+
+
+def _maker_of(namespace: Namespace, name: str) -> loaded.Module | None:
+    """The module, if it has top-level statements that could have made this global."""
+    module = loaded.module_of(namespace)
+    return module if module and (module.shaping(name) or module.shaping("*")) else None
+
+
+def _submodules(module: str, taken: Chain) -> list[str]:
+    """Such as `urllib.request`, which tells a client from code that uses `urllib.parse`."""
+    steps = [str(step) for step in taken]
+    names = [".".join([module, *steps[:depth]]) for depth in range(1, len(steps) + 1)]
+    spawns = any(step in ("system", "popen") or "subprocess" in step for step in steps[:1])
+    return [name for name in names if name in sys.modules] + ["subprocess"] * spawns
 
 
 def _whole(file: str, node: Node) -> object:

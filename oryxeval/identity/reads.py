@@ -1,323 +1,376 @@
-"""What calls read, and whether it still holds.
+"""What calls read.
 
-A read cannot be pinned on one call: whatever one call reads may be kept and used by the next,
-even in another arm. So reads belong to an owner (an arm or a scorer), in a group that grows, and
+A read cannot be pinned on one call: whatever one call reads may be kept and used by the next, even
+in another arm. So reads belong to a reader (an arm, a scorer or a step), in a group that grows, and
 each record names the group as it stood. A record is stored the moment its call ends, before the
-sweep can know who needed what. So an owner also holds, on suspicion, the reads of others that it
-could have had a copy of, and the files that its code names. When the sweep ends, those shown to
-be somebody else's alone are released. A crash only leaves more dependencies than were needed.
+sweep can know who needed what. So a reader also depends on the reads of others that it could have a
+copy of, and on the files that its code names. When the sweep ends, those shown to be somebody
+else's alone are released. A crash only leaves more dependencies than were needed.
 """
 
 import itertools
+import os
 import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from types import TracebackType
 
-from oryxeval.identity import hook, memos, probes, state, suspects, tables, witness
-from oryxeval.identity.calls import Call
+from oryxeval import hook
+from oryxeval.hook import Event, Stack, note
+from oryxeval.identity import left_out, named, probes
 from oryxeval.identity.checker import Checker
+from oryxeval.identity.commands import Commands
 from oryxeval.identity.fingerprint import Fingerprint
-from oryxeval.identity.groups import Groups, Thing
-from oryxeval.identity.probes import is_within
-from oryxeval.identity.witness import Touch, note
+from oryxeval.identity.groups import Groups
+from oryxeval.identity.probes import CONTENTS, ENV, EXISTS, Thing, is_within
 from oryxstore.project import Project
 from oryxstore.records import Read
 from oryxstore.secrets import Scrubber
 
-__all__ = ["Call", "Checker", "Owner", "Tracker", "note"]
+__all__ = ["Call", "Checker", "Owner", "Reader", "Tracker", "note"]
 
 
 @dataclass
-class Sighting:
-    """One owner's reading of one thing, through one stack of functions."""
+class _Reading:
+    """One reader's reading of one thing, through one stack of functions."""
 
-    touch: Touch
+    thing: Thing
     digest: str
-    reader: Fingerprint
-    claimed: bool
+    stack: Stack
+    code: Fingerprint
+    is_named: bool
     """The reader's code or arguments name it."""
+    repeated: bool = False
+    """A later call read it again, so no copy is being kept."""
     ended: float = float("inf")
     """When the first call that read it ended."""
-    reread: bool = False
-    """A later call read it again, so no copy is being kept."""
 
-    def could_reach(self, other: Fingerprint, *, hindsight: bool) -> bool:
-        """Whether `other` could use a kept copy. Hindsight knows which state calls changed."""
-        ours, theirs = self.reader.found, other.found
-        if self.reread:
-            return False
-        if not self.touch.stack.libraries.isdisjoint(other.libraries):
-            return True
-        if not ours.caches.keys().isdisjoint(theirs.caches):
-            return True
-        shared = ours.holders & theirs.holders
-        return any(itertools.starmap(state.changed, shared)) if hindsight else bool(shared)
+    def may_reach(self, other: Fingerprint) -> bool:
+        """Whether a copy could be kept where the other code would find it."""
+        in_library = not self.stack.libraries.isdisjoint(other.libraries)
+        in_memory = not self.code.found.holders.isdisjoint(other.found.holders)
+        return not self.repeated and (in_library or in_memory)
 
 
-_SightingKey = tuple[Thing, object, bytes]
-_kept: dict[_SightingKey, Sighting] = {}
+_Readings = dict[tuple[Thing, object, bytes], _Reading]
+_kept: _Readings = {}
 """Reads of this process's earlier sweeps that may still sit in a cache."""
 
 
 class Tracker:
-    """Follows the reads of one sweep."""
+    """Follows the reads of one sweep, and writes them to `sink`."""
 
     def __init__(self, project: Project, sink: Callable[[Read], None], scrubber: Scrubber) -> None:
         self.project = project
         self.sink = sink
+        self.scrubber = scrubber
         self.lock = threading.RLock()
         self.clock = itertools.count()
-        self.owners: list[Owner] = []
-        self.sightings: dict[_SightingKey, Sighting] = {}
+        self.commands = Commands(project)
+        self.readers: list[Reader] = []
+        self.readings: _Readings = {}
         self.relative: dict[str, str] = {}
+        self.read: set[str] = set()
         self.written: set[str] = set()
-        """Paths that calls wrote."""
-        self.consulted: set[str] = set()
-        """Those that some call read without writing: inputs, whoever else writes them."""
-        self.created: set[str] = set()
-        """Those that one call found missing, wrote and then read: inputs, until written again."""
-        self._overwritten: set[str] = set()
-        self._scrubber = scrubber
         self._names: dict[Thing, str | None] = {}
 
     def __enter__(self) -> "Tracker":
-        hook.install()
-        state.calls_begin()
-        witness.listen(self._stray)
+        hook.listen(self._notice_in_own_thread)
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        witness.stop_listening(self._stray)
-        hook.unobserved(state.calls_end)
+    def __exit__(self, *_: object) -> None:
+        hook.stop_listening(self._notice_in_own_thread)
         with self.lock:
-            for key, sighting in self.sightings.items():
+            by_thing: dict[Thing, list[_Reading]] = {}
+            for key, reading in (_kept | self.readings).items():
+                by_thing.setdefault(reading.thing, []).append(reading)
                 _kept.pop(key, None)
-                kept = sighting.could_reach(sighting.reader, hindsight=True)
-                if kept and not self.is_output(key[0]):
-                    _kept[key] = sighting
-            hook.unobserved(self._conclude)
+                if reading.may_reach(reading.code) and not self.is_output(reading.thing):
+                    _kept[key] = reading
+            for reader in self.readers:
+                hook.unobserved(reader.conclude, by_thing)
 
-    def owner(self, fingerprint: Fingerprint, earlier: Iterable[Read] = ()) -> "Owner":
-        """`earlier` are the entries of its stored groups that still hold."""
+    def reader(self, fingerprint: Fingerprint, earlier: Iterable[Read] = ()) -> "Reader":
+        """Start following an arm, scorer or step. `earlier` are its stored reads that hold."""
         with self.lock:
-            owner: Owner = hook.unobserved(Owner, self, fingerprint, list(earlier))
-            self.owners.append(owner)
-            for sighting in _kept.values():
-                if sighting.could_reach(fingerprint, hindsight=True):
-                    owner.inherit(sighting)
-            for sighting in self.sightings.values():
-                owner.overhear(sighting)
-        return owner
+            reader = Reader(self, fingerprint, list(earlier))
+            self.readers.append(reader)
+        return reader
+
+    owner = reader
 
     def name(self, thing: Thing) -> str | None:
         """As records hold it. None for what is never a dependency."""
         if thing not in self._names:
-            kind, target = thing
-            name = (
-                target if kind in (probes.ENV, probes.REF) else probes.name_in(self.project, target)
-            )
-            self._names[thing] = name and self._scrubber.text(name)
+            name = probes.name_of(self.project, thing)
+            self._names[thing] = name and self.scrubber.text(name)
         return self._names[thing]
 
     def is_output(self, thing: Thing) -> bool:
-        """Whether it is a log, a counter or the like: every call that read it wrote it too."""
+        """Whether it is a log or the like: calls write it, and none reads what was there."""
         kind, target = thing
-        return target in self.written and (kind == probes.EXISTS or target not in self.consulted)
+        return target in self.written and (kind == EXISTS or target not in self.read)
 
-    def publish(self, owner: "Owner", touch: Touch, digest: str, began: int) -> Sighting:
-        thing = touch.kind, touch.target
-        key = thing, touch.stack.functions, owner.fingerprint.key
-        sighting = self.sightings.get(key)
-        if sighting and sighting.digest == digest:
-            sighting.reread |= began > sighting.ended
+    def add(
+        self, reader: "Reader", thing: Thing, digest: str, stack: Stack, began: int
+    ) -> _Reading:
+        """Note a read by a call that began at this time, for its reader and for the others."""
+        key = thing, stack.functions, reader.code.key
+        reading = self.readings.get(key)
+        if reading and reading.digest == digest:
+            reading.repeated |= began > reading.ended
         else:
-            if touch.relative:
-                self.relative[touch.target] = self._scrubber.text(touch.relative)
-            reread = bool(sighting and sighting.reread)
-            sighting = Sighting(touch, digest, owner.fingerprint, owner.names(thing), reread=reread)
-            self.sightings[key] = sighting
-            for other in self.owners:
-                if other is not owner:
-                    other.overhear(sighting)
-        owner.own(touch, digest)
-        return sighting
+            repeated = bool(reading and reading.repeated)
+            reading = _Reading(thing, digest, stack, reader.code, reader.names(thing), repeated)
+            self.readings[key] = reading
+            for other in self.readers:
+                if other is not reader and other.started:
+                    other.share(reading)
+        reader.own.add(thing)
+        reader.hold(reading, own=True)
+        return reading
 
-    def wrote(self, target: str, after_reading: bool) -> None:
-        if after_reading:
-            self._overwritten.add(target)
-        if target not in self.written or target in self.created:
-            self.created.discard(target)
-            self.written.add(target)
-            for owner in self.owners:
-                owner.forget_output(target)
+    def wrote(self, path: str) -> None:
+        if path not in self.written:
+            self.written.add(path)
+            for reader in self.readers:
+                reader.forget_output(path)
 
-    def consult(self, thing: Thing) -> None:
-        target = thing[1]
-        if thing[0] != probes.EXISTS and target not in self.consulted:
-            self.consulted.add(target)
-            # It was taken for a counter, but is an input that a call edited after using it.
-            if target in self._overwritten:
-                for owner in self.owners:
-                    owner.groups.void(thing)
-
-    def _stray(self, action: str, touch: Touch) -> None:
-        """A touch in a thread of the user's own: it goes to each call that may have started it."""
+    def _notice_in_own_thread(self, event: Event) -> None:
+        """It goes to each running call that may have started the thread."""
         with self.lock:
-            owners = [owner for owner in self.owners if owner.running]
-            if functions := touch.stack.functions:
-                owners = [owner for owner in owners if owner.runs(functions)]
-            naming = [owner for owner in owners if owner.declares(touch.target)]
-            naming = naming or [o for o in owners if o.names((touch.kind, touch.target))]
-            for owner in naming or owners:
-                for call in list(owner.running):
-                    call.notice(action, touch)
-
-    def _conclude(self) -> None:
-        by_thing: dict[Thing, list[Sighting]] = {}
-        for key, sighting in (_kept | self.sightings).items():
-            by_thing.setdefault(key[0], []).append(sighting)
-        for owner in self.owners:
-            owner.conclude(by_thing)
-            memos.remember(owner.fingerprint.found.nodes)
+            readers = [reader for reader in self.readers if reader.running]
+            if functions := event.stack.functions:
+                readers = [reader for reader in readers if reader.runs(functions)]
+            naming = [reader for reader in readers if reader.was_given(event.target)]
+            naming = naming or [r for r in readers if r.names(probes.file_at(event.target))]
+            for reader in naming or readers:
+                for call in list(reader.running):
+                    call.notice(event)
 
 
-class Owner:
-    """An arm or a scorer."""
+class Reader:
+    """An arm, a scorer or a step, with all that its calls depend on."""
 
-    def __init__(self, tracker: Tracker, fingerprint: Fingerprint, earlier: list[Read]) -> None:
+    def __init__(self, tracker: Tracker, code: Fingerprint, earlier: list[Read]) -> None:
         self.tracker = tracker
-        self.fingerprint = fingerprint
+        self.code = code
+        self.started = False
         self.running: set[Call] = set()
+        self.own: set[Thing] = set()
+        self.settled: dict[object, object] = {}
         self.groups = Groups(tracker.project, tracker.sink, tracker.name, tracker.relative)
-        self.read_privately = {read.name for read in earlier if read.kind == probes.REREAD}
-        self.writes_sql = tables.are_written(fingerprint.found.texts)
+        self.read_alone = {read.name for read in earlier if read.kind == probes.REREAD}
         self._earlier = {read.name for read in earlier}
-        self._named = {(s.kind, s.target) for s in fingerprint.suspects if not s.folder}
-        self._own: set[Thing] = set()
-        self._by_folder: dict[str, list[Thing]] = {}
-        self._databases: set[str] = set()
-        self._started = False
+        self._named: set[Thing] = set()
+        self._in_folders: dict[Thing, str] = {}
 
-    def call(self) -> Call:
+    def call(self) -> "Call":
+        """A context manager around one call. Afterwards its `group` is what the record names."""
         return Call(self)
 
     def start(self) -> None:
-        """Look at the suspects, which an owner that makes no call never needs."""
-        if self._started:
-            return
-        self._started = True
-        for suspect in self.fingerprint.suspects:
-            thing = suspect.kind, suspect.target
-            if suspect.target.endswith(probes.DATABASES):
-                self.connect(suspect.target)
-            if self.tracker.is_output(thing) or suspect.target in self.fingerprint.covered:
-                continue
-            if suspect.seen is None:
-                self.groups.watch(thing)
+        """Look at what the code names, which a reader that makes no call never needs."""
+        self.started = True
+        tracker, found = self.tracker, self.code.found
+        for thing, folder in named.presumed(tracker.project, found):
+            if folder is None:
+                self._named.add(thing)
             else:
-                self._own.add(thing)
-                self.groups.hold(thing, suspect.seen, suspect.site, own=False, unless_newer=True)
-            if suspect.folder:
-                self._by_folder.setdefault(suspect.folder, []).append(thing)
-
-    def connect(self, database: str) -> None:
-        """The file may prove to be a log as well, so depend on the tables that are read."""
-        if self.writes_sql and database not in self._databases:
-            self._databases.add(database)
-            for table in tables.read_by(self.fingerprint.found.texts, database):
-                self.groups.watch((probes.TABLE, table))
+                self._in_folders.setdefault(thing, folder)
+            if not (tracker.is_output(thing) or thing[1] in self.code.covered):
+                self.groups.watch(thing)
+        for thing, digest in named.read_by(tracker.project, found.statements).items():
+            self.own.add(thing)
+            self.groups.hold(thing, digest, None, own=False)
+        for reading in _kept.values():
+            if reading.code.key == self.code.key:
+                self.hold(reading, own=True)
+            else:
+                self.share(reading)
+        for reading in tracker.readings.values():
+            self.share(reading)
 
     def names(self, thing: Thing) -> bool:
-        return (
-            thing in self._named
-            or self.declares(thing[1])
-            or self.tracker.name(thing) in self._earlier
-        )
+        known = thing in self._named or self.tracker.name(thing) in self._earlier
+        return known or self.was_given(thing[1])
 
-    def declares(self, path: str) -> bool:
-        return any(is_within(path, place) for place in self.fingerprint.declared)
+    def was_given(self, path: str) -> bool:
+        return any(is_within(path, place) for place in self.code.found.arguments)
 
     def runs(self, functions: Iterable[object]) -> bool:
-        known = self.fingerprint.found.functions
-        return not known.isdisjoint(functions) or witness.IMPORTS in self.fingerprint.modules
+        found = self.code.found
+        return not found.functions.isdisjoint(functions) or hook.IMPORTS in found.modules
 
-    def own(self, touch: Touch, digest: str) -> None:
-        thing = touch.kind, touch.target
-        self._own.add(thing)
-        self._hold(touch, digest, own=True)
+    def share(self, reading: _Reading) -> None:
+        if self._may_have_copy(reading) and not self.tracker.is_output(reading.thing):
+            self.hold(reading, own=False)
 
-    def inherit(self, sighting: Sighting) -> None:
-        if sighting.reader.key == self.fingerprint.key:
-            self._hold(sighting.touch, sighting.digest, own=True)
-        else:
-            self.overhear(sighting)
+    def _may_have_copy(self, reading: _Reading) -> bool:
+        """Not of what the other named and this one does not: a rubric, another arm's prompts."""
+        theirs, thing = reading.code.found, reading.thing
+        given = any(is_within(thing[1], place) for place in theirs.arguments)
+        private = given or (reading.is_named and theirs.functions != self.code.found.functions)
+        return reading.may_reach(self.code) and (self.names(thing) or not private)
 
-    def overhear(self, sighting: Sighting) -> None:
-        if self._may_share(sighting) and sighting.could_reach(self.fingerprint, hindsight=False):
-            self._hold(sighting.touch, sighting.digest, own=False)
-
-    def _may_share(self, sighting: Sighting) -> bool:
-        """Not if the reader named it and this owner did not: a rubric, or another arm's prompts."""
-        touch = sighting.touch
-        if any(is_within(touch.target, place) for place in sighting.reader.declared):
-            return self.names((touch.kind, touch.target))
-        same_code = sighting.reader.found.functions == self.fingerprint.found.functions
-        return same_code or not sighting.claimed or self.names((touch.kind, touch.target))
-
-    def _hold(self, touch: Touch, digest: str, own: bool) -> None:
-        covered = self.fingerprint.covered.get(touch.target)
-        if covered is None or (covered != digest and touch.kind != probes.EXISTS):
+    def hold(self, reading: _Reading, own: bool) -> None:
+        kind, target = reading.thing
+        covered = self.code.covered.get(target)
+        if covered is None or (covered != reading.digest and kind != EXISTS):
             # A library's cache is one for all, so whoever refills it does so for everybody.
-            replaces = own or bool(touch.stack.libraries)
-            self.groups.hold((touch.kind, touch.target), digest, witness.site_of(touch), replaces)
+            replaces = own or bool(reading.stack.libraries)
+            function = "".join(code.co_qualname for code in reading.stack.functions[:1])
+            self.groups.hold(reading.thing, reading.digest, function, replaces)
 
-    def forget_output(self, target: str) -> None:
-        for kind in (probes.FILE, probes.SETTINGS, probes.EXISTS):
-            if self.tracker.is_output((kind, target)):
-                self.groups.release((kind, target))
-        for folder in [folder for folder in self._by_folder if is_within(target, folder)]:
-            listing = probes.FOLDER, folder
-            if listing not in self._own:
-                self.groups.release(listing)
+    def forget_output(self, path: str) -> None:
+        for kind in (*CONTENTS, EXISTS):
+            if self.tracker.is_output((kind, path)):
+                self.groups.release((kind, path))
 
-    def check_suspects(self, *, last: bool = False) -> None:
-        for thing in self.groups.moved(last):
-            if thing[1] in self._databases:
-                self.tracker.wrote(thing[1], after_reading=False)
-            else:
-                self.groups.restart_from(thing)
-
-    def conclude(self, sightings: dict[Thing, list[Sighting]]) -> None:
-        """Release what the sweep has shown this owner not to need."""
-        blind = suspects.is_blind(self.fingerprint.found)
-        touched = {target for _, target in sightings} | self.tracker.written
-        in_sight = [f for f in self._by_folder if any(is_within(t, f) for t in touched)]
-        unread = set() if blind else {t for f in in_sight for t in self._by_folder[f]} - self._named
+    def conclude(self, readings: dict[Thing, list[_Reading]]) -> None:
+        """Release what the sweep has shown this reader not to need."""
+        functions = self.code.found.functions
+        opened = self.tracker.written | {
+            path
+            for (kind, path), seen in readings.items()
+            if kind in CONTENTS and any(each.code.found.functions == functions for each in seen)
+        }
+        endings = {
+            folder: {_ending(path) for path in opened if not folder or is_within(path, folder)}
+            for folder in set(self._in_folders.values())
+        }
         for thing in self.groups.things():
-            seen = sightings.get(thing, [])
-            if thing in self._own:
-                if seen and not any(s.could_reach(s.reader, hindsight=True) for s in seen):
-                    self.groups.mark_private(thing)
-            elif self._is_anothers(thing, seen, blind) or (thing in unread and not seen):
+            seen = readings.get(thing, [])
+            if thing in self.own:
+                if seen and not any(each.may_reach(each.code) for each in seen):
+                    self.groups.mark_read_alone(thing)
+            elif self._is_unneeded(thing, seen, endings):
                 self.groups.release(thing)
-        self.check_suspects(last=True)
+        self.groups.check_watched(now=True)
 
-    def _is_anothers(self, thing: Thing, seen: list[Sighting], blind: bool) -> bool:
-        """Whether others were shown to read it for themselves, in this sweep or an earlier one."""
-        name, own = self.tracker.name(thing), self.fingerprint
-        proven = [o.fingerprint for o in self.tracker.owners if name in o.read_privately]
-        if thing[1] in own.declared or any(reader is own for reader in proven):
+    def _is_unneeded(
+        self, thing: Thing, seen: list[_Reading], endings: dict[str, set[str]]
+    ) -> bool:
+        """Whether nobody reads it, or only others for themselves, now or in an earlier sweep."""
+        name, found = self.tracker.name(thing), self.code.found
+        alone = [reader.code for reader in self.tracker.readers if name in reader.read_alone]
+        if thing[1] in found.arguments or any(code is self.code for code in alone):
             return False
-        keys = {reader.key for reader in proven}
-        for sighting in seen:
-            unproven = sighting.reader.key not in keys and self._may_share(sighting)
-            if unproven and sighting.could_reach(own, hindsight=True):
-                return False
-        readers = proven + [sighting.reader for sighting in seen]
-        # Only the same code, seen to read it in Python, shows that no native reader does.
-        if thing in self._named and (blind or thing[1].endswith(suspects.NATIVE_FILES)):
-            readers = [r for r in readers if r.found.functions == own.found.functions]
-        return bool(readers)
+        keys = {code.key for code in alone}
+        if any(each.code.key not in keys and self._may_have_copy(each) for each in seen):
+            return False
+        others = alone + [each.code for each in seen]
+        # Only the same code, seen to read it in Python, shows that no native code does.
+        presumed = thing in self._named or thing in self._in_folders
+        if presumed and (found.libraries or named.spawns(found)):
+            others = [code for code in others if code.found.functions == found.functions]
+        return bool(others) or self._is_unread(thing, endings)
+
+    def _is_unread(self, thing: Thing, endings: dict[str, set[str]]) -> bool:
+        """Where Python opens files like it, it would have been seen opening this one too."""
+        found = self.code.found
+        if thing not in self._in_folders or thing in self._named or named.spawns(found):
+            return False
+        opened = endings[self._in_folders[thing]]
+        any_will_do = thing[0] == probes.FOLDER or not found.libraries
+        return bool(opened) if any_will_do else _ending(thing[1]) in opened
+
+
+class Call(hook.Listener):
+    """One call's reads and writes, from its start until its record can be stored."""
+
+    def __init__(self, reader: Reader) -> None:
+        super().__init__(reader.settled)
+        self.group = 0
+        self._reader = reader
+        self._found: dict[Thing, set[str]] = {}
+        self._signatures: dict[Thing, hook.Signature] = {}
+        self._readings: list[_Reading] = []
+        self._made: set[str] = set()
+        """Files and folders that hold only what this call put there."""
+        self._set: list[str] = []
+
+    def __enter__(self) -> "Call":
+        reader = self._reader
+        with reader.tracker.lock:
+            if not reader.started:
+                hook.unobserved(reader.start)
+            self._began, self._since = next(reader.tracker.clock), reader.groups.replaced
+            reader.running.add(self)
+            hook.own_threads.heard.clear()
+        self._token = hook.CALL.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        hook.CALL.reset(self._token)
+        with self._reader.tracker.lock:
+            self._reader.running.discard(self)
+            self.group = hook.unobserved(self._finish)
+
+    def notice(self, event: Event) -> bool:
+        action, target = event.action, event.target
+        tracker = self._reader.tracker
+        with tracker.lock:
+            if action == "setenv":
+                probes.call_sets(target)
+                self._set.append(target)
+            elif action in ("write", "append", "mkdir"):
+                # A default that is written for want of a file is an input from then on.
+                is_default = probes.MISSING in self._found.get((EXISTS, target), ())
+                if not is_default and (action == "write" or not os.path.exists(target)):
+                    self._made.add(target)
+                tracker.wrote(target)
+            else:
+                return False not in [self._read(thing, event) for thing in self._things(event)]
+        return False
+
+    def _things(self, event: Event) -> list[Thing]:
+        action, target, found = event.action, event.target, self._reader.code.found
+        if action == ENV:
+            return [(ENV, target)] if left_out.counts_variable(target) else []
+        if action == "spawn":
+            folder, *words = target.split("\0")
+            things = self._reader.tracker.commands.things(folder, words)
+            return things + named.variables(found.texts)
+        if action == "copyenv" and (event.stack.libraries or named.spawns(found)):
+            starts = [f"{library.upper()}_" for library in event.stack.libraries]
+            return named.variables([*found.texts, *starts])
+        if action == "copyenv":
+            return [(ENV, "*")]
+        return [probes.file_at(target) if action == probes.FILE else (action, target)]
+
+    def _read(self, thing: Thing, event: Event) -> bool:
+        """Depend on a thing. True once later calls need not report it."""
+        tracker, (kind, target) = self._reader.tracker, thing
+        if tracker.name(thing) is None or (kind == EXISTS and target in tracker.written):
+            return True
+        if any(is_within(target, made) for made in self._made):
+            return False
+        if kind in CONTENTS:
+            tracker.read.add(target)
+            self._signatures.setdefault(thing, probes.signature(target))
+        if kind == probes.FILE and event.relative:
+            tracker.relative[target] = tracker.scrubber.text(event.relative)
+        digest = probes.look(tracker.project, kind, target)
+        self._found.setdefault(thing, set()).add(digest)
+        self._readings.append(tracker.add(self._reader, thing, digest, event.stack, self._began))
+        return self._readings[-1].repeated
+
+    def _finish(self) -> int:
+        tracker, groups = self._reader.tracker, self._reader.groups
+        for name in self._set:
+            probes.call_has_set(name)
+        for reading in self._readings:
+            reading.ended = min(reading.ended, next(tracker.clock))
+        # It was hashed a moment before the call read it, so an edit since may be what it got.
+        for thing, signature in self._signatures.items():
+            if probes.signature(thing[1]) != signature:
+                self._found[thing].add(probes.look(tracker.project, *thing))
+        groups.check_watched(now=False)
+        return groups.group_for(self._since, self._found)
+
+
+def _ending(path: str) -> str:
+    return os.path.splitext(path)[1]
+
+
+Owner = Reader

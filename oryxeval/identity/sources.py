@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Iterable
 
-from oryxeval.identity import hook, loaded, origins, probes, syntax
+from oryxeval import hook
+from oryxeval.identity import loaded, named, origins, probes, syntax
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxeval.identity.graph import Namespace
 from oryxstore.project import Project
 from oryxstore.records import Read, Source
 
-_NOT_PATHS = (probes.ENV, probes.REF, probes.TABLE, *probes.BOOKKEEPING)
+_NOT_PATHS = (probes.ENV, probes.REF, probes.TABLE, probes.TREE, *probes.BOOKKEEPING)
 
 
 def sources(project: Project, role: str, fp: Fingerprint, reads: Iterable[Read]) -> list[Source]:
@@ -28,7 +29,13 @@ def sources(project: Project, role: str, fp: Fingerprint, reads: Iterable[Read])
 
 def script_sources(project: Project, eval_file: str | os.PathLike[str]) -> list[Source]:
     """The eval file, the project code that it reaches, and the data that it read outside calls."""
-    return hook.unobserved(_script_sources, project, os.path.abspath(project.root / eval_file))  # type: ignore[no-any-return]
+    return hook.unobserved(_script_sources, project, os.path.abspath(project.root / eval_file))
+
+
+def reads_outside_calls(project: Project) -> list[Read]:
+    """All that project code has read while no call ran, by absolute path."""
+    found = hook.unobserved(named.as_read, project, list(hook.outside))
+    return [Read(0, kind, target, digest) for (kind, target), digest in found.items()]
 
 
 def _script_sources(project: Project, file: str) -> list[Source]:

@@ -8,14 +8,16 @@ import ast
 import dis
 import inspect
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
 
+from oryxeval.identity import left_out
 from oryxstore.keys import Key, blob_id, digest
-from oryxstore.secrets import is_credential
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+IsKey = Callable[[Any, Any], bool]
 
 
 class Item(NamedTuple):
@@ -33,10 +35,6 @@ class Lookup(NamedTuple):
 Chain = tuple[Any, ...]
 """A name, then the attributes and items taken from it: `app.CONFIG["model"]`."""
 
-SUBCLASSES, ENVIRONMENT = "\0subclasses", "\0environment"
-"""Among the literals of code that takes a class's subclasses, or the whole environment."""
-
-_COPIES = [(method, "environ") for method in ("copy", "items", "keys")]
 _LOGGING = frozenset({"append", "appendleft", "extend", "add", "update"})
 _DYNAMIC = frozenset({"globals", "eval", "exec"})
 
@@ -49,12 +47,13 @@ def parse(source: bytes | str) -> ast.Module | None:
         return None
 
 
-def source_digest(source: bytes) -> str:
+def source_digest(source: bytes, is_key: IsKey = left_out.is_key) -> str:
+    """A module's digest, which comments and layout do not change."""
     tree = parse(source)
-    return blob_id(source) if tree is None else tree_digest(tree).hex()
+    return blob_id(source) if tree is None else tree_digest(tree, is_key).hex()
 
 
-def tree_digest(tree: ast.AST) -> Key:
+def tree_digest(tree: ast.AST, is_key: IsKey = left_out.is_key) -> Key:
     words: list[object] = []
     pending: list[Any] = [tree]
     while pending:
@@ -67,7 +66,7 @@ def tree_digest(tree: ast.AST) -> Key:
                 value = getattr(node, name, None)
                 if value is not None and value != [] and name not in ("ctx", "type_comment"):
                     words.append(name)
-                    pending.append(_essence(node, name, value))
+                    pending.append(_essence(node, name, value, is_key))
         elif isinstance(node, list):
             words.append(len(node))
             pending += node
@@ -80,7 +79,7 @@ def _constant(value: object) -> list[object]:
     return [hex(value), 0] if type(value) is int else [value]
 
 
-def _essence(node: ast.AST, name: str, value: Any) -> Any:
+def _essence(node: ast.AST, name: str, value: Any, is_key: IsKey) -> Any:
     """A field without what formatters, Python versions and key rotation change."""
     if isinstance(node, ast.JoinedStr):
         return [piece for piece in value if getattr(piece, "value", None) != ""]
@@ -95,7 +94,7 @@ def _essence(node: ast.AST, name: str, value: Any) -> Any:
             label = next(
                 filter(None, (getattr(target, f, None) for f in ("arg", "id", "attr"))), ""
             )
-        if is_credential(label, value.value):
+        if is_key(label, value.value):
             return "credential"
     return value
 
@@ -117,7 +116,10 @@ class Uses:
     computed_imports: list[str] = field(default_factory=list)
     """The fixed start of each module name that is worked out at run time."""
     literals: list[str] = field(default_factory=list)
+    attributes: set[str] = field(default_factory=set)
     rebound: set[str] = field(default_factory=set)
+    assigns: bool = False
+    """It assigns to something that outlives the call."""
     dynamic: bool = False
     """It looks up globals by computed names."""
 
@@ -160,7 +162,8 @@ class _Reader:
         else:
             if isinstance(node, ast.Call):
                 self._call(node)
-            self._each(ast.iter_child_nodes(node))
+            keys = _keys_in(node)
+            self._each(child for child in ast.iter_child_nodes(node) if child not in keys)
 
     def _each(self, nodes: Any) -> None:
         for node in nodes:
@@ -205,6 +208,7 @@ class _Reader:
         while isinstance(node, ast.Attribute | ast.Subscript):
             if isinstance(node, ast.Attribute):
                 steps.append(node.attr)
+                self.uses.attributes.add(node.attr)
             elif isinstance(node.slice, ast.Constant):
                 steps.append(Item(key := node.slice.value))
                 if isinstance(key, str) and key.isupper():  # perhaps of a copy of the environment
@@ -214,11 +218,8 @@ class _Reader:
                 argument = dotted(node.slice)
                 steps.append(Lookup(argument if argument and self._is_argument(argument) else ()))
             node = node.value
-        last = (*steps, getattr(node, "id", None))[:2]
-        if last[0] == "__subclasses__":
-            self.uses.literals.append(SUBCLASSES)
-        elif last[0] == "environ" or last in _COPIES:
-            self.uses.literals.append(ENVIRONMENT)
+        is_local = any(getattr(node, "id", None) in scope.names for scope in self._scopes)
+        self.uses.assigns |= stored and (not is_local or any(isinstance(s, str) for s in steps))
         if isinstance(node, ast.Call) and dotted(node.func) == ("super",) and self._scopes:
             self.uses.arguments[("super", *reversed(steps))] = True
         elif isinstance(node, ast.Name):
@@ -319,6 +320,15 @@ def dotted(node: ast.AST) -> tuple[str, ...] | None:
     return None
 
 
+def _keys_in(node: ast.AST) -> set[ast.AST]:
+    """Plain words used as a dict's keys. They name no folder, even if one is called so."""
+    keys: list[Any] = node.keys if isinstance(node, ast.Dict) else []
+    if isinstance(node, ast.Call) and (dotted(node.func) or ("",))[-1] in ("get", "pop"):
+        keys = node.args[:1]
+    constants = [key for key in keys if isinstance(key, ast.Constant)]
+    return {key for key in constants if (word := str(key.value)).isidentifier() and word.islower()}
+
+
 def _is_logging(node: ast.expr) -> bool:
     return isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _LOGGING
 
@@ -335,7 +345,7 @@ def nested_code(code: CodeType) -> list[CodeType]:
 
 def read_bytecode(code: CodeType) -> tuple[Key, Uses]:
     """For code whose source is gone. Coarser than the tree, and tied to this Python version."""
-    uses = Uses()
+    uses = Uses(assigns=True)
     shapes = []
     for each in nested_code(code):
         constants = [c for c in each.co_consts if not isinstance(c, CodeType)]
@@ -347,6 +357,7 @@ def read_bytecode(code: CodeType) -> tuple[Key, Uses]:
         )
         shapes.append((each.co_code, shown, each.co_names, each.co_varnames, counts))
         uses.literals += [constant for constant in constants if isinstance(constant, str)]
+        uses.attributes.update(each.co_names)
         steps = list(dis.get_instructions(each))
         for index, step in enumerate(steps):
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):

@@ -1,17 +1,19 @@
 """Live values as plain data, for hashing.
 
 Data counts by value and objects by their state, libraries' objects included: that is where a
-model's name, address and settings are. Left out are credentials, plumbing (locks, sockets,
-loggers), libraries' caches and serial numbers, and whatever calls changed (see `state`). The
-project's functions and classes become edges of the graph.
+model's name, address and settings are. Only what `left_out` names is left out. The project's
+functions and classes become edges of the graph.
 """
 
 import enum
 import functools
+import inspect
 import json
 import marshal
+import os
 import re
 import sys
+import threading
 import types
 import typing
 import warnings
@@ -19,84 +21,121 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from oryxeval.identity import natives
-from oryxeval.identity.graph import Node
-from oryxeval.identity.hook import LIBRARY, OWN, PROJECT, origin
+from oryxeval.hook import LIBRARY, OWN, origin
+from oryxeval.identity import classes, left_out, natives
+from oryxeval.identity.graph import Node, Nodes
+from oryxeval.identity.keyed import Keyed, unkeyed
 from oryxeval.identity.libraries import home_of
 from oryxeval.identity.loaded import Module
 from oryxstore.errors import OryxError
 from oryxstore.keys import digest
-from oryxstore.secrets import is_credential, names_credential
+from oryxstore.project import Project
+from oryxstore.secrets import Scrubber, is_credential
 
-if TYPE_CHECKING:
-    from oryxeval.identity.reach import Reach
-
-_PLUMBING = re.compile(
-    r"_?(thread|threading|asyncio|concurrent|multiprocessing|queue|ssl|socket|socketserver|select"
-    r"|selectors|logging|io|tempfile|weakref|weakrefset|abc|anyio|trio|httpcore\d?|urllib3|h11"
-    r"|opentelemetry|logfire\w*|loguru|structlog|rich|tqdm|pytest|pluggy|pydantic_core|filelock"
-    r"|IPython|ipykernel|distributed|http\.(server|cookiejar)"
-    r"|oryxstore|oryxeval\.(api\.result|engine\.stored))(\.|$)"
-)
-_PASSING = re.compile(
-    r"(^|_)(lock|pid|timestamp|created|(created|started|updated)_at|start_time|platform|loop"
-    r"|closed|entered_count|exit_stack|user_agent)$"
-)
-_CACHE = re.compile(r"(?i)(^|_)cache(d_\w+|__\w+)?$")
-_SERIAL = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_RESULTS = ("oryxstore", "oryxeval.api.result", "oryxeval.engine.stored")
+_PLUMBING = re.compile(rf"_?({'|'.join(map(re.escape, (*left_out.PLUMBING, *_RESULTS)))})(\.|$)")
+_SECRETS = frozenset({"SecretStr", "SecretBytes", "BasicAuth"})
 _SCHEMA_REF = re.compile(r"\w:\d{7,}")  # pydantic names a class by its address in memory
 _RECORDERS = frozenset({"increment_eval_metric", "set_eval_attribute"})
 _JUDGES = "pydantic_evals.evaluators.llm_as_a_judge"
 _DEEPEST = 120
-_DEEPEST_IN_LIBRARY = 12
+_MOST_FIELDS, _MOST_FIELDS_KEPT = 5_000, 120
 _BULK = 2_000
 _LONGEST_PATH = 300
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 
 
+class Texts:
+    """Makes text the same in every clone, and with every API key unless `with_keys`."""
+
+    def __init__(self, project: Project, scrubber: Scrubber, with_keys: bool = False) -> None:
+        self.scrubber = scrubber
+        self.with_keys = with_keys
+        self._keys = left_out.keys_in_environment()
+        places = {str(project.root): "<root>", str(project.store_dir): "<store>"}
+        self._places = [
+            (place, re.compile(re.escape(place) + r"(?![\w.-])"), mark)
+            for place, mark in sorted(places.items(), key=lambda pair: -len(pair[0]))
+            if os.path.dirname(place) != place
+        ]
+
+    def portable(self, text: str) -> str:
+        for place, pattern, mark in self._places:
+            if place in text:
+                text = pattern.sub(mark, text)
+        return text if self.with_keys else left_out.without_keys(text, self._keys)
+
+    def is_key(self, name: str, value: object) -> bool:
+        """Whether to leave it out. Whatever might be a credential is kept out of the store."""
+        if isinstance(value, str) and is_credential(name, value):
+            self.scrubber.remember(value)
+        unset = value is None and left_out.is_credential_name(name)
+        return not self.with_keys and (unset or left_out.is_key(name, value))
+
+
 class Encoder:
     """Encodes the values of one node."""
 
-    def __init__(self, reach: "Reach", node: Node, maker: Module | None = None) -> None:
-        self.maker = maker
-        """The module whose top-level statements made the value, if it is a global."""
-        self.learn = reach.scrubber.learn
-        self._reach = reach
+    def __init__(self, nodes: Nodes, texts: Texts, node: Node, maker: Module | None = None) -> None:
+        self._nodes = nodes
+        self._texts = texts
         self._node = node
-        self.found = node.found
-        self.unseen: list[str] = []
-        """Types whose state could not be read."""
-        self.blurred = False
-        """Part of some library's object could not be read."""
+        self._found = node.found
+        self._maker = maker
+        """The module whose top-level statements made the value, if it is a global."""
+        self.needs_statements = False
+        """Some of the value is known only by the statements that made it."""
         self._done: dict[int, tuple[object, object]] = {}
+        self._fields: dict[str, list[object]] = {}
+        self._at = ""
         self._depth = 0
-        self.in_library = 0
+        self.in_library = False
+
+    def whole(self, name: str, value: object) -> object:
+        """Encode the node's value, and note the digests of its uppermost fields."""
+        encoded = self.named(name, value)
+        for path in sorted(self._fields, key=lambda p: p.count(".") + p.count("["))[
+            :_MOST_FIELDS_KEPT
+        ]:
+            self._node.fields[path] = digest(self._fields[path])
+        return encoded
 
     def named(self, name: object, value: object) -> object:
         if isinstance(name, str) and (value is None or isinstance(value, str)):
-            if value is None:
-                return "credential" if names_credential(name) else None
-            if is_credential(name, value):
-                self._reach.scrubber.remember(value)
+            if self._texts.is_key(name, value):
                 return "credential"
-            if name in ("ref", "schema_ref") and _SCHEMA_REF.search(value):
+            if name in ("ref", "schema_ref") and _SCHEMA_REF.search(value or ""):
                 return "reference"
         return self.encode(value)
+
+    def _field(self, step: str, name: object, value: object) -> object:
+        outer = self._at
+        self._at = path = outer + step
+        try:
+            encoded = self.named(name, value)
+        finally:
+            self._at = outer
+        if step and value is not None and len(self._fields) < _MOST_FIELDS:
+            self._fields.setdefault(path, []).append(encoded)
+        return encoded
 
     def encode(self, value: Any) -> object:
         kind = type(value)
         if kind is str:
-            if len(value) < _LONGEST_PATH and not self.in_library:
-                self.found.texts.add(value)
-            return self._reach.portable(value)
+            if len(value) < _LONGEST_PATH and (not self.in_library or os.sep in value):
+                self._found.texts.add(value)
+            return self._texts.portable(value)
+        if kind is int and self.in_library and value == threading.main_thread().ident:
+            return "main thread"
         if value is None or kind in (bool, int, float, bytes):
             return value
         if id(value) in self._done:
             return self._done[id(value)][1]
         if self._depth > _DEEPEST:
-            return self.give_up(value)
+            self._found.unseen[self._node.label] = "nested too deeply for oryx to see all of it"
+            return "unseen"
         self._done[id(value)] = value, ("cycle", self._depth)
         self._depth += 1
         in_library = self.in_library
@@ -106,52 +145,67 @@ class Encoder:
             raise
         except Exception:  # Users' objects can raise on any look at them.
             self.in_library = in_library
-            encoded = self.give_up(value)
+            encoded = self._give_up(value)
         finally:
             self._depth -= 1
         self._done[id(value)] = value, encoded
         return encoded
-
-    def view(self, holder: Any, read: Callable[[Any], Any]) -> Any:
-        self.found.holders.add((id(holder), None))
-        return self._reach.view(holder, read)
 
     def _compound(self, value: Any, kind: type) -> object:
         if kind in (dict, list, tuple, set, frozenset):
             return kind.__name__, self._contents(value, kind)
         if issubclass(kind, type):
             return self._class(value)
-        if hasattr(kind, "__oryx_identity__"):
-            return kind.__name__, self.encode(value.__oryx_identity__(as_argument=False))
+        if issubclass(kind, Keyed):
+            return kind.__name__, self.encode(value.key_data(as_argument=False))
         for forms, method in _FORMS:
             if issubclass(kind, forms):
                 return method(self, value)
         module = str(kind.__module__)
         if module in ("typing", "typing_extensions", "types") and (note := self._annotation(value)):
             return note
-        if (known := natives.known(self, value, kind)) is not None:
-            return self._class(kind), known
+        if kind.__name__ in _SECRETS and not (classes.is_ours(kind) or self._texts.with_keys):
+            self._texts.scrubber.learn(value)
+            return self._class(kind), [None]
+        if natives.is_generator_of_numbers(value):
+            return self._class(kind), [self._generator(value)]
+        if stand_in := natives.stand_in(value, self._found):
+            self._found.holders.add(id(value))
+            return self._class(kind), [self.encode(stand_in[0])]
         if _PLUMBING.match(module):
             return self._plumbing(value, kind)
         return self._class(kind), self._object(value, kind)
 
     def _contents(self, value: Any, kind: type) -> object:
-        if issubclass(kind, dict):
-            entries = self.view(value, _items)
-            if not entries and not self.in_library:
-                self.found.note_memo(value)
-            return self._in_bulk(entries) or [
-                (self.encode(key), self.named(key, item)) for key, item in entries.items()
-            ]
         if issubclass(kind, tuple):
-            if len(value) > 1 and isinstance(value[0], str | bytes) and (key := _key_in(value)):
-                self._reach.scrubber.remember(key)
-                return "credential"
-            return [self.encode(item) for item in value]
-        items = value if issubclass(kind, frozenset) else self.view(value, list)
+            return "credential" if self._is_header(value) else list(map(self.encode, value))
+        self._found.holders.add(id(value))
         if issubclass(kind, set | frozenset):
-            return {digest(self.encode(item)) for item in sorted(items, key=_stable_name)}
-        return self._in_bulk(items) or [self.encode(item) for item in items]
+            return {digest(self.encode(item)) for item in sorted(value, key=_stable_name)}
+        if not issubclass(kind, dict):
+            return self._in_bulk(list(value)) or list(map(self.encode, list(value)))
+        entries = dict(value.items())
+        return self._in_bulk(entries) or [self._entry(key, item) for key, item in entries.items()]
+
+    def _entry(self, key: object, item: object) -> object:
+        if type(key) is str and key.isidentifier() and key.islower():  # a word, and no file's name
+            return self._texts.portable(key), self._field(f"[{key!r}]", key, item)
+        return self.encode(key), self.named(key, item)
+
+    def _is_header(self, fields: tuple[Any, ...]) -> bool:
+        """Whether it is a header with a credential, kept as a tuple."""
+        if len(fields) not in (2, 3):
+            return False
+        name, value = (
+            f.decode("latin-1") if type(f) is bytes else f for f in (fields[0], fields[-1])
+        )
+        return type(name) is type(value) is str and self._texts.is_key(name, value)
+
+    def _generator(self, generator: object) -> object:
+        """Its seed counts, but it may have none, and then its state differs in every process."""
+        self.needs_statements = True
+        seeded_later = not self._maker or self._maker.mentions(".seed(")
+        return natives.generator_state(generator) if seeded_later else None
 
     def _in_bulk(self, items: Any) -> str | None:
         """A large table of plain data as its text, which is ten times quicker than walking it."""
@@ -162,19 +216,19 @@ class Encoder:
             json.dumps(items)  # refuses sets, whose text has no fixed order
         except (TypeError, ValueError, RecursionError):
             return None
-        return self._reach.portable(ascii(items))
+        return self._texts.portable(ascii(items))
 
     def _class(self, kind: type) -> object:
-        if self._reach.is_ours(kind):
-            return kind.__name__, self._node.link(self._reach.of_class(kind))
+        if classes.is_ours(kind):
+            return kind.__name__, self._node.link(self._nodes.of_class(kind))
         return self.from_library(kind.__module__, kind.__name__)
 
     def from_library(self, module: object, name: str) -> object:
         package = str(module).partition(".")[0]
-        self.found.modules.add(str(module))
+        self._found.modules.add(str(module))
         # These two only take notes, so a new release of their library changes no output.
         if home_of(str(module)) == LIBRARY and name not in _RECORDERS:
-            self.found.libraries.add(package)
+            self._found.libraries.add(package)
         if module == _JUDGES and name.startswith("judge_"):
             return package, name, self._default_judge()
         return package.lstrip("_"), name
@@ -184,11 +238,11 @@ class Encoder:
         return self.encode(getattr(import_module(_JUDGES), "_default_model", None))
 
     def _function(self, function: types.FunctionType) -> object:
-        if origin(function.__code__.co_filename) == PROJECT and not natives.is_generated(function):
-            return "function", self._node.link(self._reach.of_function(function))
+        if classes.is_ours(function) and not natives.is_generated(function):
+            return "function", self._node.link(self._nodes.of_function(function))
         name = self.from_library(function.__globals__.get("__name__"), function.__code__.co_name)
         # A library's decorator keeps the project's function, and its own settings, in here.
-        cells = [self.view(cell, natives.cell_contents) for cell in function.__closure__ or ()]
+        cells = [natives.cell_contents(cell) for cell in function.__closure__ or ()]
         wrapped = vars(function).get("__wrapped__")
         registry = dict(getattr(function, "registry", {})) if wrapped else {}
         made = "<locals>" in function.__code__.co_qualname
@@ -202,41 +256,44 @@ class Encoder:
 
     def _method(self, method: types.MethodType) -> object:
         function = method.__func__
-        if isinstance(function, types.FunctionType) and self._reach.is_ours(function):
-            return "method", self._node.link(self._reach.of_function(function, method.__self__))
+        if isinstance(function, types.FunctionType) and classes.is_ours(function):
+            return "method", self._node.link(self._nodes.of_function(function, method.__self__))
         return self.encode(function), self.encode(method.__self__)
 
     def _builtin(self, function: Any) -> object:
-        owner = getattr(function, "__self__", None)
+        bound_to = getattr(function, "__self__", None)
         module = getattr(function, "__module__", None)
-        if isinstance(owner, types.ModuleType) or owner is None or owner is natives.shared_dice():
+        if (
+            isinstance(bound_to, types.ModuleType)
+            or bound_to is None
+            or bound_to is natives.shared_generator()
+        ):
             return self.from_library(module or "builtins", function.__name__)
-        return function.__name__, self.encode(owner)
+        return function.__name__, self.encode(bound_to)
 
     def _module(self, module: types.ModuleType) -> object:
-        if self._reach.is_ours(module):
-            return "module", self._node.link(self._reach.of_module(vars(module)))
+        if classes.is_ours(module):
+            return "module", self._node.link(self._nodes.of_module(vars(module)))
         return self.from_library(module.__name__, module.__name__)
 
     def _partial(self, call: functools.partial[Any]) -> object:
         return "partial", self.encode(call.func), self.encode(call.args), self.encode(call.keywords)
 
     def _memoised(self, wrapper: Any) -> object:
-        self.found.caches[id(wrapper)] = wrapper
-        inner = wrapper.__wrapped__
-        while inner is not None:
-            if code := getattr(inner, "__code__", None):
-                self.found.memoised.add(code)
-            inner = getattr(inner, "__wrapped__", None)
-        return "memoised", self.encode(wrapper.__wrapped__)
+        inner = self.encode(wrapper.__wrapped__)
+        if not classes.is_ours(_innermost(wrapper)):
+            return "memoised", inner
+        self._found.holders.add(id(wrapper))
+        contents = natives.cache_contents(wrapper)
+        return ("memoised", inner, self.encode(contents)) if contents else ("memoised", inner)
 
     def _descriptor(self, descriptor: Any) -> object:
         names = ("fget", "fset", "__func__", "func", "args", "keywords", "dispatcher")
         return [self.encode(getattr(descriptor, name, None)) for name in names]
 
     def _path(self, path: PurePath) -> object:
-        self.found.texts.add(str(path))
-        return "path", self._reach.portable(path.as_posix())
+        self._found.texts.add(str(path))
+        return "path", self._texts.portable(path.as_posix())
 
     def _member(self, member: enum.Enum) -> object:
         return self._class(type(member)), member.name, self.encode(member.value)
@@ -252,16 +309,12 @@ class Encoder:
 
     def _plumbing(self, value: Any, kind: type) -> object:
         if not self.in_library:
-            self.found.modules.add(kind.__module__)
-        if kind.__name__ in ("_local", "local") or "Weak" in kind.__name__:
-            self.found.caches[id(value)] = value
-        if isinstance(getattr(value, "queue", None), deque | list):
-            return self.encode(value.queue)
-        if kind.__name__ in ("StringIO", "BytesIO"):
-            return natives.snapshot(self, value, lambda text: text.closed or text.getvalue())
+            self._found.modules.add(kind.__module__)
+        if "Weak" in kind.__name__:
+            self._found.holders.add(id(value))
         name = getattr(value, "name", None) if kind.__module__ == "_io" else None
         if isinstance(name, str) and not value.closed and not value.writable():
-            self.found.texts.add(name)
+            self._found.texts.add(name)
         return "plumbing"
 
     def _object(self, value: Any, kind: type) -> object:
@@ -274,11 +327,14 @@ class Encoder:
             contents = self._contents(value, kind), self.encode(extra)
         elif _is_native(value, kind):
             return self._reduced(value)
-        state = natives.attributes(self, value, slots=base is None)
-        if self._reach.is_ours(kind) or home_of(kind.__module__) == OWN or _is_record(value):
-            skipped = getattr(kind, "__oryx_skip__", ())
-            was, self.in_library = self.in_library, 0
-            fields = [(n, self.named(n, v)) for n, v in sorted(state.items()) if n not in skipped]
+        self._found.holders.add(id(value))
+        state = natives.attributes(value, slots=base is None)
+        if classes.is_ours(kind) or home_of(kind.__module__) == OWN or _is_record(value):
+            self._found.unkeyed |= {
+                (n, id(state[n])): state.pop(n) for n in unkeyed(kind) if n in state
+            }
+            was, self.in_library = self.in_library, False
+            fields = [(n, self._field(f".{n}", n, v)) for n, v in sorted(state.items())]
             self.in_library = was
         else:
             fields = self._library_state(state, kind)
@@ -287,20 +343,15 @@ class Encoder:
         return contents, fields, self._default_judge() if uses_default else None
 
     def _library_state(self, state: dict[str, Any], kind: type) -> Any:
-        if self.in_library > _DEEPEST_IN_LIBRARY:
-            self.blurred = True
-            return []
         fields = []
-        self.in_library += 1
+        was, self.in_library = self.in_library, True
         for name, value in sorted(state.items()):
             derived = isinstance(getattr(kind, name, None), functools.cached_property)
-            if _CACHE.search(name) and not isinstance(value, bool | int | str | None):
-                self.found.caches[id(value)] = value
-            elif not (derived or _PASSING.search(name) or _is_serial(name, value)):
-                if isinstance(value, str | PurePath) and re.search("path|file", name):
-                    self.found.texts.add(str(value))
-                fields.append((name, self.named(name, value)))
-        self.in_library -= 1
+            if not (derived or left_out.is_bookkeeping(kind, name)):
+                if isinstance(value, str) and re.search("path|file|dir|folder", name):
+                    self._found.texts.add(value)
+                fields.append((name, self._field(f".{name}", name, value)))
+        self.in_library = was
         return fields
 
     def _reduced(self, value: Any) -> object:
@@ -309,20 +360,18 @@ class Encoder:
             with warnings.catch_warnings(action="ignore"):
                 recipe = value.__reduce_ex__(4)
         except Exception:
-            return self.give_up(value)
+            return self._give_up(value)
         if isinstance(recipe, str):
             return self.from_library(getattr(value, "__module__", "builtins"), recipe)
-        if isinstance(value, typing.Iterator):  # Calls may move it on, and that does not count.
-            recipe = self.view(value, natives.position)[0].recipe
         rest = [list(part) if isinstance(part, typing.Iterator) else part for part in recipe[3:]]
         return self.encode([*recipe[1:3], *rest])
 
-    def give_up(self, value: object) -> object:
-        self.found.caches[id(value)] = value
-        if self.in_library:
-            self.blurred = True
-        else:
-            self.unseen.append(f"{type(value).__module__}.{type(value).__qualname__}")
+    def _give_up(self, value: object) -> object:
+        self._found.holders.add(id(value))
+        self.needs_statements = True
+        if not self._maker:
+            kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")
+            self._found.unseen[self._node.label + self._at] = f"a {kind} that oryx cannot see into"
         return "unseen"
 
 
@@ -342,25 +391,15 @@ _FORMS: list[tuple[Any, Callable[[Encoder, Any], object]]] = [
 ]
 
 
-def _items(mapping: dict[Any, Any]) -> dict[Any, Any]:
-    return dict(mapping.items())
+def _innermost(wrapper: Any) -> object:
+    """The function or class that a stack of decorators wraps."""
+    inner = inspect.unwrap(wrapper)
+    inner = getattr(inner, "__func__", None) or getattr(inner, "func", inner)
+    return inner if isinstance(inner, type | types.FunctionType) else type(inner)
 
 
 def _stable_name(item: object) -> str:
     return str(getattr(item, "__qualname__", None) or repr(item))
-
-
-def _key_in(fields: tuple[Any, ...]) -> str | None:
-    """The credential in a header that is kept as a tuple."""
-    name, value = (f.decode("latin-1") if type(f) is bytes else f for f in (fields[0], fields[-1]))
-    return (
-        value if len(fields) <= 3 and is_credential(name, value) and not value.isalpha() else None
-    )
-
-
-def _is_serial(name: str, value: object) -> bool:
-    is_uuid = type(value).__name__ == "UUID" or (type(value) is str and _SERIAL.fullmatch(value))
-    return bool(is_uuid) and name.strip("_") in ("id", "uid", "uuid", "instance_id", "session_id")
 
 
 def _is_record(value: object) -> bool:

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import pickle
+import runpy
 import threading
 from pathlib import Path
 from unittest.mock import patch
@@ -13,9 +14,11 @@ from unittest.mock import patch
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import SecretStr
+from support.provider import Provider
 
 import oryxeval as ev
-from oryxeval.identity.fingerprint import Fingerprinter
+from oryxeval.identity import Fingerprinter, changes, left_out, probes
 from oryxstore.errors import InputError
 from oryxstore.project import Project
 from oryxstore.secrets import Scrubber
@@ -28,8 +31,12 @@ def outputs(function, cases=CASES, **options):
     return list(table.sort_values(["arm", "inputs"])["output"])
 
 
+def fingerprint(function, **params):
+    return Fingerprinter(Project.find(), Scrubber()).of(function, params)
+
+
 def key(function, **params):
-    return Fingerprinter(Project.find(), Scrubber()).of(function, params).key
+    return fingerprint(function, **params).key
 
 
 def edit_from_outside(path, text):
@@ -37,17 +44,15 @@ def edit_from_outside(path, text):
     os.waitpid(os.posix_spawnp("sh", ["sh", "-c", 'printf "$1" > "$0"', path, text], {}), 0)
 
 
-def test_what_calls_change_is_left_out_but_what_the_test_changes_counts():
-    log, cache, ids, total = [], {}, itertools.count(), 0
-    state, tickets = {"calls": 0, "word": "one"}, iter(list(range(9)))
+def test_logs_and_counters_in_memory_are_left_out_but_what_the_code_reads_counts():
+    log, total, state = [], 0, {"calls": 0, "word": "one"}
 
     def answer(x):
         nonlocal total
         total += 1
         state["calls"] += 1
-        log.append(next(ids) + next(tickets))
-        assert len(log) == total
-        return cache.setdefault(x, x) + dict(state)["word"]
+        log.append(x)
+        return x + state["word"]
 
     assert outputs(answer) == outputs(answer) == ["pone", "qone", "rone"]
     assert total == 3
@@ -56,6 +61,125 @@ def test_what_calls_change_is_left_out_but_what_the_test_changes_counts():
     state["word"] = "one"
     assert outputs(answer) == ["pone", "qone", "rone"]
     assert total == 6
+
+
+def test_what_one_sweep_leaves_in_memory_counts_for_the_next():
+    memory = {}
+
+    def recall(x):
+        return memory.get(x, "nothing")
+
+    assert outputs(recall) == ["nothing"] * 3
+    outputs(lambda x: memory.setdefault(x, "something"))
+    assert outputs(recall) == ["something"] * 3
+
+
+def test_a_client_has_the_same_key_before_and_after_it_is_used():
+    from openai import OpenAI
+
+    with Provider() as provider, OpenAI(api_key="sk-1", base_url=provider.url + "/v1") as client:
+        before = fingerprint(len, client=client)
+        client.chat.completions.create(model="m", messages=[{"role": "user", "content": "hi"}])
+        assert changes(before.parts, fingerprint(len, client=client).parts) == []
+    assert not before.doubts
+
+
+@pytest.mark.parametrize(
+    "tokens",
+    [
+        ["valid", "expired"],
+        ["sk-first-0123456789", "sk-second-0123456789"],
+        [{"Authorization": "Bearer sk-1"}, {"Authorization": "Bearer sk-2"}],
+        [SecretStr("one"), SecretStr("two")],
+        [threading.Lock(), threading.Lock()],
+    ],
+)
+@pytest.mark.parametrize("name", ["access_token", "api_key"])
+def test_arms_that_differ_in_any_argument_never_share_a_key(name, tokens):
+    def keys(values):
+        arms = [{name: value} for value in values]
+        fingerprinter = Fingerprinter(Project.find(), Scrubber(), arms)
+        return [fingerprinter.of(len, arm).key for arm in arms]
+
+    first, second = keys(tokens)
+    assert first != second
+    if not hasattr(tokens[0], "acquire"):  # Nothing but their place tells two locks apart.
+        assert keys(tokens[::-1]) == [second, first]
+
+
+def test_a_rotated_key_costs_nothing_in_arms_that_differ_otherwise():
+    def keys(secret):
+        arms = [{"config": {"model": model, "api_key": secret}} for model in "ab"]
+        fingerprinter = Fingerprinter(Project.find(), Scrubber(), arms)
+        return [fingerprinter.of(len, arm).key for arm in arms]
+
+    assert keys("sk-1") == keys("sk-2")
+
+
+def test_the_manual_lists_every_name_that_is_left_out():
+    manual = (Path(ev.__file__).parents[1] / "docs" / "reruns.md").read_text()
+    lists = [names for name, names in vars(left_out).items() if name.isupper() and name[0] != "_"]
+    assert len(lists) == 8
+    assert [name for names in lists for name in names if f"`{name}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "content", "stored"),
+    [
+        (
+            probes.CODE,
+            b"MODEL_KEY = 'endpoint-3f9a1c7e5b2d4a6f'",
+            "b3a59209843f458863de2296de852dab",
+        ),
+        (probes.SETTINGS, b"reset_password: account", "0e2ce8a02ccd1f3b37df1cc5ec955ece"),
+    ],
+)
+def test_sources_that_format_1_stored_still_match_their_files(kind, content, stored):
+    assert stored in probes.stored_digests(kind, content)
+    assert stored != probes.content_digest(kind, content)
+
+
+def test_exists_is_followed_where_it_does_not_go_through_stat(tmp_path, monkeypatch):
+    def native(path):
+        return os.access(path, os.F_OK)
+
+    native.__module__ = "nt"
+    monkeypatch.setattr(os.path, "exists", native)
+
+    def answer(x):
+        return os.path.exists(f"{tmp_path}/extra")
+
+    assert outputs(answer) == [False] * 3
+    assert os.path.exists is native
+    (tmp_path / "extra").touch()
+    assert outputs(answer) == [True] * 3
+
+
+@pytest.mark.parametrize(("module", "reached"), [("urllib.parse", False), ("urllib.request", True)])
+def test_modules_are_known_by_their_dotted_names(folder, monkeypatch, module, reached):
+    import urllib.request  # noqa: F401
+
+    source = f"import {module}\ndef check(ctx):\n    return {module}.quote(ctx.output)"
+    check = runpy.run_path(str(folder.write("check.py", source)))["check"]
+    assert ("urllib.request" in fingerprint(check).modules) == reached
+
+
+def test_a_folder_too_large_to_read_counts_by_sizes_and_times(tmp_path):
+    import pyarrow as pa
+
+    index = tmp_path / "index"
+    index.mkdir()
+    (index / "words").write_text("one")
+    with open(index / "vectors", "wb") as vectors:
+        vectors.truncate(1 << 32)
+
+    def answer(x):
+        with pa.OSFile(f"{index}/{'words'.upper().lower()[:-1]}s") as file:
+            return file.read().decode()
+
+    assert outputs(answer) == ["one"] * 3
+    (index / "words").write_text("three")
+    assert outputs(answer) == ["three"] * 3
 
 
 def test_an_agents_override_counts_while_it_lasts():
@@ -86,9 +210,7 @@ def test_what_a_patched_library_answered_is_not_served_for_the_real_one(target, 
         return yaml.safe_load(x)
 
     with patch(target, **stand_in):
-        patched = key(answer)
         assert outputs(answer) == ["fake"] * 3
-        assert key(answer) == patched
     assert outputs(answer) == ["p", "q", "r"]
 
 
@@ -120,6 +242,7 @@ def test_a_cache_that_outlives_an_edit_never_files_old_text_under_the_new(tmp_pa
     assert outputs(answer) == ["one"] * 3
     load.cache_clear()
     assert outputs(answer) == ["two"] * 3
+    load.cache_clear()
     calls.clear()
     assert outputs(answer) == ["two"] * 3
     assert not calls
@@ -130,14 +253,14 @@ def test_a_cache_that_outlives_an_edit_never_files_old_text_under_the_new(tmp_pa
 def test_a_file_edited_during_a_sweep_leaves_no_output_under_the_wrong_text(
     tmp_path, editor, afterwards
 ):
-    prompt, pending, calls = tmp_path / "prompt.md", ["q"], []
+    prompt, edited, calls = tmp_path / "prompt.md", threading.Event(), []
     prompt.write_text("one")
 
     def answer(x):
         calls.append(x)
         text = prompt.read_text()
-        if x in pending:
-            pending.clear()
+        if x == "q" and not edited.is_set():
+            edited.set()
             (edit_from_outside if editor == "a person" else Path.write_text)(prompt, "two")
         return text
 
@@ -151,12 +274,12 @@ def test_a_file_edited_during_a_sweep_leaves_no_output_under_the_wrong_text(
 def test_a_file_that_only_a_native_reader_sees_may_be_edited_during_a_sweep(tmp_path):
     import pyarrow as pa
 
-    prompt, pending = tmp_path / "prompt.md", ["q"]
+    prompt, edited = tmp_path / "prompt.md", threading.Event()
     prompt.write_text("one")
 
     def answer(x):
-        if x in pending:
-            pending.clear()
+        if x == "q" and not edited.is_set():
+            edited.set()
             edit_from_outside(prompt, "two")
         with pa.OSFile(str(prompt)) as file:
             return file.read().decode()
@@ -167,14 +290,14 @@ def test_a_file_that_only_a_native_reader_sees_may_be_edited_during_a_sweep(tmp_
 
 
 def test_a_new_case_does_not_tie_an_arm_to_the_other_arms_prompt(tmp_path):
-    calls, seen = [], {}
+    calls = []
     files = {arm: tmp_path / f"{arm}.md" for arm in "ab"}
     for file in files.values():
         file.write_text("one")
 
     def answer(x, arm):
         calls.append(arm)
-        return seen.setdefault(x, "") + files.get(arm).read_text()
+        return files.get(arm).read_text()
 
     outputs(answer, CASES[:2], arm=["a", "b"])
     outputs(answer, arm=["a", "b"])
@@ -195,15 +318,19 @@ def test_a_relative_path_is_another_file_from_another_folder(tmp_path, monkeypat
         )
 
 
-def test_state_that_cannot_be_seen_needs_a_version():
-    replies = (word for word in itertools.repeat("hello"))
+def test_state_that_cannot_be_seen_runs_again_until_it_has_a_version():
+    words = ["one"]
+    replies = (words[0] for _ in itertools.count())
 
     def answer(x):
         return next(replies)
 
-    with pytest.raises(InputError, match=r"generator \(.*answer: replies\).*version="):
-        outputs(answer)
-    assert outputs(answer, version="1") == ["hello"] * 3
+    assert outputs(answer) == outputs(answer, version="1") == ["one"] * 3
+    words[0] = "two"
+    assert outputs(answer) == ["two"] * 3
+    assert outputs(answer, version="1") == ["one"] * 3
+    [doubt] = fingerprint(answer).doubts
+    assert "answer: replies is a generator" in doubt and "version=" in doubt
 
 
 @pytest.mark.parametrize("watch", ["nowhere/*.md", lambda: ev.hash_files("nowhere/*.md")])
@@ -225,14 +352,14 @@ def test_hash_files_follows_names_and_contents_but_not_the_folder(tmp_path):
 
 def test_functions_without_source_are_keyed_by_their_bytecode():
     def define(source):
-        namespace = {"calls": []}
-        exec(f"{source}\ndef answer(x):\n    calls.append(x)\n    return word()", namespace)
-        return namespace
+        namespace = {}
+        exec(f"{source}\ndef answer(x):\n    return word()", namespace)
+        return namespace["answer"]
 
-    first = define("def word(): return 'one'")
-    assert outputs(first["answer"]) == outputs(first["answer"]) == ["one"] * 3
-    assert len(first["calls"]) == 3
-    assert outputs(define("def word(): return 'two'")["answer"]) == ["two"] * 3
+    one, two = "def word(): return 'one'", "def word(): return 'two'"
+    assert key(define(one)) == key(define(one))
+    assert outputs(define(one)) == ["one"] * 3
+    assert outputs(define(two)) == ["two"] * 3
 
 
 def test_closures_of_one_function_are_told_apart_by_their_place():
@@ -268,14 +395,14 @@ def test_values_share_a_key_only_when_they_are_the_same(one, other):
     assert (key(len, value=one) == key(len, value=other)) == (repr(one) == repr(other))
 
 
-def test_a_value_that_contains_itself_has_a_key_and_one_nested_without_end_is_refused():
+def test_a_value_that_contains_itself_has_a_key_and_one_nested_without_end_is_in_doubt():
     ring, tower = [], []
     ring.append(ring)
     for _ in range(5_000):
         tower = [tower]
     assert key(len, value=ring) != key(len, value=[[]])
-    with pytest.raises(InputError, match="version="):
-        key(len, value=tower)
+    assert key(len, value=tower) != key(len, value=tower)
+    assert "nested too deeply" in fingerprint(len, value=tower).doubts[0]
 
 
 def test_a_fingerprint_can_be_sent_to_another_process():
@@ -404,7 +531,7 @@ PRINT_KEY = """
     # The other interpreters have no packages. The hash is not what is under test.
     sys.modules["xxhash"] = types.SimpleNamespace(xxh3_128_digest=lambda b: hashlib.md5(b).digest())
     import oryxeval, forms
-    from oryxeval.identity.fingerprint import Fingerprinter
+    from oryxeval.identity import Fingerprinter
     from oryxstore.project import Project
     from oryxstore.secrets import Scrubber
     made = Fingerprinter(Project.find(), Scrubber()).of(forms.answer)
@@ -425,7 +552,7 @@ def test_keys_are_the_same_on_every_python_version(repo):
         assert parts == first
 
 
-@pytest.mark.parametrize("cache", ["functools", "variable", "dict"])
+@pytest.mark.parametrize("cache", ["functools", "bounded", "variable", "dict"])
 def test_a_cache_filled_by_older_code_does_not_speak_for_the_new(cache):
     def process():
         config, kept, table = {"word": "one"}, None, {}
@@ -437,6 +564,7 @@ def test_a_cache_filled_by_older_code_does_not_speak_for_the_new(cache):
 
         word = {
             "functools": functools.cache(lambda: config["word"]),
+            "bounded": functools.lru_cache(maxsize=2)(lambda: config["word"]),
             "variable": in_variable,
             "dict": lambda: table.setdefault("word", config["word"]),
         }[cache]

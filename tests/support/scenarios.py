@@ -25,10 +25,16 @@ class Scenario(NamedTuple):
     """What `CALL` logs after the edit, sorted: a dot for each call, or the arm's name."""
     scores: str | None
     reason: str | None
+    reusable: bool = True
+    """False where every sweep runs again, even with no edit."""
 
 
 def reruns(name, code, *edits, files=(), calls="..", reason=None):
     return Scenario(name, code, dict(files), edits, calls, None, reason)
+
+
+def always(name, code, *edits, files=(), reason=None):
+    return Scenario(name, code, dict(files), edits, "..", None, reason, reusable=False)
 
 
 def free(name, code, *edits, files=()):
@@ -76,14 +82,6 @@ def database(text):
     return write
 
 
-def sql(script):
-    def run(path):
-        with closing(sqlite3.connect(path)) as db:
-            db.executescript(script)
-
-    return run
-
-
 def setting(name, code, edit):
     """The library is set up in a module that the function, which is in another, never reaches."""
     library = f"zenith_{name}"
@@ -119,6 +117,31 @@ def answer(x):
         db.execute('insert into log values (?)', [x])
         return db.execute('select * from facts').fetchone()[0]
 """
+TASK = """import oryxeval as ev
+def helper(task):
+    return {body}
+class Task(ev.TaskEval):
+    dataset = [{{'inputs': 'p', 'expected': 'one'}}]
+    retries = 1
+    word = ''
+    def case(self, inputs):
+        CALL()
+        return {result}
+answer = Task
+"""
+NATIVE = (
+    "import pyarrow as pa\ndef search(folder):\n    return pa.OSFile(f'{folder}/0' + 'f3a').read()"
+)
+APP = {
+    "app/__init__.py": "",
+    "app/cli.py": "from . import words\nprint(words.WORD, open('p.md').read())",
+    "app/words.py": "WORD = 'one'",
+    "p.md": "one",
+}
+RUN_APP = returning(
+    "subprocess.check_output([sys.executable, '-S', '-m', 'app.cli'], cwd=HERE)",
+    "import subprocess, sys",
+)
 LIBRARY = "site-packages/acme_sdk-1.0.dist-info/METADATA"
 
 ENVIRONMENT = {
@@ -126,6 +149,8 @@ ENVIRONMENT = {
     "REPLY_EXTRA": (None, "two"),
     "REPLY_TONE": (None, "two"),
     "ACME_API_KEY": ("first-planted-key-4711", "second-planted-key-0815"),
+    "shop_voice": ("one", "two"),
+    "APP_AUTH": ("oauth2_pkce", "oauth2_device"),
     "UNRELATED": ("one", "two"),
 }
 """Each variable before and after the edits."""
@@ -137,7 +162,7 @@ RERUNS = [
         returning("load('p' + '.md')", f"{CACHED}\nload('p' + '.md')"),
         PROMPT,
         files=ONE,
-        reason="p.md changed",
+        reason="load changed",
     ),
     reruns("function", returning("'one'"), CODE, reason="function/eval.py: answer changed"),
     reruns("docstring", "def answer(x):\n    'one'\n    CALL()\n    return x", CODE),
@@ -443,30 +468,35 @@ RERUNS = [
         ("f.db", database("two")),
         files={"f.db": database("one")},
     ),
-    reruns(
+    always(
         "table_beside_a_log_table",
         LOGS_TO_SQLITE,
         ("f.db", database("two")),
         files={"f.db": database("one")},
-        reason="table facts in table_beside_a_log_table/f.db changed",
+        reason="table_beside_a_log_table/f.db changed",
     ),
-    reruns(
-        "view_beside_a_log_table",
-        LOGS_TO_SQLITE.replace("from facts", "from shown"),
-        ("f.db", sql("drop view shown; create view shown as select 'two'")),
-        files={"f.db": sql("create view shown as select 'one'")},
+    always(
+        "file_that_every_call_reads_and_writes",
+        "def answer(x):\n    CALL()\n    n = HERE / 'notes.txt'\n    text = n.read_text()\n"
+        "    n.write_text(text + x)\n    return text[:3]\nOPTIONS = dict(concurrency=1)",
+        ("notes.txt", "one", "two"),
+        files={"notes.txt": "one"},
+        reason="notes.txt changed",
     ),
-    reruns(
-        "row_of_a_table_that_calls_add_to",
-        LOGS_TO_SQLITE.replace("into log", "into facts"),
-        ("f.db", sql("update facts set text = 'two' where rowid = 1")),
-        files={"f.db": database("one")},
+    always(
+        "state_that_cannot_be_seen",
+        "def make():\n    words = (w for w in ['one'] * 9)\n    return lambda x: CALL() or next(words)\n"
+        "answer = make()\nOPTIONS = dict(concurrency=1)",
+        reason="words is a generator that oryx cannot see into",
     ),
-    free(
-        "log_table_cleared",
-        LOGS_TO_SQLITE,
-        ("f.db", sql("delete from log")),
-        files={"f.db": database("one")},
+    always(
+        "field_that_differs_in_each_process",
+        returning(
+            "program.word",
+            "import os, types\nprogram = types.SimpleNamespace(word='', stage=os.urandom(4).hex())\n"
+            "def keep(p): return p",
+        ).replace("return program", "return keep(program)"),
+        reason="eval.py: program.stage changed",
     ),
     reruns(
         "default_that_the_first_call_wrote",
@@ -485,6 +515,16 @@ RERUNS = [
     setting(
         "library_set_in_a_function",
         "def start():\n    from zenith import configure\n    word = 'one'\n    configure(url=word)\nstart()",
+        CODE,
+    ),
+    setting(
+        "library_set_through_a_helper",
+        "import zenith\ndef use(url):\n    zenith.configure(url=url)\ndef start():\n    use('one')\nstart()",
+        CODE,
+    ),
+    setting(
+        "library_set_in_a_method",
+        "import zenith\nclass App:\n    def __init__(self, url):\n        setattr(zenith, 'url', url)\nApp('one')",
         CODE,
     ),
     reruns(
@@ -534,7 +574,7 @@ RERUNS = [
         "model_name_in_dotenv",
         returning("(HERE / '.env').read_text().split()[-1]"),
         (".env", "one", "two"),
-        files={".env": "API_KEY=old\nMODEL=one"},
+        files={".env": "API_KEY=sk-old\nMODEL=one"},
     ),
     reruns(
         "fixture_of_a_case",
@@ -542,6 +582,84 @@ RERUNS = [
         PROMPT,
         files=ONE | {"cases.csv": "name,inputs\nfirst,@p.md\nsecond,plain"},
         calls=".",
+    ),
+    reruns(
+        "variable_from_a_copy_by_a_computed_name",
+        returning("dict(os.environ)['shop' + '_voice']", "import os"),
+        reason="the environment changed",
+    ),
+    reruns("variable_taken_for_a_credential", returning("os.getenv('APP_' + 'AUTH')", "import os")),
+    reruns(
+        "variable_on_a_command_line",
+        returning("subprocess.getoutput('echo $shop_voice')", "import subprocess"),
+        reason="$shop_voice changed",
+    ),
+    reruns(
+        "value_named_like_a_key",
+        returning("MODEL_KEY", "MODEL_KEY = 'endpoint-3f9a1c7e5b2d4a6f'"),
+        ("eval.py", "3f9a", "4e8b"),
+    ),
+    reruns(
+        "literal_named_like_a_key",
+        returning("dict(model_key='endpoint-3f9a1c7e5b2d4a6f')"),
+        ("eval.py", "3f9a", "4e8b"),
+    ),
+    reruns(
+        "topic_called_api_key", returning("dict(ROUTES)", "ROUTES = {'api_key': 'team_one'}"), CODE
+    ),
+    reruns(
+        "entry_named_like_a_password",
+        returning("(HERE / 'config.yaml').read_text()"),
+        ("config.yaml", "account", "billing"),
+        files={"config.yaml": "reset_password: account"},
+    ),
+    reruns(
+        "file_in_the_users_cache",
+        returning("(Path.home() / '.cache' / ('p' + '.md')).read_text()"),
+        ("../../home/.cache/p.md", "two"),
+        files={"../../home/.cache/p.md": "one"},
+    ),
+    reruns(
+        "folder_that_a_library_reads_natively",
+        returning("search(HERE / 'index')", NATIVE),
+        ("index/0f3a", "two"),
+        files={"index/0f3a": "one"},
+        reason="index/0f3a changed",
+    ),
+    reruns(
+        "native_file_beside_one_that_python_reads",
+        returning("search(HERE / 'index') + (HERE / 'index' / 'meta.json').read_bytes()", NATIVE),
+        ("index/0f3a", "two"),
+        files={"index/0f3a": "one", "index/meta.json": "{}"},
+    ),
+    reruns(
+        "module_run_by_a_subprocess",
+        RUN_APP,
+        ("app/cli.py", "print(", "print(2, "),
+        files=APP,
+        reason="app/cli.py changed",
+    ),
+    reruns("module_imported_by_a_subprocess", RUN_APP, ("app/words.py", "one", "two"), files=APP),
+    reruns("file_named_by_a_subprocess", RUN_APP, PROMPT, files=APP),
+    reruns(
+        "dataset_that_a_helper_reads",
+        TASK.format(result="helper(self)", body="task.dataset"),
+        CODE,
+        calls=".",
+    ),
+    reruns(
+        "dataset_of_the_class",
+        TASK.format(result="helper(0)", body="Task.dataset"),
+        CODE,
+        calls=".",
+    ),
+    reruns(
+        "top_level_call_into_a_library",
+        returning(
+            "yaml.dump(1j)",
+            "import yaml\nyaml.add_representer(complex, lambda d, _: d.represent_str('one'))",
+        ),
+        CODE,
     ),
     reruns(
         "library_version",
@@ -686,9 +804,11 @@ FREE = [
         "key_in_a_header",
         returning("len(H)", "import os\nH = {'X-Who': 'me ' + os.environ['ACME_API_KEY']}"),
     ),
-    free("key_in_the_code", returning("len(API_KEY)", "API_KEY = 'one'"), CODE),
+    free("key_in_the_code", returning("len(API_KEY)", "API_KEY = 'sk-one'"), CODE),
     free(
-        "key_as_a_setting", returning("x", "", "x, api_key") + "OPTIONS = dict(api_key='one')", CODE
+        "key_as_a_setting",
+        returning("x", "", "x, api_key") + "OPTIONS = dict(api_key='sk-one')",
+        CODE,
     ),
     free(
         "key_in_a_settings_file",
@@ -696,12 +816,47 @@ FREE = [
         (".env", "old", "new"),
         ("config.json", "old", "new"),
         files={
-            ".env": "API_KEY=old\nMODEL=one",
-            "config.json": '{"llm": {"api_key": "old", "n": 1}}',
+            ".env": "API_KEY=sk-old\nMODEL=one",
+            "config.json": '{"llm": {"api_key": "sk-old", "n": 1}}',
         },
     ),
     free(
-        "variable_only_copied", returning("bool(os.environ.copy() and {**os.environ})", "import os")
+        "environment_handed_to_a_subprocess",
+        returning("subprocess.call(['true'], env={**os.environ, 'A': x})", "import os, subprocess"),
+    ),
+    free(
+        "key_in_headers",
+        returning(
+            "len(str(H))",
+            "H = {'Authorization': 'Bearer sk-one', 'x-api-key': 'sk-one', 'api-key': 'sk-one'}\n"
+            "H = [H, [(b'x-goog-api-key', b'sk-one')], 'postgres://me:one@db/x']",
+        ),
+        CODE,
+    ),
+    free(
+        "files_that_an_sdk_reads_for_itself",
+        returning("[len(open(Path.home() / n).read()) for n in ('.aws/credentials', '.netrc')]"),
+        ("../../home/.aws/credentials", "two"),
+        ("../../home/.netrc", "two"),
+        files={"../../home/.aws/credentials": "one", "../../home/.netrc": "one"},
+    ),
+    free(
+        "new_prompt_beside_a_client",
+        two_arms("open(f'{HERE}/prompts/{arm}.md').read() + click.unstyle(x)", "import click"),
+        ("prompts/c.md", "C"),
+        files=A_AND_B,
+    ),
+    free(
+        "folder_called_like_a_dicts_key",
+        returning("click.unstyle({'results': x}.get('results'))", "import click"),
+        ("results/a.csv", "two"),
+        files={"results/a.csv": "one"},
+    ),
+    free(
+        "retries_of_a_task",
+        TASK.format(result="str(helper(self))", body="task.word"),
+        ("eval.py", "retries = 1", "retries = 5"),
+        CODE,
     ),
     free(
         "log_file",
@@ -709,20 +864,6 @@ FREE = [
         "    with open(HERE / 'logs' / 'calls.txt', 'a') as log:\n        log.write(x)\n"
         "    return len(list(HERE.glob('*.md')))",
         ("logs/calls.txt", "cleared"),
-    ),
-    free(
-        "counter_file",
-        "def answer(x):\n    CALL()\n    n = HERE / 'count.txt'\n"
-        "    n.write_text(str(int(n.read_text()) + 1))\n    return x\nOPTIONS = dict(concurrency=1)",
-        ("count.txt", "100"),
-        files={"count.txt": "0"},
-    ),
-    free(
-        "log_database",
-        "import sqlite3\ndef answer(x):\n    CALL()\n    with sqlite3.connect(HERE / 'log.db') as db:\n"
-        "        db.execute('insert into facts values (1)')\n    return x",
-        ("log.db", database("cleared")),
-        files={"log.db": database("")},
     ),
     free(
         "temporary_files",

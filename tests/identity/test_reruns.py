@@ -10,8 +10,9 @@ import sys
 from collections import defaultdict
 from typing import NamedTuple
 
+import pytest
 from conftest import ORYX, Workspace
-from rerun_scenarios import ENVIRONMENT, SCENARIOS
+from support.scenarios import ENVIRONMENT, SCENARIOS
 
 EVAL_FILE = """\
 from pathlib import Path
@@ -20,7 +21,7 @@ HERE = Path(__file__).parent
 CASES, OPTIONS = [{{"inputs": "p"}}, {{"inputs": "q"}}], {{}}
 {code}
 import oryxeval as ev
-ev.sweep(answer, name="{name}", cases=CASES, **OPTIONS)
+ev.sweep(answer, name="{name}", cases=None if hasattr(answer, "dataset") else CASES, **OPTIONS)
 """
 TALLY = """
     def tally(scenario, stage, mark="."):
@@ -73,15 +74,16 @@ def lay_out(project):
             apply(project.root / scenario.name / name, content)
 
 
-def run_all(project, door, edited, cwd="."):
+def run_all(project, command, edited, cwd="."):
     log = project.write("lib/tally.py.txt", "")
     env = {name: values[edited] for name, values in ENVIRONMENT.items() if values[edited]}
     env |= {"PYTHONPATH": str(project.root / "lib"), "PYTHONDONTWRITEBYTECODE": "1"}
-    command = [sys.executable, project.root / "each.py"] if door == "python" else [ORYX, door]
+    env |= {"HOME": str(project.root.with_name("home"))}
+    start = [sys.executable, project.root / "each.py"] if command == "python" else [ORYX, command]
     files = [project.root / scenario.name / "eval.py" for scenario in SCENARIOS]
-    done = project.run(*command, *files, env=env, cwd=cwd, code=None)
+    done = project.run(*start, *files, env=env, cwd=cwd, code=None)
     assert done.returncode == 0, done.stderr[-3000:]
-    told = done.stdout if door == "status" else done.stderr
+    told = done.stdout if command == "status" else done.stderr
     marks = defaultdict(list)
     for scenario, stage, mark in map(str.split, log.read_text().splitlines()):
         marks[scenario, stage].append(mark)
@@ -101,32 +103,32 @@ def copy_of(project, name):
     return clone
 
 
-def faults(scenario, outcome):
-    calls, scores = outcome.cost(scenario)
-    bill = outcome.bills[scenario.name]
-    if calls != scenario.calls or f"new {len(calls)}" not in bill:
-        yield f"{scenario.name} cost the calls {calls!r}, not {scenario.calls!r}:\n{bill}"
-    if scenario.scores not in (None, scores):
-        yield f"{scenario.name} cost the scorings {scores!r}, not {scenario.scores!r}:\n{bill}"
-    if (scenario.reason or "") not in bill:
-        yield f"{scenario.name} does not say {scenario.reason!r}:\n{bill}"
-
-
-def test_an_edit_costs_what_it_touches_and_undoing_it_costs_nothing(repo):
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    repo = Workspace(tmp_path_factory.mktemp("reruns") / "project")
+    repo.git("init", "-q")
     lay_out(repo)
-    first = run_all(repo, "python", edited=False)
-    assert all(first.cost(scenario)[0] for scenario in SCENARIOS)
+    found = {"first": run_all(repo, "python", edited=False)}
     clone, unedited = copy_of(repo, "clone"), copy_of(repo, "unedited")
-
-    found = []
-    for project, door, cwd in [(repo, "python", "."), (clone, "sweep", "lib")]:
+    for project, command, cwd in [(repo, "python", "."), (clone, "sweep", "lib")]:
         edit_all(project)
-        outcome = run_all(project, door, edited=True, cwd=cwd)
-        found += [f"({door}) {fault}" for each in SCENARIOS for fault in faults(each, outcome)]
-
+        found[command] = run_all(project, command, edited=True, cwd=cwd)
     shutil.copytree(repo.root / ".oryx", unedited.root / ".oryx", dirs_exist_ok=True)
-    undone = run_all(unedited, "status", edited=False)
-    assert not undone.marks
-    bills = [undone.bills[scenario.name] for scenario in SCENARIOS]
-    found += [f"(undone) {bill}" for bill in bills if not re.search(r"(?m)new 0$", bill)]
-    assert not found, "\n".join(found)
+    apply(repo.root.with_name("home") / ".cache" / "p.md", "one")  # All three share it.
+    return found | {"undone": run_all(unedited, "status", edited=False)}
+
+
+@pytest.mark.xdist_group("reruns")
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
+def test_an_edit_costs_what_it_touches_and_undoing_it_costs_nothing(outcomes, scenario):
+    assert outcomes["first"].cost(scenario)[0]
+    for outcome in (outcomes["python"], outcomes["sweep"]):
+        calls, scores = outcome.cost(scenario)
+        bill = outcome.bills[scenario.name]
+        assert calls == scenario.calls, bill
+        assert f"new {len(calls)}" in bill
+        assert scenario.scores in (None, scores), bill
+        assert (scenario.reason or "") in bill
+    assert outcomes["undone"].cost(scenario) == ("", "")
+    reused = re.search(r"(?m)new 0$", outcomes["undone"].bills[scenario.name])
+    assert bool(reused) == scenario.reusable, outcomes["undone"].bills[scenario.name]
