@@ -50,7 +50,8 @@ class Event(NamedTuple):
     action: str
     """A kind of read from `probes`, or write, append, mkdir, setenv, copyenv or spawn."""
     target: str
-    """An absolute path or a variable's name. For spawn, the folder and words, joined by NUL."""
+    """An absolute path or a variable's name; for setenv `name=value`; for spawn the folder and
+    the words, joined by NUL."""
     stack: Stack
     relative: str | None = None
     """The path as it was asked for, if that rested on the working directory."""
@@ -335,7 +336,7 @@ _EVENTS: dict[str, Callable[..., list[tuple[str, Any]]]] = {
     "os.mkdir": lambda path, *_: [("mkdir", path)],
     "os.remove": lambda path, folder: [("write", path)] if folder == -1 else [],
     "os.rename": lambda old, new, *_: [("write", old), ("write", new)],
-    "os.putenv": lambda name, _: [("setenv", name)],
+    "os.putenv": lambda *pair: [("setenv", "=".join(map(os.fsdecode, pair)))],
     "glob.glob/2": lambda pattern, deep, root, _: [
         ("glob", os.path.join(os.fsdecode(root or ""), os.fsdecode(pattern)))
     ],

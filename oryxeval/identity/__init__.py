@@ -12,7 +12,7 @@ from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter, changes
 from oryxeval.identity.freshness import Freshness
 from oryxeval.identity.keyed import Keyed, PartlyKeyed
 from oryxeval.identity.loaded import read_function
-from oryxeval.identity.reads import Reader, Tracker
+from oryxeval.identity.reads import Reader, Tracker, note_again
 from oryxeval.identity.sources import reads_outside_calls, script_sources, sources
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "changes",
     "hook",
     "note",
+    "note_again",
     "probes",
     "read_function",
     "reads_outside_calls",

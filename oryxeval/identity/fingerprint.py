@@ -18,9 +18,9 @@ from oryxeval.identity.libraries import home_of, release
 from oryxeval.identity.reach import Reach
 from oryxeval.identity.settings import Settings
 from oryxeval.identity.values import Texts
+from oryxstore import secrets
 from oryxstore.keys import Key, digest
 from oryxstore.project import Project
-from oryxstore.secrets import Scrubber
 
 # These start the digest of a part that is a field of another part, or a doubt.
 _FIELD, _DOUBT = ".", "?"
@@ -66,12 +66,12 @@ class Fingerprinter:
     """
 
     def __init__(
-        self, project: Project, scrubber: Scrubber, arms: Sequence[Mapping[str, Any]] = ()
+        self, project: Project, _: object = None, *, arms: Sequence[Mapping[str, Any]] = ()
     ) -> None:
         self.project = project
-        self.scrubber = scrubber
+        hook.unobserved(_learn_credentials)
         self._learned: dict[int, object] = {}
-        self._reach = Reach(project, hook.unobserved(Texts, project, scrubber))
+        self._reach = Reach(project, hook.unobserved(Texts, project))
         self._settings = Settings(self._reach)
         self._arms = arms
         self._lookalikes = functools.cache(self._lookalikes_among)
@@ -102,7 +102,7 @@ class Fingerprinter:
         for name, value in [("", function), *params.items()]:
             if id(value) not in self._learned:
                 self._learned[id(value)] = value
-                self.scrubber.learn({name: value})
+                secrets.learn({name: value})
         arguments = [_argument(reach, name, params[name]) for name in sorted(params)]
         roots = [self._entry(function, params), *arguments]
         ours = filter(classes.is_ours, set(kinds))
@@ -132,11 +132,11 @@ class Fingerprinter:
             found.arguments.update(*named.places(project, texts, found.files, exactly=True))
         return Fingerprint(
             key=digest(sorted(params), graph.digest_of(roots), releases, extras),
-            parts={self.scrubber.text(label): part for label, part in parts.items()},
+            parts={secrets.text(label): part for label, part in parts.items()},
             files={project.name_of(file): loaded.digest_at(file) for file in sorted(files)},
             modules=frozenset(found.modules),
             libraries=frozenset(module.partition(".")[0] for module in found.modules),
-            doubts=tuple(map(self.scrubber.text, doubts)),
+            doubts=tuple(map(secrets.text, doubts)),
             covered={path: probes.look(project, probes.FILE, path) for path in covered},
             behind=behind,
             found=found,
@@ -181,7 +181,7 @@ class Fingerprinter:
         apart: dict[int, Key] = {}
         for group in _alike(self._reach, name, values.values() if len(values) > 1 else ()).values():
             if len(group) > 1:
-                exact = Reach(self.project, Texts(self.project, self.scrubber, with_keys=True))
+                exact = Reach(self.project, Texts(self.project, with_keys=True))
                 for key, same in _alike(exact, name, group).items():
                     apart |= {id(value): digest(key, place) for place, value in enumerate(same)}
         return apart
@@ -215,6 +215,13 @@ def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
         reasons += [f"{name} is new" for name in new if _is_only_in(name, new, old)]
         reasons += [f"{name} is no longer used" for name in old if _is_only_in(name, old, new)]
     return reasons
+
+
+def _learn_credentials() -> None:
+    """Those that the program has met so far, which must not reach the store."""
+    secrets.learn(os.environ.copy())
+    for path in {event.target for event in list(hook.outside) if event.action == probes.FILE}:
+        secrets.learn_file(path)
 
 
 def _is_only_in(name: str, one: Mapping[str, str], other: Mapping[str, str]) -> bool:

@@ -99,7 +99,13 @@ def counts_variable(name: str, *, named_by_project: bool = False) -> bool:
 
 def counts_path(path: str, *, in_project: bool) -> bool:
     path = path.replace(os.sep, "/")
-    if path.endswith(FILE_ENDINGS) or any(part in FILE_NAMES for part in path.split("/")):
+    if path.endswith(FILE_ENDINGS) or not set(path.split("/")).isdisjoint(FILE_NAMES):
         return False
-    places = tuple(os.path.expanduser(place).replace(os.sep, "/") + "/" for place in PATHS)
-    return in_project or path.startswith(_MOUNTS) or not (path + "/").startswith(places)
+    if in_project or path.startswith(_MOUNTS):
+        return True
+    return not (path + "/").startswith(_places(os.path.expanduser("~")))
+
+
+@lru_cache(maxsize=4)
+def _places(home: str) -> tuple[str, ...]:
+    return tuple(place.replace("~", home).replace(os.sep, "/") + "/" for place in PATHS)

@@ -22,9 +22,9 @@ from oryxeval.identity.commands import Commands
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxeval.identity.groups import Groups
 from oryxeval.identity.probes import CONTENTS, ENV, EXISTS, Thing, is_within
+from oryxstore import secrets
 from oryxstore.project import Project
 from oryxstore.records import Read
-from oryxstore.secrets import Scrubber
 
 __all__ = ["Call", "Checker", "Owner", "Reader", "Tracker", "note"]
 
@@ -59,10 +59,9 @@ _kept: _Readings = {}
 class Tracker:
     """Follows the reads of one sweep, and writes them to `sink`."""
 
-    def __init__(self, project: Project, sink: Callable[[Read], None], scrubber: Scrubber) -> None:
+    def __init__(self, project: Project, sink: Callable[[Read], None], _: object = None) -> None:
         self.project = project
         self.sink = sink
-        self.scrubber = scrubber
         self.lock = threading.RLock()
         self.clock = itertools.count()
         self.commands = Commands(project)
@@ -71,6 +70,7 @@ class Tracker:
         self.relative: dict[str, str] = {}
         self.read: set[str] = set()
         self.written: set[str] = set()
+        self._learned: dict[str, hook.Signature] = {}
         self._names: dict[Thing, str | None] = {}
 
     def __enter__(self) -> "Tracker":
@@ -102,8 +102,15 @@ class Tracker:
         """As records hold it. None for what is never a dependency."""
         if thing not in self._names:
             name = probes.name_of(self.project, thing)
-            self._names[thing] = name and self.scrubber.text(name)
+            self._names[thing] = name and secrets.text(name)
         return self._names[thing]
+
+    def learn_credentials(self, path: str) -> None:
+        """A call may load its key from a file, as from a lazy .env."""
+        signature = hook.signature(path)
+        if self._learned.get(path) != signature:
+            self._learned[path] = signature
+            secrets.learn_file(path)
 
     def is_output(self, thing: Thing) -> bool:
         """Whether it is a log or the like: calls write it, and none reads what was there."""
@@ -311,8 +318,10 @@ class Call(hook.Listener):
         tracker = self._reader.tracker
         with tracker.lock:
             if action == "setenv":
-                probes.call_sets(target)
-                self._set.append(target)
+                name, _, value = target.partition("=")
+                secrets.learn({name: value})
+                probes.call_sets(name)
+                self._set.append(name)
             elif action in ("write", "append", "mkdir"):
                 # A default that is written for want of a file is an input from then on.
                 is_default = probes.MISSING in self._found.get((EXISTS, target), ())
@@ -341,6 +350,8 @@ class Call(hook.Listener):
     def _read(self, thing: Thing, event: Event) -> bool:
         """Depend on a thing. True once later calls need not report it."""
         tracker, (kind, target) = self._reader.tracker, thing
+        if kind in CONTENTS:
+            tracker.learn_credentials(target)
         if tracker.name(thing) is None or (kind == EXISTS and target in tracker.written):
             return True
         if any(is_within(target, made) for made in self._made):
@@ -349,7 +360,7 @@ class Call(hook.Listener):
             tracker.read.add(target)
             self._signatures.setdefault(thing, probes.signature(target))
         if kind == probes.FILE and event.relative:
-            tracker.relative[target] = tracker.scrubber.text(event.relative)
+            tracker.relative[target] = secrets.text(event.relative)
         digest = probes.look(tracker.project, kind, target)
         self._found.setdefault(thing, set()).add(digest)
         self._readings.append(tracker.add(self._reader, thing, digest, event.stack, self._began))
@@ -367,6 +378,13 @@ class Call(hook.Listener):
                 self._found[thing].add(probes.look(tracker.project, *thing))
         groups.check_watched(now=False)
         return groups.group_for(self._since, self._found)
+
+
+def note_again(project: Project, reads: Iterable[Read]) -> None:
+    """Count the stored reads of a step or a request as reads of the call that is running."""
+    for kind, name in dict.fromkeys((read.kind, read.name) for read in reads if not read.released):
+        if kind not in probes.BOOKKEEPING:
+            note(kind, name if kind in (ENV, probes.REF) else os.path.join(project.root, name))
 
 
 def _ending(path: str) -> str:

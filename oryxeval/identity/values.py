@@ -29,10 +29,10 @@ from oryxeval.identity.graph import Node, Nodes
 from oryxeval.identity.keyed import Keyed, unkeyed
 from oryxeval.identity.libraries import home_of
 from oryxeval.identity.loaded import Module
+from oryxstore import secrets
 from oryxstore.errors import OryxError
 from oryxstore.keys import digest
 from oryxstore.project import Project
-from oryxstore.secrets import Scrubber, is_credential
 
 _RESULTS = ("oryxstore", "oryxeval.api.result", "oryxeval.engine.stored")
 _PLUMBING = re.compile(rf"_?({'|'.join(map(re.escape, (*left_out.PLUMBING, *_RESULTS)))})(\.|$)")
@@ -50,8 +50,7 @@ _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 class Texts:
     """Makes text the same in every clone, and with every API key unless `with_keys`."""
 
-    def __init__(self, project: Project, scrubber: Scrubber, with_keys: bool = False) -> None:
-        self.scrubber = scrubber
+    def __init__(self, project: Project, with_keys: bool = False) -> None:
         self.with_keys = with_keys
         self._keys = left_out.keys_in_environment()
         places = {str(project.root): "<root>", str(project.store_dir): "<store>"}
@@ -69,8 +68,8 @@ class Texts:
 
     def is_key(self, name: str, value: object) -> bool:
         """Whether to leave it out. Whatever might be a credential is kept out of the store."""
-        if isinstance(value, str) and is_credential(name, value):
-            self.scrubber.remember(value)
+        if isinstance(value, str) and secrets.is_credential(name, value):
+            secrets.remember(value)
         unset = value is None and left_out.is_credential_name(name)
         return not self.with_keys and (unset or left_out.is_key(name, value))
 
@@ -165,7 +164,7 @@ class Encoder:
         if module in ("typing", "typing_extensions", "types") and (note := self._annotation(value)):
             return note
         if kind.__name__ in _SECRETS and not (classes.is_ours(kind) or self._texts.with_keys):
-            self._texts.scrubber.learn(value)
+            secrets.learn(value)
             return self._class(kind), [None]
         if natives.is_generator_of_numbers(value):
             return self._class(kind), [self._generator(value)]

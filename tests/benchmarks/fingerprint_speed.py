@@ -6,10 +6,8 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from oryxeval.identity.fingerprint import Fingerprinter
-from oryxeval.identity.reads import Tracker
+from oryxeval.identity import Fingerprinter, Tracker
 from oryxstore.project import Project
-from oryxstore.secrets import Scrubber
 
 MODULE = "WORD = 'word {n}'\n" + "".join(
     f"def helper_{i}(x):\n    return [WORD + y.strip() for y in x.split(',') if y]\n"
@@ -39,7 +37,7 @@ def main(root):
     project = Project(root, root / ".oryx")
 
     def keys(function, arms):
-        fingerprinter = Fingerprinter(project, Scrubber())
+        fingerprinter = Fingerprinter(project)
         return [fingerprinter.of(function, {"arm": arm}) for arm in range(arms)]
 
     table = "[{'text': f'row {n}', 'label': n} for n in range(100_000)]"
@@ -57,12 +55,12 @@ def main(root):
     prompt.write_text("Be brief.")
     time.sleep(0.1)
     timed("reading a file, untracked", lambda: [prompt.read_text() for _ in range(5000)], 5000, 1e6)
-    with Tracker(project, lambda read: None, Scrubber()) as tracker:
-        owner = tracker.owner(keys(lambda x: x, 1)[0])
+    with Tracker(project, lambda read: None) as tracker:
+        reader = tracker.reader(keys(lambda x: x, 1)[0])
 
         def calls(work):
             for _ in range(5000):
-                with owner.call():
+                with reader.call():
                     work()
 
         timed("a tracked call that reads nothing", lambda: calls(int), 5000, 1e6)

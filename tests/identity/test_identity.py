@@ -21,7 +21,6 @@ import oryxeval as ev
 from oryxeval.identity import Fingerprinter, changes, left_out, probes
 from oryxstore.errors import InputError
 from oryxstore.project import Project
-from oryxstore.secrets import Scrubber
 
 CASES = [{"inputs": x} for x in "pqr"]
 
@@ -32,7 +31,7 @@ def outputs(function, cases=CASES, **options):
 
 
 def fingerprint(function, **params):
-    return Fingerprinter(Project.find(), Scrubber()).of(function, params)
+    return Fingerprinter(Project.find()).of(function, params)
 
 
 def key(function, **params):
@@ -98,7 +97,7 @@ def test_a_client_has_the_same_key_before_and_after_it_is_used():
 def test_arms_that_differ_in_any_argument_never_share_a_key(name, tokens):
     def keys(values):
         arms = [{name: value} for value in values]
-        fingerprinter = Fingerprinter(Project.find(), Scrubber(), arms)
+        fingerprinter = Fingerprinter(Project.find(), arms=arms)
         return [fingerprinter.of(len, arm).key for arm in arms]
 
     first, second = keys(tokens)
@@ -110,7 +109,7 @@ def test_arms_that_differ_in_any_argument_never_share_a_key(name, tokens):
 def test_a_rotated_key_costs_nothing_in_arms_that_differ_otherwise():
     def keys(secret):
         arms = [{"config": {"model": model, "api_key": secret}} for model in "ab"]
-        fingerprinter = Fingerprinter(Project.find(), Scrubber(), arms)
+        fingerprinter = Fingerprinter(Project.find(), arms=arms)
         return [fingerprinter.of(len, arm).key for arm in arms]
 
     assert keys("sk-1") == keys("sk-2")
@@ -195,10 +194,10 @@ def test_an_agents_override_counts_while_it_lasts():
         with agent.override(model=TestModel(custom_output_text="two")):
             return outputs(answer)
 
-    plain = key(answer)
+    plain = fingerprint(answer)
     assert outputs(answer) == ["one"] * 3
     assert asyncio.run(in_a_notebook()) == ["two"] * 3
-    assert key(answer) == plain
+    assert changes(plain.parts, fingerprint(answer).parts) == []
 
 
 @pytest.mark.parametrize("target", ["yaml.safe_load", "yaml.SafeLoader.get_single_data"])
@@ -407,7 +406,7 @@ def test_a_value_that_contains_itself_has_a_key_and_one_nested_without_end_is_in
 
 def test_a_fingerprint_can_be_sent_to_another_process():
     lock = threading.Lock()
-    made = Fingerprinter(Project.find(), Scrubber()).of(functools.cache(lambda x: lock))
+    made = Fingerprinter(Project.find()).of(functools.cache(lambda x: lock))
     assert pickle.loads(pickle.dumps(made)) == made
 
 
@@ -533,8 +532,7 @@ PRINT_KEY = """
     import oryxeval, forms
     from oryxeval.identity import Fingerprinter
     from oryxstore.project import Project
-    from oryxstore.secrets import Scrubber
-    made = Fingerprinter(Project.find(), Scrubber()).of(forms.answer)
+    made = Fingerprinter(Project.find()).of(forms.answer)
     print(json.dumps(made.parts | made.files | {"key": made.key.hex()}))
 """
 
@@ -592,7 +590,7 @@ def test_adopted_outputs_depend_on_files_that_only_the_new_code_reads(repo):
 
 def test_running_generated_code_reaches_the_module_only_without_a_namespace():
     def reached(function):
-        return Fingerprinter(Project.find(), Scrubber()).of(function).parts
+        return Fingerprinter(Project.find()).of(function).parts
 
     cases = next(name for name in reached(lambda x: eval(x)) if name.endswith(": CASES"))
     assert cases not in reached(lambda x: eval(x, {}))

@@ -4,6 +4,8 @@ All scenarios share each process. They run once, and then with their edits: as `
 and under `oryx sweep` in a clone at another path and from another working directory.
 """
 
+import os
+import pickle
 import re
 import shutil
 import sys
@@ -12,6 +14,7 @@ from typing import NamedTuple
 
 import pytest
 from conftest import ORYX, Workspace
+from filelock import FileLock
 from support.scenarios import ENVIRONMENT, SCENARIOS
 
 EVAL_FILE = """\
@@ -21,7 +24,7 @@ HERE = Path(__file__).parent
 CASES, OPTIONS = [{{"inputs": "p"}}, {{"inputs": "q"}}], {{}}
 {code}
 import oryxeval as ev
-ev.sweep(answer, name="{name}", cases=None if hasattr(answer, "dataset") else CASES, **OPTIONS)
+ev.sweep(answer, name="{name}", **({{"cases": CASES}} if CASES else {{}}), **OPTIONS)
 """
 TALLY = """
     def tally(scenario, stage, mark="."):
@@ -82,7 +85,7 @@ def run_all(project, command, edited, cwd="."):
     start = [sys.executable, project.root / "each.py"] if command == "python" else [ORYX, command]
     files = [project.root / scenario.name / "eval.py" for scenario in SCENARIOS]
     done = project.run(*start, *files, env=env, cwd=cwd, code=None)
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.returncode == 0, done.stderr[-700:]
     told = done.stdout if command == "status" else done.stderr
     marks = defaultdict(list)
     for scenario, stage, mark in map(str.split, log.read_text().splitlines()):
@@ -103,9 +106,8 @@ def copy_of(project, name):
     return clone
 
 
-@pytest.fixture(scope="module")
-def outcomes(tmp_path_factory):
-    repo = Workspace(tmp_path_factory.mktemp("reruns") / "project")
+def run_every_way(folder):
+    repo = Workspace(folder / "project")
     repo.git("init", "-q")
     lay_out(repo)
     found = {"first": run_all(repo, "python", edited=False)}
@@ -118,7 +120,17 @@ def outcomes(tmp_path_factory):
     return found | {"undone": run_all(unedited, "status", edited=False)}
 
 
-@pytest.mark.xdist_group("reruns")
+@pytest.fixture(scope="module")
+def outcomes(tmp_path_factory):
+    """Made once, also where several processes share the tests."""
+    base = tmp_path_factory.getbasetemp()
+    saved = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "reruns.pickle"
+    with FileLock(f"{saved}.lock"):
+        if not saved.exists():
+            saved.write_bytes(pickle.dumps(run_every_way(tmp_path_factory.mktemp("reruns"))))
+    return pickle.loads(saved.read_bytes())
+
+
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
 def test_an_edit_costs_what_it_touches_and_undoing_it_costs_nothing(outcomes, scenario):
     assert outcomes["first"].cost(scenario)[0]

@@ -127,7 +127,7 @@ class Task(ev.TaskEval):
     def case(self, inputs):
         CALL()
         return {result}
-answer = Task
+answer, CASES = Task, []
 """
 NATIVE = (
     "import pyarrow as pa\ndef search(folder):\n    return pa.OSFile(f'{folder}/0' + 'f3a').read()"
