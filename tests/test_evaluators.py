@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_evals import Case, Dataset
+from support.tally import Tally
 
 import oryxeval as ev
 from oryxeval.evaluators import Contains, ExactMatch, JsonSchema, Regex, RubricJudge, evaluator
@@ -225,7 +226,7 @@ def judge_model(prompts):
 
 
 def test_the_judge_sees_one_field_and_is_paid_once_for_a_rubric(tmp_path):
-    prompts, rubric = [], tmp_path / "rubric.md"
+    prompts, rubric = Tally(), tmp_path / "rubric.md"
     model = judge_model(prompts)
     cases = rows({"reply": "Lisbon", "notes": "private"}, {"reply": "somewhere"})
 

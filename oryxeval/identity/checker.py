@@ -44,7 +44,7 @@ class Checker:
         present = [name for kind, name in things if kind == probes.FILE and self._look(kind, name)]
         known = {os.path.join(project.root, os.path.dirname(name)) for name in present}
         endings = tuple({os.path.splitext(name)[1] for name in present})
-        more = [*named.read_by(project, found.statements), *named.variables(found.texts)]
+        more = [*named.read_by(project, found.statements), *named.variables(found.names)]
         more += [
             thing
             for thing, folder in named.presumed(project, found, anything=True)

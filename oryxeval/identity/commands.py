@@ -59,7 +59,7 @@ class Commands:
             found = _reached_by(source, [folder, *_search_path()])
             things = [(probes.CODE, file) for file in sorted(found.files)]
             things += [each.thing for each in named.presumed(self._project, found, anything=True)]
-            self._programs[folder, source] = things + named.variables(found.texts)
+            self._programs[folder, source] = things + named.variables(found.names)
         return self._programs[folder, source]
 
 
@@ -86,7 +86,7 @@ def _reached_by(source: str, search: list[str]) -> Findings:
     for text, folder in pending:  # Grows by the modules that are imported.
         tree = syntax.parse(text) or ast.Module([], [])
         uses = syntax.uses_of(tree)
-        found.texts.update(uses.literals)
+        found.names.update(uses.literals)
         files = {
             file
             for module, level, taken in uses.imports

@@ -170,7 +170,7 @@ class Fingerprinter:
         mentioned = [
             self._reach.of_value(name, name, value)
             for (name, _), value in found.unkeyed.items()
-            if name in found.attributes or name in found.texts
+            if name in found.attributes or name in found.names
         ]
         return [*map(self._reach.of_class, kinds), *mentioned, *self._settings.behind(found)]
 
@@ -192,7 +192,7 @@ class Fingerprinter:
         if key not in self._traced:
             starts = [(namespace, (name,)) for (_, name), namespace in found.globals.items()]
             traced = origins.trace(starts)
-            read = origins.read_in(self.project, traced, found.texts, found.functions)
+            read = origins.read_in(self.project, traced, found.names, found.functions)
             self._traced[key] = traced.files, read
         files, behind = self._traced[key]
         return files | found.files, behind

@@ -19,8 +19,10 @@ class Findings:
     modules: set[str] = field(default_factory=set)
     libraries: set[str] = field(default_factory=set)
     """Installed packages whose release counts."""
-    texts: set[str] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)
     """Strings that might name a file or a variable."""
+    keys: set[str] = field(default_factory=set)
+    """Plain words that are a dict's keys."""
     paths: set[str] = field(default_factory=set)
     """Strings known to be paths, whether or not anything is there."""
     arguments: set[str] = field(default_factory=set)
@@ -42,6 +44,10 @@ class Findings:
     namespaces: dict[int, Namespace] = field(default_factory=dict)
     unseen: dict[str, str] = field(default_factory=dict)
     """Values that cannot be seen into and that no statement explains: label and what it is."""
+
+    @property
+    def texts(self) -> set[str]:
+        return self.names | self.keys
 
     def absorb(self, other: "Findings") -> None:
         for name, found in vars(other).items():

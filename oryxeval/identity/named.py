@@ -37,7 +37,7 @@ def presumed(project: Project, found: Findings, *, anything: bool = False) -> li
     """What the reached code names. With `anything`, as if any read of its could go unseen."""
     native = anything or bool(found.libraries) or spawns(found)
     # A command or a query has paths in it, but plain Python that mentions a file does not read it.
-    texts = {text for text in found.texts if native or " " not in text or os.path.isabs(text)}
+    texts = {text for text in found.names if native or " " not in text or os.path.isabs(text)}
     files, folders = places(project, texts | found.paths, found.files)
     bases = _bases(project, found.files)
     things = [Presumed(probes.file_at(file)) for file in files]
@@ -51,7 +51,7 @@ def presumed(project: Project, found: Findings, *, anything: bool = False) -> li
         things += [Presumed(probes.file_at(file), "") for file in ending_so]
     for folder in sorted({*(folders if native else ()), *filter(os.path.isdir, found.arguments)}):
         things += _in_folder(folder)
-    mentioned = [thing for thing in variables(found.texts) if thing[1] in os.environ]
+    mentioned = [thing for thing in variables(found.names) if thing[1] in os.environ]
     declared = [(ENV, name) for name in sorted(found.variables)]
     return things + list(map(Presumed, mentioned + declared))
 
@@ -147,6 +147,7 @@ def read_by(
     project: Project, statements: Collection[tuple[str, range]], functions: Collection[object] = ()
 ) -> dict[Thing, str]:
     """What these top-level statements and functions read outside calls, as they found it."""
+    codes = set(map(id, functions))  # Equal code in another file is another function.
     lines: dict[str, list[range]] = {}
     for file, span in statements:
         lines.setdefault(file, []).append(span)
@@ -155,7 +156,7 @@ def read_by(
         [
             event
             for event in (list(hook.outside) if lines or functions else ())
-            if any(function in functions for function in event.stack.functions)
+            if not codes.isdisjoint(map(id, event.stack.functions))
             or any(
                 line in span
                 for file, line in event.stack.statements

@@ -179,7 +179,8 @@ class Reach:
         cells: Mapping[str, types.CellType] = {},
         known: Mapping[str, Any] = {},
     ) -> None:
-        node.found.texts.update(uses.literals)
+        node.found.names.update(uses.literals)
+        node.found.keys.update(uses.keys)
         node.found.attributes.update(uses.attributes)
         for chain, read in uses.chains.items():
             if chain[0] not in cells:
@@ -382,7 +383,7 @@ def _whole(file: str, node: Node) -> object:
     node.found.statements.add((file, range(sys.maxsize)))
     module = loaded.module_at(file)
     for statement in module.statements if module else ():
-        node.found.texts.update(statement.uses.literals)
+        node.found.names.update(statement.uses.literals)
     return module.digest if module else hook.loaded.get(file)
 
 

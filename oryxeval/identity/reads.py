@@ -192,10 +192,14 @@ class Reader:
         for reading in _kept.values():
             if reading.code.key == self.code.key:
                 self.hold(reading, own=True)
-            else:
+            # Other code's copy of an older text is in the key, unless a library has it.
+            elif reading.stack.libraries or (reading.may_reach(self.code) and self._holds(reading)):
                 self.share(reading)
         for reading in tracker.readings.values():
             self.share(reading)
+
+    def _holds(self, reading: _Reading) -> bool:
+        return probes.look(self.tracker.project, *reading.thing) == reading.digest
 
     def names(self, thing: Thing) -> bool:
         known = thing in self._named or self.tracker.name(thing) in self._earlier
@@ -339,10 +343,10 @@ class Call(hook.Listener):
         if action == "spawn":
             folder, *words = target.split("\0")
             things = self._reader.tracker.commands.things(folder, words)
-            return things + named.variables(found.texts)
+            return things + named.variables(found.names)
         if action == "copyenv" and (event.stack.libraries or named.spawns(found)):
             starts = [f"{library.upper()}_" for library in event.stack.libraries]
-            return named.variables([*found.texts, *starts])
+            return named.variables([*found.names, *starts])
         if action == "copyenv":
             return [(ENV, "*")]
         return [probes.file_at(target) if action == probes.FILE else (action, target)]

@@ -32,7 +32,7 @@ _STANDARD = frozenset(
     | {"urllib", "subprocess"}
 )
 _MAY_SET = re.compile(
-    rb"(?m)(?:^[ \t]*(?:await )?|[:;] |with |(?:setattr|object|context)\(\s*)(\w+)(?=[.\[(,])"
+    rb"(?m)(?:^[ \t]*(?:await )?|[:;] |with |(?:setattr|object|context)\(\s*)(?=(\w+)[.\[(,])"
 )
 _CALLS_FOLLOWED = 2
 

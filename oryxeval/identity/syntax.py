@@ -116,6 +116,7 @@ class Uses:
     computed_imports: list[str] = field(default_factory=list)
     """The fixed start of each module name that is worked out at run time."""
     literals: list[str] = field(default_factory=list)
+    keys: set[str] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
     rebound: set[str] = field(default_factory=set)
     assigns: bool = False
@@ -163,6 +164,7 @@ class _Reader:
             if isinstance(node, ast.Call):
                 self._call(node)
             keys = _keys_in(node)
+            self.uses.keys.update(str(key.value) for key in keys)
             self._each(child for child in ast.iter_child_nodes(node) if child not in keys)
 
     def _each(self, nodes: Any) -> None:
@@ -320,10 +322,10 @@ def dotted(node: ast.AST) -> tuple[str, ...] | None:
     return None
 
 
-def _keys_in(node: ast.AST) -> set[ast.AST]:
+def _keys_in(node: ast.AST) -> set[ast.Constant]:
     """Plain words used as a dict's keys. They name no folder, even if one is called so."""
     keys: list[Any] = node.keys if isinstance(node, ast.Dict) else []
-    if isinstance(node, ast.Call) and (dotted(node.func) or ("",))[-1] in ("get", "pop"):
+    if isinstance(node, ast.Call) and getattr(node.func, "attr", None) in ("get", "pop"):
         keys = node.args[:1]
     constants = [key for key in keys if isinstance(key, ast.Constant)]
     return {key for key in constants if (word := str(key.value)).isidentifier() and word.islower()}

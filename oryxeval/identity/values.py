@@ -116,7 +116,7 @@ class Encoder:
             encoded = self.named(name, value)
         finally:
             self._at = outer
-        if step and value is not None and len(self._fields) < _MOST_FIELDS:
+        if (value is not None or not outer) and len(self._fields) < _MOST_FIELDS:
             self._fields.setdefault(path, []).append(encoded)
         return encoded
 
@@ -124,7 +124,7 @@ class Encoder:
         kind = type(value)
         if kind is str:
             if len(value) < _LONGEST_PATH and (not self.in_library or os.sep in value):
-                self._found.texts.add(value)
+                self._found.names.add(value)
             return self._texts.portable(value)
         if kind is int and self.in_library and value == threading.main_thread().ident:
             return "main thread"
@@ -188,6 +188,7 @@ class Encoder:
 
     def _entry(self, key: object, item: object) -> object:
         if type(key) is str and key.isidentifier() and key.islower():  # a word, and no file's name
+            self._found.keys.add(key)
             return self._texts.portable(key), self._field(f"[{key!r}]", key, item)
         return self.encode(key), self.named(key, item)
 
@@ -291,7 +292,7 @@ class Encoder:
         return [self.encode(getattr(descriptor, name, None)) for name in names]
 
     def _path(self, path: PurePath) -> object:
-        self._found.texts.add(str(path))
+        self._found.names.add(str(path))
         return "path", self._texts.portable(path.as_posix())
 
     def _member(self, member: enum.Enum) -> object:
@@ -313,7 +314,7 @@ class Encoder:
             self._found.holders.add(id(value))
         name = getattr(value, "name", None) if kind.__module__ == "_io" else None
         if isinstance(name, str) and not value.closed and not value.writable():
-            self._found.texts.add(name)
+            self._found.names.add(name)
         return "plumbing"
 
     def _object(self, value: Any, kind: type) -> object:
@@ -348,7 +349,7 @@ class Encoder:
             derived = isinstance(getattr(kind, name, None), functools.cached_property)
             if not (derived or left_out.is_bookkeeping(kind, name)):
                 if isinstance(value, str) and re.search("path|file|dir|folder", name):
-                    self._found.texts.add(value)
+                    self._found.names.add(value)
                 fields.append((name, self._field(f".{name}", name, value)))
         self.in_library = was
         return fields

@@ -185,7 +185,7 @@ def test_an_agents_override_counts_while_it_lasts():
     from pydantic_ai import Agent
     from pydantic_ai.models.test import TestModel
 
-    agent = Agent(TestModel(custom_output_text="one"))
+    agent = Agent(TestModel(custom_output_text="one"), name="agent")
 
     async def answer(x):
         return (await agent.run(x)).output

@@ -26,7 +26,7 @@ class Scenario(NamedTuple):
     scores: str | None
     reason: str | None
     reusable: bool = True
-    """False where every sweep runs again, even with no edit."""
+    """False where `oryx status` bills the calls again, even with no edit."""
 
 
 def reruns(name, code, *edits, files=(), calls="..", reason=None):
@@ -374,7 +374,7 @@ RERUNS = [
         + returning("load('p' + '.md') + x"),
         PROMPT,
         files=ONE,
-    ),
+    )._replace(reusable=False),  # `oryx status` makes no call, so it finds the cache empty.
     reruns(
         "file_kept_in_a_global",
         two_arms(
