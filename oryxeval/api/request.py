@@ -8,25 +8,23 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
+from oryxeval import hook
 from oryxeval.engine.current import READER, RUNNING, CurrentCase, current_case
-from oryxeval.engine.tracked import note_again, tracked
-from oryxeval.identity import hook
-from oryxeval.identity.checker import Checker
-from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter
-from oryxeval.identity.reads import Owner
+from oryxeval.engine.tracked import tracked
+from oryxeval.identity import Checker, Fingerprint, Fingerprinter, Reader, note_again
 from oryxeval.requests import exchange, threads
 from oryxeval.requests.exchange import CALL, Exchange, Reply
 from oryxeval.requests.formats import Asked, Usage
 from oryxeval.requests.traffic import Traffic
 from oryxstore.errors import InputError
 from oryxstore.records import Read
-from oryxstore.secrets import Scrubber, hide_value
+from oryxstore.secrets import hide_value
 from oryxstore.values import Classes, UnstorableError, decode, encode, to_json
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _USAGE = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost")
-_fingerprints: "WeakKeyDictionary[Owner, dict[object, Fingerprint]]" = WeakKeyDictionary()
+_fingerprints: "WeakKeyDictionary[Reader, dict[object, Fingerprint]]" = WeakKeyDictionary()
 
 
 def request(function: F) -> F:
@@ -77,7 +75,7 @@ def _begin(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Re
     data = {name: value for name, value in given.arguments.items() if name not in objects}
     known = _fingerprints.setdefault(reader, {})
     if objects or function not in known:  # an object may have changed since the last request
-        code = Fingerprinter(reader.tracker.project, Scrubber()).of(function, objects)
+        code = Fingerprinter(reader.tracker.project).of(function, objects)
     else:
         code = known[function]
     if not objects:
@@ -97,7 +95,7 @@ class _Request(Exchange):
     """Its reply holds the result, and all else that running the function would have left."""
 
     def __init__(
-        self, traffic: Traffic, reader: Owner, name: str, code: Fingerprint, data: dict[str, Any]
+        self, traffic: Traffic, reader: Reader, name: str, code: Fingerprint, data: dict[str, Any]
     ) -> None:
         body, shape = encode(data, modules=False)
         super().__init__(traffic, Asked("function", name), "function:", (code.key, shape), body)

@@ -13,14 +13,12 @@ from copy import deepcopy
 from typing import Any, Generic, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
+from oryxeval import hook
 from oryxeval.api.running import calling_script
 from oryxeval.engine.current import READER
 from oryxeval.engine.failures import Failure
-from oryxeval.engine.tracked import note_again, tracked
-from oryxeval.identity import hook
-from oryxeval.identity.fingerprint import Fingerprinter
-from oryxeval.identity.freshness import Freshness
-from oryxeval.identity.reads import Owner
+from oryxeval.engine.tracked import tracked
+from oryxeval.identity import Fingerprinter, Freshness, Reader, note_again
 from oryxeval.requests.claims import Sender
 from oryxeval.requests.settings import Requests
 from oryxeval.requests.traffic import CALL, Traffic
@@ -34,7 +32,7 @@ from oryxstore.values import Classes, decode, encode
 
 R = TypeVar("R")
 
-_values: "WeakKeyDictionary[Owner, dict[object, Any]]" = WeakKeyDictionary()
+_values: "WeakKeyDictionary[Reader, dict[object, Any]]" = WeakKeyDictionary()
 """What each arm or scorer has been handed, for as long as its sweep lasts."""
 
 
@@ -94,7 +92,7 @@ class _Job:
         self._store = Store(project)
         # A copy, since a fingerprint does not see what calls do to a value that it knows.
         arguments = deepcopy(self.call.arguments)
-        self._fingerprint = Fingerprinter(project, secrets.Scrubber()).of(
+        self._fingerprint = Fingerprinter(project).of(
             step.function, arguments, version=step.version
         )
         self._key = digest("step", self._fingerprint.key)

@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from oryxeval.api import running, sweeps
 from oryxeval.api.parameters import REQUIRED, Parameter
-from oryxeval.engine.definition import Arm, Eval, Options, versions
+from oryxeval.engine.definition import Arm, Eval, Options, TakesParameters, versions
 from oryxeval.engine.items import is_held_out
 from oryxeval.engine.progress import tell
 from oryxeval.engine.script import current_host
@@ -53,7 +53,7 @@ class TaskEval(PartlyKeyed):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         for name in parameters_of(cls):
-            if name in (*sweeps.OPTIONS, *_FLAGS) or hasattr(TaskEval, name):
+            if name in (*sweeps.options_of(cls), *_FLAGS) or hasattr(TaskEval, name):
                 raise InputError(
                     f"{cls.__name__}.{name}: oryx has a use of its own for that name, so it "
                     f"cannot be a parameter. Rename it, perhaps to task_{name}."
@@ -109,7 +109,7 @@ class TaskEval(PartlyKeyed):
 
 
 @dataclass(frozen=True)
-class _Arms:
+class _Arms(TakesParameters):
     """The class as a function of the inputs and the parameters, as the engine takes them."""
 
     task: type[TaskEval]
@@ -117,23 +117,26 @@ class _Arms:
     def __call__(self, inputs: Any, **params: Any) -> Any:
         return self.task(**params).case(inputs)
 
-    def __oryx_bind__(self, arm: Arm) -> Arm:
+    def bind(self, arm: Arm) -> Arm:
         task = self.task(**arm.params)
         version = versions(arm.version, task.code_version)
         if _overrides(self.task, "case"):
             return replace(arm, function=task.case, version=version)
         from oryxeval.api.tasks_runner import WholeRunner
 
-        return replace(arm, function=WholeRunner(task), version=[*version, task.scorer_version])
+        # pydantic-evals refuses to run a dataset inside one of its tasks.
+        version.append(task.scorer_version)
+        return replace(arm, function=WholeRunner(task), version=version, observed=False)
 
 
 def define(task: type[TaskEval], /, **given: Any) -> Eval:
     """The eval, with `given` over the class's own attributes and defaults."""
     started.add(task)
-    options = {name: getattr(task, name) for name in sweeps.OPTIONS if hasattr(task, name)}
+    ours = sweeps.options_of(task)
+    options = {name: getattr(task, name) for name in ours if hasattr(task, name)}
     if given.get("cases") is not None or given.get("dataset") is not None:
         options |= {"cases": None, "dataset": None}
-    values = {name: given.pop(name) for name in list(given) if name not in sweeps.OPTIONS}
+    values = {name: given.pop(name) for name in list(given) if name not in ours}
     options = {"name": task.__name__} | options | given
     if lack := _lack(task, options):
         raise InputError(f"{task.__name__} {lack}.")

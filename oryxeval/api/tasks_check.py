@@ -40,7 +40,7 @@ async def _probe(task: type[TaskEval], plan: Plan, lane: Lane) -> None:
         if inspect.isawaitable(started := task(**lane.arm.params).preflight()):
             await started
     except Exception as error:
-        frames = Failure.of(error, plan.scrubber).frames
+        frames = Failure.of(error).frames
         raise PreflightError(f"Preflight failed on arm {lane.arm.name!r}:\n{frames}") from None
     finally:
         RUNNING.reset(token)

@@ -56,8 +56,6 @@ class ScoringRunner(_Methods):
 class WholeRunner(_Methods):
     """Answers for one case at a time, from one run of the runner for each repeat."""
 
-    __oryx_unobserved__ = True  # pydantic-evals refuses to run a dataset inside one of its tasks
-
     def __init__(self, task: "TaskEval") -> None:
         super().__init__(task)
         self._lock = threading.Lock()

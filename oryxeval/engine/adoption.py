@@ -2,7 +2,7 @@
 
 from oryxeval.engine.billing import Past
 from oryxeval.engine.plan import Plan, Slot, score_key
-from oryxeval.identity.reads import Checker
+from oryxeval.identity import Checker
 from oryxstore.records import Output, Read, Row, Score, new_id, now
 
 

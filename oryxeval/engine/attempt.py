@@ -12,7 +12,7 @@ from oryxeval.engine.current import READER, RUNNING, CurrentCase
 from oryxeval.engine.definition import USUAL_CONCURRENCY, Options
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.threads import Threads
-from oryxeval.identity.reads import Owner, Tracker
+from oryxeval.identity import Reader, Tracker
 from oryxeval.requests import adapters, threads
 from oryxeval.requests.claims import Clerk, Sender
 from oryxeval.requests.exchange import Refused
@@ -59,7 +59,7 @@ class Attempt:
 class Job:
     """How one function or scorer is run."""
 
-    reader: Owner
+    reader: Reader
     where: Literal["loop", "thread"]
     observed: bool
     """Collect its spans, and what it records through pydantic-evals."""
@@ -88,7 +88,7 @@ def runtime(
 ) -> Iterator["Runtime"]:
     """Watch what user code reads and requests, for as long as the block lasts."""
     with (
-        Tracker(project, sink, secrets.Scrubber()) as tracker,
+        Tracker(project, sink) as tracker,
         adapters.installed(),
         closing(Threads()) as pool,
     ):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 
 from oryxeval.engine.plan import Lane, Plan, Slot, dependencies_among
-from oryxeval.identity.fingerprint import Fingerprint, changes
+from oryxeval.identity import Fingerprint, changes, differing
 from oryxeval.render.bill import ArmBill, Bill
 from oryxeval.verdict.numbers import count
 from oryxstore.errors import IncompleteError
@@ -81,7 +81,7 @@ def dependencies(plan: Plan) -> dict[str, list[str]]:
 
     def listed(fingerprint: Fingerprint, records: list[Output | Score | None]) -> list[str]:
         reads = {f"{name} ({kind})" for kind, name, _ in dependencies_among(plan.reads_of(records))}
-        return [*sorted(fingerprint.parts), *sorted(reads)]
+        return [*fingerprint.pieces, *sorted(reads)]
 
     found = {
         f"arm {lane.arm.name}": listed(
@@ -117,6 +117,7 @@ def _arm_bill(plan: Plan, lane: Lane, past: Past) -> ArmBill:
         rechecked=lane.rechecked,
         replays=bool(new) and _may_replay(plan, lane, past),
         reasons=_why_called(plan, lane, new, past) if new else [],
+        advice=_advice(lane, past) if new else [],
         scoring_reasons=_why_scored(plan, lane, rescored, past) if rescored else [],
         cost=_estimate(plan, lane, past, len(new), judge_calls) if new or judge_calls else 0.0,
     )
@@ -169,6 +170,26 @@ def _why_called(plan: Plan, lane: Lane, new: list[Slot], past: Past) -> list[str
             hidden = ["scoring needs a credential that its stored output hides"]
             reasons |= dict.fromkeys(plan.why_not(slot, old) or hidden)
     return [*reasons, *(count(number, what) for what, number in tally.items() if number)]
+
+
+def _advice(lane: Lane, past: Past) -> list[str]:
+    """The cure, where the arm would run again on every sweep."""
+    fingerprint = lane.caller.fingerprint
+    if fingerprint.doubts or lane.outputs:
+        return list(fingerprint.doubts)
+    before = past.arm(lane)
+    if before is None or any(output.requests for output in past.outputs(lane)):
+        return []
+    names = differing(before.parts, fingerprint.parts)
+    stored = {(source.name, source.digest) for source in before.sources}
+    # A part without a module's name is a file, a variable, a library or a declared version.
+    explained = any(": " not in name and not name.startswith("argument ") for name in names)
+    if explained or not (fingerprint.files and stored.issuperset(fingerprint.files.items())):
+        return []
+    cure = "give it a fixed value, or create its object inside the function"
+    return [
+        f"{name} differs with no edit to its files. If it always does, {cure}." for name in names
+    ]
 
 
 def _why_scored(plan: Plan, lane: Lane, slots: list[Slot], past: Past) -> list[str]:

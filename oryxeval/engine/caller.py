@@ -4,11 +4,9 @@ from collections.abc import Collection, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from oryxeval.engine.definition import Arm
+from oryxeval.engine.definition import Arm, TakesParameters
 from oryxeval.engine.items import Item
-from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter
-from oryxeval.identity.reads import Checker
-from oryxeval.identity.sources import sources
+from oryxeval.identity import Checker, Fingerprint, Fingerprinter, sources
 from oryxeval.requests.claims import Sender
 from oryxstore.records import Read, Source
 from oryxstore.secrets import hide_value
@@ -48,10 +46,10 @@ class LocalCaller:
         self, fingerprinter: Fingerprinter, arm: Arm, input_types: Collection[type]
     ) -> None:
         self._project = fingerprinter.project
-        # A TaskEval's function makes an object that holds the parameters, and gives its method.
-        bind = getattr(type(arm.function), "__oryx_bind__", None)
-        self._arm = arm = bind(arm.function, arm) if bind else arm
-        self._keywords = {} if bind else arm.params
+        self._keywords = arm.params
+        if isinstance(arm.function, TakesParameters):
+            arm, self._keywords = arm.function.bind(arm), {}
+        self._arm = arm
         self._checker = Checker(self._project)
         self.fingerprint = fingerprinter.of(
             arm.function, arm.params, types=input_types, watch=arm.watch, version=arm.version
@@ -68,10 +66,10 @@ class LocalCaller:
 
         self._runtime = runtime
         self._job = Job(
-            runtime.tracker.owner(self.fingerprint, earlier),
+            runtime.tracker.reader(self.fingerprint, earlier),
             where_to_run(self._arm.function),
             (traced or not OBSERVABLE.isdisjoint(self.fingerprint.libraries))
-            and not hasattr(self._arm.function, "__oryx_unobserved__"),
+            and self._arm.observed,
             lambda output: hide_value(*encode(output, "output")),
             self._arm.label,
         )

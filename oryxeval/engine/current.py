@@ -7,7 +7,7 @@ from oryxstore.errors import InputError
 from oryxstore.values import encode
 
 if TYPE_CHECKING:
-    from oryxeval.identity.reads import Owner
+    from oryxeval.identity import Reader
 
 
 class CurrentCase:
@@ -42,7 +42,7 @@ class CurrentCase:
 
 
 RUNNING: ContextVar[CurrentCase | None] = ContextVar("oryx_case", default=None)
-READER: "ContextVar[Owner | None]" = ContextVar("oryx_reader", default=None)
+READER: "ContextVar[Reader | None]" = ContextVar("oryx_reader", default=None)
 """The arm, scorer or step whose code is running."""
 
 

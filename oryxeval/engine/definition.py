@@ -1,5 +1,6 @@
 """What the engine is asked to run. `sweep`, `evaluate` and `TaskEval` each build an `Eval`."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -36,11 +37,21 @@ class Arm:
     """Runs in place of the usual probe."""
     caller: "Caller | None" = None
     """Makes the calls, when they are not made in this process."""
+    observed: bool = True
+    """Whether its calls may run inside a pydantic-evals task, which collects their spans."""
 
     @property
     def label(self) -> list[str] | None:
         """The labels that the user wrote as `version=`. A new one asks for new replies."""
         return [each for each in versions(self.version) if isinstance(each, str)] or None
+
+
+class TakesParameters(ABC):
+    """An arm's function that takes the parameters once, as a `TaskEval` does, and not per call."""
+
+    @abstractmethod
+    def bind(self, arm: Arm) -> Arm:
+        """The arm with a function of the inputs alone."""
 
 
 def versions(*given: Any) -> list[Any]:

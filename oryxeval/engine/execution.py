@@ -174,7 +174,7 @@ class Execution:
         probe = lane.arm.preflight
         assert probe is not None
         # Whatever it loads may be memoised, and used by the calls that follow.
-        reader = self._runtime.tracker.owner(lane.caller.fingerprint, ())
+        reader = self._runtime.tracker.reader(lane.caller.fingerprint, ())
         job = Job(reader, where_to_run(probe), False, lambda _: None, lane.arm.label)
         sender = self._plan.sender(first)._replace(case_name="preflight")
         failure = (await self._runtime.attempt(probe, sender, job)).failure

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from oryxeval.identity import hook
+from oryxeval import hook
 from oryxeval.requests.trouble import Trouble, lowered, trouble_of
 from oryxstore import secrets
 from oryxstore.errors import OryxError

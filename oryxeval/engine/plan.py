@@ -9,9 +9,7 @@ from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item, is_held_out, prepare, refuse_reserved_columns
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.table import CaseTable, case_table
-from oryxeval.identity import probes
-from oryxeval.identity.fingerprint import Fingerprinter
-from oryxeval.identity.freshness import Freshness
+from oryxeval.identity import Fingerprinter, Freshness, probes
 from oryxeval.requests.budget import Budget
 from oryxeval.requests.claims import Sender, nothing_spent
 from oryxstore import secrets
@@ -96,7 +94,9 @@ class Plan:
         self.budget = Budget(options.max_calls, options.max_cost, options.cost_per_call)
         self.store = Store(definition.project)
         self.scrubber = Scrubber()
-        self._fingerprinter = Fingerprinter(definition.project, self.scrubber)
+        self._fingerprinter = Fingerprinter(
+            definition.project, arms=[arm.params for arm in definition.arms]
+        )
         self._scorers: dict[int, Scorer] = {}
         self._name = definition.name
         self._scores_whole_arms = bool(definition.runner) or any(

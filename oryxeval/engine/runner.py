@@ -12,7 +12,7 @@ from oryxeval.engine.plan import Lane, Plan
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.table import CaseTable
 from oryxeval.engine.tracked import tracked
-from oryxeval.identity.freshness import Freshness
+from oryxeval.identity import Freshness
 from oryxstore import secrets
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest

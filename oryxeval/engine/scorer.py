@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from oryxeval.engine.caller import OBSERVABLE
 from oryxeval.engine.current import current_case
 from oryxeval.engine.items import Item
-from oryxeval.identity.fingerprint import Fingerprinter
+from oryxeval.identity import Fingerprinter
 from oryxeval.requests.claims import Sender
 from oryxstore.errors import InputError
 from oryxstore.records import Output, Read
@@ -80,7 +80,7 @@ class Scorer:
 
         self._runtime = runtime
         self._job = Job(
-            runtime.tracker.owner(self.fingerprint, earlier),
+            runtime.tracker.reader(self.fingerprint, earlier),
             "loop" if self._instant else where_to_run(self._evaluate),
             self.is_judge and not OBSERVABLE.isdisjoint(self.fingerprint.libraries),
             self._results,

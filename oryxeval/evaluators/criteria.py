@@ -12,8 +12,7 @@ from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from oryxeval.identity.probes import FILE
-from oryxeval.identity.reads import note
+from oryxeval.identity import note, probes
 from oryxstore.errors import InputError
 from oryxstore.values import encode
 
@@ -74,7 +73,7 @@ class FieldCriterion(Criterion):
 def read_setting(path: str | os.PathLike[str]) -> str:
     """A rubric or a schema, read on the user's behalf, so that runs are known to rest on it."""
     text = Path(path).read_text("utf-8-sig")
-    note(FILE, os.path.abspath(path))
+    note(probes.FILE, os.path.abspath(path))
     return text
 
 

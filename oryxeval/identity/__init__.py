@@ -8,14 +8,15 @@ from oryxeval import hook
 from oryxeval.hook import note
 from oryxeval.identity import probes
 from oryxeval.identity.checker import Checker
-from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter, changes
+from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter, changes, differing
 from oryxeval.identity.freshness import Freshness
 from oryxeval.identity.keyed import Keyed, PartlyKeyed
 from oryxeval.identity.loaded import read_function
-from oryxeval.identity.reads import Reader, Tracker, note_again
+from oryxeval.identity.reads import Call, Reader, Tracker, note_again
 from oryxeval.identity.sources import reads_outside_calls, script_sources, sources
 
 __all__ = [
+    "Call",
     "Checker",
     "Fingerprint",
     "Fingerprinter",
@@ -25,6 +26,7 @@ __all__ = [
     "Reader",
     "Tracker",
     "changes",
+    "differing",
     "hook",
     "note",
     "note_again",

@@ -22,7 +22,7 @@ from oryxstore import secrets
 from oryxstore.keys import Key, digest
 from oryxstore.project import Project
 
-# These start the digest of a part that is a field of another part, or a doubt.
+# How the digest of a field starts, and the digest of a part that cannot be seen into.
 _FIELD, _DOUBT = ".", "?"
 
 
@@ -122,7 +122,7 @@ class Fingerprinter:
         behind = hashed | behind
         parts = {name: seen[:12] for (_, name), seen in behind.items()}
         parts |= _parts(nodes) | {f"library {name}": version for name, version in releases.items()}
-        parts |= dict.fromkeys(doubts, _DOUBT + self._sweep)
+        parts |= dict.fromkeys(list(found.unseen) if doubts else (), _DOUBT)
 
         found.paths.update(declared.files)  # to notice an edit during the sweep
         keyed = [value for value in params.values() if isinstance(value, Keyed)]
@@ -200,21 +200,25 @@ class Fingerprinter:
 
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
     """Why two fingerprints differ, from their parts. A value is named by the field that differs."""
-    edited = [name for name in new if name in old and old[name] != new[name]]
-    fields = [name for name in edited if new[name].startswith(_FIELD)]
-    reasons = [name for name, part in new.items() if part.startswith(_DOUBT)]
-    for name in edited:
-        if name.startswith("library "):
-            reasons.append(f"{name} changed ({old[name]} to {new[name]})")
-        elif name not in reasons and not any(
-            f.startswith((f"{name}.", f"{name}[")) for f in fields
-        ):
-            reasons.append(f"{name} changed")
+    reasons = [
+        f"{name} changed ({old[name]} to {new[name]})"
+        if name.startswith("library ")
+        else f"{name} changed"
+        for name in differing(old, new)
+    ]
+    reasons += [f"{name} is in doubt" for name, part in new.items() if part == _DOUBT]
     # An edit that calls a new helper is one change, not two.
     if not reasons:
         reasons += [f"{name} is new" for name in new if _is_only_in(name, new, old)]
         reasons += [f"{name} is no longer used" for name in old if _is_only_in(name, old, new)]
     return reasons
+
+
+def differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """The parts that both have and that differ, each down to its innermost field."""
+    edited = [name for name in new if name in old and old[name] != new[name]]
+    fields = [name for name in edited if new[name].startswith(_FIELD)]
+    return [n for n in edited if not any(f.startswith((f"{n}.", f"{n}[")) for f in fields)]
 
 
 def _learn_credentials() -> None:

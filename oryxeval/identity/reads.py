@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from oryxeval import hook
 from oryxeval.hook import Event, Stack, note
 from oryxeval.identity import left_out, named, probes
-from oryxeval.identity.checker import Checker
+from oryxeval.identity.checker import Checker as Checker
 from oryxeval.identity.commands import Commands
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxeval.identity.groups import Groups
@@ -25,8 +25,6 @@ from oryxeval.identity.probes import CONTENTS, ENV, EXISTS, Thing, is_within
 from oryxstore import secrets
 from oryxstore.project import Project
 from oryxstore.records import Read
-
-__all__ = ["Call", "Checker", "Owner", "Reader", "Tracker", "note"]
 
 
 @dataclass
@@ -59,7 +57,7 @@ _kept: _Readings = {}
 class Tracker:
     """Follows the reads of one sweep, and writes them to `sink`."""
 
-    def __init__(self, project: Project, sink: Callable[[Read], None], _: object = None) -> None:
+    def __init__(self, project: Project, sink: Callable[[Read], None]) -> None:
         self.project = project
         self.sink = sink
         self.lock = threading.RLock()
@@ -95,8 +93,6 @@ class Tracker:
             reader = Reader(self, fingerprint, list(earlier))
             self.readers.append(reader)
         return reader
-
-    owner = reader
 
     def name(self, thing: Thing) -> str | None:
         """As records hold it. None for what is never a dependency."""
@@ -393,6 +389,3 @@ def note_again(project: Project, reads: Iterable[Read]) -> None:
 
 def _ending(path: str) -> str:
     return os.path.splitext(path)[1]
-
-
-Owner = Reader

@@ -20,6 +20,8 @@ class ArmBill(TypedDict):
     replays: bool
     """Its new calls may find their requests in the store, and so cost less than estimated."""
     reasons: list[str]
+    advice: list[str]
+    """How to stop it running again on every sweep."""
     scoring_reasons: list[str]
     cost: float | None
 
@@ -57,6 +59,7 @@ def bill_text(bill: Bill) -> str:
         name = arm["name"].ljust(width)
         if arm["new"]:
             lines.append(f"    {name}  {arm['new']:,} new: {_listed(arm['reasons'])}")
+            lines += [f"      {line}" for line in arm["advice"][:_REASONS_SHOWN]]
         if arm["rescored"]:
             why = _listed(arm["scoring_reasons"])
             lines.append(f"    {name}  re-scoring {count(arm['rescored'], 'stored output')}: {why}")
@@ -89,8 +92,8 @@ def spent_text(spent: Spent) -> str | None:
 
 def dependencies_text(found: dict[str, list[str]]) -> str:
     lines = []
-    for owner, pieces in found.items():
-        lines += [f"  {owner} depends on", *(f"    {piece}" for piece in pieces)]
+    for name, pieces in found.items():
+        lines += [f"  {name} depends on", *(f"    {piece}" for piece in pieces)]
     return "\n".join(map(terminal, lines))
 
 

@@ -496,7 +496,7 @@ RERUNS = [
             "import os, types\nprogram = types.SimpleNamespace(word='', stage=os.urandom(4).hex())\n"
             "def keep(p): return p",
         ).replace("return program", "return keep(program)"),
-        reason="eval.py: program.stage changed",
+        reason="eval.py: program.stage changed\n      field_that_differs_in_each_process/eval.py: program.stage differs with no edit",
     ),
     reruns(
         "default_that_the_first_call_wrote",

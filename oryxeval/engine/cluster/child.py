@@ -19,8 +19,7 @@ from oryxeval.engine.process.server import Server, sendable
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.script import Host, NotRun, run_script
 from oryxeval.engine.threads import run_sync
-from oryxeval.identity.fingerprint import Fingerprint, changes
-from oryxeval.identity.reads import Checker
+from oryxeval.identity import Checker, Fingerprint, changes
 from oryxeval.requests.claims import Sender
 from oryxstore.errors import InputError
 from oryxstore.keys import Key

@@ -11,14 +11,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oryxeval import hook
 from oryxeval.engine.attempt import Limits
 from oryxeval.engine.cluster.pickling import Pickled
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Encoded
 from oryxeval.engine.process.server import samples_of
 from oryxeval.engine.script import current_host
-from oryxeval.identity import hook
-from oryxeval.identity.fingerprint import Fingerprint
+from oryxeval.identity import Fingerprint
 from oryxstore.errors import InputError
 from oryxstore.keys import Key
 from oryxstore.project import Project

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from oryxeval.identity import hook, loaded
+from oryxeval import hook
+from oryxeval.identity import read_function
 from oryxstore.errors import InputError
 
 _MEMOISED = type(functools.cache(print))
@@ -40,7 +41,7 @@ class Pickled(NamedTuple):
                 pickler.dump((each, each.__qualname__))
             elif hook.origin(each.__code__.co_filename) == hook.PROJECT:
                 files.add(each.__code__.co_filename)
-                names = {chain[0] for chain in loaded.read_function(each.__code__)[1].chains}
+                names = {chain[0] for chain in read_function(each.__code__)[1].chains}
                 known = each.__globals__
                 pickler.dump((each, {name: known[name] for name in names & known.keys()}))
         modules = {name: hook.loaded[name] for name in files & hook.loaded.keys()}

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from oryxeval.identity import probes
-from oryxeval.identity.reads import Checker
+from oryxeval.identity import Checker, probes
 from oryxstore.git import Repository
 from oryxstore.records import Read
 

@@ -13,7 +13,7 @@ from oryxeval.engine.definition import Arm
 from oryxeval.engine.items import Encoded, Item, prepare
 from oryxeval.engine.process.claims import RemoteClerk
 from oryxeval.engine.process.pipes import Line, Request
-from oryxeval.identity.fingerprint import Fingerprinter
+from oryxeval.identity import Fingerprinter
 from oryxeval.requests.claims import Sender
 from oryxstore import secrets
 from oryxstore.project import Project
@@ -48,7 +48,7 @@ class Server:
     ) -> None:
         self.line, self.project = line, project
         self.scrubber, self.classes = Scrubber(), Classes(["__main__"])
-        self.fingerprinter = Fingerprinter(project, self.scrubber)
+        self.fingerprinter = Fingerprinter(project, arms=[arm.params for arm in arms])
         input_types = [type(decode(*sample, self.classes)) for sample in samples]
         self.callers = {arm.name: LocalCaller(self.fingerprinter, arm, input_types) for arm in arms}
         self._clerk = RemoteClerk(self._tell)
