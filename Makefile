@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench test-live
+.PHONY: demo test lint bench test-live test-stacks
 
 demo: .venv/.oryx
 	$(BIN)/oryx sweep --yes
@@ -26,6 +26,15 @@ test-live: .venv/.dev .bench/live/.ready
 .bench/live/.ready:
 	$(PYTHON) -m venv .bench/live
 	.bench/live/bin/pip install --quiet torch==2.13.0 'transformers[serving]>=5.27'
+	touch $@
+
+# The frameworks report home by default, so they run where only loopback exists (Linux).
+test-stacks: .bench/stacks/.ready
+	unshare -rn sh -c 'ip link set lo up && .bench/stacks/bin/pytest tests/stacks/frameworks.py'
+
+.bench/stacks/.ready: pyproject.toml tests/stacks/requirements.txt
+	$(PYTHON) -m venv .bench/stacks
+	.bench/stacks/bin/pip install --quiet --editable . --requirement tests/stacks/requirements.txt
 	touch $@
 
 $(BIN)/python:
