@@ -43,7 +43,21 @@ _SHAPED = re.compile(
     + ")",
     re.ASCII,
 )
-_HINT = re.compile("|".join(_SHAPES))
+# Each prefix is sought from one of its rare characters, which is many times quicker on long text.
+_ANCHORS = "-_IJ"
+assert all(set(prefix) & set(_ANCHORS) for prefix in _SHAPES)
+_HINTS = {
+    anchor: re.compile(
+        f"{anchor}(?:"
+        + "|".join(
+            f"(?<={before}{anchor}){after}"
+            for before, found, after in (prefix.rpartition(anchor) for prefix in _SHAPES)
+            if found
+        )
+        + ")"
+    )
+    for anchor in _ANCHORS
+}
 _BASE64_STRING = re.compile(r'"([A-Za-z\d+/]{24,}={0,2})"')
 
 
@@ -140,10 +154,7 @@ KNOWN = Known()
 
 
 def _may_hold_a_shape(text: str) -> bool:
-    """A plain search is many times quicker than a pattern on long text, and slower on short."""
-    if len(text) < 200:
-        return bool(_HINT.search(text))
-    return any(prefix in text for prefix in _SHAPES)
+    return any(anchor in text and hint.search(text) for anchor, hint in _HINTS.items())
 
 
 def _forms_of(secret: str) -> list[str]:

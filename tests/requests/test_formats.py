@@ -198,3 +198,20 @@ def test_odd_replies_raise_nothing(data, noise):
             usage = read_reply(Asked(format, GPT), HOST, content_type, reply)
             assert usage.complete is (usage.error is None)
             assert all(isinstance(event, dict) for event in read_events(content_type, reply))
+
+
+def test_counts_are_those_that_genai_prices_extracts():
+    by_kind = [{"modality": "TEXT", "tokenCount": 70}, {"modality": "AUDIO", "tokenCount": 30}]
+    gemini = {"promptTokenCount": 100, "promptTokensDetails": by_kind, "thoughtsTokenCount": 4}
+    claude = {"input_tokens": 5, "output_tokens": 9, "cache_creation_input_tokens": 20}
+    claude["cache_creation"] = {"ephemeral_1h_input_tokens": 20}
+    for format, provider, reply in [
+        ("gemini", "google", {"modelVersion": GEMINI, "usageMetadata": gemini}),
+        ("messages", "anthropic", {"model": CLAUDE, "usage": claude}),
+    ]:
+        theirs = genai_prices.extract_usage(reply, provider_id=provider)
+        ours = read_reply(Asked(format), HOST, JSON, json.dumps(reply).encode())
+        counts = {"input_tokens": ours.input_tokens, "output_tokens": ours.output_tokens}
+        counts |= {"output_reasoning_tokens": ours.reasoning_tokens} | ours.other
+        assert {name: count for name, count in counts.items() if count} == vars(theirs.usage)
+        assert ours.cost == pytest.approx(float(theirs.calc_price().total_price))

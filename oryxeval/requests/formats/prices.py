@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from oryxeval.requests.formats.events import Event
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
-    from genai_prices.types import ModelPrice, Provider, UsageExtractor
+    from genai_prices.types import ExtractPath, ModelPrice, Provider, UsageExtractor
 
 Counts = dict[str, int]
 
@@ -41,25 +41,52 @@ _PLAIN_COUNTS = (
     (None, "inputTextTokenCount", None),  # Titan's embeddings
 )
 _TOTALS = ("input_tokens", "output_tokens")
+_TOO_MANY = 2**53
 _COMMON = {*_TOTALS, "cache_read_tokens", "cache_write_tokens", "output_reasoning_tokens"}
 
 
 def counts(format: str, url: str, reply: Event) -> Counts:
     """The tokens that a reply reports, under genai-prices' names. Empty if it reports none."""
     for extractor in _extractors(format, _address(url)):
-        try:
-            found = vars(extractor.extract(reply)[1])
-        except (ValueError, TypeError, ArithmeticError):
-            continue
-        return {name: int(count) for name, count in found.items() if count or name in _TOTALS}
+        if extracted := _extract(extractor, reply):
+            return extracted
     total = [("usage", "total_tokens", None)] if format in ("embeddings", "rerank") else []
     for root, *names in (*_PLAIN_COUNTS, *total):
         place = reply.get(root) if root else reply
         if isinstance(place, dict):
             found = {to: name and place.get(name) for to, name in zip(_TOTALS, names, strict=True)}
-            if valid := {to: n for to, n in found.items() if type(n) is int and n >= 0}:
+            if valid := {to: n for to, n in found.items() if type(n) is int and 0 <= n < _TOO_MANY}:
                 return valid
     return {}
+
+
+def _extract(extractor: "UsageExtractor", reply: Event) -> Counts:
+    """Follow genai-prices' paths to the counts. Its own walk takes several times as long."""
+    found: Counts = {}
+    usage = _at(extractor.root, reply)
+    for mapping in extractor.mappings if usage else ():
+        count = _at(mapping.path, usage)
+        if type(count) in (int, float) and 0 <= count < _TOO_MANY:
+            if count or mapping.dest in _TOTALS:
+                found[mapping.dest] = found.get(mapping.dest, 0) + int(count)
+        elif mapping.required:
+            return {}
+    return found
+
+
+def _at(path: "ExtractPath", data: Any) -> Any:
+    for step in (path,) if isinstance(path, str) else path:
+        if isinstance(step, str) and isinstance(data, dict):
+            data = data.get(step)
+        elif not isinstance(step, str) and isinstance(data, list):
+            data = step.extract([item for item in data if _is_named(item, step.field)])
+        else:
+            return None
+    return data
+
+
+def _is_named(item: Any, field: str) -> bool:
+    return isinstance(item, dict) and isinstance(item.get(field), str)
 
 
 def cost(

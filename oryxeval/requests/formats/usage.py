@@ -58,6 +58,8 @@ def read_reply(asked: Asked, url: str, content_type: str | None, reply: bytes) -
 
 def _summary(events: list[Event]) -> Event:
     """A stream's events laid over one another, so that usage lies where a plain reply has it."""
+    if len(events) == 1 and not _wrapped(events[0]):
+        return events[0]
     summary: Event = {}
     usage: dict[str, Any] = {}
     for event in events:
