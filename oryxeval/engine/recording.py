@@ -10,8 +10,9 @@ from oryxeval.engine.columns import check_columns
 from oryxeval.engine.items import is_held_out
 from oryxeval.engine.plan import Lane, Plan, dependencies_among
 from oryxeval.engine.progress import tell
+from oryxeval.engine.revealing import seeing_true_outputs
 from oryxeval.engine.scorer import Scorer
-from oryxeval.engine.stored import StoredRun, with_remarks
+from oryxeval.engine.stored import StoredRun, annotated
 from oryxeval.identity.sources import script_sources, sources
 from oryxeval.render.escape import terminal
 from oryxeval.verdict.types import Verdict
@@ -20,7 +21,13 @@ from oryxstore.keys import Key, digest
 from oryxstore.records import Arm, Label, Row, Run, Source, now
 from oryxstore.values import to_json
 
-_JUDGING = ("engine/table.py", "engine/columns.py", "stats/*.py", "verdict/*.py")
+_JUDGING = (
+    "engine/table.py",
+    "engine/columns.py",
+    "engine/stored.py",
+    "stats/*.py",
+    "verdict/*.py",
+)
 
 
 def record(
@@ -68,7 +75,8 @@ def record(
     for name, columns in table.clashes.items():
         tell(terminal(f"  several columns are named {name}; they are {', '.join(columns)}"))
     spec = replace(spec, scores=tuple(table.scores), labelled=tuple(table.labelled))
-    verdict = with_remarks(judge(table, spec), run)
+    spec = seeing_true_outputs(spec, rows, plan.table)
+    verdict = annotated(judge(table, spec), run, rows)
     run = run._replace(
         created=now(), author=user_name(project.root), spec=spec.to_json(), verdict=dict(verdict)
     )

@@ -1,15 +1,18 @@
 """A recorded run, read back. None of the eval's code is needed."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from typing import cast
 
 from oryxeval.engine.progress import tell
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.render.escape import terminal
+from oryxeval.requests.versions import mixed_versions
 from oryxeval.verdict.metric import Spec
-from oryxeval.verdict.types import Verdict
+from oryxeval.verdict.types import Alarm, Verdict
 from oryxstore.bulk import in_bulk
 from oryxstore.errors import InputError
 from oryxstore.records import Row, Run
@@ -60,13 +63,17 @@ class StoredRun:
         from oryxeval.verdict.judge import rejudge
 
         spec = replace(self.spec, labelled=tuple(self.table.labelled))
-        return with_remarks(rejudge(self.table, spec, recorded), self.run)
+        return annotated(rejudge(self.table, spec, recorded), self.run, self.rows)
 
 
-def with_remarks(verdict: Verdict, run: Run) -> Verdict:
-    """The verdict, with what the run noted of its baselines ahead of its other notes."""
-    notes = dict.fromkeys([*run.notes.get("remarks", ()), *verdict["notes"]])
-    return {**verdict, "notes": list(notes)}
+def annotated(verdict: Verdict, run: Run, rows: Mapping[str, Sequence[Row]]) -> Verdict:
+    """The verdict, with what its table cannot show: the run's remarks, and mixed model versions."""
+    mixed = [Alarm(kind="versions", text=text) for text in mixed_versions(chain(*rows.values()))]
+    return {
+        **verdict,
+        "alarms": [*mixed, *(alarm for alarm in verdict["alarms"] if alarm not in mixed)],
+        "notes": list(dict.fromkeys([*run.notes.get("remarks", ()), *verdict["notes"]])),
+    }
 
 
 def find_run(store: Store, prefix: str | None) -> StoredRun:

@@ -3,6 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 
 from oryxeval.history.changes import changes_between
 from oryxeval.history.pairing import AFTER, BEFORE, Pair
@@ -10,6 +11,7 @@ from oryxeval.history.results import Measured
 from oryxeval.history.sides import NamedRun, Side
 from oryxeval.render.history import some
 from oryxeval.render.history_types import ArmDiff, LostCases, Pairing, Status
+from oryxeval.requests.versions import mixed_versions
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.numbers import count
 from oryxeval.verdict.types import ArmScore, Reading, Verdict
@@ -72,6 +74,7 @@ def compared(eval: str, sides: Sides, pair: Pair, unlike: list[str], claims: int
     errors, entry["errors_rose"] = pair.new_errors()
     if errors:
         entry["new_errors"], entry["alarms"] = list(errors), [_errors_alarm(errors)]
+    entry["alarms"] += mixed_versions(chain(*pair.sides()))
     if not pair.counts["paired"]:
         entry["status"] = "needs re-scoring"
         entry["notes"].append(_why_unpaired(pair))

@@ -1,6 +1,7 @@
 """What differs between two stored arms, by name and as a patch."""
 
 import difflib
+import os
 from collections.abc import Callable, Iterator, Mapping
 
 from oryxeval.history.results import Measured, mismatches, paths_among
@@ -8,8 +9,8 @@ from oryxeval.history.versions import Version
 from oryxeval.identity import probes
 from oryxeval.identity.fingerprint import changes
 from oryxeval.render.history_types import Changes
+from oryxstore import secrets
 from oryxstore.git.snapshot import UnavailableError
-from oryxstore.secrets import Scrubber
 
 _LARGEST_PATCHED = 1 << 20
 
@@ -66,7 +67,8 @@ def patch(before: Measured, after: Measured, read_old: Reader, read_new: Reader)
         if name in shown
         for line in _unified(name, read_old, read_new)
     ]
-    return Scrubber().message("\n".join(lines))
+    secrets.learn(os.environ.copy())
+    return secrets.message("\n".join(lines))
 
 
 def _differing(before: Measured, after: Measured, role: str) -> list[str]:

@@ -58,7 +58,7 @@ def diff_headline(diff: Diff) -> Headline:
         return Headline("wary", "Incomplete", f"{after} {extent} with {before}")
     if "better" not in states:
         return Headline("plain", "Not settled", f"No clear gap between {before} and {after}")
-    if all(
+    if not any(entry["alarms"] for entry in entries) and all(
         found.clean for (_, found), state in zip(settled, states, strict=True) if state == "better"
     ):
         return Headline("good", "Improvement", f"{after} is better than {before}{typically}")
