@@ -13,7 +13,7 @@ from oryxeval.engine.progress import tell
 from oryxeval.engine.revealing import seeing_true_outputs
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.stored import StoredRun, annotated
-from oryxeval.identity.sources import script_sources, sources
+from oryxeval.identity import script_sources, sources
 from oryxeval.render.escape import terminal
 from oryxeval.verdict.types import Verdict
 from oryxstore.git import head_state, user_name

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from oryxeval.history.results import Measured, mismatches, paths_among
 from oryxeval.history.versions import Version
-from oryxeval.identity import probes
-from oryxeval.identity.fingerprint import changes
+from oryxeval.identity import changes, probes
 from oryxeval.render.history_types import Changes
 from oryxstore import secrets
 from oryxstore.git.snapshot import UnavailableError

@@ -4,11 +4,12 @@ A result belongs to a commit by its files alone. If two results also differ in t
 the gap between them may not be the commits' doing, and must not be blamed on them.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from oryxeval.history.results import Measured
-from oryxeval.identity import probes
+from oryxeval.identity import differing, probes
 from oryxstore.keys import Key
 from oryxstore.records import Read, Source
 from oryxstore.store import Store
@@ -46,7 +47,7 @@ class Conditions:
         """The conditions that differ. In one run none can: there the commits made the change."""
         if before.run.id == after.run.id:
             return []
-        named = _differing(self.of(before), self.of(after))
+        named = sorted(differing(self.of(before), self.of(after)))
         return named or list(_unexplained_values(before, after))
 
 
@@ -69,13 +70,11 @@ def _unexplained_values(before: Measured, after: Measured) -> Iterator[str]:
         }
 
     old, new = before.arm, after.arm
-    if not _differing(behind_the_key(before), behind_the_key(after)):
+    if not differing(behind_the_key(before), behind_the_key(after)):
         # An argument that prints alike and still differs stands for files, as a PromptArm does.
         alike = {
             f"argument {name}" for name in new.params if old.params.get(name) == new.params[name]
         }
-        yield from (name for name in _differing(old.parts, new.parts) if name not in alike)
-
-
-def _differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    return sorted(name for name in old.keys() & new.keys() if old[name] != new[name])
+        for name in sorted(differing(old.parts, new.parts)):
+            if re.split(r"[.\[]", name)[0] not in alike:
+                yield name

@@ -33,8 +33,11 @@ class WorkingTree:
 
     def __init__(self, project: Project) -> None:
         self._project = project
+        self.digests = cache(self._look)
 
-    def digests(self, kind: str, name: str) -> Digests:
+    def _look(self, kind: str, name: str) -> Digests:
+        if kind in (probes.CODE, probes.SETTINGS) and (content := self.read(name)) is not None:
+            return frozenset(probes.stored_digests(kind, content))
         return frozenset([probes.look(self._project, kind, str(self._project.root / name))])
 
     def has(self, name: str) -> bool:
@@ -91,7 +94,9 @@ class Trees:
             elif kind == probes.FILE and (verbatim := place.verbatim_id()):
                 found = frozenset([verbatim])
             else:
-                found = frozenset(probes.content_digest(kind, text) for text in place.spellings())
+                found = frozenset(
+                    each for text in place.spellings() for each in probes.stored_digests(kind, text)
+                )
             self._known[key] = found
         return self._known[key]
 

@@ -27,15 +27,13 @@ from oryxeval.engine.process.pipes import Child, Message
 from oryxeval.engine.process.server import portable, samples_of
 from oryxeval.engine.progress import tell
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
-from oryxeval.identity import probes
-from oryxeval.identity.fingerprint import Fingerprinter
+from oryxeval.identity import Fingerprinter, probes
 from oryxeval.render.escape import terminal
 from oryxeval.requests.claims import Claim, Sender
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.git import Repository
 from oryxstore.git.checkouts import Checkout, checkout
 from oryxstore.records import Read, Source
-from oryxstore.secrets import Scrubber
 
 if TYPE_CHECKING:
     from oryxeval.engine.attempt import Attempt, Runtime
@@ -85,7 +83,7 @@ def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
     Returns the digest of what the commit had under each name.
     """
     project = definition.project
-    fingerprinter = Fingerprinter(project, Scrubber())
+    fingerprinter = Fingerprinter(project)
     assert definition.file
     answering = {
         file for arm in definition.arms for file in fingerprinter.of(arm.function, arm.params).files

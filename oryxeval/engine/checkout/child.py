@@ -16,9 +16,7 @@ from oryxeval.engine.process.pipes import Line
 from oryxeval.engine.process.server import Server
 from oryxeval.engine.script import Host, NotRun, run_script
 from oryxeval.engine.threads import run_sync
-from oryxeval.identity import probes, witness
-from oryxeval.identity.fingerprint import Fingerprint
-from oryxeval.identity.sources import script_sources
+from oryxeval.identity import Fingerprint, probes, reads_outside_calls, script_sources
 from oryxstore.project import Project
 from oryxstore.records import Read, Source
 
@@ -81,7 +79,7 @@ class _CheckoutServer(Server):
             arms,
             definition.spec.baseline_among(self.callers),
             [*script_sources(self.project, file), *cases],
-            [Read(0, touch.kind, touch.target, found) for touch, found in witness.outside.items()],
+            reads_outside_calls(self.project),
             contents_of(definition),
         )
 

@@ -6,7 +6,7 @@ from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import is_held_out, prepare
 from oryxeval.engine.recording import scorer_versions
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
-from oryxeval.identity.fingerprint import Fingerprinter
+from oryxeval.identity import Fingerprinter
 from oryxstore.records import Case
 from oryxstore.secrets import Scrubber
 
@@ -20,9 +20,9 @@ class Contents(NamedTuple):
 
 
 def contents_of(definition: Eval) -> Contents:
-    scrubber, cases = Scrubber(), definition.cases.rows
-    fingerprinter = Fingerprinter(definition.project, scrubber)
-    items = prepare([case for case in cases if not is_held_out(case)], scrubber)
+    cases = definition.cases.rows
+    fingerprinter = Fingerprinter(definition.project)
+    items = prepare([case for case in cases if not is_held_out(case)], Scrubber())
     return Contents(
         [item.record._replace(inputs="", metadata=None) for item in items],
         [case.name for case in cases if is_held_out(case)],

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from urllib.parse import urlsplit
 
-from oryxeval.identity import hook
+from oryxeval import hook
 
 
 def import_from(checkout: Path, today: Path, borrowed: Sequence[str]) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from oryxeval.identity import hook
+from oryxeval import hook
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _CHANGED_BY: dict[str, Callable[..., Iterable[Any]]] = {
