@@ -36,8 +36,10 @@ LIBRARY_ATTRIBUTES = {
     "_entered_count": ("pydantic_ai",),
     "_exit_stack": ("pydantic_ai",),
     "last_model_request_parameters": ("pydantic_ai",),
+    "stage": ("dspy.Predict",),
+    "id": ("langchain_core.SystemMessage",),
 }
-"""What SDK clients and agents change on themselves when they are first used."""
+"""Random ids, and what clients note on their first use, each with its packages or classes."""
 PLUMBING = (
     *("thread", "threading", "asyncio", "concurrent", "multiprocessing", "queue", "ssl", "socket"),
     *("socketserver", "select", "selectors", "logging", "io", "tempfile", "weakref", "weakrefset"),
@@ -85,10 +87,12 @@ def without_keys(text: str, keys: list[str]) -> str:
 
 
 def is_bookkeeping(kind: type, attribute: str) -> bool:
-    packages = LIBRARY_ATTRIBUTES.get(attribute)
-    return (
-        any(b.__module__.partition(".")[0] in packages for b in kind.__mro__) if packages else False
-    )
+    places = LIBRARY_ATTRIBUTES.get(attribute, ())
+    for base in kind.__mro__ if places else ():
+        package = base.__module__.partition(".")[0]
+        if package in places or f"{package}.{base.__name__}" in places:
+            return True
+    return False
 
 
 def counts_variable(name: str, *, named_by_project: bool = False) -> bool:
