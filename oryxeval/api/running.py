@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
@@ -50,13 +51,10 @@ async def arun(definition: Eval) -> EvalResult:
     return _finish(sweep, stored)
 
 
-def new_sweep(definition: Eval, notes: dict[str, Any] | None) -> Sweep:
-    return Sweep(definition, (notes or {}) | policy_note(definition))
-
-
 def _start(definition: Eval, notes: dict[str, Any] | None = None) -> Sweep | None:
-    host, definition = current_host(), numbered(definition)
-    sweep: Sweep | None = host.handle(definition) if host else new_sweep(definition, notes)
+    host = current_host()
+    definition = replace(numbered(definition), notes=policy_note(definition))
+    sweep: Sweep | None = host.handle(definition) if host else Sweep(definition, notes)
     if sweep:
         check_arms(sweep.plan.eval)
         last_sweep.begin(sweep.plan.eval)
@@ -69,9 +67,7 @@ def _noting_cost(sweep: Sweep) -> Iterator[None]:
     try:
         yield
     finally:
-        budget = vars(sweep.plan).get("budget")
-        spent = {"cost": budget.spent if budget else 0.0}
-        last_sweep.add_spending(sweep.plan.eval.project, spent)
+        last_sweep.add_spending(sweep.plan.eval.project, sweep.spent)
 
 
 def _finish(sweep: Sweep, stored: StoredRun) -> EvalResult:

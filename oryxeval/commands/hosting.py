@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from oryxeval.api.result import EvalResult
-from oryxeval.api.running import new_sweep
 from oryxeval.commands.exits import quiet_if_unread
 from oryxeval.engine.billing import dependencies
 from oryxeval.engine.definition import Eval, with_options
@@ -77,7 +76,7 @@ def _host(
             from oryxeval.history.against import with_baselines
 
             definition = baselines.enter_context(with_baselines(definition, against))
-        return planned(new_sweep(definition, notes))
+        return planned(Sweep(definition, notes))
 
     for path in eval_files(files):
         seen.clear()

@@ -44,11 +44,12 @@ def gated_run(stored: StoredRun, policy: Policy, against: str | None) -> GatedRu
     else:
         gate = _decide(stored, stored.table, spec, policy)
     since, primary, source = [each.since for each in compared], verdict["primary"], policy.source
-    alarms = [alarm for alarm in verdict["alarms"] if not _says_untouched(alarm, spec)]
+    untouched = [pair for pair in spec.pairs if any({*pair} <= {*same} for same in spec.identical)]
+    alarms = [alarm for alarm in verdict["alarms"] if not _only_untouched(alarm, untouched)]
     if primary and any(each["is_new"] for each in since):
         primary = _without_baselines(primary, stored.run)
     name = stored.store.project.name_of(source) if isinstance(source, Path) else source
-    return GatedRun(stored.run.id, gate, name, primary, alarms, since)
+    return GatedRun(stored.run.id, gate, name, primary, alarms, since, untouched)
 
 
 def removed_gates(store: Store, runs: Sequence[Run], against: str | None = None) -> list[Gate]:
@@ -123,13 +124,10 @@ def _lost_cases(since: SinceRef) -> str:
     )
 
 
-def _says_untouched(alarm: Alarm, spec: Spec) -> bool:
+def _only_untouched(alarm: Alarm, untouched: Sequence[tuple[str, str]]) -> bool:
     """That an arm is as it was at a ref is no fault: most changes touch only some evals."""
-    twins = {frozenset(pair) for pair in spec.pairs}
-    return alarm["kind"] == "identical" and any(
-        frozenset(group) in twins and alarm["text"].startswith(" and ".join(group))
-        for group in spec.identical
-    )
+    named = (f"{arm} and {twin} " for arm, twin in untouched)
+    return alarm["kind"] == "identical" and alarm["text"].startswith(tuple(named))
 
 
 def _without_baselines(reading: Reading, run: Run) -> Reading:

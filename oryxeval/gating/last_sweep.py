@@ -9,7 +9,7 @@ which makes it right after a crash too. Evals that pytest runs are no sweep, and
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -17,9 +17,9 @@ from typing import Any
 
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.stored import StoredRun
-from oryxeval.identity import probes
-from oryxeval.identity.reads import Checker
+from oryxeval.identity import Checker, probes
 from oryxeval.render.escape import terminal
+from oryxeval.requests.claims import Spent, nothing_spent
 from oryxeval.verdict.metric import require
 from oryxstore.errors import IncompleteError
 from oryxstore.files import ignored_folder, write_text
@@ -43,7 +43,7 @@ class _Note:
     entries: list[Entry] = field(default_factory=list)
     more_to_come: bool = False
     by_command: bool = False
-    spent: dict[str, float] = field(default_factory=dict)
+    spent: Spent = field(default_factory=nothing_spent)
     """Not part of any run, since a sweep that pays nothing finds its run already stored."""
 
 
@@ -68,16 +68,16 @@ def end(definition: Eval, run: Run) -> None:
     _save(definition.project)
 
 
-def add_spending(project: Project, spent: Mapping[str, float]) -> None:
-    totals = _notes[project].spent
+def add_spending(project: Project, spent: Spent) -> None:
+    totals: Any = _notes[project].spent
     for name, amount in spent.items():
-        totals[name] = totals.get(name, 0) + amount
+        totals[name] += amount
     _save(project)
 
 
-def spending(project: Project) -> dict[str, float] | None:
+def spending(project: Project) -> Spent | None:
     """What the last sweep paid for, whether or not it finished."""
-    return (_load(project) or {}).get("spent") or None
+    return (_load(project) or {}).get("spent")
 
 
 @contextmanager

@@ -1,16 +1,18 @@
 """A suite's gates as one pull-request comment, in GitHub's Markdown."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, takewhile
 
+from oryxeval.render.bill import spent_text
 from oryxeval.render.escape import markdown
 from oryxeval.render.gate_types import GatedRun, Suite
-from oryxeval.render.gates import outcome, spending, warnings_of, what_changed
+from oryxeval.render.gates import outcome, warnings_of, what_changed
 from oryxeval.render.history_types import WorseCase
 from oryxeval.render.markdown import rules_table
 from oryxeval.render.phrases import gap_state
 from oryxeval.render.tables import markdown_table
+from oryxeval.requests.claims import Spent
 from oryxeval.verdict import numbers
 from oryxeval.verdict.gate import Gate
 from oryxeval.verdict.numbers import best_estimate, count
@@ -51,15 +53,15 @@ def suite_comment(suite: Suite) -> str:
     return text
 
 
-def refusal_comment(error: OryxError, spent: Mapping[str, float] | None) -> str:
+def refusal_comment(error: OryxError, spent: Spent | None) -> str:
     """So that an earlier comment that said "passed" is replaced."""
     return _fitted([*_heading(error.exit_code, spent), _line(str(error))])[0]
 
 
-def _heading(exit_code: int, spent: Mapping[str, float] | None) -> Iterator[str]:
+def _heading(exit_code: int, spent: Spent | None) -> Iterator[str]:
     yield f"## oryx gate {outcome(exit_code)}"
     if spent is not None:
-        yield markdown(spending(spent))
+        yield markdown(f"This run {(spent_text(spent) or 'recorded no cost').strip()}.")
 
 
 def _summary_rows(each: GatedRun) -> Iterator[list[str]]:
@@ -73,7 +75,9 @@ def _summary_rows(each: GatedRun) -> Iterator[list[str]]:
     gaps = {
         item["arm"]: (
             levels[item["against"]],
-            f"{numbers.gap_with_interval(item, unit)} {gap_state(item, reading)}",
+            "unchanged"
+            if (item["arm"], item["against"]) in each.untouched
+            else f"{numbers.gap_with_interval(item, unit)} {gap_state(item, reading)}",
         )
         for item in reading["comparisons"]
     }

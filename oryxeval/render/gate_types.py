@@ -1,9 +1,10 @@
 """What `oryx gate` finds for a whole suite of evals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from oryxeval.render.history_types import SinceRef
+from oryxeval.requests.claims import Spent
 from oryxeval.verdict.gate import Gate, worst_exit
 from oryxeval.verdict.types import Alarm, Reading
 
@@ -18,13 +19,15 @@ class GatedRun(NamedTuple):
     alarms: list[Alarm]
     since: list[SinceRef]
     """What differs from each git ref that the run was compared with."""
+    untouched: Collection[tuple[str, str]] = ()
+    """Each arm that is as it was at a ref, with that baseline."""
 
 
 class Suite(NamedTuple):
     runs: Sequence[GatedRun]
     removed: Sequence[Gate] = ()
     """One for each eval that a ref has and the project lacks."""
-    spent: Mapping[str, float] | None = None
+    spent: Spent | None = None
     """What the sweep paid for. None for a run that was named by its id."""
 
     @property

@@ -1,14 +1,13 @@
 """Gates for the terminal and as JSON, and the wording that all forms of a gate share."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from textwrap import indent
 
 from oryxeval.render.escape import terminal
 from oryxeval.render.gate_types import GatedRun, Suite
 from oryxeval.render.history import case_changes, some
 from oryxeval.render.history_types import SinceRef
-from oryxeval.render.phrases import used
 from oryxeval.render.tables import text_table
 from oryxeval.verdict.gate import Decision, Gate
 from oryxeval.verdict.numbers import count
@@ -97,17 +96,6 @@ def what_changed(since: SinceRef) -> Iterator[tuple[str, str]]:
         yield "scorers", some(since["scorers"], _FILES_SHOWN)
     for kind, cases in case_changes(since):
         yield f"cases {kind}", cases
-
-
-def spending(spent: Mapping[str, float]) -> str:
-    cost, requests, saved = (spent.get(name, 0) for name in ("cost", "requests", "saved"))
-    made = f" on {count(int(requests), 'model request')}" if requests else ""
-    sentences = [f"This run spent {used('cost', cost)}{made}."]
-    if unpriced := int(spent.get("unpriced", 0)):
-        sentences.append(f"That leaves out {unpriced:,} with no known price.")
-    if saved:
-        sentences.append(f"Stored replies saved {used('cost', saved)}.")
-    return " ".join(sentences)
 
 
 def _run_text(each: GatedRun) -> str:

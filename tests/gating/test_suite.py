@@ -161,11 +161,13 @@ def test_the_comment_on_a_regression_and_on_hiding_it(suite):
     suite.write("prompt.txt", "15")
     suite.oryx("sweep", "--against", "main")
     comment = gate("--format", "markdown", code=1)
-    assert comment.startswith("## oryx gate failed\n\nThis run spent \\$0.60")
+    assert comment.startswith("## oryx gate failed\n\nThis run paid \\$0.6")
     assert re.search(r"\| routing \| failed.* \| accuracy \| 100% \| 50% \| −50pp", comment)
     assert "| q15 | 1 → 0 | 15 | right | @&NoBreak;team wrong |" in comment
     assert "- code and prompts: prompt.txt" in comment
     assert "Worse than at main:** 15 cases, of which the 10" in comment
+    assert re.search(r"\| steady \| passed.* \| 100% \| 100% \| unchanged \|", comment)
+    assert "are identical" not in comment
     assert "accuracy is unchanged" in comment.partition("### steady passed")[2]
 
     set_cases(suite, "routing", 15)
@@ -173,7 +175,7 @@ def test_the_comment_on_a_regression_and_on_hiding_it(suite):
     assert "15 cases" in suite.oryx("sweep", "--against", "main").stdout
     assert states(code=4)["routing", "no-worse"] == "MANUAL_REVIEW"
     comment = gate("--format", "markdown", code=4)
-    assert "This run spent \\$0.00" in comment
+    assert "This run recorded no cost" in comment
     assert "Gone since main: 15 cases that may have passed there" in comment
 
 
