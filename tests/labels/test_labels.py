@@ -132,6 +132,7 @@ def test_a_second_labeller_adds_to_the_first(sheet):
     assert "24 new labels by second · changed 0" in said
     assert "first and second agree on fine in 18 of the 20 outputs" in said
     assert "(90%, kappa 0.80)" in said
+    assert "first and second agree on fine in" in oryx("show")
     counts = "select author, count(*) as n from labels group by all order by all"
     assert oryx("query", counts, "--format", "json") == [
         {"author": "first", "n": 20},
