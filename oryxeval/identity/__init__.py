@@ -7,9 +7,8 @@
 from oryxeval import hook
 from oryxeval.hook import note
 from oryxeval.identity import probes
-from oryxeval.identity.checker import Checker
 from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter, changes, differing
-from oryxeval.identity.freshness import Freshness
+from oryxeval.identity.freshness import Checker, Freshness
 from oryxeval.identity.keyed import Keyed, PartlyKeyed
 from oryxeval.identity.loaded import read_function
 from oryxeval.identity.reads import Call, Reader, Tracker, note_again

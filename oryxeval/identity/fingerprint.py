@@ -17,13 +17,15 @@ from oryxeval.identity.keyed import Keyed
 from oryxeval.identity.libraries import home_of, release
 from oryxeval.identity.reach import Reach
 from oryxeval.identity.settings import Settings
-from oryxeval.identity.values import Texts
+from oryxeval.identity.texts import Texts
 from oryxstore import secrets
 from oryxstore.keys import Key, digest
 from oryxstore.project import Project
 
 # How the digest of a field starts, and the digest of a part that cannot be seen into.
 _FIELD, _DOUBT = ".", "?"
+_WHOLE = (int, float, Keyed)
+"""Nothing of these is left out, so equal keys mean equal arms."""
 
 
 class Local(Findings):
@@ -65,9 +67,7 @@ class Fingerprinter:
     the sweep's arms, so that no two of them get one key.
     """
 
-    def __init__(
-        self, project: Project, _: object = None, *, arms: Sequence[Mapping[str, Any]] = ()
-    ) -> None:
+    def __init__(self, project: Project, *, arms: Sequence[Mapping[str, Any]] = ()) -> None:
         self.project = project
         hook.unobserved(_learn_credentials)
         self._learned: dict[int, object] = {}
@@ -177,7 +177,7 @@ class Fingerprinter:
     def _lookalikes_among(self, name: str) -> dict[int, Key]:
         """By id, what tells apart an argument's values that differ only in what keys leave out."""
         given = [arm[name] for arm in self._arms if name in arm]
-        values = {id(value): value for value in given if not isinstance(value, int | float)}
+        values = {id(value): value for value in given if not isinstance(value, _WHOLE)}
         apart: dict[int, Key] = {}
         for group in _alike(self._reach, name, values.values() if len(values) > 1 else ()).values():
             if len(group) > 1:

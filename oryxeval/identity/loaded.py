@@ -16,7 +16,6 @@ from oryxeval.identity.syntax import Function, Uses, dotted
 from oryxstore.keys import Key, blob_id
 
 _RUN_EVALS = frozenset({"sweep", "asweep", "evaluate", "cli"})
-_SHOWS = frozenset({"print", "display", "pprint", "repr", "len", "info", "debug"})
 
 
 class Statement:
@@ -53,9 +52,6 @@ class Statement:
             yield from ast.iter_child_nodes(node)
 
     def _scan_call(self, call: ast.Call) -> None:
-        names = dotted(call.func)
-        if names and names[-1] in _SHOWS:
-            return
         given = [*call.args, *(keyword.value for keyword in call.keywords)]
         self.changes.update(value.id for value in given if isinstance(value, ast.Name))
         if isinstance(call.func, ast.Attribute):

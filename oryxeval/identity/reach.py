@@ -24,7 +24,8 @@ from oryxeval.identity.graph import Namespace, Node
 from oryxeval.identity.keyed import Keyed
 from oryxeval.identity.libraries import home_of
 from oryxeval.identity.syntax import Chain, Item, Lookup, Uses
-from oryxeval.identity.values import Encoder, Texts
+from oryxeval.identity.texts import Texts
+from oryxeval.identity.values import Encoder
 from oryxstore.keys import digest
 from oryxstore.project import Project
 

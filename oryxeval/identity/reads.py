@@ -17,7 +17,6 @@ from dataclasses import dataclass
 from oryxeval import hook
 from oryxeval.hook import Event, Stack, note
 from oryxeval.identity import left_out, named, probes
-from oryxeval.identity.checker import Checker as Checker
 from oryxeval.identity.commands import Commands
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxeval.identity.groups import Groups

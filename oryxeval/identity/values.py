@@ -29,10 +29,10 @@ from oryxeval.identity.graph import Node, Nodes
 from oryxeval.identity.keyed import Keyed, unkeyed
 from oryxeval.identity.libraries import home_of
 from oryxeval.identity.loaded import Module
+from oryxeval.identity.texts import Texts
 from oryxstore import secrets
 from oryxstore.errors import OryxError
 from oryxstore.keys import digest
-from oryxstore.project import Project
 
 _RESULTS = ("oryxstore", "oryxeval.api.result", "oryxeval.engine.stored")
 _PLUMBING = re.compile(rf"_?({'|'.join(map(re.escape, (*left_out.PLUMBING, *_RESULTS)))})(\.|$)")
@@ -45,33 +45,6 @@ _MOST_FIELDS, _MOST_FIELDS_KEPT = 5_000, 120
 _BULK = 2_000
 _LONGEST_PATH = 300
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
-
-
-class Texts:
-    """Makes text the same in every clone, and with every API key unless `with_keys`."""
-
-    def __init__(self, project: Project, with_keys: bool = False) -> None:
-        self.with_keys = with_keys
-        self._keys = left_out.keys_in_environment()
-        places = {str(project.root): "<root>", str(project.store_dir): "<store>"}
-        self._places = [
-            (place, re.compile(re.escape(place) + r"(?![\w.-])"), mark)
-            for place, mark in sorted(places.items(), key=lambda pair: -len(pair[0]))
-            if os.path.dirname(place) != place
-        ]
-
-    def portable(self, text: str) -> str:
-        for place, pattern, mark in self._places:
-            if place in text:
-                text = pattern.sub(mark, text)
-        return text if self.with_keys else left_out.without_keys(text, self._keys)
-
-    def is_key(self, name: str, value: object) -> bool:
-        """Whether to leave it out. Whatever might be a credential is kept out of the store."""
-        if isinstance(value, str) and secrets.is_credential(name, value):
-            secrets.remember(value)
-        unset = value is None and left_out.is_credential_name(name)
-        return not self.with_keys and (unset or left_out.is_key(name, value))
 
 
 class Encoder:

@@ -106,6 +106,11 @@ def test_arms_that_differ_in_any_argument_never_share_a_key(name, tokens):
         assert keys(tokens[::-1]) == [second, first]
 
 
+def test_prompt_arms_with_equal_content_still_share_a_key():
+    arms = [{"variant": ev.Variant("old", "new")} for _ in range(2)]
+    assert len({Fingerprinter(Project.find(), arms=arms).of(len, arm).key for arm in arms}) == 1
+
+
 def test_a_rotated_key_costs_nothing_in_arms_that_differ_otherwise():
     def keys(secret):
         arms = [{"config": {"model": model, "api_key": secret}} for model in "ab"]
