@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support.provider import Provider
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
@@ -97,3 +98,10 @@ def public_data():
     if not PUBLIC_DATA.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return PUBLIC_DATA
+
+
+@pytest.fixture
+def provider():
+    """A model provider on loopback, whose replies all differ."""
+    with Provider() as server:
+        yield server

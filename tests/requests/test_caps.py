@@ -1,0 +1,146 @@
+"""Caps and failures, at the request."""
+
+import asyncio
+
+import httpx
+import openai
+import pytest
+from support.chat import ask, sweep
+from support.provider import Answer
+
+import oryxeval as ev
+from oryxeval.engine.failures import Failure
+
+DIME = Answer(input_tokens=0, output_tokens=10_000)  # on gpt-4o
+
+
+def agent(text, url):
+    return [ask(url, f"{turn} {text}", model="gpt-4o", max_tokens=10_000) for turn in range(3)]
+
+
+def test_max_cost_holds_within_a_call_and_the_next_run_goes_on(provider):
+    provider.steer = lambda request: DIME
+    with pytest.raises(ev.CapReachedError, match="max_cost=1.05"):
+        sweep(agent, provider, cases=6, max_cost=1.05)
+    assert provider.paid() == 10
+    assert sweep(agent, provider, cases=6).df.error.isna().all()
+    assert provider.paid() == 8
+
+
+def test_an_unanswered_request_counts_at_its_reservation(provider):
+    def impatient(text, url):
+        body = {"model": "gpt-4o", "max_tokens": 10_000, "messages": [{"content": text}]}
+        return httpx.post(f"{url}/v1/chat/completions", json=body, verify=False).json()
+
+    provider.steer = lambda request: DIME if request.number % 2 else Answer(drop=True)
+    with pytest.raises(ev.CapReachedError):
+        sweep(impatient, provider, cases=40, max_cost=1, retries=0, max_failure_rate=1)
+    assert 8 <= provider.paid() <= 10
+
+
+def test_a_cheap_first_request_does_not_override_the_given_price(provider):
+    provider.steer = lambda request: DIME if request.number > 1 else None
+
+    def one(text, url):
+        return ask(url, text, model="gpt-4o", max_tokens=10)
+
+    with pytest.raises(ev.CapReachedError):
+        sweep(one, provider, cases=40, max_cost=0.35, cost_per_call=0.1, concurrency=40)
+    assert provider.paid() == 1 + 3
+
+
+def test_max_calls_counts_a_clients_own_retries_and_no_replay(provider):
+    client = openai.OpenAI(base_url=f"{provider.url}/v1", api_key="test", max_retries=9)
+
+    def retrying(text, url):
+        messages = [{"role": "user", "content": text}]
+        return client.chat.completions.create(model="gpt-4o", messages=messages).id
+
+    provider.steer = lambda request: Answer(status=500, headers={"retry-after-ms": "1"})
+    with pytest.raises(ev.CapReachedError):
+        sweep(retrying, provider, max_calls=3)
+    assert provider.paid() == 3
+
+    provider.steer = None
+    sweep(agent, provider)
+    assert len(sweep(lambda text, url: agent(text, url), provider, max_calls=1).df) == 4
+
+
+def test_an_unknown_price_needs_a_figure_under_a_cap(provider):
+    def local(text, url):
+        return ask(url, text, model="house-model")
+
+    with pytest.raises(ev.OryxError, match="cost_per_call"):
+        sweep(local, provider, max_cost=1)
+    with pytest.raises(ev.CapReachedError):
+        sweep(local, provider, cases=9, max_cost=1, cost_per_call=0.25)
+    assert provider.paid() == 1 + 4
+
+
+def test_no_credit_ends_the_sweep_at_once(provider):
+    client = openai.OpenAI(base_url=f"{provider.url}/v1", api_key="test")
+
+    def answer(text, url):
+        messages = [{"role": "user", "content": text}]
+        return client.chat.completions.create(model="gpt-4o", messages=messages).id
+
+    error = {"error": {"message": "Check your plan.", "code": "insufficient_quota"}}
+    provider.steer = lambda request: Answer(status=429, body=error)
+    with pytest.raises(ev.OryxError, match="no credit left.*Check your plan"):
+        sweep(answer, provider, cases=40)
+    assert provider.paid() == 1
+
+
+def test_a_provider_that_says_not_to_retry_is_believed(provider):
+    provider.steer = lambda request: Answer(status=500, headers={"x-should-retry": "false"})
+    with pytest.raises(ev.PreflightError):
+        sweep(agent, provider)
+    assert provider.paid() == 1
+
+
+@pytest.mark.parametrize("error", [asyncio.CancelledError, BaseException])
+@pytest.mark.parametrize("timeout", [None, 30])
+def test_any_exception_is_its_own_cases_error(error, timeout):
+    async def odd(n):
+        if n == 3:
+            raise error
+        return n
+
+    df = ev.sweep(odd, cases=[{"inputs": n} for n in range(9)], retries=0, timeout=timeout).df
+    assert list(df.error.dropna()) == [error.__name__]
+
+
+def raised_during(inner):
+    try:
+        raise inner
+    except Exception:
+        try:
+            raise RuntimeError("it failed")  # noqa: B904
+        except RuntimeError as error:
+            return error
+
+
+def with_fields(name="Refused", text="", **fields):
+    error = type(name, (Exception,), {})(text)
+    vars(error).update(fields)
+    return error
+
+
+BOTO = {"ResponseMetadata": {"HTTPStatusCode": 403, "HTTPHeaders": {}}}
+
+
+@pytest.mark.parametrize(
+    ("error", "retryable", "wait"),
+    [
+        (with_fields(response=BOTO), False, 0),
+        (raised_during(with_fields(status_code=401)), False, 0),
+        (ExceptionGroup("", [with_fields(status_code=429, headers={"Retry-After": "7"})]), True, 7),
+        (ExceptionGroup("", [KeyError()]), False, 0),
+        (with_fields(status_code=429, headers={"retry-after-ms": "250"}), True, 0.25),
+        (with_fields(code=429, text="{'retryDelay': '12s'}"), True, 12),
+        (with_fields("UsageLimitExceeded"), False, 0),
+    ],
+)
+def test_errors_are_read_as_the_sdks_raise_them(error, retryable, wait):
+    failure = Failure.of(error)
+    assert (failure.retryable, failure.retry_after) == (retryable, wait)
