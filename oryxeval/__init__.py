@@ -6,7 +6,7 @@ Names load on first use, so that a cached sweep never pays for imports that it d
 from importlib import import_module
 from typing import Any
 
-from oryxeval.identity import hook
+from oryxeval import hook
 
 _EXPORTS = {
     "oryxeval.api.sweeps": ("sweep", "asweep"),

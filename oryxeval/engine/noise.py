@@ -38,16 +38,20 @@ def _edits(new: list[str], other: list[str], or_else: list[_Edit]) -> list[_Edit
     lead = _shared_start(new, other)
     tail = _shared_start(new[lead:][::-1], other[lead:][::-1])
     ours, theirs = new[lead : len(new) - tail], other[lead : len(other) - tail]
-    if len(ours) == len(theirs) > _MOST_WORDS:  # as when only ids differ
-        pairs = enumerate(zip(ours, theirs, strict=True), lead)
-        return [_Edit(at, at + 1, old) for at, (word, old) in pairs if word != old]
-    if max(len(ours), len(theirs)) > _MOST_WORDS:
+    if max(len(ours), len(theirs)) <= _MOST_WORDS:
+        stretches = [op[1:] for op in SequenceMatcher(None, ours, theirs).get_opcodes()]
+    elif len(ours) == len(theirs):  # as when only ids differ
+        stretches = [(0, len(ours), 0, len(theirs))]
+    else:
         return or_else
-    return [
-        _Edit(lead + start, lead + end, "".join(theirs[first:last]))
-        for tag, start, end, first, last in SequenceMatcher(str.isspace, ours, theirs).get_opcodes()
-        if tag != "equal"
-    ]
+    edits = []
+    for start, end, first, last in stretches:
+        if end - start == last - first:
+            pairs = enumerate(zip(ours[start:end], theirs[first:last], strict=True), lead + start)
+            edits += [_Edit(at, at + 1, old) for at, (word, old) in pairs if word != old]
+        else:
+            edits.append(_Edit(lead + start, lead + end, "".join(theirs[first:last])))
+    return edits
 
 
 def _shared_start(one: list[str], other: list[str]) -> int:

@@ -36,22 +36,25 @@ class Budget:
         self._dearest: dict[Hashable, float] = {}
         self._unpriced: set[Hashable] = set()
         self._kinds: dict[int, Hashable] = {}
+        self._requesting: set[Hashable] = set()
         self._without_requests: set[int] = set()
         self._if_unanswered: dict[int, float] = {}
 
     def reserve_call(self, call: int, kind: Hashable) -> bool:
-        price = self._price_of_call(kind)
-        if not self._admits(price or 0.0, bool(self.reserved), alone=price is None):
-            return False
+        if kind not in self._requesting:
+            price = self._price_of_call(kind)
+            if not self._admits(price or 0.0, bool(self.reserved), alone=price is None):
+                return False
+            self._without_requests.add(call)
+            self.reserved[call] = self._rest() if price is None else price
         self._kinds[call] = kind
-        self._without_requests.add(call)
-        self.reserved[call] = self._rest() if price is None else price
         return True
 
     def makes_requests(self, call: int) -> None:
         """From here on the call is counted by its requests."""
         if call in self._without_requests:
             self._without_requests.remove(call)
+            self._requesting.add(self._kinds[call])
             self.calls -= 1
             del self.reserved[call]
 
@@ -84,7 +87,9 @@ class Budget:
         """`cost` is what the call spent beyond its priced requests, if that is known."""
         kind, reserved = self._kinds.pop(call), self.reserved.pop(call, None)
         self._without_requests.discard(call)
-        if cost is not None:
+        if cost:
+            self._requesting.discard(kind)  # its requests are not all that it pays for
+        if cost or (cost is not None and reserved is not None):
             self.spent += cost
             self._note_price(kind, cost)
         elif reserved is not None:
@@ -98,7 +103,7 @@ class Budget:
                 return False
             raise CapReachedError(f"Stopped at max_calls={self._max_calls:,}.")
         if self.max_cost is not None:
-            left = self._rest() - (sum(self.reserved.values()) if can_wait else 0.0)
+            left = self._rest() - sum((self.reserved if can_wait else self._if_unanswered).values())
             if price > left + _ROUNDING or (alone and (can_wait or left <= 0)):
                 if can_wait:
                     return False
