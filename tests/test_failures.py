@@ -5,6 +5,7 @@ import threading
 import time
 
 import pytest
+from support.tally import Tally
 from test_sweep import sweep
 
 import oryxeval as ev
@@ -18,7 +19,7 @@ class Refused(Exception):
 
 
 def test_a_failed_call_is_outside_the_rate_and_is_tried_next_time():
-    calls = []
+    calls = Tally()
 
     def flaky(n):
         calls.append(n)
@@ -66,7 +67,7 @@ def test_retry_after_holds_back_every_call():
 
 @pytest.mark.parametrize("early_stop", [False, True])
 def test_a_case_that_always_fails_does_not_block_the_sweep_for_good(early_stop):
-    calls = []
+    calls = Tally()
 
     def picky(n, arm):
         calls.append(n)
@@ -79,7 +80,7 @@ def test_a_case_that_always_fails_does_not_block_the_sweep_for_good(early_stop):
 
 
 def test_too_many_failures_measure_nothing_but_keep_the_successes():
-    calls = []
+    calls = Tally()
 
     def half(n):
         calls.append(n)
@@ -119,7 +120,7 @@ def test_timeout_bounds_a_call(form):
 
 
 def test_a_failed_scorer_loses_no_output_and_is_tried_next_time():
-    calls, scored = [], []
+    calls, scored = [], Tally()
 
     def answer(n):
         calls.append(n)

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from oryxeval import hook
 from oryxeval.engine.current import READER, RUNNING, CurrentCase, current_case
 from oryxeval.engine.tracked import tracked
-from oryxeval.identity import Checker, Fingerprint, Fingerprinter, Reader, note_again
+from oryxeval.identity import Checker, Fingerprint, Fingerprinter, Reader, Tracker, note_again
 from oryxeval.requests import exchange, threads
 from oryxeval.requests.exchange import CALL, Exchange, Reply
 from oryxeval.requests.formats import Asked, Usage
@@ -24,7 +24,8 @@ from oryxstore.values import Classes, UnstorableError, decode, encode, to_json
 F = TypeVar("F", bound=Callable[..., Any])
 
 _USAGE = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost")
-_fingerprints: "WeakKeyDictionary[Reader, dict[object, Fingerprint]]" = WeakKeyDictionary()
+_fingerprints: "WeakKeyDictionary[Tracker, dict[object, Fingerprint]]" = WeakKeyDictionary()
+"""Each function as it was when its sweep first asked, before it had loaded anything."""
 
 
 def request(function: F) -> F:
@@ -73,7 +74,7 @@ def _begin(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Re
     # Data is the request's body. An object, such as `self` or a client, is keyed as code is.
     objects = {name: value for name, value in given.arguments.items() if not _is_data(value)}
     data = {name: value for name, value in given.arguments.items() if name not in objects}
-    known = _fingerprints.setdefault(reader, {})
+    known = _fingerprints.setdefault(reader.tracker, {})
     if objects or function not in known:  # an object may have changed since the last request
         code = Fingerprinter(reader.tracker.project).of(function, objects)
     else:

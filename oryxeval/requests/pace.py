@@ -8,14 +8,15 @@ creeps back up, slowly at first, so that it stays near the limit and seldom pass
 
 import math
 from collections import deque
+from contextlib import suppress
 from statistics import median
 
 from oryxeval.requests.trouble import Trouble
 
 FIRST_WINDOW = 4
 _FIRST_REST = 4  # rounds to wait before trying a wider window again
-_SLOWEST_RATE = 1.0  # a provider that wants less says how long to wait
-_RECENT_SECONDS = 1.0
+_SLOWEST_RATE = 0.9  # a provider that wants less says how long to wait
+_RECENT_SECONDS, _FEWEST_RECENT = 1.0, 30
 _CATCH_UP_SECONDS = 0.02  # timers fire late
 
 
@@ -81,30 +82,33 @@ class Rate:
         self._cut_at = 0.0
         self._sent_since = 0
         self._streak = 0
-        self._recent: deque[float] = deque()
+        self._accepted: deque[float] = deque()
 
     @property
     def gap(self) -> float:
         """The seconds between two requests."""
-        doubling = max(40, 8 * self._after_cut)
+        doubling = max(80, 8 * self._after_cut)
         return math.exp(-((self._sent_since / doubling) ** 2)) / self._after_cut
 
     def sent(self, now: float) -> None:
         self._sent_since += 1
-        self._recent.append(now)
-        while self._recent[0] < now - _RECENT_SECONDS:
-            self._recent.popleft()
+        self._accepted.append(now)
+        while len(self._accepted) > _FEWEST_RECENT and self._accepted[0] < now - _RECENT_SECONDS:
+            self._accepted.popleft()
 
     def cut(self, sent_at: float, now: float) -> bool:
         """Slow down, once for all that was sent at the old rate. True if all should pause too."""
+        with suppress(ValueError):
+            self._accepted.remove(sent_at)
         if sent_at < self._cut_at:
             return False
         first = self._after_cut == math.inf
         self._streak = self._streak + 1 if self._sent_since < 3 else 0
-        seen = len(self._recent) / max(self._recent[-1] - self._recent[0], 0.1)
-        # After a pause the recent requests understate the rate, unless it was never reached.
-        rate = seen if self.gap * seen < 0.25 and not self._streak else 1 / (self.gap or 1 / seen)
-        self._after_cut = max(_SLOWEST_RATE, rate * (0.6 if self._streak > 2 else 0.9))
+        rate = 1 / self.gap if self.gap else math.inf
+        seen = len(self._accepted) / max(now - self._accepted[0], 0.1) if self._accepted else 0.0
+        # A pause makes what was accepted understate the limit, so that can only halve the rate.
+        rate = min(rate, max(seen, min(rate, self._after_cut) / 2 if not first else 0.0))
+        self._after_cut = max(_SLOWEST_RATE, rate * (0.6 if self._streak > 2 else 0.95))
         self._cut_at, self._sent_since = now, 0
         return first or self._streak > 1
 

@@ -115,7 +115,7 @@ def raised_during(inner):
         raise inner
     except Exception:
         try:
-            raise RuntimeError("it failed")  # noqa: B904
+            raise RuntimeError("it failed")
         except RuntimeError as error:
             return error
 

@@ -30,7 +30,11 @@ def test_it_is_replayed_with_its_type_usage_and_artifacts():
     first = outputs(lambda n: generate(n))
     df = ev.sweep(lambda n: generate(style="plain", prompt=n)[::-1], cases=CASES).df
     assert list(df.output) == [pair[::-1] for pair in first]
-    assert (set(df.cost), set(df.input_tokens), set(df["artifacts.style"])) == ({0.25}, {7}, {"plain"})
+    assert (set(df.cost), set(df.input_tokens), set(df["artifacts.style"])) == (
+        {0.25},
+        {7},
+        {"plain"},
+    )
     assert ev.query("select sum(cost) as cost from requests").cost[0] == 0.75
     assert set(outputs(lambda n: generate(n, "bold"))).isdisjoint(first)
 

@@ -66,7 +66,9 @@ def test_calls_that_reach_only_models_are_all_rechecked(provider, capsys):
 
 def test_noise_is_left_out_and_a_change_beside_it_is_not(provider):
     def noisy(text, url):
-        reply = ask(url, f"{uuid.uuid4()} {remote(url)} {text}", headers={"x-run": str(time.time())})
+        reply = ask(
+            url, f"{uuid.uuid4()} {remote(url)} {text}", headers={"x-run": str(time.time())}
+        )
         return {"reply": reply, "id": uuid.uuid4().hex, "at": time.strftime("%Y-%m-%d %H:%M:%S")}
 
     first = sweep(noisy, provider).df

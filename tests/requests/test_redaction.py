@@ -135,9 +135,9 @@ def test_an_output_whose_credential_is_no_longer_known_is_made_again_for_a_new_s
     assert done.stdout.split()[1] == "18"
 
 
-SECRETS = st.text(st.characters(exclude_categories=["Z", "C"]), min_size=20, max_size=30) | st.from_regex(
-    r"[1-9]\d{19}", fullmatch=True
-)
+SECRETS = st.text(
+    st.characters(exclude_categories=["Z", "C"]), min_size=20, max_size=30
+) | st.from_regex(r"[1-9]\d{19}", fullmatch=True)
 
 
 @given(st.text(), SECRETS, st.text())

@@ -184,7 +184,9 @@ def third_gets(provider, answer):
 
 def steps_paid(provider):
     paid = provider.paid()
-    return "".join(said(request)[0] for request in provider.requests[len(provider.requests) - paid :])
+    return "".join(
+        said(request)[0] for request in provider.requests[len(provider.requests) - paid :]
+    )
 
 
 @pytest.mark.parametrize("third", [Answer(status=500), Answer(status=401), "no JSON", "{}"])
