@@ -20,7 +20,7 @@ def agent(text, url):
 
 def test_max_cost_holds_within_a_call_and_the_next_run_goes_on(provider):
     provider.steer = lambda request: DIME
-    with pytest.raises(ev.CapReachedError, match="max_cost=1.05"):
+    with pytest.raises(ev.CapReachedError, match=r"max_cost=1\.05"):
         sweep(agent, provider, cases=6, max_cost=1.05)
     assert provider.paid() == 10
     assert sweep(agent, provider, cases=6).df.error.isna().all()
@@ -86,7 +86,7 @@ def test_no_credit_ends_the_sweep_at_once(provider):
 
     error = {"error": {"message": "Check your plan.", "code": "insufficient_quota"}}
     provider.steer = lambda request: Answer(status=429, body=error)
-    with pytest.raises(ev.OryxError, match="no credit left.*Check your plan"):
+    with pytest.raises(ev.OryxError, match=r"no credit left.*Check your plan"):
         sweep(answer, provider, cases=40)
     assert provider.paid() == 1
 

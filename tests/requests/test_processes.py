@@ -16,7 +16,8 @@ APP = """
 
     def ask(text):
         body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": text}]}
-        return client.post("/v1/chat/completions", json=body).json()["choices"][0]["message"]["content"]
+        reply = client.post("/v1/chat/completions", json=body)
+        return reply.json()["choices"][0]["message"]["content"]
 
     async def answer(text):
         for turn in range(TURNS):

@@ -126,7 +126,8 @@ def test_an_output_whose_credential_is_no_longer_known_is_made_again_for_a_new_s
         def length(ctx):
             return len(ctx.output)
 
-        print(ev.sweep(bot, cases=[{"inputs": 1}], evaluators=[length] * len(sys.argv[1:])).df.get("length"))
+        scorers = [length] if sys.argv[1:] else []
+        print(ev.sweep(bot, cases=[{"inputs": 1}], evaluators=scorers).df.get("length"))
     """
     repo.write("eval.py", script)
     repo.python("eval.py", env={"OPENAI_API_KEY": "first-key-123"})
