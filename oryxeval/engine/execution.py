@@ -208,6 +208,8 @@ class Execution:
         loop.call_soon_threadsafe(grow)
 
     async def _work_on(self, slot: Slot) -> None:
+        if slot.dropped:
+            return self._progress.skip()
         try:
             if slot.lane.scope in self._twinned:
                 await self._fill_twin(slot)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 from oryxeval.engine.caller import Caller, LocalCaller
@@ -56,6 +57,11 @@ class Slot:
     def done(self) -> bool:
         output = self.output
         return output is not None and (output.error is not None or None not in self.scores)
+
+    @property
+    def dropped(self) -> bool:
+        """Whether early stopping has ended its arm before it."""
+        return self.position >= len(self.lane.slots)
 
     def row(self) -> Row:
         assert self.output is not None
@@ -231,8 +237,8 @@ class Plan:
 
     def slots(self) -> Iterator[Slot]:
         """Every slot, with the arms interleaved so that drift and outages touch them alike."""
-        for across in zip(*(lane.slots for lane in self.lanes), strict=True):
-            yield from across
+        for across in zip_longest(*(lane.slots for lane in self.lanes)):
+            yield from filter(None, across)
 
     def pending(self) -> list[Slot]:
         return [slot for slot in self.slots() if not slot.done]
@@ -250,7 +256,10 @@ class Plan:
     def keep_first(self, cases: int) -> None:
         del self.items[cases:]
         for lane in self.lanes:
-            del lane.slots[cases * self.options.repeats :]
+            self.end_arm(lane, cases)
+
+    def end_arm(self, lane: Lane, cases: int) -> None:
+        del lane.slots[cases * self.options.repeats :]
 
     def table(self, rows: Mapping[str, Sequence[Row]]) -> CaseTable:
         axes = {lane.arm.name: lane.arm.labels for lane in self.lanes}

@@ -36,6 +36,9 @@ class Progress:
             self._due = now + self._interval
             self._show(self.done / (now - self._started))
 
+    def skip(self) -> None:
+        self._total -= 1
+
     def close(self) -> None:
         if self._bar:
             self._bar.stop()

@@ -115,12 +115,13 @@ def _arms(plan: Plan, rows: Mapping[str, Sequence[Row]]) -> tuple[Arm, ...]:
     used |= {score.reads for arm in rows.values() for row in arm for score in row.scores}
     plan.reads |= plan.store.reads(used - set(plan.reads))
     shared = _shared_sources(plan)
-    cases = digest([item.record.key + item.record.truth for item in plan.items])
-    names = digest([item.case.name for item in plan.items])
     scorers = sorted({scorer.key for scorer in plan.scorers})
 
     def arm_of(lane: Lane) -> Arm:
         own = rows[lane.arm.name]
+        items = plan.items[: len(own) // plan.options.repeats]  # fewer, if it was dropped early
+        cases = digest([item.record.key + item.record.truth for item in items])
+        names = digest([item.case.name for item in items])
         reads = plan.reads_of(row.output for row in own)
         ids = [row.output.id for row in own] + [score.id for row in own for score in row.scores]
         return Arm(

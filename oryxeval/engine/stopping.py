@@ -17,7 +17,10 @@ class Stopping:
         self.settled = False
 
     def advance(self) -> bool:
-        """Look at the cases that have finished. Once settled, the plan holds only those seen."""
+        """Look at the cases that have finished. The plan loses those that are not needed.
+
+        True once the whole run is settled.
+        """
         plan = self._plan
         while not self.settled and (until := self._seen + _CASES_A_LOOK) < len(plan.items):
             span = slice(self._seen * plan.options.repeats, until * plan.options.repeats)
@@ -32,4 +35,7 @@ class Stopping:
             if self._rule.settled(table):
                 self.settled = True
                 plan.keep_first(until)
+            for lane in plan.lanes:
+                if lane.arm.name in self._rule.dropped:
+                    plan.end_arm(lane, until)
         return self.settled
