@@ -50,8 +50,10 @@ def bill_text(bill: Bill) -> str:
         totals.append(f"judge calls {bill['judge_calls']:,}")
     if rechecked := sum(arm["rechecked"] for arm in bill["arms"]):
         totals.append(f"re-checked {rechecked:,}")
+    calls = bill["cached"] + bill["new"]
+    whole = calls == bill["cases"] * len(bill["arms"]) * bill["repeats"]  # unless arms were dropped
     lines = [
-        f"{title} = {count(bill['cached'] + bill['new'], 'call')}",
+        f"{title}{' =' if whole else ','} {count(calls, 'call')}",
         "  " + " · ".join(totals) + (" at most" if bill["early_stop"] and bill["new"] else ""),
     ]
     width = max(len(arm["name"]) for arm in bill["arms"])

@@ -105,7 +105,7 @@ class Reading(TypedDict):
 
 
 class Alarm(TypedDict):
-    kind: Literal["dead", "saturated", "denominator", "errors", "identical", "judge"]
+    kind: Literal["dead", "saturated", "denominator", "errors", "identical", "judge", "versions"]
     text: str
 
 
