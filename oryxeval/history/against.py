@@ -35,16 +35,22 @@ def with_baselines(definition: Eval, refs: Sequence[str]) -> Iterator[Eval]:
     """The eval with each ref's arms added, to be compared with today's of the same name."""
     with Repository(definition.project.root) as git, ExitStack() as running:
         shas = {ref: git.resolve(ref).sha for ref in refs}
+        # A new eval needs no baseline, and may not even run over an old tree. But a file that
+        # git ignores is in no commit, so today's is all that it can have.
+        file = definition.project.name_of(definition.file or "")
+        borrow = not git.tracks(file) and not git.versions(file)
         baselines = [
-            running.enter_context(baseline_at(definition, git, sha, ref))
+            running.enter_context(baseline_at(definition, git, sha, ref, borrow))
             for ref, sha in shas.items()
         ]
         pairs = [
             (arm, counterpart(definition, baseline, arm.name))
             for baseline in baselines
+            if baseline.past.arms
             for arm in definition.arms
         ]
-        yield beside(noting(definition, baselines), pairs)
+        noted = noting(definition, baselines)
+        yield beside(noted, pairs) if pairs else noted
 
 
 def beside(definition: Eval, pairs: Sequence[tuple[Arm, Arm]]) -> Eval:
@@ -65,7 +71,9 @@ def noting(definition: Eval, baselines: Sequence[Baseline]) -> Eval:
 
 
 @contextmanager
-def baseline_at(definition: Eval, git: Repository, sha: str, ref: str = "") -> Iterator[Baseline]:
+def baseline_at(
+    definition: Eval, git: Repository, sha: str, ref: str = "", borrow: bool = True
+) -> Iterator[Baseline]:
     """Finds the eval at a commit, under whatever name it had, and says whose eval file runs."""
     project, label = definition.project, ref if ref and ref != sha else sha[:7]
     if definition.file is None or not definition.file.is_relative_to(git.root):
@@ -74,10 +82,12 @@ def baseline_at(definition: Eval, git: Repository, sha: str, ref: str = "") -> I
         )
     today = EvalId(project.name_of(definition.file), definition.title)
     then = follow(today, WorkingTree(project), Trees(project, git).at(git.commit(sha))) or today
-    with eval_at(definition, git, sha, then) as past:
+    with eval_at(definition, git, sha, then, borrow) as past:
         commit = sha[:7] if sha.startswith(ref) else f"{ref} ({sha[:7]})"
         others = [(then.file, title) for title in past.other_evals]
-        differences = Differences(ref=ref or sha, cases={}, scorers=[], other_evals=others)
+        differences = Differences(
+            ref=ref or sha, is_new=not past.contents, cases={}, scorers=[], other_evals=others
+        )
         if past.contents:
             tell(terminal(f"{commit}: its own {then.file}, on today's cases and scorers"))
             old, new = past.contents, contents_of(definition)
@@ -85,6 +95,11 @@ def baseline_at(definition: Eval, git: Repository, sha: str, ref: str = "") -> I
             differences["scorers"] = scorer_changes(old.scorers, new.scorers)
             remarks = [f"At {label} this eval is {then}."] if then != today else []
             remarks += _remarks(differences, label)
+        elif not past.arms:
+            remarks = [
+                f"This eval is new since {label}, so it has no baseline there. "
+                f"`oryx diff {label} --run` tries today's {today.file} over that tree."
+            ]
         else:
             tell(
                 terminal(f"{commit} has no eval {today.title}: today's {today.file} over its tree")

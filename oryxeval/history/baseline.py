@@ -34,7 +34,8 @@ class WithRef(NamedTuple):
 
 def refs_of(run: Run) -> list[str]:
     """The commits that a run was swept `--against`."""
-    return list(dict.fromkeys(arm.ref for arm in run.arms if arm.ref))
+    shas = [*(arm.ref for arm in run.arms if arm.ref), *run.notes.get("against", ())]
+    return list(dict.fromkeys(shas))
 
 
 def compare_with_ref(stored: StoredRun, ref: str, columns: Sequence[str] = ()) -> WithRef:
@@ -42,8 +43,9 @@ def compare_with_ref(stored: StoredRun, ref: str, columns: Sequence[str] = ()) -
     store, run = stored.store, stored.run
     with Repository(store.project.root) as git:
         commit = git.resolve(ref)
+        noted = run.notes.get("against", {}).get(commit.sha, {})
         if ref == commit.sha:
-            ref = run.notes.get("against", {}).get(ref, {}).get("ref", ref)
+            ref = noted.get("ref", ref)
         tree, today = Trees(store.project, git).at(commit, ref), WorkingTree(store.project)
         groups = measurements([run, *store.runs()], [today, tree]).values()
         ours = next((own for own in groups if any(m.run is run for m in own)), [])
@@ -55,7 +57,7 @@ def compare_with_ref(stored: StoredRun, ref: str, columns: Sequence[str] = ()) -
         else:
             is_new = bool(run.file and not earlier and today.has(eval.file))
             is_new = is_new and not follow(eval, today, tree)
-        if is_new:
+        if is_new or noted.get("is_new"):
             return WithRef(stored.table, stored.spec, _since(store, tree, [], []))
         if ran_there:
             twins = _as_swept(stored, ran_there)
@@ -69,7 +71,7 @@ def compare_with_ref(stored: StoredRun, ref: str, columns: Sequence[str] = ()) -
                 problem = f"has only {paired:,} of its {cases:,} cases, alike and scored alike,"
                 raise _lacking(run, ref, problem)
         since = _since(store, tree, list(pairs.values()), earlier)
-    if ran_there and refs_of(run) == [commit.sha]:
+    if {arm.ref for arm in run.arms} - {None} == {commit.sha}:
         return WithRef(stored.table, stored.spec, since)
     names = tuple((after, before) for before, after in pairs)
     identical = tuple(both for both, p in pairs.items() if p.before.arm.cell == p.after.arm.cell)
@@ -166,7 +168,7 @@ def _since(
         renamed_from=next(map(str, renamed), None),
         **with_passes(store, lost, earlier),
         scorers=list(dict.fromkeys(name for each in changes for name in each["scorers"])),
-        changed=list(dict.fromkeys(n for each in changes for n in each["code"] + each["prompts"])),
+        changed=list(dict.fromkeys(n for each in changes for n in each["prompts"] + each["code"])),
         worse=sorted(worse, key=lambda case: -abs(case["after"] - case["before"])),
     )
 

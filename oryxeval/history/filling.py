@@ -6,15 +6,22 @@ from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from oryxeval.engine.checkout.arms import CheckoutError
 from oryxeval.engine.definition import Eval, with_options
+from oryxeval.engine.errors import EvalFailureRateError, PreflightError
+from oryxeval.engine.progress import tell
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.engine.stored import StoredRun
 from oryxeval.history.against import baseline_at, beside, counterpart, noting
 from oryxeval.history.diff import Differ, is_settled
-from oryxeval.history.sides import NamedRun, Resolver
+from oryxeval.history.renames import EvalId, follow
+from oryxeval.history.sides import NamedRun, Resolver, Side
+from oryxeval.history.versions import Tree, WorkingTree
+from oryxeval.render.escape import block, terminal
 from oryxeval.render.history_types import ArmDiff, Diff
 from oryxstore.errors import InputError
+from oryxstore.git import Repository
 from oryxstore.project import Project
 from oryxstore.store import Store
 
@@ -47,23 +54,36 @@ def diff_after_running(
                 definition.title,
             ):
                 return
-            git = resolver.trees.git
-            with ExitStack() as running:
-                shas = filter(None, (before.sha, after.sha))
-                baselines = [running.enter_context(baseline_at(definition, git, s)) for s in shas]
-                own = baselines[1].past.arms if after.sha else definition.arms
-                pairs = [
-                    (
-                        counterpart(definition, baselines[1], arm.name) if after.sha else arm,
-                        counterpart(definition, baselines[0], arm.name),
-                    )
-                    for arm in own
-                ]
-                paired = beside(noting(definition, baselines), pairs)
-                fresh.append(sweep_of(paired, options).run())
+            try:
+                fresh.append(_measure(definition, resolver.trees.git, before, after, options))
+            except (CheckoutError, PreflightError, EvalFailureRateError) as error:
+                # An eval that is new may need prompts or modules that the earlier side lacks.
+                eval_id = EvalId(project.name_of(definition.file or ""), definition.title)
+                assert isinstance(before, Tree)
+                if follow(eval_id, WorkingTree(project), before):
+                    raise
+                tell(f"{terminal(definition.title)} is new, and was not measured. {block(error)}")
 
         each_eval(todays_files(store, files, eval), fill)
         return differ.diff(eval, fresh, undefined)
+
+
+def _measure(
+    definition: Eval, git: Repository, before: Side, after: Side, options: Mapping[str, Any]
+) -> StoredRun:
+    with ExitStack() as running:
+        shas = filter(None, (before.sha, after.sha))
+        baselines = [running.enter_context(baseline_at(definition, git, s)) for s in shas]
+        own = baselines[1].past.arms if after.sha else definition.arms
+        pairs = [
+            (
+                counterpart(definition, baselines[1], arm.name) if after.sha else arm,
+                counterpart(definition, baselines[0], arm.name),
+            )
+            for arm in own
+        ]
+        paired = beside(noting(definition, baselines), pairs)
+        return sweep_of(paired, options).run()
 
 
 def todays_files(store: Store, given: Sequence[Path], eval: str | None) -> list[Path]:

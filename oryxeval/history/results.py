@@ -34,6 +34,7 @@ class Differences(TypedDict):
 
     ref: str
     """The commit, as it was named."""
+    is_new: bool
     cases: Lost
     scorers: list[str]
     other_evals: list[tuple[str, str]]

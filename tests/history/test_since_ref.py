@@ -9,7 +9,7 @@ from history_project import CASES, Quiz, passes
 import oryxeval as ev
 from oryxeval.api.notebook import load_run, query
 from oryxeval.engine.stored import find_run
-from oryxeval.history.baseline import compare_with_ref, removed_evals
+from oryxeval.history.baseline import compare_with_ref, refs_of, removed_evals
 from oryxeval.history.commits import commits_of
 from oryxeval.history.diff import diff
 from oryxeval.history.log import metric_log
@@ -88,14 +88,21 @@ def test_a_baseline_that_ran_todays_file_is_not_the_commits_result(quiz):
     quiz.edit("evals/quiz.py", "ev.sweep(", "from scoring import correct\nev.sweep(")
     quiz.skill(10)
     (verdict,) = quiz.data("sweep", "--against", "HEAD")
-    assert passes(verdict["primary"]) == {"HEAD": 36, "default": 10}
-    assert verdict["notes"][0].startswith("This eval is new since HEAD.")
-    assert since(quiz, "HEAD")["is_new"]
-    assert (logged(quiz), entry(quiz)["status"]) == ({}, "added")
-    assert not any(commits_of(quiz.store).values())
+    assert passes(verdict["primary"]) == {"default": 10}
+    assert verdict["notes"][0].startswith("This eval is new since HEAD,")
+    assert since(quiz, *refs_of(quiz.store.latest()))["is_new"]
     (asked,) = quiz.data("diff", "--run")["arms"]
     assert passes(asked["metrics"][0]) == {"before": 36, "after": 10}
     assert "today's eval file ran over its tree" in asked["notes"][0]
+    assert (logged(quiz), entry(quiz)["status"]) == ({}, "added")
+    assert not any(commits_of(quiz.store).values())
+
+    quiz.skill(20, "new")
+    quiz.option('prompt="new"')
+    assert quiz.against("HEAD") == {"default": 20}
+    done = quiz.oryx("diff", "--run", code=5)
+    assert "quiz: a new eval" in done.stdout
+    assert "No eval has results on both sides" in done.stderr
 
 
 def test_a_baseline_that_an_earlier_release_misfiled_no_longer_counts(quiz):

@@ -51,16 +51,19 @@ class PastEval(NamedTuple):
     arms: list[Arm]
     baseline: str | None
     contents: Contents | None
-    """None if the commit lacks the eval, so that today's file ran over its tree."""
+    """None if the commit lacks the eval."""
     other_evals: Sequence[str] = ()
     """The titles that the commit's file defined instead."""
 
 
 @contextmanager
 def eval_at(
-    definition: Eval, git: Repository, sha: str, then: tuple[str, str]
+    definition: Eval, git: Repository, sha: str, then: tuple[str, str], borrow: bool
 ) -> Iterator[PastEval]:
-    """The arms that an eval had at a commit, where `then` are its file and title."""
+    """The arms that an eval had at a commit, where `then` are its file and title.
+
+    If the commit lacks it, there are none, or with `borrow` today's file runs over its tree.
+    """
     assert definition.file
     file, others = definition.project.name_of(definition.file), []
     with checkout(definition.project, git, sha) as tree:
@@ -70,6 +73,9 @@ def eval_at(
                     yield found
                     return
                 others = found.titles
+        if not borrow:
+            yield PastEval([], None, None, others)
+            return
         with closing(_Remote(definition, git, tree, sha, _lay_over(definition, tree))) as child:
             if isinstance(found := child.load(file, definition.title), PastEval):
                 yield found._replace(contents=None, other_evals=others)
