@@ -30,7 +30,7 @@ test-live: .venv/.dev .bench/live/.ready
 
 # The frameworks report home by default, so they run where only loopback exists (Linux).
 test-stacks: .bench/stacks/.ready
-	unshare -rn sh -c 'ip link set lo up && .bench/stacks/bin/pytest tests/stacks/frameworks.py'
+	unshare -rn sh -c 'ip link set lo up && .bench/stacks/bin/pytest tests/stacks/*.py'
 
 .bench/stacks/.ready: pyproject.toml tests/stacks/requirements.txt
 	$(PYTHON) -m venv .bench/stacks
