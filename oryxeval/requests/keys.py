@@ -33,6 +33,8 @@ TRANSPORT_HEADERS = frozenset(
 _CREDENTIAL_HEADER = re.compile(
     r"(.*-)?(authorization|auth|api[-_]?key|subscription-key|security-token|auth-token|cookie)"
 )
+# Each request has its own signature. Remembering them all would slow every later request down.
+_AWS_SIGNATURE = re.compile(r"AWS4-\S+ Credential=([^/]*)/")
 _CREDENTIAL_PARAMETERS = ("key", "api_key", "api-key", "apikey", "access_token")
 _TIME_OF_DAY = r"([T ]\d\d:\d\d(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
 
@@ -66,10 +68,12 @@ def split_headers(headers: Headers, host: str) -> tuple[list[tuple[str, str]], l
         name = name.lower()
         if name in TRANSPORT_HEADERS or (name, value) == ("host", host):
             continue
-        if _CREDENTIAL_HEADER.fullmatch(name):
-            credentials.append(value)
-        else:
+        if not _CREDENTIAL_HEADER.fullmatch(name):
             keyed.append((name, value))
+        elif signed := _AWS_SIGNATURE.match(value):
+            credentials.append(signed[1])
+        else:
+            credentials.append(value)
     return sorted(keyed), credentials
 
 
