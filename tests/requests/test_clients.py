@@ -1,7 +1,9 @@
 """Each real client pays for a request once, and its tokens and cost are read with no code."""
 
 import asyncio
+import math
 import threading
+from inspect import iscoroutinefunction as is_async
 
 import aiohttp
 import httpx
@@ -13,11 +15,13 @@ from support.clients import CHAT, QUICK, chat_body
 from support.provider import Answer, Provider
 from support.rerun import check_paid_once, replies, sweep
 
+from oryxstore import secrets
+
 # Dollars for 60 input, 40 cached and 10 output tokens, from the list prices for a million.
 GPT = (60 * 0.15 + 40 * 0.075 + 10 * 0.6) / 1e6
 CLAUDE = (60 * 1 + 40 * 0.1 + 10 * 5) / 1e6
 GEMINI = (60 * 0.3 + 40 * 0.03 + 10 * 2.5) / 1e6
-COSTS = {"openai_embeddings": 100 * 0.02 / 1e6, "ollama": None, "google": GEMINI}
+COSTS = {"openai_embeddings": 100 * 0.02 / 1e6, "ollama": math.nan, "google": GEMINI}
 COSTS |= dict.fromkeys(["anthropic", "bedrock"], CLAUDE)
 COSTS |= dict.fromkeys(["openai", "pydantic_ai", "httpx", "requests", "urllib3", "aiohttp"], GPT)
 CLIENTS = [
@@ -35,44 +39,47 @@ def provider(monkeypatch):
         yield provider
 
 
-@pytest.mark.parametrize("name", CLIENTS)
-def test_a_request_is_paid_for_once_and_keeps_its_tokens_and_cost(provider, name):
-    # The second reply is compressed, except for boto3, which does not offer to take that.
-    provider.steer = lambda request: Answer(
-        cached_tokens=40, gzip=request.number == 2 and "gzip" in request.headers["accept-encoding"]
-    )
-    rows = check_paid_once(getattr(clients, name), provider)
-    assert replies(rows) == ["reply 1", "reply 2"]
-    assert list(rows["input_tokens"]) == [100, 100]
-    assert list(rows["output_tokens"]) == [0 if "embeddings" in name else 10] * 2
-    cost = next(cost for start, cost in COSTS.items() if name.startswith(start))
-    if cost is None:
-        assert "cost" not in rows or rows["cost"].isna().all()
-    else:
-        assert list(rows["cost"]) == pytest.approx([cost, cost])
+def by_name(url, text):
+    """A case is named for its client, so that one sweep tries them all."""
+    return getattr(clients, text.split()[0])(url, text)
 
 
-def forgiving(ask):
-    """`ask`, with a failure turned into an output, so that the call itself succeeds."""
+async def by_name_async(url, text):
+    return await by_name(url, text)
 
-    def call(url, text):
+
+@pytest.mark.parametrize("ask", [by_name, by_name_async])
+def test_a_request_is_paid_for_once_and_keeps_its_tokens_and_cost(provider, ask):
+    def steer(request):
+        offered = "gzip" in request.headers["accept-encoding"]
+        return Answer(cached_tokens=40, gzip=offered and "compressed" in request.text)
+
+    provider.steer = steer
+    names = [name for name in CLIENTS if is_async(getattr(clients, name)) == is_async(ask)]
+    cases = [f"{name} {form}" for name in names for form in ("plain", "compressed")]
+    rows = check_paid_once(ask, provider, cases=cases, concurrency=1)
+    for case, reply, row in zip(cases, replies(rows), rows.itertuples(), strict=True):
+        assert case in provider.requests[int(reply.removeprefix("reply ")) - 1].text
+        assert (row.input_tokens, row.output_tokens) == (100, 0 if "embed" in case else 10), case
+        cost = next(cost for start, cost in COSTS.items() if case.startswith(start))
+        assert row.cost == pytest.approx(cost, nan_ok=True), case
+
+
+def test_a_broken_reply_is_not_used_again(provider):
+    def forgiving(url, text):  # the call succeeds, so only the reply can be at fault
         try:
-            reply = ask(url, text)
+            reply = by_name(url, text)
             return asyncio.run(reply) if asyncio.iscoroutine(reply) else reply
         except Exception:
             return "failed"
 
-    return call
-
-
-@pytest.mark.parametrize("name", PLAIN)
-def test_a_broken_reply_is_not_used_again(provider, name):
-    faults = [Answer(drop=True, cut=2), Answer(status=500), Answer(body={"error": "busy"})]
-    faults += [Answer(cut=2)] if "stream" in name else []
-    provider.steer = lambda request: faults.pop() if faults else None
-    ask, cases = forgiving(getattr(clients, name)), "abcd"[: len(faults)]
-    assert set(replies(sweep(ask, provider.url, "first", cases))) == {"failed"}
-    assert "failed" not in replies(sweep(ask, provider.url, "second", cases))
+    faults = {"dropped": Answer(drop=True, cut=2), "refused": Answer(status=400)}
+    faults |= {"error": Answer(body={"error": "no"}), "cut": Answer(cut=2)}
+    cases = [f"{n} {fault}" for n in PLAIN for fault in faults if fault != "cut" or "stream" in n]
+    provider.steer = lambda request: faults[request.data["messages"][0]["content"].split()[1]]
+    assert set(replies(sweep(forgiving, provider.url, "first", cases))) == {"failed"}
+    provider.steer = None
+    assert "failed" not in replies(sweep(forgiving, provider.url, "second", cases))
     assert provider.paid() == 2 * len(cases)
 
 
@@ -169,3 +176,10 @@ def test_calls_in_threads_share_an_async_client_and_send_each_request_once(provi
     cases = [f"case {n}" for n in range(40)]
     rows = sweep(ask, provider.url, "first", cases, concurrency=8, retries=0)
     assert provider.paid() == len(set(replies(rows))) == 40
+
+
+def test_signed_requests_do_not_pile_up_credentials_to_look_for(provider):
+    sweep(clients.bedrock_converse, provider.url, "first")
+    signature = provider.requests[0].headers["authorization"]
+    assert signature.startswith("AWS4-")
+    assert secrets.hide(signature) == signature
