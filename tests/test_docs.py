@@ -26,12 +26,13 @@ def runnable(page):
 
 
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, repo):
+def test_the_examples_run(page, repo, provider):
     shutil.copytree(ROOT / "docs/examples/router", repo.root, dirs_exist_ok=True)
     repo.write(".oryx/config.toml", 'evals = ["router.py"]\n')
     repo.write(".gitignore", "__pycache__/\n_page.py\n")
     repo.commit("Add the router")
     path = {"PATH": f"{Path(ORYX).parent}{os.pathsep}{os.environ['PATH']}", "BROWSER": "true"}
+    path |= {"OPENAI_BASE_URL": f"{provider.url}/v1", "OPENAI_API_KEY": "test"}
     script = []
 
     def run_python():

@@ -3,17 +3,14 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache, cached_property
 
+from oryxeval.engine.past import Past as Past
 from oryxeval.engine.plan import Lane, Plan, Slot, dependencies_among
 from oryxeval.identity import Fingerprint, changes, differing
 from oryxeval.render.bill import ArmBill, Bill
 from oryxeval.verdict.numbers import count
-from oryxstore.errors import IncompleteError
 from oryxstore.keys import Key
-from oryxstore.records import Arm, Output, Row, Run, Score
-
-_RECENT_RUNS = 20
+from oryxstore.records import Output, Score
 
 
 def cost_of(record: Output | Score) -> float | None:
@@ -21,44 +18,7 @@ def cost_of(record: Output | Score) -> float | None:
     return cost
 
 
-class Past:
-    """The eval's recent runs and earlier scorers, read only if something needs explaining."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self.rows = cache(self._rows)
-
-    @cached_property
-    def runs(self) -> list[Run]:
-        store, name = self._plan.store, self._plan.eval.name
-        latest = store.latest()
-        recent = store.runs(eval=name, limit=_RECENT_RUNS)
-        return [latest, *recent] if latest and latest.eval == name else recent
-
-    @cached_property
-    def scorers(self) -> tuple[set[Key], set[str]]:
-        """The fingerprints and the names behind the stored scores of every arm."""
-        scores = self._plan.scores
-        return {score.scorer for score in scores}, {score.label for score in scores}
-
-    def arm(self, lane: Lane) -> Arm | None:
-        named = (arm for run in self.runs for arm in run.arms if arm.name == lane.arm.name)
-        return next(named, None)
-
-    def outputs(self, lane: Lane) -> list[Output]:
-        """Those stored for this very code, or else those of the arm's last run."""
-        return lane.outputs or [row.output for row in self.rows(lane)]
-
-    def _rows(self, lane: Lane, traces: bool = False) -> list[Row]:
-        arm = self.arm(lane)
-        try:
-            return self._plan.store.rows(arm.sheet, traces=traces) if arm else []
-        except IncompleteError:
-            return []
-
-
-def bill_for(plan: Plan) -> Bill:
-    past = Past(plan)
+def bill_for(plan: Plan, past: Past) -> Bill:
     arms = [_arm_bill(plan, lane, past) for lane in plan.lanes]
     costs = [arm["cost"] for arm in arms if arm["new"] or arm["judge_calls"]]
     return Bill(
@@ -177,15 +137,10 @@ def _advice(lane: Lane, past: Past) -> list[str]:
     fingerprint = lane.caller.fingerprint
     if fingerprint.doubts or lane.outputs:
         return list(fingerprint.doubts)
-    before = past.arm(lane)
+    before = past.unedited(lane)
     if before is None or any(output.requests for output in past.outputs(lane)):
         return []
     names = differing(before.parts, fingerprint.parts)
-    stored = {(source.name, source.digest) for source in before.sources}
-    # A part without a module's name is a file, a variable, a library or a declared version.
-    explained = any(": " not in name and not name.startswith("argument ") for name in names)
-    if explained or not (fingerprint.files and stored.issuperset(fingerprint.files.items())):
-        return []
     cure = "give it a fixed value, or create its object inside the function"
     return [
         f"{name} differs with no edit to its files. If it always does, {cure}." for name in names

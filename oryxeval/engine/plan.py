@@ -101,7 +101,7 @@ class Plan:
         self.store = Store(definition.project)
         self.scrubber = Scrubber()
         self._fingerprinter = Fingerprinter(
-            definition.project, arms=[arm.params for arm in definition.arms]
+            definition.project, arms=[arm.params for arm in definition.arms if not arm.caller]
         )
         self._scorers: dict[int, Scorer] = {}
         self._name = definition.name

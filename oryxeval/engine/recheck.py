@@ -8,7 +8,7 @@ stored ones. No request is sent, and nothing is stored.
 import asyncio
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -29,8 +29,11 @@ _SLOW_SECONDS = 2.0
 _LARGEST_BATCH = 256
 
 
-async def recheck(plan: Plan) -> bool:
-    """Void the outputs of each arm whose calls have changed, and say whether there was one."""
+async def recheck(plan: Plan, wholly: Collection[Lane]) -> bool:
+    """Void the outputs of each arm whose calls have changed, and say whether there was one.
+
+    Every call of the arms in `wholly` is checked, and of the others as many as there is time for.
+    """
     options, sweep = plan.options, asyncio.current_task()
     arms = [arm for lane in plan.lanes if (arm := _Rotation(plan, lane)).slots]
     limits = Limits.of(options)
@@ -43,14 +46,15 @@ async def recheck(plan: Plan) -> bool:
         # The first call also warms up imports and clients, so the clock starts after it.
         for arm in arms:
             await arm.check(1, deadline=None)
-        deadline = None if options.recheck else time.monotonic() + _SECONDS
+        until = time.monotonic() + _SECONDS
+        deadlines = {arm: None if arm.lane in wholly else until for arm in arms}
         for arm in arms:
             if not arm.is_slow:
                 await arm.check(_AT_LEAST - 1, deadline=None)
         size = USUAL_CONCURRENCY
-        while going := [arm for arm in arms if arm.wants_more(deadline)]:
+        while going := [arm for arm in arms if arm.wants_more(deadlines[arm])]:
             for arm in going:
-                await arm.check(size, deadline)
+                await arm.check(size, deadlines[arm])
             size = min(size * 2, _LARGEST_BATCH)
     for arm in arms:
         arm.conclude()

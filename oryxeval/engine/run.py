@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from oryxeval.engine.billing import bill_for
 from oryxeval.engine.definition import Eval
+from oryxeval.engine.past import Past
 from oryxeval.engine.plan import Plan
 from oryxeval.engine.progress import tell
 from oryxeval.engine.recording import record
 from oryxeval.engine.scorer import is_report_evaluator
+from oryxeval.engine.stand_ins import StandIns
 from oryxeval.engine.stored import StoredRun
 from oryxeval.render.bill import bill_text, spent_text
 from oryxeval.requests.claims import Spent
@@ -37,8 +39,9 @@ class Sweep:
             if adopted := adopt(plan):
                 self._notes["adopted"] = adopted
                 tell(f"Adopted {count(sum(adopted.values()), 'stored output')}.")
+        self._past = Past(plan)
         self._follow_early_stop()
-        self.bill = bill_for(plan)
+        self.bill = bill_for(plan, self._past)
 
     @in_bulk()
     def run(self) -> StoredRun:
@@ -67,17 +70,22 @@ class Sweep:
         return self.plan.spent
 
     def _needs_recheck(self) -> bool:
-        return self.plan.options.requests.replay and any(
-            lane.recheckable() for lane in self.plan.lanes
-        )
+        plan = self.plan
+        if not plan.options.requests.replay:
+            return False
+        self._stand_ins = StandIns(plan, self._past)
+        return any(lane.recheckable() for lane in plan.lanes)
 
     async def _recheck(self) -> None:
         from oryxeval.engine.recheck import recheck
 
-        if await recheck(self.plan):
-            self.plan.lay_out()  # an early stop may have cut it short, on outputs now stale
+        plan, standing_in = self.plan, self._stand_ins.lanes
+        changed = await recheck(plan, plan.lanes if plan.options.recheck else standing_in)
+        self._stand_ins.withdraw([lane for lane in standing_in if lane.change])
+        if changed:
+            plan.lay_out()  # an early stop may have cut it short, on outputs now stale
             self._follow_early_stop()
-        self.bill = bill_for(self.plan)
+        self.bill = bill_for(plan, self._past)
 
     def _score_whole_arms(self) -> None:
         if self.plan.eval.runner:

@@ -73,7 +73,7 @@ def test_a_prompt_edit_is_measured_and_compared(repo, base_url, tmp_path):
         "OPENAI_BASE_URL": base_url,
         "OPENAI_API_KEY": "unused",
     }
-    sweep, each_arm = ("sweep", "router.py", "--concurrency", "1"), CASES * REPEATS
+    sweep, each_arm = ("sweep", "router.py"), CASES * REPEATS
 
     shown(repo, *sweep)
     (verdict,) = json.loads(repo.oryx(*sweep, "--format", "json").stdout)
@@ -91,4 +91,8 @@ def test_a_prompt_edit_is_measured_and_compared(repo, base_url, tmp_path):
     assert served() == 3 * each_arm
 
     assert "prompts/terse.md" in shown(repo, "diff", "HEAD~1", "HEAD")
+    assert served() == 3 * each_arm
+
+    repo.edit("router.py", "instructions", "system_prompt")
+    assert f"replayed {2 * each_arm}" in shown(repo, *sweep)
     assert served() == 3 * each_arm

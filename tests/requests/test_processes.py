@@ -54,3 +54,18 @@ def test_a_baseline_shares_replies_keeps_to_the_cap_and_is_rechecked(repo, provi
     assert provider.paid() == 5 + 5 + 5 - 7
     assert "cached 10 · new 0 · re-checked 10" in repo.oryx(*against).stderr
     assert provider.paid() == 0
+
+
+def test_an_object_with_a_random_id_pays_nothing_and_adds_no_record(repo, provider):
+    write_app(repo, provider, turns=1, cases=3)
+    agent = "import types, uuid\nagent = types.SimpleNamespace(id=uuid.uuid4(), url='/prompt')\n"
+    repo.edit("eval.py", "import os\n", f"import os\n{agent}")
+    repo.edit("eval.py", "Finish:", "{client.get(vars(agent)['url']).text}")
+    repo.python("eval.py")
+    stored = sorted((repo.root / ".oryx/objects").rglob("*.parquet"))
+    assert "cached 3 · new 0 · re-checked 3" in repo.python("eval.py").stderr
+    assert sorted((repo.root / ".oryx/objects").rglob("*.parquet")) == stored
+    assert provider.paid() == 6
+    provider.prompt = "Be thorough."
+    assert "cached 0 · new 3" in repo.python("eval.py").stderr
+    assert provider.paid() == 3
