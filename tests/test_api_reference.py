@@ -8,11 +8,13 @@ import pytest
 
 import oryxeval as ev
 import oryxeval.evaluators
+from oryxeval.identity import Keyed
 
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text()
 PROSE = re.sub(r"(?ms)^```.*?^```$", "", PAGE)
 DOCUMENTED = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", PROSE))))
 PUBLIC = {name: getattr(home, name) for home in (ev, ev.evaluators) for name in home.__all__}
+INTERNAL = {"of", *vars(Keyed)}
 
 
 def test_every_public_name_is_there():
@@ -28,7 +30,7 @@ def test_every_keyword_is_there():
 
 @pytest.mark.parametrize("kind", [ev.EvalResult, ev.TaskEval, ev.PromptArm, ev.Variant])
 def test_every_public_attribute_is_there(kind):
-    assert {name for name in vars(kind) if name[0] != "_"} - {"of"} - DOCUMENTED == set()
+    assert {name for name in vars(kind) if name[0] != "_"} - INTERNAL - DOCUMENTED == set()
 
 
 def test_editors_see_every_public_name():
