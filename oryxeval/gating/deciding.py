@@ -126,7 +126,7 @@ def _lost_cases(since: SinceRef) -> str:
 
 def _only_untouched(alarm: Alarm, untouched: Sequence[tuple[str, str]]) -> bool:
     """That an arm is as it was at a ref is no fault: most changes touch only some evals."""
-    named = (f"{arm} and {twin} " for arm, twin in untouched)
+    named = (f"{one} and {other} " for pair in untouched for one, other in (pair, pair[::-1]))
     return alarm["kind"] == "identical" and alarm["text"].startswith(tuple(named))
 
 

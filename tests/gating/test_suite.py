@@ -188,11 +188,13 @@ def test_new_renamed_and_removed_evals(suite):
         "evals/tone/eval.py",
         """
         import oryxeval as ev
+        from app.tone import is_polite
         polite = ev.Metric("accuracy", "polite")
-        ev.sweep(lambda n: {"polite": n > 0}, cases=[{"input": n} for n in range(9)],
+        ev.sweep(is_polite, cases=[{"input": n} for n in range(9)],
                  metric=polite, name="tone")
         """,
     )
+    suite.write("app/tone.py", 'def is_polite(n): return {"polite": n > 0}')
     suite.write("evals/tone/policy.yaml", RULES)
     assert "MANUAL_REVIEW  steady" in suite.oryx("sweep", "--against", "main").stderr
     assert states(code=1) == {
