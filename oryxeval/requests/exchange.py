@@ -184,7 +184,7 @@ class Exchange:
             else None,
             patient and not traffic.streams,  # a stream that it holds open takes up room
         )
-        return hook.unobserved(traffic.clerk.claim, claim)  # type: ignore[no-any-return]
+        return hook.unobserved(traffic.clerk.claim, claim)
 
     def _take(self, answer: Answer, spurned: set[int]) -> Reply | None:
         traffic, request = self._traffic, answer.request
