@@ -24,8 +24,6 @@ from oryxstore.project import Project
 
 # How the digest of a field starts, and the digest of a part that cannot be seen into.
 _FIELD, _DOUBT = ".", "?"
-_WHOLE = (int, float, Keyed)
-"""Nothing of these is left out, so equal keys mean equal arms."""
 
 
 class Local(Findings):
@@ -176,14 +174,19 @@ class Fingerprinter:
 
     def _lookalikes_among(self, name: str) -> dict[int, Key]:
         """By id, what tells apart an argument's values that differ only in what keys leave out."""
-        given = [arm[name] for arm in self._arms if name in arm]
-        values = {id(value): value for value in given if not isinstance(value, _WHOLE)}
+        values = {id(arm[name]): arm[name] for arm in self._arms if name in arm}
         apart: dict[int, Key] = {}
         for group in _alike(self._reach, name, values.values() if len(values) > 1 else ()).values():
-            if len(group) > 1:
-                exact = Reach(self.project, Texts(self.project, with_keys=True))
-                for key, same in _alike(exact, name, group).items():
+            if len(group) == 1:
+                continue
+            exact = Reach(self.project, Texts(self.project, with_keys=True))
+            by_credentials = _alike(exact, name, group)
+            for key, same in by_credentials.items():
+                nodes = graph.walk([_argument(exact, name, same[0])])
+                if len(same) > 1 and any(node.found.stateless for node in nodes):
                     apart |= {id(value): digest(key, place) for place, value in enumerate(same)}
+                elif len(by_credentials) > 1:
+                    apart |= dict.fromkeys(map(id, same), key)
         return apart
 
     def _trace(self, found: Findings) -> tuple[set[str], dict[probes.Thing, str]]:

@@ -42,6 +42,8 @@ class Findings:
     globals: dict[tuple[int, str], Namespace] = field(default_factory=dict)
     """The module-level names that were followed."""
     namespaces: dict[int, Namespace] = field(default_factory=dict)
+    stateless: set[int] = field(default_factory=set)
+    """The ids of objects whose state does not count: locks, connections and the like."""
     unseen: dict[str, str] = field(default_factory=dict)
     """Values that cannot be seen into and that no statement explains: label and what it is."""
 

@@ -281,6 +281,7 @@ class Encoder:
         return "annotation", str(name), self.encode(aliased)
 
     def _plumbing(self, value: Any, kind: type) -> object:
+        self._found.stateless.add(id(value))
         if not self.in_library:
             self._found.modules.add(kind.__module__)
         if "Weak" in kind.__name__:
@@ -341,6 +342,7 @@ class Encoder:
 
     def _give_up(self, value: object) -> object:
         self._found.holders.add(id(value))
+        self._found.stateless.add(id(value))
         self.needs_statements = True
         if not self._maker:
             kind = f"{type(value).__module__}.{type(value).__qualname__}".removeprefix("builtins.")

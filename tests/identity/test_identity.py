@@ -106,9 +106,11 @@ def test_arms_that_differ_in_any_argument_never_share_a_key(name, tokens):
         assert keys(tokens[::-1]) == [second, first]
 
 
-def test_prompt_arms_with_equal_content_still_share_a_key():
-    arms = [{"variant": ev.Variant("old", "new")} for _ in range(2)]
-    assert len({Fingerprinter(Project.find(), arms=arms).of(len, arm).key for arm in arms}) == 1
+@pytest.mark.parametrize("value", [ev.Variant("old", "new"), "text", {"a": [1.5]}, Path("p.md")])
+def test_equal_arguments_keep_their_key_however_many_copies_there_are(value):
+    arms = [{"value": pickle.loads(pickle.dumps(value))} for _ in range(2)]
+    keys = {Fingerprinter(Project.find(), arms=arms).of(len, arm).key for arm in arms}
+    assert keys == {key(len, value=value)}
 
 
 def test_a_rotated_key_costs_nothing_in_arms_that_differ_otherwise():
