@@ -15,6 +15,7 @@ from support.ties import worst_tie
 
 from oryxeval.render.tables import markdown_table
 from oryxeval.stats.gaps import MOST_CASES
+from oryxeval.verdict.numbers import count
 
 # A policy's levels, the last look of early stopping, and what three to eight arms share.
 SHARED = (0.2, 0.1, 0.04, 0.05 / 2, 0.02, 0.05 / 3, 0.01, 0.05 / 7, 0.02 / 6, 0.05 / 28)
@@ -25,7 +26,7 @@ def grid(every):
     """Rates at 5%, on every number of cases that the second statistic applies to."""
     sizes = [*range(3, 31), *range(40, MOST_CASES + 1, every)]
     for steps in (1, 2, 3, 4, 5, 10):
-        yield f"{steps} repeats, 5%", [(n, steps, 0.05, True) for n in sizes]
+        yield f"{count(steps, 'repeat')}, 5%", [(n, steps, 0.05, True) for n in sizes]
 
 
 def shared(every):
