@@ -15,6 +15,7 @@ from oryxeval.engine.stored import StoredRun
 from oryxeval.gating import last_sweep
 from oryxeval.gating.policies import check_arms, policy_note
 from oryxeval.identity import hook
+from oryxeval.workers.cluster.connect import connect
 from oryxstore.project import Project
 
 
@@ -53,7 +54,7 @@ async def arun(definition: Eval) -> EvalResult:
 
 def _start(definition: Eval, notes: dict[str, Any] | None = None) -> Sweep | None:
     host = current_host()
-    definition = replace(numbered(definition), notes=policy_note(definition))
+    definition = replace(numbered(definition), notes=policy_note(definition), connect=connect)
     sweep: Sweep | None = host.handle(definition) if host else Sweep(definition, notes)
     if sweep:
         check_arms(sweep.plan.eval)

@@ -51,8 +51,6 @@ class Attempt:
     """What it spent beyond requests with a known price, if that is known."""
     credentials: tuple[str, ...] = ()
     """From another process: those behind its placeholders, so that scorers can see the truth."""
-    lost: bool = False
-    """Its worker vanished, so it may have been billed."""
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ class LocalCaller:
         from oryxeval.engine.attempt import Job, where_to_run
 
         self._runtime = runtime
-        self._job = Job(
+        self.job = Job(
             runtime.tracker.reader(self.fingerprint, earlier),
             where_to_run(self._arm.function),
             (traced or not OBSERVABLE.isdisjoint(self.fingerprint.libraries))
@@ -76,7 +76,7 @@ class LocalCaller:
 
     async def attempt(self, item: Item, sender: Sender) -> "Attempt":
         work = partial(self._arm.function, item.inputs(), **self._keywords)
-        return await self._runtime.attempt(work, sender, self._job)
+        return await self._runtime.attempt(work, sender, self.job)
 
     def close(self) -> None:
         pass

@@ -132,6 +132,8 @@ class Eval:
     """From an arm's parameters to what scores all of its outputs at once."""
     notes: Mapping[str, Any] = field(default_factory=dict)
     """Added to its run's notes: how it stands to the refs that it is compared with."""
+    connect: Callable[..., Any] | None = None
+    """From a plan and a runtime to the `Cluster` of `options.executor`, as an async context."""
 
     @property
     def name(self) -> str:

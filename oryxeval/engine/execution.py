@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from functools import partial
-from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from oryxeval.engine.attempt import Attempt, Job, Limits, runtime, where_to_run
 from oryxeval.engine.columns import check_sample
@@ -14,27 +13,36 @@ from oryxeval.engine.crew import Crew
 from oryxeval.engine.definition import USUAL_CONCURRENCY
 from oryxeval.engine.errors import EvalFailureRateError, PreflightError
 from oryxeval.engine.failures import Failure
+from oryxeval.engine.items import Item
 from oryxeval.engine.outputs import as_output, as_score
 from oryxeval.engine.plan import Lane, Plan, Slot
 from oryxeval.engine.progress import Progress, tell
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.stopping import Stopping
 from oryxeval.engine.tries import Tries
+from oryxeval.requests.claims import Sender
 from oryxeval.requests.ledger import Ledger
 from oryxeval.requests.replies import Replies
 from oryxeval.verdict.numbers import count
-from oryxstore.errors import IncompleteError, InputError, OryxError
+from oryxstore.errors import IncompleteError, OryxError
 from oryxstore.journal import Journal
 from oryxstore.keys import Key
 from oryxstore.records import Output, Read, Score
 from oryxstore.secrets import revealed
 
-if TYPE_CHECKING:
-    from oryxeval.engine.cluster.workers import Cluster
-
 # This many failures in a row, in an arm that is over its failure rate, mean an outage.
 _OUTAGE = 10
 _MOST_CALLS_AT_ONCE = 1024
+
+
+class Cluster(Protocol):
+    """Makes single tries on other machines."""
+
+    async def call(self, lane: Lane, item: Item, sender: Sender) -> Attempt: ...
+
+    async def score(
+        self, scorer: Scorer, slot: Slot, output: Output, sender: Sender
+    ) -> Attempt: ...
 
 
 async def execute(plan: Plan, stopping: Stopping | None) -> None:
@@ -123,13 +131,10 @@ class Execution:
             scorer.open(self._runtime, plan.earlier_reads(scorer))
 
     async def run(self) -> None:
-        if self._options.executor is None or not self._pending:
+        connect = self._plan.eval.connect
+        if not (connect and self._options.executor and self._pending):
             return await self._run()
-        if find_spec("distributed") is None:
-            raise InputError("Running on a cluster needs Dask: install oryx with its dask extra.")
-        from oryxeval.engine.cluster.workers import cluster_for
-
-        async with cluster_for(self._plan, self._runtime) as self._cluster:
+        async with connect(self._plan, self._runtime) as self._cluster:
             return await self._run()
 
     async def _run(self) -> None:

@@ -10,7 +10,7 @@ from oryxstore import records
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
 from oryxstore.media import MediaCollector
-from oryxstore.secrets import Scrubber
+from oryxstore.secrets import hide
 from oryxstore.values import UnstorableError, encode, from_json
 
 Encoded = tuple[str, str | None]
@@ -47,7 +47,7 @@ def is_held_out(case: PlainCase) -> bool:
     return flag.strip().lower() in ("true", "yes", "1") if isinstance(flag, str) else bool(flag)
 
 
-def prepare(cases: Sequence[PlainCase], scrubber: Scrubber) -> list[Item]:
+def prepare(cases: Sequence[PlainCase]) -> list[Item]:
     seen: Counter[Encoded] = Counter()
     truths: dict[tuple[Encoded, Encoded], tuple[Key, str | None, str | None]] = {}
     items, media = [], MediaCollector()
@@ -61,14 +61,14 @@ def prepare(cases: Sequence[PlainCase], scrubber: Scrubber) -> list[Item]:
         if (expected, metadata) not in truths:
             truths[expected, metadata] = (
                 digest(*expected, *_unflagged(case.metadata, media)),
-                None if expected == _NOTHING else scrubber.hide(expected[0]),
-                None if metadata == _NOTHING else scrubber.hide(metadata[0]),
+                None if expected == _NOTHING else hide(expected[0]),
+                None if metadata == _NOTHING else hide(metadata[0]),
             )
         truth, *shown = truths[expected, metadata]
         key = digest(*inputs, seen[inputs])
         seen[inputs] += 1
         record = records.Case(
-            key, truth, case.name, scrubber.hide(inputs[0]), shown[0], shown[1], media.take()
+            key, truth, case.name, hide(inputs[0]), shown[0], shown[1], media.take()
         )
         items.append(Item(case, record, (inputs, expected, metadata)))
     return items

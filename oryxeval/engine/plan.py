@@ -122,7 +122,7 @@ class Plan:
         types = list(dict.fromkeys(type(case.inputs) for case in active))
         self.lanes = [self._lane(arm, types) for arm in definition.arms]
         shared = self._scorers_of(definition.evaluators)
-        self._all_items = items = prepare(active, self.scrubber)
+        self._all_items = items = prepare(active)
         if self.options.early_stop:  # an order that is random, yet the same on every run
             items.sort(key=lambda item: digest("order", item.record.key))
         self._scorers_by_item = [

@@ -79,13 +79,13 @@ class Scorer:
         from oryxeval.engine.attempt import Job, where_to_run
 
         self._runtime = runtime
-        self._job = Job(
+        self.job = Job(
             runtime.tracker.reader(self.fingerprint, earlier),
             "loop" if self._instant else where_to_run(self._evaluate),
             self.is_judge and not OBSERVABLE.isdisjoint(self.fingerprint.libraries),
             self._results,
         )
-        self._inline = replace(self._job, where="loop")
+        self._inline = replace(self.job, where="loop")
         # On the loop it could be neither timed out nor start a loop of its own.
         own_loop = not {"asyncio", "anyio"}.isdisjoint(self.fingerprint.libraries)
         self._may_inline = not (self.is_judge or own_loop or runtime.limits.timeout)
@@ -98,7 +98,7 @@ class Scorer:
         """Score once. The attempt's value is the results and the reasons, as JSON."""
         work = partial(self._score, item, output, classes)
         proven = self._may_inline and self._quick_runs >= _QUICK_RUNS
-        job = self._inline if proven else self._job
+        job = self._inline if proven else self.job
         return await self._runtime.attempt(work, sender, job)
 
     def _score(self, item: Item, output: Output, classes: Classes) -> Any:

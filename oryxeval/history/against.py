@@ -5,8 +5,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from oryxeval.engine.checkout.arms import PastEval, eval_at
-from oryxeval.engine.checkout.contents import contents_of
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.progress import tell
 from oryxeval.history.case_changes import by_fate, lost_cases
@@ -16,6 +14,8 @@ from oryxeval.history.results import Differences, name_at
 from oryxeval.history.versions import Trees, WorkingTree
 from oryxeval.render.escape import terminal
 from oryxeval.render.history import case_changes, some
+from oryxeval.workers.checkout.arms import PastEval, eval_at
+from oryxeval.workers.checkout.contents import contents_of
 from oryxstore.errors import InputError
 from oryxstore.git import Repository
 

@@ -16,7 +16,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from oryxeval.engine.checkout.arms import CheckoutError
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.errors import EvalFailureRateError
 from oryxeval.engine.progress import tell
@@ -32,6 +31,7 @@ from oryxeval.render.history_types import Bisection, Probe, Suspect
 from oryxeval.verdict.metric import Spec, require
 from oryxeval.verdict.numbers import count
 from oryxeval.verdict.types import Comparison, Reading
+from oryxeval.workers.checkout.arms import CheckoutError
 from oryxstore.errors import IncompleteError, InputError
 from oryxstore.git import Commit, Repository
 from oryxstore.project import Project

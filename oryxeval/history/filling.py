@@ -6,7 +6,6 @@ from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from oryxeval.engine.checkout.arms import CheckoutError
 from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.errors import EvalFailureRateError, PreflightError
 from oryxeval.engine.progress import tell
@@ -20,6 +19,7 @@ from oryxeval.history.sides import NamedRun, Resolver, Side
 from oryxeval.history.versions import Tree, WorkingTree
 from oryxeval.render.escape import block, terminal
 from oryxeval.render.history_types import ArmDiff, Diff
+from oryxeval.workers.checkout.arms import CheckoutError
 from oryxstore.errors import InputError
 from oryxstore.git import Repository
 from oryxstore.project import Project

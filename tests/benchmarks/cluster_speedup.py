@@ -15,7 +15,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from dask_cluster import DaskCluster
+from support.dask_cluster import DaskCluster
 
 import oryxeval as ev
 

@@ -1,27 +1,29 @@
 """The process that runs a commit's code, for `arms`.
 
-The eval file runs until it reaches the wanted eval, and the requests are served from inside that
-call, where whatever the script set up is still in place.
+The eval file runs until it reaches the wanted eval, and the calls are made from inside that
+`sweep`, where whatever the script set up is still in place.
 """
 
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from oryxeval.engine.checkout.contents import Contents, contents_of
-from oryxeval.engine.checkout.imports import import_from
-from oryxeval.engine.checkout.writes import keep_writes_in
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import Encoded
-from oryxeval.engine.process.pipes import Line
-from oryxeval.engine.process.server import Server
 from oryxeval.engine.script import Host, NotRun, run_script
 from oryxeval.engine.threads import run_sync
 from oryxeval.identity import Fingerprint, probes, reads_outside_calls, script_sources
+from oryxeval.workers.checkout.contents import Contents, contents_of
+from oryxeval.workers.checkout.imports import import_from
+from oryxeval.workers.checkout.writes import keep_writes_in
+from oryxeval.workers.server import Parent, Server
+from oryxstore import secrets
 from oryxstore.project import Project
 from oryxstore.records import Read, Source
 
 
-class Order(NamedTuple):
+class Wanted(NamedTuple):
+    """The eval to load, and the checkout that it is in."""
+
     today: Project
     root: Path
     borrowed: list[str]
@@ -60,12 +62,11 @@ class _CheckoutServer(Server):
         return self.callers[arm].sources(reads)
 
     def describe(self, definition: Eval, file: str) -> Loaded:
-        plain = self.scrubber.data
         arms = [
             RemoteArm(
                 arm.name,
-                plain(dict(arm.params)),
-                plain(dict(arm.labels)),
+                secrets.shown(dict(arm.params)),
+                secrets.shown(dict(arm.labels)),
                 caller.fingerprint,
                 caller.sources([]),
             )
@@ -85,21 +86,21 @@ class _CheckoutServer(Server):
 
 
 def main() -> None:
-    line = Line()
+    parent = Parent()
     titles: list[str] = []
 
     def handle(definition: Eval) -> None:
         titles.append(definition.title)
-        if definition.title == order.eval:
-            server = _CheckoutServer(line, definition.project, definition.arms, order.samples)
-            answer(server.describe(definition, order.file))
+        if definition.title == wanted.eval:
+            server = _CheckoutServer(parent, definition.project, definition.arms, wanted.samples)
+            answer(server.describe(definition, wanted.file))
             run_sync(server.serve())
             raise NotRun
 
-    with line.first_request() as (order, answer):
-        import_from(order.root, order.today.root, order.borrowed)
-        keep_writes_in(order.root)
-        host = Host(handle, project=order.today._replace(root=order.root))
-        run_script(order.root / order.file, host)
-        if order.eval not in titles:
+    with parent.loading() as (wanted, answer):
+        import_from(wanted.root, wanted.today.root, wanted.borrowed)
+        keep_writes_in(wanted.root)
+        host = Host(handle, project=wanted.today._replace(root=wanted.root))
+        run_script(wanted.root / wanted.file, host)
+        if wanted.eval not in titles:
             answer(NotFound(titles))

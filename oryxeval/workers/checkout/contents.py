@@ -8,7 +8,6 @@ from oryxeval.engine.recording import scorer_versions
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.identity import Fingerprinter
 from oryxstore.records import Case
-from oryxstore.secrets import Scrubber
 
 
 class Contents(NamedTuple):
@@ -22,7 +21,7 @@ class Contents(NamedTuple):
 def contents_of(definition: Eval) -> Contents:
     cases = definition.cases.rows
     fingerprinter = Fingerprinter(definition.project)
-    items = prepare([case for case in cases if not is_held_out(case)], Scrubber())
+    items = prepare([case for case in cases if not is_held_out(case)])
     return Contents(
         [item.record._replace(inputs="", metadata=None) for item in items],
         [case.name for case in cases if is_held_out(case)],

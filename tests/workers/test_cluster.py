@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import dask
 import pytest
-from dask_cluster import DaskCluster, wait_until
+from support.dask_cluster import DaskCluster, wait_until
 
 import oryxeval as ev
 
@@ -88,11 +88,12 @@ def test_workers_share_keys_with_a_local_run_and_follow_edits(project, cluster):
     assert passes(project.oryx(*on_cluster)) == [[6, 0]]
     workers = set(cluster.client.run(os.getpid).values())
     assert noted(project.root) == ({"call": 12, "score": 12}, workers)
+    assert (passes(project.oryx(*sweep)), noted(project.root)[0]) == ([[6, 0]], {})
 
     project.write("prompts/two.md", "a:")
     done = project.oryx(*sweep)
     assert "prompts/two.md changed" in done.stderr
-    assert (passes(done), noted(project.root)[0]["call"]) == ([[6, 6]], 6)
+    assert passes(done) == [[6, 6]]
 
     project.edit("app.py", "text.upper()", "text.lower()")
     assert passes(project.oryx(*on_cluster)) == [[0, 0]]

@@ -9,23 +9,22 @@ import sys
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from oryxeval import hook
 from oryxeval.engine.attempt import Limits
-from oryxeval.engine.cluster.pickling import Pickled
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Encoded
-from oryxeval.engine.process.server import samples_of
+from oryxeval.engine.plan import Plan
 from oryxeval.engine.script import current_host
 from oryxeval.identity import Fingerprint
+from oryxeval.workers.cluster.pickling import Pickled
+from oryxeval.workers.messages import sample_inputs
+from oryxstore import secrets
 from oryxstore.errors import InputError
 from oryxstore.keys import Key
 from oryxstore.project import Project
 from oryxstore.records import Read
-
-if TYPE_CHECKING:
-    from oryxeval.engine.plan import Plan
 
 PICKLING_CURE = (
     "Code from a notebook or a test is pickled, and some objects do not survive that. "
@@ -38,10 +37,11 @@ class Script(NamedTuple):
     arguments: list[str]
     eval: str
     position: int
-    starts_dask: bool
+    dask_classes: list[str]
+    """The names under which it may have imported clients and clusters."""
 
 
-class Code(NamedTuple):
+class EvalCode(NamedTuple):
     arms: list[Arm]
     evaluators: list[Any]
     scorer_version: Any
@@ -49,7 +49,7 @@ class Code(NamedTuple):
     """Case values of each shape, so that their classes come along."""
 
     @classmethod
-    def of(cls, definition: Eval, values: Iterable[Any] = ()) -> "Code":
+    def of(cls, definition: Eval, values: Iterable[Any] = ()) -> "EvalCode":
         return cls(
             [arm for arm in definition.arms if arm.caller is None],
             definition.all_evaluators,
@@ -67,7 +67,7 @@ class Expected(NamedTuple):
     earlier: list[Read]
 
 
-class Order(NamedTuple):
+class Setup(NamedTuple):
     release: str
     project: Project
     folder: str
@@ -83,13 +83,13 @@ class Order(NamedTuple):
     limits: Limits
 
 
-def order_for(plan: "Plan", reads: list[Read]) -> Order:
+def setup_for(plan: Plan, reads: list[Read]) -> Setup:
     def expected(name: str, fingerprint: Fingerprint, earlier: list[Read]) -> Expected:
         return Expected(name, fingerprint.key, fingerprint.parts, earlier)
 
     project = plan.eval.project
     places = (os.path.join(os.path.abspath(entry), "") for entry in sys.path)
-    return Order(
+    return Setup(
         release(),
         project,
         project.name_of("."),
@@ -101,7 +101,7 @@ def order_for(plan: "Plan", reads: list[Read]) -> Order:
             if lane.arm.caller is None
         ],
         [expected(each.label, each.fingerprint, plan.earlier_reads(each)) for each in plan.scorers],
-        samples_of(item.case for item in plan.items),
+        sample_inputs(item.case for item in plan.items),
         reads,
         plan.traced,
         Limits.of(plan.options),
@@ -120,11 +120,27 @@ def _script(definition: Eval) -> Script | None:
     if file != definition.file and not current_host():  # an application that calls its evals
         return None
     name = definition.project.name_of(file)
-    dask = "distributed" in sys.modules
-    return Script(name, sys.argv[1:], definition.name, definition.position, dask)
+    return Script(name, sys.argv[1:], definition.name, definition.position, _dask_classes())
 
 
-def pickled(plan: "Plan") -> Pickled:
+def _dask_classes() -> list[str]:
+    """Such as `distributed.Client` and `dask_jobqueue.SLURMCluster`, among what is imported."""
+    if not (dask := sys.modules.get("distributed")):
+        return []
+    classes = [dask.Client, dask.deploy.Cluster]
+    for each in classes:  # grows meanwhile
+        classes += each.__subclasses__()
+    ids = set(map(id, classes))
+    return [
+        f"{package}.{name}"
+        for package, module in list(sys.modules.items())
+        if package == "dask.distributed" or "__path__" in getattr(module, "__dict__", ())
+        for name, value in list(vars(module).items())
+        if id(value) in ids and hook.origin(module.__file__ or "") != hook.PROJECT
+    ]
+
+
+def pickled(plan: Plan) -> Pickled:
     shaped = {
         shape: value
         for item in plan.items
@@ -135,7 +151,7 @@ def pickled(plan: "Plan") -> Pickled:
         )
     }
     try:
-        return Pickled.of(Code.of(plan.eval, shaped.values()))
+        return Pickled.of(EvalCode.of(plan.eval, shaped.values()))
     except Exception as error:
         problem = f"{plan.eval.name} cannot be sent to the workers: {error}. {PICKLING_CURE}"
-        raise InputError(plan.scrubber.message(problem)) from None
+        raise InputError(secrets.message(problem)) from None

@@ -6,30 +6,27 @@ same content. This side keeps everything else: the cases, scorers, concurrency, 
 """
 
 import asyncio
-import itertools
 import os
 import pickle
 import shutil
-import threading
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from oryxeval.engine.checkout.child import Loaded, NotFound, Order, RemoteArm
-from oryxeval.engine.checkout.contents import Contents
-from oryxeval.engine.checkout.writes import detach
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item
-from oryxeval.engine.process.claims import Settled, forward
-from oryxeval.engine.process.pipes import Child, Message
-from oryxeval.engine.process.server import portable, samples_of
 from oryxeval.engine.progress import tell
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.identity import Fingerprinter, probes
 from oryxeval.render.escape import terminal
-from oryxeval.requests.claims import Claim, Sender
+from oryxeval.requests.claims import Sender
+from oryxeval.workers.checkout.child import Loaded, NotFound, RemoteArm, Wanted
+from oryxeval.workers.checkout.contents import Contents
+from oryxeval.workers.checkout.writes import detach
+from oryxeval.workers.client import ProcessClient
+from oryxeval.workers.messages import case_values, sample_inputs
+from oryxeval.workers.pipes import Child
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.git import Repository
 from oryxstore.git.checkouts import Checkout, checkout
@@ -68,7 +65,7 @@ def eval_at(
     file, others = definition.project.name_of(definition.file), []
     with checkout(definition.project, git, sha) as tree:
         if (tree.root / then[0]).exists() and not tree.is_borrowed(then[0]):
-            with closing(_Remote(definition, git, tree, sha, {})) as child:
+            with closing(_CommitProcess(definition, git, tree, sha, {})) as child:
                 if isinstance(found := child.load(*then), PastEval):
                     yield found
                     return
@@ -76,7 +73,9 @@ def eval_at(
         if not borrow:
             yield PastEval([], None, None, others)
             return
-        with closing(_Remote(definition, git, tree, sha, _lay_over(definition, tree))) as child:
+        with closing(
+            _CommitProcess(definition, git, tree, sha, _lay_over(definition, tree))
+        ) as child:
             if isinstance(found := child.load(file, definition.title), PastEval):
                 yield found._replace(contents=None, other_evals=others)
                 return
@@ -116,54 +115,57 @@ def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
     return replaced
 
 
-class _Remote:
-    """The process, and the requests that wait on it."""
+class _CommitProcess(ProcessClient):
+    """The process that runs a commit's code, and the checks on what it reads."""
+
+    sink: Callable[[Read], None]
 
     def __init__(
         self, definition: Eval, git: Repository, tree: Checkout, sha: str, replaced: dict[str, str]
     ) -> None:
+        super().__init__()
         self.sha = sha
-        self.runtime: Runtime | None = None
         self._fault: OryxError | None = None
         self._unvetted: list[Read] = []
         self._told: set[str] = set()
         self._eval, self._tree, self._replaced = definition, tree, replaced
         self._git = git
         self._project = project = definition.project
-        self._waiting: dict[int, Future[Any]] = {}
-        self._numbers = itertools.count()
-        self._lock = threading.Lock()
-        self._ended = False
         folder = tree.root / project.name_of(Path.cwd())
         folder.mkdir(parents=True, exist_ok=True)
         variables = os.environ | {"ORYX_DIR": str(project.store_dir), "PWD": str(folder)}
-        self._child = Child("oryxeval.engine.checkout.child", self._hear, folder, variables)
+        self._child = Child("oryxeval.workers.checkout.child", self._from_child, folder, variables)
 
     def load(self, file: str, title: str) -> PastEval | NotFound:
-        order = Order(
+        wanted = Wanted(
             self._project,
             self._tree.root,
             self._tree.borrowed,
             file,
             title,
-            samples_of(self._eval.cases.rows),
+            sample_inputs(self._eval.cases.rows),
         )
         try:
-            found = self.ask("load", order).result()
+            found = self.ask("load", wanted).result()
         except OryxError as error:
             gaps = "".join(f"\n{reason}" for reason in list(self._tree.gaps.values())[:3])
             raise CheckoutError(f"{error}{gaps}") from None
-        return found if isinstance(found, NotFound) else self._past(found, order)
+        return found if isinstance(found, NotFound) else self._past(found, wanted)
 
-    def ask(self, method: str, *arguments: Any) -> Future[Any]:
-        answer: Future[Any] = Future()
-        answer.set_running_or_notify_cancel()
-        with self._lock:
-            if self._ended:
-                raise self._death()
-            self._waiting[number := next(self._numbers)] = answer
-        self._child.send(pickle.dumps((number, method, arguments)))
-        return answer
+    def send(self, message: bytes) -> None:
+        self._child.send(message)
+
+    def note_read(self, read: Read) -> None:
+        try:
+            self.sink(read)
+        except OryxError as error:
+            self._fault = error
+        if not read.released:
+            self._unvetted.append(read)
+
+    def error(self, problem: str) -> OryxError:
+        text = problem.replace(f"{self._tree.root}{os.sep}", "")
+        return CheckoutError(f"At commit {self.sha[:7]}: {text}")
 
     def vet(self, reads: Iterable[Read | Source]) -> None:
         """Raise if the code read something that stands in for the commit's own."""
@@ -213,14 +215,14 @@ class _Remote:
     def close(self) -> None:
         self._child.close()
 
-    def _past(self, loaded: Loaded, order: Order) -> PastEval:
+    def _past(self, loaded: Loaded, wanted: Wanted) -> PastEval:
         self.vet([*loaded.reads, *loaded.script, *(s for arm in loaded.arms for s in arm.sources)])
         script = self.as_committed(source._replace(role=OWN_SCRIPT) for source in loaded.script)
         # A run may use only some of the commit's arms; history must know that there were more.
         script += [
             Source(OWN_SCRIPT, "arm", arm.name, str(at)) for at, arm in enumerate(loaded.arms)
         ]
-        script.append(Source(OWN_SCRIPT, "eval", order.file, order.eval))
+        script.append(Source(OWN_SCRIPT, "eval", wanted.file, wanted.eval))
         arms = [
             Arm(
                 arm.name,
@@ -233,73 +235,47 @@ class _Remote:
         ]
         return PastEval(arms, loaded.baseline, loaded.contents)
 
-    def _hear(self, message: Message | None) -> None:
-        if message is None:
-            with self._lock:
-                self._ended = True
-            for answer in self._waiting.values():
-                answer.set_exception(self._death())
-            return
-        number, value, problem = message
-        if number is None:
-            self._note(value)
-        elif problem:
-            text = problem.replace(f"{self._tree.root}{os.sep}", "")
-            self._waiting.pop(number).set_exception(
-                CheckoutError(f"At commit {self.sha[:7]}: {text}")
-            )
-        else:
-            self._waiting.pop(number).set_result(value)
-
-    def _note(self, note: Read | Claim | Settled) -> None:
-        assert self.runtime
-        if not isinstance(note, Read):
-            return forward(note, self.runtime.clerk, self._deliver)
-        try:
-            self.runtime.sink(note)
-        except OryxError as error:
-            self._fault = error
-        return None if note.released else self._unvetted.append(note)
-
-    def _deliver(self, *answer: Any) -> None:
-        self._child.send(pickle.dumps((None, "deliver", answer)))
-
-    def _death(self) -> IncompleteError:
-        code = self._child.process.wait()
-        return IncompleteError(f"The process for commit {self.sha[:7]} ended with status {code}.")
+    def _from_child(self, message: bytes | None) -> None:
+        if message is not None:
+            return self.receive(pickle.loads(message))
+        status = self._child.process.wait()
+        problem = f"The process for commit {self.sha[:7]} ended with status {status}."
+        return self.ended(IncompleteError(problem))
 
 
 class CheckoutCaller:
-    def __init__(self, remote: _Remote, arm: RemoteArm, script: list[Source]) -> None:
+    """A `Caller` for one of the commit's arms."""
+
+    def __init__(self, process: _CommitProcess, arm: RemoteArm, script: list[Source]) -> None:
         self.fingerprint = arm.fingerprint
-        self.ref: str | None = remote.sha
-        self._remote, self._name = remote, arm.name
+        self.ref: str | None = process.sha
+        self._process, self._name = process, arm.name
         self._stale: dict[tuple[Read, ...], list[str]] = {}
         self._script = script
 
     def stale(self, reads: Iterable[Read]) -> list[str]:
         if (group := tuple(reads)) not in self._stale:
-            self._stale[group] = self._remote.ask("stale", self._name, group).result()
+            self._stale[group] = self._process.ask("stale", self._name, group).result()
         return self._stale[group]
 
     def sources(self, reads: Iterable[Read]) -> list[Source]:
-        self._remote.vet(reads := list(reads))
-        own = self._remote.ask("sources", self._name, reads).result()
-        return [*self._remote.as_committed(own), *self._script]
+        self._process.vet(reads := list(reads))
+        own = self._process.ask("sources", self._name, reads).result()
+        return [*self._process.as_committed(own), *self._script]
 
     def open(self, runtime: "Runtime", earlier: Iterable[Read], traced: bool) -> None:
-        self._remote.runtime = runtime
-        self._remote.ask("open", self._name, list(earlier), traced, runtime.limits).result()
+        self._process.clerk, self._process.sink = runtime.clerk, runtime.sink
+        self._process.ask("open", self._name, list(earlier), traced, runtime.limits).result()
 
     async def attempt(self, item: Item, sender: Sender) -> "Attempt":
-        answer = self._remote.ask("attempt", self._name, sender, *portable(item, 1))
+        answer = self._process.ask("attempt", self._name, sender, *case_values(item, 1))
         attempt: Attempt = await asyncio.wrap_future(answer)
-        self._remote.vet_new_reads()
+        self._process.vet_new_reads()
         return attempt
 
     def close(self) -> None:
         with suppress(IncompleteError):  # a dead child has nothing left to release
-            self._remote.ask("close", self._name).result()
+            self._process.ask("close", self._name).result()
 
 
 def _elsewhere(*_: Any, **__: Any) -> NoReturn:

@@ -1,1 +1,0 @@
-"""Calls and scores on a Dask cluster."""

@@ -1,1 +1,0 @@
-"""Running user code in a child process, be it for a checkout or on a cluster."""

@@ -1,0 +1,76 @@
+"""The sweep's side of a process that runs user code for it."""
+
+import itertools
+import pickle
+import threading
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from typing import Any
+
+from oryxeval.requests.claims import Claim, Clerk
+from oryxeval.workers.messages import Ask, Decision, Returned, Settled
+from oryxstore.errors import OryxError
+from oryxstore.records import Read
+
+
+class ProcessClient(ABC):
+    """Asks a `Server` to do things, and passes its model requests through the sweep's ledger.
+
+    A subclass carries the bytes: it implements `send`, and calls `receive` and `ended`.
+    """
+
+    clerk: Clerk
+    """The ledger. It must be set before the first call."""
+
+    def __init__(self) -> None:
+        self.end: OryxError | None = None
+        """Why the process can no longer answer."""
+        self._waiting: dict[int, Future[Any]] = {}
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def send(self, message: bytes) -> None:
+        """It may be called from any thread."""
+
+    @abstractmethod
+    def note_read(self, read: Read) -> None:
+        """The process has read a file or a variable."""
+
+    @abstractmethod
+    def error(self, problem: str) -> OryxError:
+        """What to raise when one of the server's methods has failed."""
+
+    def ask(self, method: str, *arguments: Any) -> "Future[Any]":
+        """Run one of the server's methods. Many may be under way at once."""
+        answer: Future[Any] = Future()
+        answer.set_running_or_notify_cancel()
+        with self._lock:
+            if self.end:
+                raise self.end
+            self._waiting[number := next(self._numbers)] = answer
+        self.send(pickle.dumps(Ask(number, method, arguments)))
+        return answer
+
+    def receive(self, message: object) -> None:
+        """After the end, a paid reply is still recorded, but nothing more may be sent."""
+        match message:
+            case Read():
+                self.note_read(message)
+            case Settled():
+                self.clerk.settle(*message)
+            case Claim(id=claim) if not self.end:
+                self.clerk.claim(message).add_done_callback(
+                    lambda answer: self.send(pickle.dumps(Decision(claim, answer.result())))
+                )
+            case Returned(number, value, None) if not self.end:
+                self._waiting.pop(number).set_result(value)
+            case Returned(number, _, str(problem)) if not self.end:
+                self._waiting.pop(number).set_exception(self.error(problem))
+
+    def ended(self, reason: OryxError) -> None:
+        """Fail what is under way, and whatever is asked from now on."""
+        with self._lock:
+            self.end = self.end or reason
+        while self._waiting:
+            self._waiting.popitem()[1].set_exception(reason)

@@ -1,0 +1,1 @@
+"""A sweep's calls and scores as Dask tasks."""

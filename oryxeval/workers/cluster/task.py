@@ -1,0 +1,87 @@
+"""What runs inside a Dask worker: the task, and the passing of messages to a child process.
+
+User code never runs in the worker itself. Each sweep gets a new process there, which imports the
+project as it is now, sees every read from its first line on, and can crash without harm.
+
+A task does not carry its call. It tells the sweep where it has started, the sweep sends the call
+to that worker's process, and the task lasts until the call is over. So a task that Dask runs a
+second time, after losing a worker, cannot pay for anything by itself.
+"""
+
+import threading
+from queue import SimpleQueue
+from typing import NamedTuple
+from uuid import uuid4
+
+from distributed import get_client, get_worker, secede
+
+from oryxeval.workers.cluster.queues import SILENCE, Outbox, inbox
+from oryxeval.workers.pipes import Child
+
+
+class ProcessName(NamedTuple):
+    worker: str
+    queue: str
+    """Where the process gets its messages."""
+
+
+class TaskStarted(NamedTuple):
+    task: str
+
+
+class FreeThread(NamedTuple):
+    """The task's call is waiting, so the worker may start another. With `done`, the task ends."""
+
+    task: str
+    done: bool
+
+
+_lock = threading.Lock()
+_processes: dict[tuple[str, str], "_SweepProcess"] = {}
+
+
+def run_task(sweep: str, task: str) -> None:
+    """`sweep` names the queue that the sweep reads."""
+    place = sweep, get_worker().address
+    with _lock:
+        if place not in _processes:
+            _processes[place] = _SweepProcess(*place)
+        done = _processes[place].announce(task)
+    while not done.get():
+        secede()  # type: ignore[no-untyped-call]
+
+
+class _SweepProcess:
+    """One sweep's child process on this worker. Bytes are its messages, and None is its end."""
+
+    def __init__(self, sweep: str, worker: str) -> None:
+        self._place, self._client = (sweep, worker), get_client()
+        self._tasks: dict[str, SimpleQueue[bool]] = {}
+        name = ProcessName(worker, f"{sweep}-{uuid4().hex}")
+        self._outbox = Outbox(self._client, sweep, name)
+        self._child = Child("oryxeval.workers.cluster.child", self._from_child)
+        threading.Thread(target=self._from_sweep, args=[name.queue], daemon=True).start()
+
+    def announce(self, task: str) -> SimpleQueue[bool]:
+        done = self._tasks[task] = SimpleQueue()
+        self._outbox.put(TaskStarted(task))
+        return done
+
+    def _from_child(self, message: bytes | None) -> None:
+        if message is not None:
+            return self._outbox.put(message)
+        with _lock:
+            del _processes[self._place]
+            while self._tasks:
+                self._tasks.popitem()[1].put(True)
+        return self._outbox.close()
+
+    def _from_sweep(self, queue: str) -> None:
+        for message in (each for _, batch in inbox(self._client, queue, SILENCE) for each in batch):
+            if message is None:
+                break
+            if isinstance(message, bytes):
+                self._child.send(message)
+            elif done := (self._tasks.pop if message.done else self._tasks.get)(message.task, None):
+                done.put(message.done)
+        self._child.close()
