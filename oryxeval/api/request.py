@@ -103,7 +103,9 @@ class _Request(Exchange):
         self._project, self._code, self._name = reader.tracker.project, code, name
 
     def accepts(self, reply: str) -> bool:
-        return not hook.unobserved(Checker(self._project).stale, _reads(json.loads(reply)))
+        return not reply or not hook.unobserved(
+            Checker(self._project).stale, _reads(json.loads(reply))
+        )
 
     def replayed(self, reply: Reply) -> Any:
         stored = json.loads(reply.body)

@@ -19,7 +19,7 @@ from oryxeval.engine.current import READER
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.tracked import tracked
 from oryxeval.identity import Fingerprinter, Freshness, Reader, note_again
-from oryxeval.requests.claims import Sender
+from oryxeval.requests.claims import Recording, Sender
 from oryxeval.requests.settings import Requests
 from oryxeval.requests.traffic import CALL, Traffic
 from oryxstore import secrets
@@ -155,7 +155,7 @@ class _Job:
         own = Sender(new_id(), "", None, None, self._name, digest("step", self._asked[1]), 0)
         own = own._replace(spurned=self._spurned, fresh=bool(self._spurned))
         if outer := CALL.get():
-            in_recheck = None if outer.sender.recorded is None else ()
+            in_recheck = None if outer.sender.recorded is None else Recording()
             own = own._replace(call=outer.sender.call, eval=outer.sender.eval, recorded=in_recheck)
             traffic = Traffic(own, outer.clerk, outer.settings, self._version)
         else:

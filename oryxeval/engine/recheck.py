@@ -10,16 +10,17 @@ import random
 import time
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
-from itertools import islice, zip_longest
+from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 from oryxeval.engine.attempt import Attempt, Limits, runtime
 from oryxeval.engine.definition import USUAL_CONCURRENCY
-from oryxeval.engine.noise import change
 from oryxeval.engine.plan import Lane, Plan, Slot
-from oryxeval.requests.claims import NoClerk, was_answered
+from oryxeval.requests.claims import NoClerk, Recording
 from oryxeval.requests.keys import undated
-from oryxeval.requests.traffic import Mismatch
+from oryxeval.requests.noise import change
+from oryxeval.requests.settings import Requests
 from oryxstore.files import ignored_folder, write_text
 from oryxstore.records import Output, Request, now
 
@@ -35,7 +36,10 @@ async def recheck(plan: Plan, wholly: Collection[Lane]) -> bool:
     Every call of the arms in `wholly` is checked, and of the others as many as there is time for.
     """
     options, sweep = plan.options, asyncio.current_task()
-    arms = [arm for lane in plan.lanes if (arm := _Rotation(plan, lane)).slots]
+    stored = (_stored(slot) for lane in plan.lanes for slot in lane.recheckable())
+    first = min(stored, key=attrgetter("created"))
+    warm_up = tuple(plan.store.requests(first.requests or ()))
+    arms = [arm for lane in plan.lanes if (arm := _Rotation(plan, lane, warm_up)).slots]
     limits = Limits.of(options)
     with ExitStack() as stack:
         shared = stack.enter_context(runtime(plan.eval.project, lambda _: None, NoClerk(), limits))
@@ -64,11 +68,11 @@ async def recheck(plan: Plan, wholly: Collection[Lane]) -> bool:
 class _Rotation:
     """One arm's stored calls, starting where the last sweep's re-check ended."""
 
-    def __init__(self, plan: Plan, lane: Lane) -> None:
-        self._plan, self.lane = plan, lane
+    def __init__(self, plan: Plan, lane: Lane, warm_up: tuple[Request, ...]) -> None:
+        self._plan, self.lane, self._warm_up = plan, lane, warm_up
         self.change: str | None = None
         self._checked = 0
-        self._slowest = 0.0
+        self._took = 0.0
         slots = lane.recheckable()
         self._mark = plan.store.objects.local / "rechecked" / lane.scope.hex()
         self._start = _place_in(self._mark) % len(slots) if slots else 0
@@ -77,13 +81,13 @@ class _Rotation:
 
     @property
     def is_slow(self) -> bool:
-        return self._slowest > _SLOW_SECONDS
+        return self._took > _SLOW_SECONDS
 
     def wants_more(self, deadline: float | None) -> bool:
         if self.change or self._checked == len(self.slots):
             return False
         return deadline is None or not (
-            self._reach_services or time.monotonic() + self._slowest * self.is_slow > deadline
+            self._reach_services or time.monotonic() + self._took * self.is_slow > deadline
         )
 
     async def check(self, number: int, deadline: float | None) -> None:
@@ -124,42 +128,46 @@ class _Rotation:
                 self.change = self.change or found
 
     async def _change_in(self, slot: Slot, requests: tuple[Request, ...]) -> str | None:
-        began = time.time()
-        first = await self._replay(slot, requests)
-        self._slowest = max(self._slowest, time.time() - began)
-        comparison = _Comparison(_stored(slot), requests, began, self._plan)
-        if comparison.change(first, first) is None:
+        """Each try gets at least one noisy request further than the last."""
+        began, recording = time.time(), Recording(requests, self._warm_up)
+        while (new := await self._replay(slot, recording)).refused:
+            mismatches = new.requests.mismatches if new.requests else ()
+            if found := next((each.change for each in mismatches if each.change), None):
+                return found
+            sent = {each.recorded: each for each in mismatches}
+            if sent.keys() <= recording.sent_before.keys():
+                return "a step or a function that it calls has to run again"
+            recording = recording._replace(sent_before={**sent, **recording.sent_before})
+        comparison = _Outputs(_stored(slot), requests, began, self._plan.options.requests)
+        if comparison.change(new, new) is None:
             return None
-        return comparison.change(first, await self._replay(slot, requests))
+        return comparison.change(new, await self._replay(slot, recording))
 
-    async def _replay(self, slot: Slot, requests: tuple[Request, ...]) -> Attempt:
-        sender = self._plan.sender(slot)._replace(recorded=requests)
+    async def _replay(self, slot: Slot, recording: Recording) -> Attempt:
+        began, sender = time.monotonic(), self._plan.sender(slot)._replace(recorded=recording)
         attempt = await self.lane.caller.attempt(slot.item, sender)
+        self._took = time.monotonic() - began
         self._reach_services |= attempt.services
         return attempt
 
 
-class _Comparison:
-    """A stored call beside two new tries. What differs between those two is noise."""
+class _Outputs:
+    """A stored output beside those of two new tries. What differs between those two is noise.
+
+    A try may make fewer requests than the stored call did, as when a cache answers.
+    """
 
     def __init__(
-        self, output: Output, requests: tuple[Request, ...], began: float, plan: Plan
+        self, output: Output, requests: tuple[Request, ...], began: float, settings: Requests
     ) -> None:
-        self._output, self._began, self._settings = output, began, plan.options.requests
-        self._answered = sum(map(was_answered, requests))
+        self._output, self._began, self._settings = output, began, settings
         made = output.created / 1000
         first = min(made - output.duration, *(each.created / 1000 for each in requests))
         self._then = [(first - 1, first + output.duration + 1), (made - output.duration - 1, made)]
 
     def change(self, new: Attempt, again: Attempt) -> str | None:
-        for one, other in zip_longest(_mismatches(new), _mismatches(again)):
-            if one and (found := _change_in_request(one, other or one)):
-                return found
-        if new.failure or again.failure:
-            failure = new.failure or again.failure
-            return f"the call now fails with {failure and failure.message}"
-        if len(new.requests.answered if new.requests else ()) != self._answered:
-            return "the call makes fewer requests"
+        if failure := new.failure or again.failure:
+            return f"the call now fails with {failure.message}"
         output = self._output
         parts = {
             "output": (output.value, new.value[0], again.value[0]),
@@ -174,19 +182,6 @@ class _Comparison:
 
     def _timeless(self, text: str | None) -> str:
         return undated(self._settings.masked(text or ""), [*self._then, (self._began, time.time())])
-
-
-def _change_in_request(new: Mismatch, again: Mismatch) -> str | None:
-    if not new.recorded:
-        return "the call makes more requests"
-    if new.recorded == new.sent:
-        return "a request's headers changed" if new.key == again.key else None
-    found = change(new.recorded, new.sent, again.sent)
-    return found and f"in a request, {found}"
-
-
-def _mismatches(attempt: Attempt) -> tuple[Mismatch, ...]:
-    return attempt.requests.mismatches if attempt.requests else ()
 
 
 def _stored(slot: Slot) -> Output:

@@ -1,11 +1,33 @@
 """What a call and the sweep's ledger say to each other. It is plain data, and can be pickled."""
 
+from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import NamedTuple, Protocol, TypedDict
 
 from oryxeval.requests.trouble import Trouble
 from oryxstore.keys import Key
 from oryxstore.records import Request
+
+
+class Mismatch(NamedTuple):
+    """In a re-check, a request that is not quite the recorded one."""
+
+    recorded: int
+    """The id of the recorded request that is most like it."""
+    sent: str
+    key: Key
+    change: str | None
+    """What has changed. None if that is noise, or if it takes another try to tell."""
+
+
+class Recording(NamedTuple):
+    """All the replies that a re-checked call can have."""
+
+    requests: tuple[Request, ...] = ()
+    warm_up: tuple[Request, ...] = ()
+    """Those of the sweep's first call, which may have set up something that all calls share."""
+    sent_before: Mapping[int, Mismatch] = {}
+    """From earlier tries of this re-check, by the id of the recorded request."""
 
 
 class Sender(NamedTuple):
@@ -24,8 +46,10 @@ class Sender(NamedTuple):
     """Take no reply from an earlier sweep."""
     spurned: frozenset[int] = frozenset()
     """Replies that an earlier try failed on."""
-    recorded: tuple[Request, ...] | None = None
-    """In a re-check, the only replies to be had."""
+    recorded: Recording | None = None
+    """Set in a re-check."""
+    keeps_texts: bool = False
+    """Report the prompts and replies too, for a scorer that reads the conversation."""
 
 
 class Claim(NamedTuple):

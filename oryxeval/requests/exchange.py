@@ -14,14 +14,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from oryxeval.identity import hook
+from oryxeval import hook
 from oryxeval.requests.claims import Answer, Claim, Outcome, was_answered
 from oryxeval.requests.formats import Asked, Usage, read_reply, recognise
 from oryxeval.requests.hiding import storable_reply
 from oryxeval.requests.keys import Headers, address_of, split_headers, undated
+from oryxeval.requests.playback import Playback
 from oryxeval.requests.quotes import price_range
 from oryxeval.requests.traffic import CALL as CALL
-from oryxeval.requests.traffic import Mismatch, Traffic
+from oryxeval.requests.traffic import Traffic
 from oryxeval.requests.trouble import nearly_spent, trouble_of
 from oryxstore import secrets
 from oryxstore.keys import digest
@@ -99,8 +100,8 @@ class Exchange:
 
     def stored(self) -> Reply | None:
         """The reply to use, or None once the request may be sent."""
-        if self._traffic.sender.recorded is not None:
-            return self._recorded()
+        if self._traffic.playback:
+            return self._played_back(self._traffic.playback)
         spurned: set[int] = set()
         while True:
             with self._waiting():
@@ -109,8 +110,8 @@ class Exchange:
                 return reply
 
     async def astored(self) -> Reply | None:
-        if self._traffic.sender.recorded is not None:
-            return self._recorded()
+        if self._traffic.playback:
+            return self._played_back(self._traffic.playback)
         spurned: set[int] = set()
         while True:
             with self._waiting():
@@ -147,7 +148,7 @@ class Exchange:
         outcome = hook.unobserved(self._outcome, error, usage)
         if outcome.trouble:  # so that the client's own retry counts as the same request
             self._taken.discard(self._occurrence)
-        traffic.requests[self._id] = outcome.request._replace(body="", reply=None)
+        traffic.note(self._id, outcome.request)
         traffic.paid.add(self._id)
         traffic.trouble = outcome.trouble
         traffic.clerk.settle(self._id, outcome)
@@ -206,39 +207,25 @@ class Exchange:
 
     def _replay(self, request: Request, text: str) -> Reply:
         traffic, start = self._traffic, request.created / 1000
-        traffic.requests[self._id] = request._replace(body="", reply=None)
+        keeps = traffic.sender.keeps_texts  # a stored reply comes without its request's body
+        traffic.note(
+            self._id, request._replace(body=secrets.hide(self._body)) if keeps else request
+        )
         traffic.replayed.append((start, start + request.duration))
         traffic.trouble = None
         body = text.encode("utf-8", "surrogateescape")
         return Reply(request.status or 503, request.content_type or "application/json", body)
 
-    def _recorded(self) -> Reply:
-        """In a re-check: the equal request's reply, or else the next one's, with a mismatch."""
-        traffic = self._traffic
-        with traffic.lock:
-            equal = [r for r in traffic.unused if r.key in self._keys or r.undated in self._keys]
-            answered = [r for r in equal or traffic.unused if was_answered(r)]
-            request = next(iter(answered or equal), None)
-            if request:
-                traffic.unused.remove(request)
-        reply = None
-        if request:
-            text = secrets.reveal(request.reply or "") or request.reply or ""
-            reply = self._replay(request, text)
-            equal = equal if self.accepts(text) else []
-            if request not in answered:
-                self._taken.discard(self._occurrence)
-        if not equal:
-            recorded = self._comparable(request.url, request.body) if request else ""
-            sent = self._comparable(self._address.url, secrets.hide(self._body))
-            traffic.mismatches.append(Mismatch(recorded, sent, self._keys[-1]))
-        if reply is None:
-            traffic.refused = True
+    def _played_back(self, playback: Playback) -> Reply:
+        with self._traffic.lock:
+            request = playback.answer(self._keys, self._address.url, secrets.hide(self._body))
+        stored = (request and request.reply) or ""
+        if request is None or not self.accepts(text := secrets.reveal(stored) or stored):
+            self._traffic.refused = True
             raise Refused
-        return reply
-
-    def _comparable(self, url: str, body: str) -> str:
-        return undated(self._traffic.settings.masked(f"{url}\n{body}"), self._traffic.periods())
+        if not was_answered(request):
+            self._taken.discard(self._occurrence)
+        return self._replay(request, text)
 
     def _outcome(self, error: BaseException | None, usage: Usage | None) -> Outcome:
         duration = round(time.time() - self._sent_at, 6)

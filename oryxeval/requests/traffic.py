@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import NamedTuple, Protocol
 
-from oryxeval.requests.claims import Clerk, Sender, was_answered, was_refused
-from oryxeval.requests.keys import Period
+from oryxeval.requests.claims import Clerk, Mismatch, Sender, was_answered, was_refused
+from oryxeval.requests.keys import Period, undated
+from oryxeval.requests.playback import Playback
 from oryxeval.requests.settings import Requests
 from oryxeval.requests.trouble import Trouble
 from oryxstore.keys import Key
@@ -17,16 +18,8 @@ from oryxstore.records import Request
 _DETAILS = ("cached_tokens", "reasoning_tokens")
 
 
-class Mismatch(NamedTuple):
-    """In a re-check, a request that is not the recorded one. Either text may be empty."""
-
-    recorded: str
-    sent: str
-    key: Key = b""
-
-
 class Report(NamedTuple):
-    """What a try's requests came to. It can be pickled, and holds no prompts or replies."""
+    """What a try's requests came to. It can be pickled."""
 
     requests: tuple[Request, ...]
     """In the order that they were made, failed ones too."""
@@ -74,8 +67,8 @@ class Traffic:
             self.earlier: set[int] = set()
             self.trouble: Trouble | None = None
             self.refused = False
-            self.mismatches: list[Mismatch] = []
-            self.unused = list(self.sender.recorded or ())
+            recording = self.sender.recorded
+            self.playback = recording and Playback(recording, self._comparable)
             self.occurrences: dict[Key, set[int]] = {}
             self.in_flight: set[Unfinished] = set()
             self.streams: set[Unfinished] = set()
@@ -86,6 +79,11 @@ class Traffic:
     def periods(self) -> list[Period]:
         """The present: this try, and the time of its replayed replies, which may quote it."""
         return [(self.began, time.time()), *((start - 5, end) for start, end in self.replayed)]
+
+    def note(self, place: int, request: Request) -> None:
+        """`place` gives the order in which requests were made."""
+        keeps = self.sender.keeps_texts
+        self.requests[place] = request if keeps else request._replace(body="", reply=None)
 
     def waited(self) -> float:
         """The seconds so far in which a request was held back."""
@@ -107,8 +105,11 @@ class Traffic:
             self.trouble,
             _covered(self.replayed) - self.waited(),
             self.refused,
-            tuple(self.mismatches),
+            tuple(self.playback.mismatches if self.playback else ()),
         )
+
+    def _comparable(self, url: str, body: str) -> str:
+        return undated(self.settings.masked(f"{url}\n{body}"), self.periods())
 
 
 CALL: ContextVar[Traffic | None] = ContextVar("oryx_traffic", default=None)

@@ -1,5 +1,6 @@
 """Stored calls are run again on their replies, so that what the code key cannot see is seen."""
 
+import functools
 import time
 import uuid
 
@@ -8,7 +9,7 @@ from support.chat import CLIENT, ask, said, sweep
 from support.provider import Answer
 
 import oryxeval as ev
-from oryxeval.engine.noise import change
+from oryxeval.requests.noise import change
 
 
 def remote(url):
@@ -100,6 +101,44 @@ def test_a_fallback_after_a_failed_request_is_no_change(provider):
     sweep(fallback, provider)
     sweep(fallback, provider)
     assert provider.paid() == 8
+
+
+def test_noise_in_every_turn_of_a_conversation_is_no_change(provider):
+    def agent(text, url):
+        history = f"{text} session {uuid.uuid4()}"
+        for _ in range(4):
+            history += f" {ask(url, history)} result {uuid.uuid4().hex}"
+        return history.count("reply")
+
+    sweep(agent, provider, cases=2)
+    sweep(agent, provider, cases=2)
+    assert provider.paid() == 8
+
+
+@functools.cache
+def remembered(url, text):
+    return ask(url, text)
+
+
+def test_a_recheck_gives_a_cache_no_reply_to_another_request(provider):
+    def cached(text, url):
+        return remembered(url, f"{remote(url)} {text}")
+
+    first = sweep(cached, provider).df
+    remembered.cache_clear()
+    provider.prompt = "Be thorough."
+    assert set(sweep(cached, provider).df.output).isdisjoint(first.output)
+
+
+def test_a_request_that_the_first_call_made_for_all_is_no_change(provider, capsys):
+    def lazy(text, url):
+        return ask(url, f"{remembered(url, 'Write a style guide')} {text}")
+
+    for _ in range(3):
+        remembered.cache_clear()
+        sweep(lazy, provider, cases=20)
+    assert provider.paid() == 21
+    assert capsys.readouterr().err.count("cached 20 · new 0 · re-checked 20") == 2
 
 
 @pytest.mark.parametrize(

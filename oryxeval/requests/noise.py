@@ -1,6 +1,7 @@
 """Comparing a stored text with a new one, word by word, apart from what changes on every try."""
 
 import re
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
 from operator import eq
@@ -34,9 +35,21 @@ def change(stored: str, new: str, again: str) -> str | None:
     return None
 
 
+def swaps(stored: str, new: str) -> list[tuple[str, str]]:
+    """Each stretch of `new` that differs from `stored`, with what stood there."""
+    words = _WORD.findall(new)
+    edits = _edits(words, _WORD.findall(stored), or_else=[])
+    return [("".join(words[edit.start : edit.end]), edit.before) for edit in edits]
+
+
+def shared_ends(one: Sequence[str], other: Sequence[str]) -> tuple[int, int]:
+    """How many items two sequences have in common at the start, and after those at the end."""
+    lead = sum(takewhile(bool, map(eq, one, other)))
+    return lead, sum(takewhile(bool, map(eq, reversed(one[lead:]), reversed(other[lead:]))))
+
+
 def _edits(new: list[str], other: list[str], or_else: list[_Edit]) -> list[_Edit]:
-    lead = _shared_start(new, other)
-    tail = _shared_start(new[lead:][::-1], other[lead:][::-1])
+    lead, tail = shared_ends(new, other)
     ours, theirs = new[lead : len(new) - tail], other[lead : len(other) - tail]
     if max(len(ours), len(theirs)) <= _MOST_WORDS:
         stretches = [op[1:] for op in SequenceMatcher(None, ours, theirs).get_opcodes()]
@@ -52,10 +65,6 @@ def _edits(new: list[str], other: list[str], or_else: list[_Edit]) -> list[_Edit
         else:
             edits.append(_Edit(lead + start, lead + end, "".join(theirs[first:last])))
     return edits
-
-
-def _shared_start(one: list[str], other: list[str]) -> int:
-    return sum(takewhile(bool, map(eq, one, other)))
 
 
 def _quoted(text: str) -> str:
