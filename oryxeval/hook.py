@@ -32,6 +32,8 @@ _GLOBBERS = frozenset(
     {"_iterdir", "_select_from", "_iterate_directories", "_scandir", "glob", "rglob", "_glob0"}
     | {"select_wildcard", "select_recursive_step", "select_exists"}
 )
+# These only wrap the user's threads and clients, so what is read beneath them is not oryx's.
+_WRAPPERS = ("oryxeval.requests.threads", "oryxeval.requests.adapters")
 _KEPT_OUTSIDE = frozenset({"file", "folder", "glob", "env", "append"})
 _MOST_KEPT, _MOST_COPIED, _LARGEST_COPIED = 200_000, 2_000, 1 << 18
 _MOST_ASKED = 50
@@ -254,9 +256,11 @@ def _trace(action: str, target: str, frame: FrameType | None) -> tuple[Stack, st
             else:
                 functions.append(code)
         elif whose == OWN:
-            asker = asker or str(frame.f_globals.get("__name__"))
-            if functions or statements:
-                break
+            module = str(frame.f_globals.get("__name__"))
+            if not module.startswith(_WRAPPERS):
+                asker = asker or module
+                if functions or statements:
+                    break
         elif asker is None:
             package = str(frame.f_globals.get("__name__")).partition(".")[0]
             if whose == LIBRARY:

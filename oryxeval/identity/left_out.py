@@ -17,6 +17,7 @@ CREDENTIALS = (
 PLACE_VARIABLES = ("HOME", "PATH", "PWD", "TMPDIR", "TEMP", "TMP", "ORYX_DIR")
 MACHINE_VARIABLES = (
     *("_", "OLDPWD", "SHLVL", "CI", "PYTEST_CURRENT_TEST", "VIRTUAL_ENV", "PYTHONPATH"),
+    "TIKTOKEN_CACHE_DIR",
     *("TERM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR"),
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "NETRC"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
@@ -37,9 +38,11 @@ LIBRARY_ATTRIBUTES = {
     "_exit_stack": ("pydantic_ai",),
     "last_model_request_parameters": ("pydantic_ai",),
     "stage": ("dspy.Predict",),
+    "history": ("dspy.BaseLM",),
+    "trace": ("dspy.dotdict",),
     "id": ("langchain_core.SystemMessage",),
 }
-"""Random ids, and what clients note on their first use, each with its packages or classes."""
+"""Random ids, and what clients note as they are used, each with its packages or classes."""
 PLUMBING = (
     *("thread", "threading", "asyncio", "concurrent", "multiprocessing", "queue", "ssl", "socket"),
     *("socketserver", "select", "selectors", "logging", "io", "tempfile", "weakref", "weakrefset"),

@@ -157,6 +157,8 @@ class Encoder:
         if not issubclass(kind, dict):
             return self._in_bulk(list(value)) or list(map(self.encode, list(value)))
         entries = dict(value.items())
+        if kind is not dict:
+            entries = {k: v for k, v in entries.items() if not left_out.is_bookkeeping(kind, k)}
         return self._in_bulk(entries) or [self._entry(key, item) for key, item in entries.items()]
 
     def _entry(self, key: object, item: object) -> object:

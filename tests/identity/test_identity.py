@@ -8,6 +8,7 @@ import os
 import pickle
 import runpy
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest.mock import patch
 
@@ -312,6 +313,17 @@ def test_a_new_case_does_not_tie_an_arm_to_the_other_arms_prompt(tmp_path):
         calls.clear()
         outputs(answer, arm=["a", "b"])
         assert calls == [edited] * 3
+
+
+def test_a_library_function_run_in_a_thread_pool_is_seen_reading(tmp_path):
+    with ThreadPoolExecutor(1) as pool:
+
+        def answer(x):
+            return pool.submit((tmp_path / ("p" + x[:0])).with_suffix(".md").read_text).result()
+
+        for word in ("one", "two"):
+            (tmp_path / "p.md").write_text(word)
+            assert outputs(answer) == [word] * 3
 
 
 def test_a_relative_path_is_another_file_from_another_folder(tmp_path, monkeypatch):

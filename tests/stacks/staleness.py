@@ -104,7 +104,7 @@ def test_each_model_given_to_dspy_gets_its_own_outputs(repo, setup):
     assert sweeps(repo, DSPY.format(setup=setup))[0] == ["one", "two"]
     outputs, bills = sweeps(repo)
     assert outputs == ["one", "two"]
-    assert "cached 1 · new 0" in bills
+    assert bills.count("cached 1 · new 0") == 2
 
 
 def test_a_prompt_deep_in_subgraphs_counts(repo):
