@@ -10,7 +10,7 @@ from oryxeval.engine.definition import Eval
 from oryxeval.engine.errors import PreflightError
 from oryxeval.engine.execution import execute
 from oryxeval.engine.failures import Failure
-from oryxeval.engine.plan import Lane, Plan
+from oryxeval.engine.plan import ArmPlan, Plan
 from oryxeval.engine.threads import run_sync
 from oryxeval.verdict.metric import Spec
 from oryxstore.errors import InputError
@@ -31,16 +31,16 @@ def check(task: type[TaskEval], definition: Eval) -> None:
     for arm in bare.arms:
         plan = Plan(replace(bare, arms=[arm]))
         keep = plan.pending() and not arm.preflight
-        run_sync(execute(plan, None) if keep else _probe(task, plan, plan.lanes[0]))
+        run_sync(execute(plan, None) if keep else _probe(task, plan, plan.arms[0]))
 
 
-async def _probe(task: type[TaskEval], plan: Plan, lane: Lane) -> None:
+async def _probe(task: type[TaskEval], plan: Plan, arm: ArmPlan) -> None:
     token = RUNNING.set(CurrentCase(plan.items[0].case.name))
     try:
-        if inspect.isawaitable(started := task(**lane.arm.params).preflight()):
+        if inspect.isawaitable(started := task(**arm.definition.params).preflight()):
             await started
     except Exception as error:
         frames = Failure.of(error).frames
-        raise PreflightError(f"Preflight failed on arm {lane.arm.name!r}:\n{frames}") from None
+        raise PreflightError(f"Preflight failed on arm {arm.name!r}:\n{frames}") from None
     finally:
         RUNNING.reset(token)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from oryxeval.api.tasks import TaskEval
-    from oryxeval.engine.plan import Lane
+    from oryxeval.engine.plan import ArmPlan
     from oryxeval.engine.runner import Place
     from oryxeval.engine.table import CaseTable
 
@@ -46,10 +46,10 @@ class _Methods(PartlyKeyed):
 
 
 class ScoringRunner(_Methods):
-    def __call__(self, lane: "Lane", table: "CaseTable") -> "dict[Place, dict[str, Any]]":
+    def __call__(self, arm: "ArmPlan", table: "CaseTable") -> "dict[Place, dict[str, Any]]":
         from oryxeval.engine.analyses import report_of
 
-        self._task._stored = report_of(lane), table
+        self._task._stored = report_of(arm), table
         return self._rows()
 
 

@@ -1,6 +1,6 @@
 """Keeping stored outputs across a change that the user vouches for."""
 
-from oryxeval.engine.billing import Past
+from oryxeval.engine.past import Past
 from oryxeval.engine.plan import Plan, Slot, score_key
 from oryxeval.identity import Checker
 from oryxstore.records import Output, Read, Row, Score, new_id, now
@@ -15,26 +15,26 @@ def adopt(plan: Plan) -> dict[str, int]:
     past = Past(plan)
     counts: dict[str, int] = {}
     records: list[Output | Score | Read] = []
-    for lane in plan.lanes:
-        empty = [slot for slot in lane.slots if slot.output is None]
+    for arm in plan.arms:
+        empty = [slot for slot in arm.slots if slot.output is None]
         rows = {
             (row.case.key, row.rep): row
-            for row in (past.rows(lane, traces=True) if empty else ())
+            for row in (past.rows(arm, traces=True) if empty else ())
             if row.output.error is None
         }
         pairs = [
             (slot, row) for slot in empty if (row := rows.get((slot.item.record.key, slot.rep)))
         ]
-        if not pairs or lane.caller.ref is not None:
+        if not pairs or arm.caller.ref is not None:
             continue
         group = new_id()
         groups = plan.store.reads({row.output.reads for _, row in pairs} - {0})
         earlier = [read for old in groups.values() for read in old]
-        reads = Checker(plan.eval.project).reread(group, earlier, lane.caller.fingerprint)
+        reads = Checker(plan.eval.project).reread(group, earlier, arm.caller.fingerprint)
         records += reads
         for slot, row in pairs:
             records += _copy(slot, row, group if reads else 0)
-        counts[lane.arm.name] = len(pairs)
+        counts[arm.name] = len(pairs)
     if records:
         with plan.store.journal() as journal:
             for record in records:
@@ -45,7 +45,7 @@ def adopt(plan: Plan) -> dict[str, int]:
 
 def _copy(slot: Slot, row: Row, group: int) -> list[Output | Score]:
     output = row.output._replace(
-        id=new_id(), scope=slot.lane.scope, key=slot.key, reads=group, created=now()
+        id=new_id(), scope=slot.arm.scope, key=slot.key, reads=group, created=now()
     )
     earlier = {score.key: score for score in row.scores if score.error is None}
     scores = [

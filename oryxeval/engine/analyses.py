@@ -9,7 +9,7 @@ from pydantic_evals.evaluators import EvaluationResult, EvaluatorSpec, ReportEva
 from pydantic_evals.reporting import EvaluationReport, ReportCase, ReportCaseFailure
 
 from oryxeval.engine.failures import Failure
-from oryxeval.engine.plan import Lane, Plan, Slot
+from oryxeval.engine.plan import ArmPlan, Plan, Slot
 from oryxeval.engine.progress import tell
 from oryxeval.render.escape import terminal
 from oryxstore import secrets
@@ -18,10 +18,8 @@ from oryxstore.values import decode
 _KINDS = {bool: "assertions", int: "scores", float: "scores", str: "labels"}
 
 
-async def analyse(plan: Plan, lane: Lane, evaluators: Sequence[Any]) -> list[dict[str, Any]]:
-    context = ReportEvaluatorContext(
-        name=lane.arm.name, report=report_of(lane), experiment_metadata=None
-    )
+async def analyse(plan: Plan, arm: ArmPlan, evaluators: Sequence[Any]) -> list[dict[str, Any]]:
+    context = ReportEvaluatorContext(name=arm.name, report=report_of(arm), experiment_metadata=None)
     analyses: list[Any] = []
     for evaluator in evaluators:
         try:
@@ -30,14 +28,14 @@ async def analyse(plan: Plan, lane: Lane, evaluators: Sequence[Any]) -> list[dic
             analyses += found if isinstance(found, list) else [found]
         except Exception as error:
             message = Failure.of(error).message
-            tell(terminal(f"  {type(evaluator).__name__} failed on {lane.arm.name}: {message}"))
+            tell(terminal(f"  {type(evaluator).__name__} failed on {arm.name}: {message}"))
     return [json.loads(secrets.hide(each.model_dump_json())) for each in analyses]
 
 
-def report_of(lane: Lane) -> EvaluationReport[Any, Any, Any]:
-    cases = [_report_case(slot) for slot in lane.slots]
+def report_of(arm: ArmPlan) -> EvaluationReport[Any, Any, Any]:
+    cases = [_report_case(slot) for slot in arm.slots]
     return EvaluationReport(
-        name=lane.arm.name,
+        name=arm.name,
         cases=[case for case in cases if isinstance(case, ReportCase)],
         failures=[case for case in cases if isinstance(case, ReportCaseFailure)],
     )
@@ -65,7 +63,7 @@ def _report_case(slot: Slot) -> ReportCase[Any, Any, Any] | ReportCaseFailure[An
     return ReportCase(
         **case,
         **results,
-        output=decode(output.value, output.shape, slot.lane.classes),
+        output=decode(output.value, output.shape, slot.arm.classes),
         metrics=json.loads(output.metrics or "{}"),
         attributes=json.loads(output.attributes or "{}"),
         task_duration=output.duration,

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 
-from oryxeval.engine.past import Past as Past
-from oryxeval.engine.plan import Lane, Plan, Slot, dependencies_among
+from oryxeval.engine.past import Past
+from oryxeval.engine.plan import ArmPlan, Plan, Slot, dependencies_among
 from oryxeval.identity import Fingerprint, changes, differing
 from oryxeval.render.bill import ArmBill, Bill
 from oryxeval.verdict.numbers import count
@@ -19,7 +19,7 @@ def cost_of(record: Output | Score) -> float | None:
 
 
 def bill_for(plan: Plan, past: Past) -> Bill:
-    arms = [_arm_bill(plan, lane, past) for lane in plan.lanes]
+    arms = [_arm_bill(plan, arm, past) for arm in plan.arms]
     costs = [arm["cost"] for arm in arms if arm["new"] or arm["judge_calls"]]
     return Bill(
         eval=plan.eval.name,
@@ -44,10 +44,10 @@ def dependencies(plan: Plan) -> dict[str, list[str]]:
         return [*fingerprint.pieces, *sorted(reads)]
 
     found = {
-        f"arm {lane.arm.name}": listed(
-            lane.caller.fingerprint, [slot.output or slot.passed_over for slot in lane.slots]
+        f"arm {arm.name}": listed(
+            arm.caller.fingerprint, [slot.output or slot.passed_over for slot in arm.slots]
         )
-        for lane in plan.lanes
+        for arm in plan.arms
     }
     scores: dict[Key, list[Output | Score | None]] = {}
     for score in plan.scores:
@@ -59,8 +59,8 @@ def dependencies(plan: Plan) -> dict[str, list[str]]:
     return found
 
 
-def _arm_bill(plan: Plan, lane: Lane, past: Past) -> ArmBill:
-    pending = [slot for slot in lane.slots if not slot.done]
+def _arm_bill(plan: Plan, arm: ArmPlan, past: Past) -> ArmBill:
+    pending = [slot for slot in arm.slots if not slot.done]
     new = [slot for slot in pending if slot.output is None]
     rescored = [slot for slot in pending if slot.output is not None]
     judge_calls = sum(
@@ -69,30 +69,30 @@ def _arm_bill(plan: Plan, lane: Lane, past: Past) -> ArmBill:
         for scorer, score in zip(slot.scorers, slot.scores, strict=True)
     )
     return ArmBill(
-        name=lane.arm.name,
-        cached=len(lane.slots) - len(new),
+        name=arm.name,
+        cached=len(arm.slots) - len(new),
         new=len(new),
         rescored=len(rescored),
         judge_calls=judge_calls,
-        rechecked=lane.rechecked,
-        replays=bool(new) and _may_replay(plan, lane, past),
-        reasons=_why_called(plan, lane, new, past) if new else [],
-        advice=_advice(lane, past) if new else [],
-        scoring_reasons=_why_scored(plan, lane, rescored, past) if rescored else [],
-        cost=_estimate(plan, lane, past, len(new), judge_calls) if new or judge_calls else 0.0,
+        rechecked=arm.rechecked,
+        replays=bool(new) and _may_replay(plan, arm, past),
+        reasons=_why_called(plan, arm, new, past) if new else [],
+        advice=_advice(arm, past) if new else [],
+        scoring_reasons=_why_scored(plan, arm, rescored, past) if rescored else [],
+        cost=_estimate(plan, arm, past, len(new), judge_calls) if new or judge_calls else 0.0,
     )
 
 
-def _may_replay(plan: Plan, lane: Lane, past: Past) -> bool:
+def _may_replay(plan: Plan, arm: ArmPlan, past: Past) -> bool:
     """Whether this arm's calls have made requests before, which new calls may make again."""
     if plan.options.reset or not plan.options.requests.replay:
         return False
-    return any(output.requests for output in past.outputs(lane))
+    return any(output.requests for output in past.outputs(arm))
 
 
-def _estimate(plan: Plan, lane: Lane, past: Past, calls: int, judge_calls: int) -> float | None:
-    outputs = past.outputs(lane)
-    scores = lane.scores if lane.outputs else [s for row in past.rows(lane) for s in row.scores]
+def _estimate(plan: Plan, arm: ArmPlan, past: Past, calls: int, judge_calls: int) -> float | None:
+    outputs = past.outputs(arm)
+    scores = arm.scores if arm.outputs else [s for row in past.rows(arm) for s in row.scores]
     given = plan.options.cost_per_call
     per_call = _mean_cost(outputs) if given is None else given
     per_judge_call = _mean_cost(scores) or per_call
@@ -106,20 +106,20 @@ def _mean_cost(records: Iterable[Output | Score]) -> float | None:
     return sum(costs) / len(costs) if costs else None
 
 
-def _why_called(plan: Plan, lane: Lane, new: list[Slot], past: Past) -> list[str]:
+def _why_called(plan: Plan, arm: ArmPlan, new: list[Slot], past: Past) -> list[str]:
     if plan.options.reset:
         return ["reset"]
-    if lane.change:
-        return [f"re-check: {lane.change}"]
-    if not lane.outputs:
-        before = past.arm(lane)
+    if arm.change:
+        return [f"re-check: {arm.change}"]
+    if not arm.outputs:
+        before = past.arm(arm)
         if before is None:
             return ["new arm" if past.runs else "first run"]
-        return changes(before.parts, lane.caller.fingerprint.parts) or ["its outputs are missing"]
+        return changes(before.parts, arm.caller.fingerprint.parts) or ["its outputs are missing"]
 
     reasons: dict[str, None] = {}
     tally: Counter[str] = Counter()
-    known = {slot.item.record.key for slot in lane.slots if slot.output or slot.passed_over}
+    known = {slot.item.record.key for slot in arm.slots if slot.output or slot.passed_over}
     for slot in new:
         if (old := slot.passed_over) is None:
             tally["new repeat"] += slot.item.record.key in known
@@ -132,13 +132,13 @@ def _why_called(plan: Plan, lane: Lane, new: list[Slot], past: Past) -> list[str
     return [*reasons, *(count(number, what) for what, number in tally.items() if number)]
 
 
-def _advice(lane: Lane, past: Past) -> list[str]:
+def _advice(arm: ArmPlan, past: Past) -> list[str]:
     """The cure, where the arm would run again on every sweep."""
-    fingerprint = lane.caller.fingerprint
-    if fingerprint.doubts or lane.outputs:
+    fingerprint = arm.caller.fingerprint
+    if fingerprint.doubts or arm.outputs:
         return list(fingerprint.doubts)
-    before = past.unedited(lane)
-    if before is None or any(output.requests for output in past.outputs(lane)):
+    before = past.unedited(arm)
+    if before is None or any(output.requests for output in past.outputs(arm)):
         return []
     names = differing(before.parts, fingerprint.parts)
     cure = "give it a fixed value, or create its object inside the function"
@@ -147,10 +147,10 @@ def _advice(lane: Lane, past: Past) -> list[str]:
     ]
 
 
-def _why_scored(plan: Plan, lane: Lane, slots: list[Slot], past: Past) -> list[str]:
+def _why_scored(plan: Plan, arm: ArmPlan, slots: list[Slot], past: Past) -> list[str]:
     if plan.options.rescore:
         return ["rescore"]
-    stored = {(score.output, score.scorer): score for score in lane.scores}
+    stored = {(score.output, score.scorer): score for score in arm.scores}
     used, labels = past.scorers
     reasons: dict[str, None] = {}
     for slot in slots:

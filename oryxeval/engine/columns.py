@@ -60,7 +60,7 @@ def _may_yet_appear(plan: Plan, slots: list[Slot], sample: bool) -> bool:
 
 def _spelt_out(plan: Plan) -> set[str]:
     """Text in the code that was run: a key that only some cases get is still written there."""
-    callers = [lane.caller for lane in plan.lanes]
+    callers = [arm.caller for arm in plan.arms]
     fingerprints = [each.fingerprint for each in callers] + [s.fingerprint for s in plan.scorers]
     return {text for fingerprint in fingerprints for text in fingerprint.found.texts}
 

@@ -15,7 +15,7 @@ from oryxeval.engine.errors import EvalFailureRateError, PreflightError
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.items import Item
 from oryxeval.engine.outputs import as_output, as_score
-from oryxeval.engine.plan import Lane, Plan, Slot
+from oryxeval.engine.plan import ArmPlan, Plan, Slot
 from oryxeval.engine.progress import Progress, tell
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.stopping import Stopping
@@ -38,7 +38,7 @@ _MOST_CALLS_AT_ONCE = 1024
 class Cluster(Protocol):
     """Makes single tries on other machines."""
 
-    async def call(self, lane: Lane, item: Item, sender: Sender) -> Attempt: ...
+    async def call(self, arm: ArmPlan, item: Item, sender: Sender) -> Attempt: ...
 
     async def score(
         self, scorer: Scorer, slot: Slot, output: Output, sender: Sender
@@ -67,7 +67,7 @@ async def _sole_payer(plan: Plan) -> AsyncIterator[None]:
 
     waited = False
     with ExitStack() as held:
-        for scope in sorted({slot.lane.scope for slot in plan.pending()}):  # one order: no deadlock
+        for scope in sorted({slot.arm.scope for slot in plan.pending()}):  # one order: no deadlock
             lock = plan.store.lock(scope)
             while not lock.is_locked:
                 try:
@@ -91,11 +91,11 @@ class Execution:
         self._journal = journal
         self._cluster: Cluster | None = None
         self._stopping = stopping
-        self._tally: Counter[tuple[Lane, str]] = Counter()
-        self._failures: dict[Lane, Failure] = {}
+        self._tally: Counter[tuple[ArmPlan, str]] = Counter()
+        self._failures: dict[ArmPlan, Failure] = {}
         self._reads: dict[int, list[Read]] = {0: []}
-        scopes = Counter(lane.scope for lane in plan.lanes)
-        self._twinned = {scope for scope, lanes in scopes.items() if lanes > 1}
+        scopes = Counter(arm.scope for arm in plan.arms)
+        self._twinned = {scope for scope, arms in scopes.items() if arms > 1}
         self._twins: dict[Key, tuple[asyncio.Lock, list[Slot]]] = {}
         self._pending = plan.pending()
         if not stopping:  # which needs the plan's own order
@@ -123,10 +123,10 @@ class Execution:
         project, sweep = plan.eval.project, asyncio.current_task()
         self._runtime = stack.enter_context(runtime(project, self._note_read, ledger, limits))
         self._runtime.ending = lambda: bool(sweep and sweep.cancelling())
-        for lane in plan.lanes:
-            self._tally[lane, "cached"] = sum(slot.output is not None for slot in lane.slots)
-            lane.caller.open(self._runtime, plan.earlier_reads(lane), plan.traced)
-            stack.callback(lane.caller.close)
+        for arm in plan.arms:
+            self._tally[arm, "cached"] = sum(slot.output is not None for slot in arm.slots)
+            arm.caller.open(self._runtime, plan.earlier_reads(arm), plan.traced)
+            stack.callback(arm.caller.close)
         for scorer in plan.scorers:
             scorer.open(self._runtime, plan.earlier_reads(scorer))
 
@@ -143,48 +143,48 @@ class Execution:
         await self._work([slot for slot in self._pending if not slot.done])
         if not (self._stopping and self._stopping.advance()) and self._ledger.stop:
             raise self._ledger.stop
-        for lane in self._plan.lanes:
-            failed = sum(bool(slot.output and slot.output.error) for slot in lane.slots)
-            if self._too_many(failed, len(lane.slots)):
-                raise self._failure_rate_error(lane, failed, len(lane.slots))
+        for arm in self._plan.arms:
+            failed = sum(bool(slot.output and slot.output.error) for slot in arm.slots)
+            if self._too_many(failed, len(arm.slots)):
+                raise self._failure_rate_error(arm, failed, len(arm.slots))
 
     def kept(self) -> str:
-        stored = sum(self._tally[lane, "worked"] for lane in self._plan.lanes)
+        stored = sum(self._tally[arm, "worked"] for arm in self._plan.arms)
         left = sum(not slot.output or bool(slot.output.error) for slot in self._plan.slots())
         return f"Kept {count(stored, 'new output')}; the next run makes the other {left:,}."
 
     async def _preflight(self) -> None:
         """Try one case on each new arm. Its output counts like any other."""
-        new = [lane for lane in self._plan.lanes if not self._tally[lane, "cached"]]
-        probes = {slot.lane: slot for slot in sorted(self._pending, key=_failed_before)[::-1]}
-        for lane in new:
-            if lane.arm.preflight:
-                await self._own_preflight(probes[lane])
-        slots = [probes[lane] for lane in new if not lane.arm.preflight]
+        new = [arm for arm in self._plan.arms if not self._tally[arm, "cached"]]
+        probes = {slot.arm: slot for slot in sorted(self._pending, key=_failed_before)[::-1]}
+        for arm in new:
+            if arm.definition.preflight:
+                await self._own_preflight(probes[arm])
+        slots = [probes[arm] for arm in new if not arm.definition.preflight]
         await self._work(slots)
         for slot in slots:
-            if failure := self._failures.get(slot.lane):
+            if failure := self._failures.get(slot.arm):
                 raise PreflightError(
-                    f"Preflight failed on arm {slot.lane.arm.name!r}, "
+                    f"Preflight failed on arm {slot.arm.name!r}, "
                     f"case {slot.item.case.name!r}:\n{failure.frames}"
                 )
         if self._ledger.stop:
             raise self._ledger.stop
         if slots:
-            table = self._plan.table({slot.lane.arm.name: [slot.row()] for slot in slots})
+            table = self._plan.table({slot.arm.name: [slot.row()] for slot in slots})
             check_sample(self._plan, table, slots)
 
     async def _own_preflight(self, first: Slot) -> None:
-        lane = first.lane
-        probe = lane.arm.preflight
+        arm = first.arm
+        probe = arm.definition.preflight
         assert probe is not None
         # Whatever it loads may be memoised, and used by the calls that follow.
-        reader = self._runtime.tracker.reader(lane.caller.fingerprint, ())
-        job = Job(reader, where_to_run(probe), False, lambda _: None, lane.arm.label)
+        reader = self._runtime.tracker.reader(arm.caller.fingerprint, ())
+        job = Job(reader, where_to_run(probe), False, lambda _: None, arm.definition.label)
         sender = self._plan.sender(first)._replace(case_name="preflight")
         failure = (await self._runtime.attempt(probe, sender, job)).failure
         if failure:
-            problem = f"Preflight failed on arm {lane.arm.name!r}:\n{failure.frames}"
+            problem = f"Preflight failed on arm {arm.name!r}:\n{failure.frames}"
             raise self._ledger.stop or PreflightError(problem)
 
     async def _work(self, slots: list[Slot]) -> None:
@@ -216,7 +216,7 @@ class Execution:
         if slot.dropped:
             return self._progress.skip()
         try:
-            if slot.lane.scope in self._twinned:
+            if slot.arm.scope in self._twinned:
                 await self._fill_twin(slot)
             else:
                 slot.output = slot.output or await self._call(slot)
@@ -247,7 +247,7 @@ class Execution:
                 made = twin.output
                 assert made is not None
                 reads = self._reads.get(made.reads) or self._plan.reads_of([made])
-                if made.error is None and not slot.lane.caller.stale(reads):
+                if made.error is None and not slot.arm.caller.stale(reads):
                     slot.output = made
             for twin in filled:
                 if slot.output and twin.output and twin.output.id == slot.output.id:
@@ -257,16 +257,16 @@ class Execution:
             filled.append(slot)
 
     async def _call(self, slot: Slot) -> Output:
-        lane, plan = slot.lane, self._plan
-        call = partial(self._cluster.call, lane) if self._cluster else lane.caller.attempt
+        arm, plan = slot.arm, self._plan
+        call = partial(self._cluster.call, arm) if self._cluster else arm.caller.attempt
         attempt = await self._tries.until_done(
-            lane, plan.sender(slot), partial(call, slot.item), self._calls.waiting
+            arm, plan.sender(slot), partial(call, slot.item), self._calls.waiting
         )
         if attempt.requests and self._options.requests.replay and not plan.traced:
             attempt.trace = None  # it repeats the requests, and replay can make it again for free
         output = as_output(slot, attempt)
         self._journal.append(output)
-        self._count(lane, attempt.failure)
+        self._count(arm, attempt.failure)
         return output if plan.traced or not output.trace else output._replace(trace="")
 
     async def _score_all(self, slot: Slot, crew: Crew[Slot]) -> None:
@@ -282,7 +282,7 @@ class Execution:
         if self._cluster:
             once = partial(self._cluster.score, scorer, slot, seen)
         else:
-            once = partial(scorer.attempt, slot.item, seen, slot.lane.classes)
+            once = partial(scorer.attempt, slot.item, seen, slot.arm.classes)
         kind = scorer.key if scorer.is_judge else None
         sender = self._plan.sender(slot, scorer)
         attempt: Attempt = await self._tries.until_done(kind, sender, once, crew.waiting)
@@ -296,28 +296,28 @@ class Execution:
         self._reads.setdefault(read.group, []).append(read)
         self._journal.append(read)
 
-    def _count(self, lane: Lane, failure: Failure | None) -> None:
+    def _count(self, arm: ArmPlan, failure: Failure | None) -> None:
         tally = self._tally
         if failure is None:
-            tally[lane, "worked"] += 1
-            tally[lane, "streak"] = 0
+            tally[arm, "worked"] += 1
+            tally[arm, "streak"] = 0
             return
-        self._failures[lane] = failure
-        tally.update([(lane, "failed"), (lane, "streak")])
-        failed = tally[lane, "failed"]
-        tried = tally[lane, "cached"] + tally[lane, "worked"] + failed
-        if tally[lane, "streak"] >= _OUTAGE and self._too_many(failed, tried):
-            self._ledger.halt(self._failure_rate_error(lane, failed, tried))
+        self._failures[arm] = failure
+        tally.update([(arm, "failed"), (arm, "streak")])
+        failed = tally[arm, "failed"]
+        tried = tally[arm, "cached"] + tally[arm, "worked"] + failed
+        if tally[arm, "streak"] >= _OUTAGE and self._too_many(failed, tried):
+            self._ledger.halt(self._failure_rate_error(arm, failed, tried))
 
     def _too_many(self, failed: int, tried: int) -> bool:
         most = self._options.max_failure_rate
         return most is not None and failed > most * tried + 1e-9
 
-    def _failure_rate_error(self, lane: Lane, failed: int, tried: int) -> EvalFailureRateError:
+    def _failure_rate_error(self, arm: ArmPlan, failed: int, tried: int) -> EvalFailureRateError:
         return EvalFailureRateError(
-            f"{failed:,} of {count(tried, 'call')} failed on arm {lane.arm.name!r}, which is over "
+            f"{failed:,} of {count(tried, 'call')} failed on arm {arm.name!r}, which is over "
             f"max_failure_rate={self._options.max_failure_rate:g}, so nothing was measured. "
-            f"The last failure:\n{self._failures[lane].frames}"
+            f"The last failure:\n{self._failures[arm].frames}"
         )
 
 

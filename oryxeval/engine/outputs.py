@@ -13,7 +13,7 @@ def as_output(slot: Slot, attempt: Attempt) -> Output:
     requests, models = _requests(attempt)
     return Output(
         id=new_id(),
-        scope=slot.lane.scope,
+        scope=slot.arm.scope,
         key=slot.key,
         reads=attempt.reads,
         created=now(),
@@ -29,7 +29,7 @@ def as_output(slot: Slot, attempt: Attempt) -> Output:
         requests=requests,
         models=models,
         services=attempt.services,
-        voids=slot.lane.voided or None,
+        voids=slot.arm.voided or None,
     )
 
 

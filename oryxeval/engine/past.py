@@ -1,9 +1,10 @@
 """What an eval's recent runs can tell about the arms that are about to run."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 
-from oryxeval.engine.plan import Lane, Plan
+from oryxeval.engine.plan import ArmPlan, Plan
 from oryxeval.identity import differing
 from oryxstore.errors import IncompleteError
 from oryxstore.keys import Key
@@ -32,31 +33,33 @@ class Past:
         scores = self._plan.scores
         return {score.scorer for score in scores}, {score.label for score in scores}
 
-    def arm(self, lane: Lane) -> Arm | None:
-        named = (arm for run in self.runs for arm in run.arms if arm.name == lane.arm.name)
-        return next(named, None)
+    def arm(self, arm: ArmPlan) -> Arm | None:
+        return next(self._named_like(arm), None)
 
-    def unedited(self, lane: Lane) -> Arm | None:
+    def unedited(self, arm: ArmPlan) -> Arm | None:
         """The arm's latest run from these very files, whose key differs only in objects' state."""
-        code = lane.caller.fingerprint
-        files = {(source.name, source.digest) for source in lane.caller.sources([])}
-        for arm in (arm for run in self.runs for arm in run.arms if arm.name == lane.arm.name):
+        code = arm.caller.fingerprint
+        files = {(source.name, source.digest) for source in arm.caller.sources([])}
+        for earlier in self._named_like(arm):
             # A part without a module's name is a file, a variable, a library or a declared version.
-            names = differing(arm.parts, code.parts)
+            names = differing(earlier.parts, code.parts)
             explained = any(": " not in name and not name.startswith("argument ") for name in names)
-            stored = {(source.name, source.digest) for source in arm.sources}
-            same_code = replace(code, parts=arm.parts).pieces == code.pieces
+            stored = {(source.name, source.digest) for source in earlier.sources}
+            same_code = replace(code, parts=earlier.parts).pieces == code.pieces
             if code.files and files <= stored and same_code and not explained:
-                return arm
+                return earlier
         return None
 
-    def outputs(self, lane: Lane) -> list[Output]:
+    def outputs(self, arm: ArmPlan) -> list[Output]:
         """Those stored for this very code, or else those of the arm's last run."""
-        return lane.outputs or [row.output for row in self.rows(lane)]
+        return arm.outputs or [row.output for row in self.rows(arm)]
 
-    def _rows(self, lane: Lane, traces: bool = False) -> list[Row]:
-        arm = self.arm(lane)
+    def _named_like(self, arm: ArmPlan) -> Iterator[Arm]:
+        return (each for run in self.runs for each in run.arms if each.name == arm.name)
+
+    def _rows(self, arm: ArmPlan, traces: bool = False) -> list[Row]:
+        last = self.arm(arm)
         try:
-            return self._plan.store.rows(arm.sheet, traces=traces) if arm else []
+            return self._plan.store.rows(last.sheet, traces=traces) if last else []
         except IncompleteError:
             return []

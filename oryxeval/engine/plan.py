@@ -40,7 +40,7 @@ def dependencies_among(reads: Iterable[Read]) -> list[tuple[str, str, str]]:
 class Slot:
     """The place of one result: an arm, a case and a repeat."""
 
-    lane: "Lane"
+    arm: "ArmPlan"
     item: Item
     rep: int
     key: Key
@@ -61,18 +61,18 @@ class Slot:
     @property
     def dropped(self) -> bool:
         """Whether early stopping has ended its arm before it."""
-        return self.position >= len(self.lane.slots)
+        return self.position >= len(self.arm.slots)
 
     def row(self) -> Row:
         assert self.output is not None
         return Row(self.item.record, self.rep, self.output, tuple(filter(None, self.scores)))
 
 
-class Lane:
+class ArmPlan:
     """One arm's share of the plan."""
 
-    def __init__(self, arm: Arm, caller: Caller, classes: Classes) -> None:
-        self.arm = arm
+    def __init__(self, definition: Arm, caller: Caller, classes: Classes) -> None:
+        self.definition, self.name = definition, definition.name
         self.caller = caller
         self.classes = classes
         self.scope = caller.fingerprint.key
@@ -120,7 +120,7 @@ class Plan:
         active = active[: self.options.limit]
 
         types = list(dict.fromkeys(type(case.inputs) for case in active))
-        self.lanes = [self._lane(arm, types) for arm in definition.arms]
+        self.arms = [self._plan_for(arm, types) for arm in definition.arms]
         shared = self._scorers_of(definition.evaluators)
         self._all_items = items = prepare(active)
         if self.options.early_stop:  # an order that is random, yet the same on every run
@@ -144,16 +144,16 @@ class Plan:
             for item, scorers in zip(self.items, self._scorers_by_item, strict=True)
             for rep in range(self.options.repeats)
         ]
-        for lane in self.lanes:
-            lane.slots = [
-                Slot(lane, item, rep, output_key(lane.scope, item, rep), scorers, position)
+        for arm in self.arms:
+            arm.slots = [
+                Slot(arm, item, rep, output_key(arm.scope, item, rep), scorers, position)
                 for position, (item, rep, scorers) in enumerate(places)
             ]
         self.look_up()
 
-    def _lane(self, arm: Arm, input_types: list[type]) -> Lane:
+    def _plan_for(self, arm: Arm, input_types: list[type]) -> ArmPlan:
         caller = arm.caller or LocalCaller(self._fingerprinter, arm, input_types)
-        return Lane(arm, caller, Classes(caller.fingerprint.modules))
+        return ArmPlan(arm, caller, Classes(caller.fingerprint.modules))
 
     def scorer_for(self, evaluator: Any) -> Scorer:
         return Scorer(self._fingerprinter, evaluator, self.eval.scorer_version)
@@ -169,7 +169,7 @@ class Plan:
         """Fill each slot with the newest stored records that still hold."""
         self.last_removal = self.store.last_removal()
         self.revision = self.store.revision()
-        scopes = {lane.scope for lane in self.lanes}
+        scopes = {arm.scope for arm in self.arms}
         outputs = self.store.outputs(scopes, traces=self.traced)
         self.scores = self.store.scores(scopes) if outputs and self.scorers else []
         self.score_freshness = Freshness(self.store, self.scores)
@@ -177,13 +177,13 @@ class Plan:
 
         outputs_of, scores_of = _by("scope", outputs), _by("scope", self.scores)
         scores = _by("key", [] if self.options.rescore else self.scores)
-        for lane in self.lanes:
-            lane.outputs = outputs_of.get(lane.scope, [])
-            lane.scores = scores_of.get(lane.scope, [])
-            lane.freshness = Freshness(self.store, lane.outputs, lane.caller.stale, lane.voided)
-            self.reads |= lane.freshness.reads
-            candidates = _by("key", [] if self.options.reset else lane.outputs)
-            for slot in lane.slots:
+        for arm in self.arms:
+            arm.outputs = outputs_of.get(arm.scope, [])
+            arm.scores = scores_of.get(arm.scope, [])
+            arm.freshness = Freshness(self.store, arm.outputs, arm.caller.stale, arm.voided)
+            self.reads |= arm.freshness.reads
+            candidates = _by("key", [] if self.options.reset else arm.outputs)
+            for slot in arm.slots:
                 self._fill(slot, candidates.get(slot.key, ()), scores)
         self._standing_scores: dict[Key, dict[int, Score]] = {}
         for score in self.scores:
@@ -194,7 +194,7 @@ class Plan:
         """Why a stored output cannot fill a slot that has its key; nothing if it can."""
         if self.traced and output.trace is None and output.error is None:
             return ["an evaluator needs traces, and none were stored"]
-        return slot.lane.freshness.why_not(output, slot.item.case.name)
+        return slot.arm.freshness.why_not(output, slot.item.case.name)
 
     def _fill(self, slot: Slot, outputs: Sequence[Output], scores: dict[Key, list[Score]]) -> None:
         slot.output, slot.passed_over = None, outputs[-1] if outputs else None
@@ -222,7 +222,7 @@ class Plan:
         return Sender(
             new_id(),
             self._name,
-            slot.lane.arm.name,
+            slot.arm.name,
             item.case.name,
             scorer.label if scorer else "call",
             item.record.key,
@@ -232,12 +232,12 @@ class Plan:
 
     def across(self, slot: Slot) -> Iterator[Slot]:
         """Every arm's slot for this case and repeat."""
-        for lane in self.lanes:
-            yield from lane.slots[slot.position : slot.position + 1]
+        for arm in self.arms:
+            yield from arm.slots[slot.position : slot.position + 1]
 
     def slots(self) -> Iterator[Slot]:
         """Every slot, with the arms interleaved so that drift and outages touch them alike."""
-        for across in zip_longest(*(lane.slots for lane in self.lanes)):
+        for across in zip_longest(*(arm.slots for arm in self.arms)):
             yield from filter(None, across)
 
     def pending(self) -> list[Slot]:
@@ -247,22 +247,22 @@ class Plan:
         groups = sorted({record.reads for record in records if record})
         return [read for group in groups for read in self.reads.get(group, ())]
 
-    def earlier_reads(self, owner: Lane | Scorer) -> list[Read]:
+    def earlier_reads(self, of: ArmPlan | Scorer) -> list[Read]:
         """What the stored records of an arm or a scorer read, if they still stand."""
-        if isinstance(owner, Lane):
-            return self.reads_of(slot.output for slot in owner.slots)
-        return self.reads_of(self._standing_scores.get(owner.key, {}).values())
+        if isinstance(of, ArmPlan):
+            return self.reads_of(slot.output for slot in of.slots)
+        return self.reads_of(self._standing_scores.get(of.key, {}).values())
 
     def keep_first(self, cases: int) -> None:
         del self.items[cases:]
-        for lane in self.lanes:
-            self.end_arm(lane, cases)
+        for arm in self.arms:
+            self.end_arm(arm, cases)
 
-    def end_arm(self, lane: Lane, cases: int) -> None:
-        del lane.slots[cases * self.options.repeats :]
+    def end_arm(self, arm: ArmPlan, cases: int) -> None:
+        del arm.slots[cases * self.options.repeats :]
 
     def table(self, rows: Mapping[str, Sequence[Row]]) -> CaseTable:
-        axes = {lane.arm.name: lane.arm.labels for lane in self.lanes}
+        axes = {arm.name: arm.definition.labels for arm in self.arms}
         return case_table(rows, axes, [scorer.label for scorer in self.scorers], self.labels)
 
 

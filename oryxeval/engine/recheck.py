@@ -16,7 +16,7 @@ from pathlib import Path
 
 from oryxeval.engine.attempt import Attempt, Limits, runtime
 from oryxeval.engine.definition import USUAL_CONCURRENCY
-from oryxeval.engine.plan import Lane, Plan, Slot
+from oryxeval.engine.plan import ArmPlan, Plan, Slot
 from oryxeval.requests.claims import NoClerk, Recording
 from oryxeval.requests.keys import undated
 from oryxeval.requests.noise import change
@@ -30,51 +30,51 @@ _SLOW_SECONDS = 2.0
 _LARGEST_BATCH = 256
 
 
-async def recheck(plan: Plan, wholly: Collection[Lane]) -> bool:
+async def recheck(plan: Plan, wholly: Collection[ArmPlan]) -> bool:
     """Void the outputs of each arm whose calls have changed, and say whether there was one.
 
     Every call of the arms in `wholly` is checked, and of the others as many as there is time for.
     """
     options, sweep = plan.options, asyncio.current_task()
-    stored = (_stored(slot) for lane in plan.lanes for slot in lane.recheckable())
+    stored = (_stored(slot) for arm in plan.arms for slot in arm.recheckable())
     first = min(stored, key=attrgetter("created"))
     warm_up = tuple(plan.store.requests(first.requests or ()))
-    arms = [arm for lane in plan.lanes if (arm := _Rotation(plan, lane, warm_up)).slots]
+    rotations = [each for arm in plan.arms if (each := _Rotation(plan, arm, warm_up)).slots]
     limits = Limits.of(options)
     with ExitStack() as stack:
         shared = stack.enter_context(runtime(plan.eval.project, lambda _: None, NoClerk(), limits))
         shared.ending = lambda: bool(sweep and sweep.cancelling())
-        for arm in arms:
-            arm.lane.caller.open(shared, plan.earlier_reads(arm.lane), plan.traced)
-            stack.callback(arm.lane.caller.close)
+        for each in rotations:
+            each.arm.caller.open(shared, plan.earlier_reads(each.arm), plan.traced)
+            stack.callback(each.arm.caller.close)
         # The first call also warms up imports and clients, so the clock starts after it.
-        for arm in arms:
-            await arm.check(1, deadline=None)
+        for each in rotations:
+            await each.check(1, deadline=None)
         until = time.monotonic() + _SECONDS
-        deadlines = {arm: None if arm.lane in wholly else until for arm in arms}
-        for arm in arms:
-            if not arm.is_slow:
-                await arm.check(_AT_LEAST - 1, deadline=None)
+        deadlines = {each: None if each.arm in wholly else until for each in rotations}
+        for each in rotations:
+            if not each.is_slow:
+                await each.check(_AT_LEAST - 1, deadline=None)
         size = USUAL_CONCURRENCY
-        while going := [arm for arm in arms if arm.wants_more(deadlines[arm])]:
-            for arm in going:
-                await arm.check(size, deadlines[arm])
+        while going := [each for each in rotations if each.wants_more(deadlines[each])]:
+            for each in going:
+                await each.check(size, deadlines[each])
             size = min(size * 2, _LARGEST_BATCH)
-    for arm in arms:
-        arm.conclude()
-    return any(arm.change for arm in arms)
+    for each in rotations:
+        each.conclude()
+    return any(each.change for each in rotations)
 
 
 class _Rotation:
     """One arm's stored calls, starting where the last sweep's re-check ended."""
 
-    def __init__(self, plan: Plan, lane: Lane, warm_up: tuple[Request, ...]) -> None:
-        self._plan, self.lane, self._warm_up = plan, lane, warm_up
+    def __init__(self, plan: Plan, arm: ArmPlan, warm_up: tuple[Request, ...]) -> None:
+        self._plan, self.arm, self._warm_up = plan, arm, warm_up
         self.change: str | None = None
         self._checked = 0
         self._took = 0.0
-        slots = lane.recheckable()
-        self._mark = plan.store.objects.local / "rechecked" / lane.scope.hex()
+        slots = arm.recheckable()
+        self._mark = plan.store.objects.local / "rechecked" / arm.scope.hex()
         self._start = _place_in(self._mark) % len(slots) if slots else 0
         self.slots = slots[self._start :] + slots[: self._start]
         self._reach_services = any(slot.output and slot.output.services for slot in slots)
@@ -102,9 +102,9 @@ class _Rotation:
 
     def conclude(self) -> None:
         if self.change:
-            self.lane.voided, self.lane.change = now(), self.change
+            self.arm.voided, self.arm.change = now(), self.change
             return
-        self.lane.rechecked = self._checked
+        self.arm.rechecked = self._checked
         if self._checked < len(self.slots):
             with suppress(OSError):  # a cached sweep works on a read-only store
                 ignored_folder(self._mark.parents[1])
@@ -145,7 +145,7 @@ class _Rotation:
 
     async def _replay(self, slot: Slot, recording: Recording) -> Attempt:
         began, sender = time.monotonic(), self._plan.sender(slot)._replace(recorded=recording)
-        attempt = await self.lane.caller.attempt(slot.item, sender)
+        attempt = await self.arm.caller.attempt(slot.item, sender)
         self._took = time.monotonic() - began
         self._reach_services |= attempt.services
         return attempt

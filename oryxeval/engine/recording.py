@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from oryxeval.engine.columns import check_columns
 from oryxeval.engine.items import is_held_out
-from oryxeval.engine.plan import Lane, Plan, dependencies_among
+from oryxeval.engine.plan import ArmPlan, Plan, dependencies_among
 from oryxeval.engine.progress import tell
 from oryxeval.engine.revealing import seeing_true_outputs
 from oryxeval.engine.scorer import Scorer
@@ -34,7 +34,7 @@ def record(
     plan: Plan, analyses: dict[str, list[dict[str, Any]]], notes: Mapping[str, Any]
 ) -> StoredRun:
     definition, store = plan.eval, plan.store
-    rows = {lane.arm.name: [slot.row() for slot in lane.slots] for lane in plan.lanes}
+    rows = {arm.name: [slot.row() for slot in arm.slots] for arm in plan.arms}
     arms = _arms(plan, rows)
     spec = replace(
         definition.spec,
@@ -117,25 +117,25 @@ def _arms(plan: Plan, rows: Mapping[str, Sequence[Row]]) -> tuple[Arm, ...]:
     shared = _shared_sources(plan)
     scorers = sorted({scorer.key for scorer in plan.scorers})
 
-    def arm_of(lane: Lane) -> Arm:
-        own = rows[lane.arm.name]
+    def arm_of(arm: ArmPlan) -> Arm:
+        own = rows[arm.name]
         items = plan.items[: len(own) // plan.options.repeats]  # fewer, if it was dropped early
         cases = digest([item.record.key + item.record.truth for item in items])
         names = digest([item.case.name for item in items])
         reads = plan.reads_of(row.output for row in own)
         ids = [row.output.id for row in own] + [score.id for row in own for score in row.scores]
         return Arm(
-            name=lane.arm.name,
-            params=plan.scrubber.data({**lane.arm.params, **lane.arm.labels}),
-            scope=lane.scope,
-            cell=digest(lane.scope, dependencies_among(reads), cases, scorers),
+            name=arm.name,
+            params=plan.scrubber.data({**arm.definition.params, **arm.definition.labels}),
+            scope=arm.scope,
+            cell=digest(arm.scope, dependencies_among(reads), cases, scorers),
             sheet=digest(cases, names, plan.options.repeats, to_json(ids)),
-            parts=lane.caller.fingerprint.parts,
-            sources=tuple(sorted({*lane.caller.sources(reads), *shared})),
-            ref=lane.caller.ref,
+            parts=arm.caller.fingerprint.parts,
+            sources=tuple(sorted({*arm.caller.sources(reads), *shared})),
+            ref=arm.caller.ref,
         )
 
-    return tuple(map(arm_of, plan.lanes))
+    return tuple(map(arm_of, plan.arms))
 
 
 def _shared_sources(plan: Plan) -> Iterable[Source]:

@@ -74,14 +74,14 @@ class Sweep:
         if not plan.options.requests.replay:
             return False
         self._stand_ins = StandIns(plan, self._past)
-        return any(lane.recheckable() for lane in plan.lanes)
+        return any(arm.recheckable() for arm in plan.arms)
 
     async def _recheck(self) -> None:
         from oryxeval.engine.recheck import recheck
 
-        plan, standing_in = self.plan, self._stand_ins.lanes
-        changed = await recheck(plan, plan.lanes if plan.options.recheck else standing_in)
-        self._stand_ins.withdraw([lane for lane in standing_in if lane.change])
+        plan, standing_in = self.plan, self._stand_ins.arms
+        changed = await recheck(plan, plan.arms if plan.options.recheck else standing_in)
+        self._stand_ins.withdraw([arm for arm in standing_in if arm.change])
         if changed:
             plan.lay_out()  # an early stop may have cut it short, on outputs now stale
             self._follow_early_stop()
@@ -117,8 +117,8 @@ class Sweep:
         if self._analysts:
             from oryxeval.engine.analyses import analyse
 
-            for lane in self.plan.lanes:
-                self._analyses[lane.arm.name] = await analyse(self.plan, lane, self._analysts)
+            for arm in self.plan.arms:
+                self._analyses[arm.name] = await analyse(self.plan, arm, self._analysts)
 
 
 def _run_sync(work: Coroutine[Any, Any, None]) -> None:

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
-from oryxeval.engine.plan import Lane, Plan
+from oryxeval.engine.plan import ArmPlan, Plan
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.table import CaseTable
 from oryxeval.engine.tracked import tracked
@@ -26,47 +26,47 @@ Place = tuple[str, int]
 class Runner(Protocol):
     """Is fingerprinted as a scorer is."""
 
-    def __call__(self, lane: Lane, table: CaseTable) -> Mapping[Place, dict[str, Any]]: ...
+    def __call__(self, arm: ArmPlan, table: CaseTable) -> Mapping[Place, dict[str, Any]]: ...
 
 
 def score_arms(plan: Plan, runner_for: Callable[[Mapping[str, Any]], Runner]) -> None:
-    for lane in plan.lanes:
+    for arm in plan.arms:
         # A baseline from git may have had other parameters, and is scored as today's arm is.
-        today = {twin: arm for arm, twin in plan.eval.spec.pairs}.get(lane.arm.name, lane.arm.name)
-        runner = runner_for(next(arm.params for arm in plan.eval.arms if arm.name == today))
+        today = {twin: arm for arm, twin in plan.eval.spec.pairs}.get(arm.name, arm.name)
+        runner = runner_for(next(each.params for each in plan.eval.arms if each.name == today))
         scorer = plan.scorer_for(runner)
-        rows = [slot.row() for slot in lane.slots]
+        rows = [slot.row() for slot in arm.slots]
         seen = [(*r.case[1:3], r.output.id, [score.id for score in r.scores]) for r in rows]
         batch = digest(scorer.key, seen)
         keys = [digest(batch, row.output.id) for row in rows]
-        scores = _stored(plan, lane, keys) or _made(plan, lane, keys, runner, scorer)
-        for slot, score in zip(lane.slots, scores, strict=True):
+        scores = _stored(plan, arm, keys) or _made(plan, arm, keys, runner, scorer)
+        for slot, score in zip(arm.slots, scores, strict=True):
             slot.scores.append(score)
         plan.scorers.append(scorer)
 
 
-def _stored(plan: Plan, lane: Lane, keys: Sequence[Key]) -> list[Score]:
+def _stored(plan: Plan, arm: ArmPlan, keys: Sequence[Key]) -> list[Score]:
     wanted = set() if plan.options.rescore else set(keys)
-    scores = [score for score in plan.store.scores([lane.scope]) if score.key in wanted]
+    scores = [score for score in plan.store.scores([arm.scope]) if score.key in wanted]
     holds = Freshness(plan.store, scores).holds
     found = {score.key: score for score in scores if holds(score)}
     return [found[key] for key in keys] if len(found) == len(keys) else []
 
 
 def _made(
-    plan: Plan, lane: Lane, keys: Sequence[Key], runner: Runner, scorer: Scorer
+    plan: Plan, arm: ArmPlan, keys: Sequence[Key], runner: Runner, scorer: Scorer
 ) -> list[Score]:
-    rows = [slot.row() for slot in lane.slots]
+    rows = [slot.row() for slot in arm.slots]
     seen = [row._replace(output=secrets.revealed(row.output) or row.output) for row in rows]
-    table = plan.table({lane.arm.name: seen})
+    table = plan.table({arm.name: seen})
     with plan.store.journal() as journal:
         with tracked(plan.eval.project, scorer.fingerprint, journal.append) as call:
-            given = runner(lane, table)
+            given = runner(arm, table)
         scores = []
         for key, row, results in zip(keys, rows, _additions(plan, table, given), strict=True):
             text = secrets.hide(encode(results, "the table's row")[0])
             about = row.output.id, scorer.key, scorer.label
-            scores.append(Score(new_id(), lane.scope, key, call.group, now(), 0.0, *about, text))
+            scores.append(Score(new_id(), arm.scope, key, call.group, now(), 0.0, *about, text))
             journal.append(scores[-1])
     return scores
 

@@ -8,35 +8,35 @@ that it fills every slot and that every one of its calls passes the re-check.
 from dataclasses import replace
 
 from oryxeval.engine.past import Past
-from oryxeval.engine.plan import Lane, Plan
+from oryxeval.engine.plan import ArmPlan, Plan
 from oryxeval.identity import Fingerprint
 
 
 class StandIns:
     def __init__(self, plan: Plan, past: Past) -> None:
         self._plan = plan
-        self._own: dict[Lane, Fingerprint] = {}
-        for lane in () if plan.options.reset or plan.options.early_stop else plan.lanes:
-            earlier = None if lane.outputs else past.unedited(lane)
-            if earlier and any(output.requests for output in past.outputs(lane)):
-                self._own[lane] = own = lane.caller.fingerprint
-                _rekey(lane, replace(own, key=earlier.scope, parts=earlier.parts))
+        self._own: dict[ArmPlan, Fingerprint] = {}
+        for arm in () if plan.options.reset or plan.options.early_stop else plan.arms:
+            earlier = None if arm.outputs else past.unedited(arm)
+            if earlier and any(output.requests for output in past.outputs(arm)):
+                self._own[arm] = own = arm.caller.fingerprint
+                _rekey(arm, replace(own, key=earlier.scope, parts=earlier.parts))
         if self._own:
             plan.lay_out()
-            self.withdraw([lane for lane in self._own if lane.recheckable() != lane.slots])
+            self.withdraw([arm for arm in self._own if arm.recheckable() != arm.slots])
 
     @property
-    def lanes(self) -> list[Lane]:
+    def arms(self) -> list[ArmPlan]:
         return list(self._own)
 
-    def withdraw(self, lanes: list[Lane]) -> None:
+    def withdraw(self, arms: list[ArmPlan]) -> None:
         """These arms go back to their own keys, under which nothing is stored."""
-        for lane in lanes:
-            _rekey(lane, self._own.pop(lane))
-            lane.voided, lane.change = 0, None
-        if lanes:
+        for arm in arms:
+            _rekey(arm, self._own.pop(arm))
+            arm.voided, arm.change = 0, None
+        if arms:
             self._plan.lay_out()
 
 
-def _rekey(lane: Lane, fingerprint: Fingerprint) -> None:
-    lane.caller.fingerprint, lane.scope = fingerprint, fingerprint.key
+def _rekey(arm: ArmPlan, fingerprint: Fingerprint) -> None:
+    arm.caller.fingerprint, arm.scope = fingerprint, fingerprint.key

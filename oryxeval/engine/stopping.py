@@ -10,7 +10,7 @@ _CASES_A_LOOK = 5
 
 class Stopping:
     def __init__(self, plan: Plan) -> None:
-        check_stoppable(plan.eval.spec, [lane.arm.name for lane in plan.lanes])
+        check_stoppable(plan.eval.spec, [arm.name for arm in plan.arms])
         self._plan = plan
         self._seen = 0
         self._rule: EarlyStop | None = None
@@ -24,9 +24,9 @@ class Stopping:
         plan = self._plan
         while not self.settled and (until := self._seen + _CASES_A_LOOK) < len(plan.items):
             span = slice(self._seen * plan.options.repeats, until * plan.options.repeats)
-            if not all(slot.done for lane in plan.lanes for slot in lane.slots[span]):
+            if not all(slot.done for arm in plan.arms for slot in arm.slots[span]):
                 break
-            rows = {lane.arm.name: [slot.row() for slot in lane.slots[span]] for lane in plan.lanes}
+            rows = {arm.name: [slot.row() for slot in arm.slots[span]] for arm in plan.arms}
             table = plan.table(rows)
             spec = replace(plan.eval.spec, scores=tuple(table.scores), ranges=plan.ranges)
             table.update(table.blanks(spec.columns))  # these few cases may not have them all
@@ -35,7 +35,7 @@ class Stopping:
             if self._rule.settled(table):
                 self.settled = True
                 plan.keep_first(until)
-            for lane in plan.lanes:
-                if lane.arm.name in self._rule.dropped:
-                    plan.end_arm(lane, until)
+            for arm in plan.arms:
+                if arm.name in self._rule.dropped:
+                    plan.end_arm(arm, until)
         return self.settled

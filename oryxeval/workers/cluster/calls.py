@@ -20,7 +20,7 @@ from distributed import Client, KilledWorker
 from oryxeval.engine.attempt import Attempt, Runtime
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.items import Item
-from oryxeval.engine.plan import Lane, Plan, Slot
+from oryxeval.engine.plan import ArmPlan, Plan, Slot
 from oryxeval.engine.progress import tell
 from oryxeval.engine.scorer import Scorer
 from oryxeval.render.escape import terminal
@@ -132,14 +132,14 @@ class DaskCalls:
 
         await asyncio.gather(*map(check, await self._runtime.threads.run(self._client.nthreads)))
 
-    async def call(self, lane: Lane, item: Item, sender: Sender) -> Attempt:
-        if lane.arm.caller:  # a commit's code, which has its own process on this machine
-            return await lane.caller.attempt(item, sender)
-        ask = ("attempt", lane.arm.name, sender, *case_values(item, 1))
+    async def call(self, arm: ArmPlan, item: Item, sender: Sender) -> Attempt:
+        if arm.definition.caller:  # a commit's code, which has its own process on this machine
+            return await arm.caller.attempt(item, sender)
+        ask = ("attempt", arm.name, sender, *case_values(item, 1))
         return await self._attempt(self._name, sender, ask, tries=1)
 
     async def score(self, scorer: Scorer, slot: Slot, output: Output, sender: Sender) -> Attempt:
-        modules = slot.lane.caller.fingerprint.modules
+        modules = slot.arm.caller.fingerprint.modules
         ask = ("score", scorer.key, output, modules, sender, *case_values(slot.item, 3))
         return await self._attempt(scorer.label, sender, ask, 1 if scorer.is_judge else _FREE_TRIES)
 

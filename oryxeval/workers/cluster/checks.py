@@ -23,9 +23,9 @@ class WorkerCheck:
         self.calls_began = False
         self._plan, self._project = plan, plan.eval.project
         stored = [
-            (lane.caller.fingerprint, plan.reads_of(s.output or s.passed_over for s in lane.slots))
-            for lane in plan.lanes
-            if lane.arm.caller is None
+            (arm.caller.fingerprint, plan.reads_of(s.output or s.passed_over for s in arm.slots))
+            for arm in plan.arms
+            if arm.definition.caller is None
         ]
         stored += [(scorer.fingerprint, plan.earlier_reads(scorer)) for scorer in plan.scorers]
         checker = Checker(self._project)

@@ -96,9 +96,9 @@ def setup_for(plan: Plan, reads: list[Read]) -> Setup:
         [project.name_of(place) for place in places if hook.origin(place) == hook.PROJECT],
         _script(plan.eval) or pickled(plan),
         [
-            expected(lane.arm.name, lane.caller.fingerprint, plan.earlier_reads(lane))
-            for lane in plan.lanes
-            if lane.arm.caller is None
+            expected(arm.name, arm.caller.fingerprint, plan.earlier_reads(arm))
+            for arm in plan.arms
+            if arm.definition.caller is None
         ],
         [expected(each.label, each.fingerprint, plan.earlier_reads(each)) for each in plan.scorers],
         sample_inputs(item.case for item in plan.items),
