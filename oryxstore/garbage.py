@@ -14,7 +14,7 @@ from oryxstore.files import is_held, write_text, writing_to
 from oryxstore.journal import journals
 from oryxstore.leases import unleased
 from oryxstore.manifest import Draft, Segment
-from oryxstore.objects import Objects, Snapshot
+from oryxstore.objects import Objects, StoreState
 from oryxstore.records import new_id
 from oryxstore.store import Store
 from oryxstore.tables import CASES, MEDIA, OUTPUTS, REQUESTS, RUNS, SCORES, SHEETS, TABLES
@@ -26,21 +26,26 @@ _MEDIA_KEYS = r"""regexp_extract_all(
     concat(inputs, expected, metadata), '"\$media": ?"([0-9a-f]{32})"', 1)"""
 
 
-class Rule(NamedTuple):
+class RunFilter(NamedTuple):
     """Runs made before a time, or of one eval, or both."""
 
     before: int | None = None
     eval: str | None = None
 
 
+Rule = RunFilter
+
+
 class Removal(NamedTuple):
+    """What `remove` would delete."""
+
     runs: list[tuple[str, str, int]]
     """The id, eval and time of each run that would go."""
     rows: dict[Segment, list[int]]
     """The numbers of the rows that would go from each segment."""
     files: list[str]
     """Damaged files that would go whole."""
-    snapshot: Snapshot
+    snapshot: StoreState
 
     def counts(self) -> Counter[str]:
         """Rows by table."""
@@ -95,10 +100,10 @@ def _remove_checkouts(local: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def plan_removal(store: Store, rule: Rule) -> Removal:
+def plan_removal(store: Store, rule: RunFilter) -> Removal:
     """The runs that match, and the records that no other run uses."""
 
-    def plan(now: Snapshot) -> Removal:
+    def plan(now: StoreState) -> Removal:
         if now.damaged:
             raise StoreError(
                 "The store has damaged files, so oryx cannot tell which results are still used. "
@@ -114,7 +119,7 @@ def plan_repair(store: Store) -> Removal:
     """What `verify` names: damaged files, and runs and sheets that lack records. No output."""
     found = verify(store)
 
-    def plan(now: Snapshot) -> Removal:
+    def plan(now: StoreState) -> Removal:
         doomed = {
             RUNS.name: sql.among("id", found.incomplete),
             SHEETS.name: f"sheet NOT IN ({whole_sheets(now)})",
@@ -124,7 +129,7 @@ def plan_repair(store: Store) -> Removal:
     return store.read(plan, quiet=True)
 
 
-def _removal(store: Store, now: Snapshot, doomed: dict[str, str], files: list[str]) -> Removal:
+def _removal(store: Store, now: StoreState, doomed: dict[str, str], files: list[str]) -> Removal:
     rows: dict[Segment, list[int]] = {}
     for table, condition in doomed.items():
         if segments := now.segments(TABLES[table]):
@@ -135,13 +140,13 @@ def _removal(store: Store, now: Snapshot, doomed: dict[str, str], files: list[st
     return Removal(store.objects.fetch(f"SELECT id, eval, created {runs}"), rows, files, now)
 
 
-def _matching(rule: Rule) -> str:
+def _matching(rule: RunFilter) -> str:
     terms = [] if rule.before is None else [f"created < {rule.before:d}"]
     terms += [] if rule.eval is None else [sql.among("eval", [tables.escape(rule.eval)])]
     return f"({' AND '.join(terms) or 'false'})"
 
 
-def _doomed(now: Snapshot, rule: Rule) -> dict[str, str]:
+def _doomed(now: StoreState, rule: RunFilter) -> dict[str, str]:
     """For each table, the condition that its doomed rows meet."""
     matches = _matching(rule)
     sheets_of = f"SELECT unnest(arms).sheet FROM {now.scan(RUNS)} WHERE"

@@ -39,7 +39,7 @@ from oryxstore.tables import FORMAT, TABLES, Table
 T = TypeVar("T")
 
 
-class Snapshot(NamedTuple):
+class StoreState(NamedTuple):
     """The store at one moment."""
 
     objects: "Objects"
@@ -95,7 +95,7 @@ class Objects:
     def listed(self) -> list[Segment]:
         return read_manifest(self.folder)
 
-    def snapshot(self, rehash: Iterable[Segment] = ()) -> Snapshot:
+    def snapshot(self, rehash: Iterable[Segment] = ()) -> StoreState:
         """The listed segments, checked. Those in `rehash` are read even if they look unchanged."""
         doubted = {segment.path for segment in rehash}
         while True:
@@ -103,9 +103,9 @@ class Objects:
             damaged = self.checks.faults(listed, doubted)
             # A segment that was compacted away while we looked is not missing.
             if not damaged or listed == self.listed():
-                return Snapshot(self, [s for s in listed if s not in damaged], damaged)
+                return StoreState(self, [s for s in listed if s not in damaged], damaged)
 
-    def read(self, reader: Callable[[Snapshot], T]) -> T:
+    def read(self, reader: Callable[[StoreState], T]) -> T:
         """Run `reader` on the intact segments, and again if one decays or is merged under it."""
         while True:
             now = self.snapshot()
@@ -233,7 +233,7 @@ def _names(folder: Path) -> Iterable[str]:
     return os.listdir(folder) if folder.is_dir() else ()
 
 
-def _repeats(table: Table, arriving: Sequence[Path], now: Snapshot) -> dict[int, list[int]]:
+def _repeats(table: Table, arriving: Sequence[Path], now: StoreState) -> dict[int, list[int]]:
     """The numbers of each arriving file's rows that the store or an earlier file has."""
     if len(arriving) + len(now.segments(table)) == 1:
         return {}

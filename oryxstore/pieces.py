@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple, TypedDict
 
 from oryxstore import sql
-from oryxstore.objects import Snapshot
+from oryxstore.objects import StoreState
 from oryxstore.tables import REQUESTS, Fields
 
 _SHORTEST_COPY = 32
@@ -71,7 +71,7 @@ class Shortener:
         self._characters += sum(len(base.text) for base in bases)
 
 
-def bodies(now: Snapshot, calls: Iterable[int]) -> dict[int, str]:
+def bodies(now: StoreState, calls: Iterable[int]) -> dict[int, str]:
     """The whole body of each request of these calls, by id, as escaped text."""
     rows = f"FROM {now.scan(REQUESTS)} WHERE {sql.among('call', set(calls))} ORDER BY id"
     found: dict[int, str] = {}

@@ -19,7 +19,7 @@ from duckdb.sqltypes import BIGINT, VARCHAR
 from oryxstore import pieces, sql, views
 from oryxstore.errors import InputError
 from oryxstore.files import replacing
-from oryxstore.objects import Snapshot
+from oryxstore.objects import StoreState
 from oryxstore.reading import Segments
 from oryxstore.store import Store
 from oryxstore.tables import SHEETS, Table, escape
@@ -35,21 +35,21 @@ Commits = Callable[[Store], Matches]
 """Called only if a query needs `commit` or `commits`."""
 
 
-class Answer(NamedTuple):
+class QueryResult(NamedTuple):
     columns: list[str]
     rows: Sequence[Sequence[Any]]
 
 
-def as_text(store: Store, query: str, commits: Commits) -> Answer:
+def as_text(store: Store, query: str, commits: Commits) -> QueryResult:
     """Each value as DuckDB spells it, or None."""
     return _run(store, query, commits, lambda found: _fetch(found, "COLUMNS(*)::VARCHAR"))
 
 
-def as_data(store: Store, query: str, commits: Commits) -> Answer:
+def as_data(store: Store, query: str, commits: Commits) -> QueryResult:
     """Each value as JSON data. JSON has no NaN or infinity, so those become None."""
     columns, rows = _run(store, query, commits, lambda found: _fetch(found, "to_json(COLUMNS(*))"))
     decode = json.JSONDecoder(parse_constant=lambda _: None).decode
-    return Answer(columns, [[cell and decode(cell) for cell in row] for row in rows])
+    return QueryResult(columns, [[cell and decode(cell) for cell in row] for row in rows])
 
 
 def as_arrow(store: Store, query: str, commits: Commits) -> "pa.Table":
@@ -79,9 +79,9 @@ def columns_of_views(store: Store) -> dict[str, dict[str, str]]:
     return {view: {name: kind for of, name, kind in rows if of == view} for view in views.VIEWS}
 
 
-def _fetch(relation: DuckDBPyRelation, converted: str) -> Answer:
+def _fetch(relation: DuckDBPyRelation, converted: str) -> QueryResult:
     relation = relation.project(converted)
-    return Answer(relation.columns, relation.fetchall())
+    return QueryResult(relation.columns, relation.fetchall())
 
 
 def _zoned(relation: DuckDBPyRelation) -> DuckDBPyRelation:
@@ -106,7 +106,7 @@ def _run(
     wanted: set[str] = set()
     matches = cache(lambda: commits(store))
 
-    def attempt(now: Snapshot) -> T:
+    def attempt(now: StoreState) -> T:
         def scan(table: Table) -> str:
             return sql.scan(table, [sql.url(segment.path) for segment in now.segments(table)])
 
@@ -149,7 +149,7 @@ def _add_matches(database: DuckDBPyConnection, matches: Matches) -> None:
     )
 
 
-def _add_whole_body(database: DuckDBPyConnection, now: Snapshot) -> None:
+def _add_whole_body(database: DuckDBPyConnection, now: StoreState) -> None:
     import pyarrow as pa
 
     def whole_body(calls: pa.Array, ids: pa.Array) -> pa.Array:

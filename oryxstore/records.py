@@ -73,6 +73,8 @@ class Output(NamedTuple):
     """Whether the call reached something other than a model."""
     voids: Time | None = None
     """Set when a re-check found a change: this scope's outputs from before then are stale."""
+    frames: str | None = None
+    """For a failed call, its traceback through the user's own code."""
 
 
 class Score(NamedTuple):
@@ -217,6 +219,8 @@ class Run(NamedTuple):
     """How the run departed from its eval file: `limit`, `repeats`, `adopted`. Also `namesakes`, if
     earlier evals of its script had its name, and `method`, if its verdict may be reused."""
     author: str | None = None
+    imported: str | None = None
+    """Where another tool's results came from, as in "Inspect (capitals.eval)". None for a sweep."""
 
     @property
     def title(self) -> str:

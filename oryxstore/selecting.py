@@ -5,13 +5,13 @@ from functools import partial
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from oryxstore.objects import Snapshot
+from oryxstore.objects import StoreState
 from oryxstore.tables import Record, Table, unescape
 
 R = TypeVar("R", bound=Record)
 
 
-def select(now: Snapshot, record: type[R], table: Table, clause: str, **instead: str) -> list[R]:
+def select(now: StoreState, record: type[R], table: Table, clause: str, **instead: str) -> list[R]:
     """The records that `clause` picks. `instead` gives SQL to take in a column's place."""
     if not now.segments(table):
         return []

@@ -19,7 +19,7 @@ from oryxstore.errors import IncompleteError, InputError, StoreError
 from oryxstore.files import ignored_folder, write_text, writing_to
 from oryxstore.journal import Journal, journals, seal_orphans
 from oryxstore.keys import Key
-from oryxstore.objects import Objects, Snapshot
+from oryxstore.objects import Objects, StoreState
 from oryxstore.project import Project
 from oryxstore.records import Arm, Case, Label, Media, Output, Read, Request, Row, Run, Score
 from oryxstore.selecting import select
@@ -66,7 +66,7 @@ class Store:
         """For each key that a reusable request of these cases has, the id of the newest."""
         where = f"WHERE reusable AND {sql.among('case', set(map(bytes.hex, cases)))}"
 
-        def newest(now: Snapshot) -> dict[Key, int]:
+        def newest(now: StoreState) -> dict[Key, int]:
             if not now.segments(REQUESTS):
                 return {}
             keys = f"SELECT unnest([key, undated]) AS key, id, created FROM {now.scan(REQUESTS)}"
@@ -85,7 +85,7 @@ class Store:
         """Whole, in the order of their ids. One that the store lacks is left out."""
         clause = f"WHERE {sql.among('id', set(ids))} ORDER BY id"
 
-        def whole(now: Snapshot) -> list[Request]:
+        def whole(now: StoreState) -> list[Request]:
             found = select(now, Request, REQUESTS, clause, body="''")
             bodies = pieces.bodies(now, (request.call for request in found))
             return [r._replace(body=tables.unescape(bodies[r.id])) for r in found if r.id in bodies]
@@ -112,10 +112,12 @@ class Store:
         clause = "ORDER BY created"
         return self.read(lambda now: select(now, Label, LABELS, clause))
 
-    def runs(self, eval: str | None = None, limit: int | None = None) -> list[Run]:
-        """Newest first."""
+    def runs(
+        self, eval: str | None = None, limit: int | None = None, imported: bool = True
+    ) -> list[Run]:
+        """Newest first. With `imported=False`, only those that oryx made itself."""
         where = "true" if eval is None else sql.among("eval", [tables.escape(eval)])
-        return self._runs(where, limit)
+        return self._runs(where if imported else f"{where} AND imported IS NULL", limit)
 
     def run(self, id_prefix: str) -> Run:
         found = self._runs(f"starts_with(id, {sql.literal(tables.escape(id_prefix.lower()))})", 5)
@@ -150,7 +152,7 @@ class Store:
         where = sql.among("sheet", {sheet.hex() for sheet in sheets})
         select = 'SELECT unhex(sheet), bit_xor("case")'  # the ids are digests already
 
-        def summed(now: Snapshot) -> dict[Key, int]:
+        def summed(now: StoreState) -> dict[Key, int]:
             query = f"{select} FROM {now.scan(SHEETS)} WHERE {where} AND rep = 0 GROUP BY 1"
             return dict(now.fetch(query))
 
@@ -161,7 +163,7 @@ class Store:
         sheets = sql.among("sheet", {arm.sheet.hex() for arm in arms})
         scopes = sql.among("scope", {arm.scope.hex() for arm in arms})
 
-        def joined(now: Snapshot) -> dict[Key, list[int]]:
+        def joined(now: StoreState) -> dict[Key, list[int]]:
             rows = f"SELECT sheet, output FROM {now.scan(SHEETS)} WHERE {sheets}"
             outputs = f"SELECT id, reads FROM {now.scan(OUTPUTS)} WHERE {scopes} AND reads != 0"
             query = f"""SELECT unhex(sheet), list(DISTINCT reads)
@@ -232,10 +234,10 @@ class Store:
             with suppress(OSError), self.objects.upkeep_lock.acquire(blocking=False):
                 compaction.compact(self.objects)
 
-    def read(self, reader: Callable[[Snapshot], T], quiet: bool = False) -> T:
+    def read(self, reader: Callable[[StoreState], T], quiet: bool = False) -> T:
         """Run `reader` on the intact segments and, unless `quiet`, warn of the others."""
 
-        def warned(now: Snapshot) -> T:
+        def warned(now: StoreState) -> T:
             for segment, fault in () if quiet else now.damaged.items():
                 self._warn(
                     f"objects/{segment.path} is {fault} and was not read. Run `oryx verify`."
@@ -264,7 +266,7 @@ class Store:
         column = table.identity[0]
         where = sql.among(column, names)
 
-        def whole(now: Snapshot) -> set[str]:
+        def whole(now: StoreState) -> set[str]:
             if any(s.table in (MEDIA.name, CASES.name, SHEETS.name) for s in now.damaged):
                 return set()
             query = f"SELECT DISTINCT {column} FROM {now.scan(table)} WHERE {where}"
@@ -277,7 +279,7 @@ class Store:
         stored = self.read(lambda now: select(now, Run, RUNS, clause))
         return list(map(tables.decoded_run, stored))
 
-    def _rows(self, now: Snapshot, sheet: Key, traces: bool) -> list[Row]:
+    def _rows(self, now: StoreState, sheet: Key, traces: bool) -> list[Row]:
         mine = f"FROM {now.scan(SHEETS)} WHERE sheet = '{sheet.hex()}'"
         entries = now.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
         scopes = now.fetch(f"SELECT DISTINCT scope {mine}")
@@ -302,7 +304,7 @@ class Store:
             "and `oryx pull` restores them from a remote."
         )
 
-    def _outputs(self, now: Snapshot, clause: str, traces: bool) -> list[Output]:
+    def _outputs(self, now: StoreState, clause: str, traces: bool) -> list[Output]:
         return select(now, Output, OUTPUTS, clause, trace="trace" if traces else "left(trace, 0)")
 
 

@@ -2,40 +2,48 @@
 
 from typing import NamedTuple
 
-from oryxstore.objects import Snapshot
+from oryxstore.objects import StoreState
 from oryxstore.store import Store
-from oryxstore.tables import CASES, OUTPUTS, RUNS, SCORES, SHEETS
+from oryxstore.tables import CASES, OUTPUTS, REQUESTS, RUNS, SCORES, SHEETS
 
 
-class Findings(NamedTuple):
+class Verification(NamedTuple):
+    """What `verify` found."""
+
     files: int
     runs: int
     damaged: dict[str, str]
     """Each file that cannot be read, relative to `objects/`, and why."""
     incomplete: dict[str, str]
     """The id and eval of each run that names a record which cannot be read."""
+    without_requests: int
+    """Outputs and scores that name a request which cannot be read. They still count in verdicts,
+    so this alone does not make a store unsound."""
 
     @property
     def ok(self) -> bool:
         return not self.damaged and not self.incomplete
 
 
-def verify(store: Store) -> Findings:
+def verify(store: Store) -> Verification:
+    """Hash every file again, and look for each record that another one names."""
     objects = store.objects
     store.recover_if_possible()
     objects.snapshot(rehash=objects.listed())
 
-    def check(now: Snapshot) -> Findings:
+    def check(now: StoreState) -> Verification:
         damaged = {segment.path: fault for segment, fault in now.damaged.items()}
         damaged |= dict.fromkeys(objects.foreign(), "not a segment of this store's format")
         runs = sum(segment.rows for segment in now.intact if segment.table == RUNS.name)
         files = len(now.intact) + len(damaged)
-        return Findings(files, runs, damaged, dict(store.objects.fetch(_incomplete_runs(now))))
+        incomplete = dict(now.fetch(_incomplete_runs(now)))
+        [(without_requests,)] = now.fetch(_count_without_requests(now))
+        return Verification(files, runs, damaged, incomplete, without_requests)
 
     return store.read(check, quiet=True)
 
 
-def whole_sheets(now: Snapshot) -> str:
+def whole_sheets(now: StoreState) -> str:
     """SQL for the sheets whose every record can be read."""
     sheets = now.scan(SHEETS)
     return f"""
@@ -46,8 +54,19 @@ def whole_sheets(now: Snapshot) -> str:
             ANTI JOIN {now.scan(SCORES)} USING (id)"""
 
 
-def _incomplete_runs(now: Snapshot) -> str:
+def _incomplete_runs(now: StoreState) -> str:
     return f"""
         SELECT DISTINCT id, eval
         FROM (SELECT id, eval, unnest(arms).sheet AS sheet FROM {now.scan(RUNS)})
         ANTI JOIN ({whole_sheets(now)}) USING (sheet) ORDER BY eval, id"""
+
+
+def _count_without_requests(now: StoreState) -> str:
+    requests = now.scan(REQUESTS)
+    return f"""
+        SELECT count(DISTINCT record) FROM (
+            SELECT id AS record, unnest(requests) AS id FROM {now.scan(OUTPUTS)}
+            UNION ALL SELECT id, unnest(requests) FROM {now.scan(SCORES)})
+        ANTI JOIN (
+            SELECT id FROM {requests} WHERE base IS NULL OR base IN (SELECT id FROM {requests})
+        ) USING (id)"""

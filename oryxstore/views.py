@@ -133,7 +133,8 @@ def _arms(scan: Scan, matched: bool) -> str:
         eval, id AS run, epoch_ms(created) AS created, commits[1] AS commit, commits,
         t.commit AS head, if(a.ref IS NULL, branch, NULL) AS branch,
         dirty AND a.ref IS NULL AS dirty, a.name AS arm, as_json(a.params) AS params, a.cell,
-        a.scope, a.sheet, a.ref, as_json(a.parts) AS parts, as_json(a.sources) AS sources
+        a.scope, a.sheet, a.ref, as_json(a.parts) AS parts, as_json(a.sources) AS sources,
+        imported
     FROM {_with_commits(arms, "r.a.name", matched)} t"""
 
 
@@ -212,5 +213,6 @@ def _results(scan: Scan, wanted: Collection[str]) -> str:
         a.eval, a.run, a.created, a.commit, a.commits, a.head, a.branch, a.dirty, a.arm,
         {column.pop("case_name")}, s.rep, {column.pop("output")}, s.error, s.numbers AS scores,
         {", ".join(column.values())}, a.params, a.cell, as_id(s."case") AS case_id,
-        as_id(s.output) AS output_id, list_transform(s.scores, lambda id: as_id(id)) AS score_ids
+        as_id(s.output) AS output_id, list_transform(s.scores, lambda id: as_id(id)) AS score_ids,
+        a.imported
     FROM {scan(SHEETS)} s JOIN (SELECT * {stand_ins} FROM arms) a USING (sheet) {joins}"""

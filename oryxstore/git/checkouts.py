@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 
 from oryxstore.git.folders import exported_files, local_folder, new_path, write_file
 from oryxstore.git.ignored import copy_ignored, ignored_paths
-from oryxstore.git.repository import SUBMODULE, Entry, Repository
+from oryxstore.git.repository import SUBMODULE, Repository, TreeEntry
 from oryxstore.git.snapshot import File, Place, Snapshot, UnavailableError
 from oryxstore.keys import digest
 from oryxstore.project import Project
@@ -82,7 +82,7 @@ def _free_folder(project: Project) -> Iterator[Path]:
 
 
 def _restore(
-    snapshot: Snapshot, entries: Mapping[str, Entry], tree: Checkout, record: Path
+    snapshot: Snapshot, entries: Mapping[str, TreeEntry], tree: Checkout, record: Path
 ) -> None:
     """Make the folder hold the commit's files and nothing else."""
     git, rules = snapshot.git, _conversion_rules(snapshot, entries)
@@ -109,14 +109,14 @@ def _restore(
         record.write_bytes(orjson.dumps({"rules": rules, "files": stamps}))
 
 
-def _conversion_rules(snapshot: Snapshot, entries: Mapping[str, Entry]) -> str:
+def _conversion_rules(snapshot: Snapshot, entries: Mapping[str, TreeEntry]) -> str:
     """Changes whenever the same blob may have to be written differently."""
     local = Path(snapshot.git.repo.controldir(), "info", "attributes")
     committed = [(name, each.id) for name, each in entries.items() if name.endswith("attributes")]
     return digest(repr((snapshot.git.line_endings, _stamp(str(local)), committed))).hex()
 
 
-def _identity(entry: Entry) -> str:
+def _identity(entry: TreeEntry) -> str:
     return f"{entry.mode:o} {entry.id.decode()}"
 
 

@@ -50,7 +50,7 @@ class Commit(NamedTuple):
     subject: str
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: int
     id: bytes
 
@@ -58,7 +58,7 @@ class Entry(NamedTuple):
 class Repository:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._folders: dict[bytes, dict[str, Entry]] = {}
+        self._folders: dict[bytes, dict[str, TreeEntry]] = {}
         self._submodules: dict[str, Repository] = {}
         try:
             self.repo = Repo(root)
@@ -174,15 +174,15 @@ class Repository:
                 f"{DEEPEN if self.shallow else cure}"
             ) from None
 
-    def folder(self, tree: bytes) -> dict[str, Entry]:
+    def folder(self, tree: bytes) -> dict[str, TreeEntry]:
         if tree not in self._folders:
             entries = parse_tree(self.content(tree), self.repo.object_format.oid_length)
-            self._folders[tree] = {os.fsdecode(name): Entry(*rest) for name, *rest in entries}  # type: ignore[arg-type]
+            self._folders[tree] = {os.fsdecode(name): TreeEntry(*rest) for name, *rest in entries}  # type: ignore[arg-type]
         return self._folders[tree]
 
-    def entry(self, tree: bytes, name: str) -> Entry | None:
+    def entry(self, tree: bytes, name: str) -> TreeEntry | None:
         """What a tree holds at a path, or the link or submodule that the path runs through."""
-        found = Entry(stat.S_IFDIR, tree)
+        found = TreeEntry(stat.S_IFDIR, tree)
         for part in name.split("/") if name != "." else ():
             if stat.S_ISLNK(found.mode) or found.mode == SUBMODULE:
                 break
@@ -191,7 +191,7 @@ class Repository:
             found = self.folder(found.id)[part]
         return found
 
-    def walk(self, tree: bytes, prefix: str = "") -> Iterator[tuple[str, Entry]]:
+    def walk(self, tree: bytes, prefix: str = "") -> Iterator[tuple[str, TreeEntry]]:
         """Every file, link and submodule under a tree."""
         for name, entry in self.folder(tree).items():
             if stat.S_ISDIR(entry.mode):
@@ -224,7 +224,7 @@ class Repository:
         sha = None if self._has_reftable else self.head()[0]
         return sha is not None and self.entry(self.commit(sha).tree, name) is not None
 
-    def holds_unedited(self, name: str, entry: Entry) -> bool:
+    def holds_unedited(self, name: str, entry: TreeEntry) -> bool:
         """Whether git wrote or added this blob at this path, and the file has not moved since."""
         staged = self.index.get(name)
         if staged is None or staged.sha != entry.id or not os.path.lexists(self.root / name):

@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oryxstore.git.repository import SUBMODULE, Entry, GitError, Repository
+from oryxstore.git.repository import SUBMODULE, GitError, Repository, TreeEntry
 from oryxstore.keys import blob_id
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Place(NamedTuple):
 
     snapshot: "Snapshot"
     name: str
-    entry: Entry
+    entry: TreeEntry
 
     @property
     def is_folder(self) -> bool:
@@ -154,7 +154,7 @@ class Snapshot:
 
     def find(self, name: str, links: int = 0) -> Place | None:
         """What a normalised, relative path leads to; None if there is nothing."""
-        entry, parts = Entry(stat.S_IFDIR, self.tree), name.split("/") if name != "." else []
+        entry, parts = TreeEntry(stat.S_IFDIR, self.tree), name.split("/") if name != "." else []
         for depth, part in enumerate(parts, 1):
             if not stat.S_ISDIR(entry.mode) or part not in (folder := self.git.folder(entry.id)):
                 return None
@@ -184,7 +184,7 @@ class Snapshot:
             path = child if name == "." else f"{name}/{child}"
             yield from self.files(path, (*above, place.entry.id))
 
-    def content(self, name: str, entry: Entry) -> bytes:
+    def content(self, name: str, entry: TreeEntry) -> bytes:
         try:
             return self.git.content(entry.id)
         except GitError:
@@ -195,7 +195,7 @@ class Snapshot:
                 "`git fetch --refetch --no-filter` for all",
             ) from None
 
-    def link_target(self, link: str, entry: Entry) -> str:
+    def link_target(self, link: str, entry: TreeEntry) -> str:
         """Where a link points, from the top of the tree."""
         text = os.fsdecode(self.content(link, entry))
         target = Path(os.path.normpath(self.git.root / posixpath.dirname(link) / text))
@@ -207,7 +207,7 @@ class Snapshot:
             )
         return target.relative_to(self.git.root).as_posix()
 
-    def submodule(self, name: str, entry: Entry) -> "Snapshot":
+    def submodule(self, name: str, entry: TreeEntry) -> "Snapshot":
         try:
             return Snapshot(self.git.submodule(name), entry.id.decode())
         except GitError:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dulwich.config import StackedConfig
 
-from oryxstore.git.repository import SUBMODULE, Entry, GitError, Repository
+from oryxstore.git.repository import SUBMODULE, GitError, Repository, TreeEntry
 from oryxstore.records import Source
 
 # Looking at every tracked file costs about 15 µs each, on every sweep.
@@ -60,7 +60,7 @@ def _differs(git: Repository, tree: bytes, name: str) -> bool:
     return _edited(git, name, entry)
 
 
-def _edited(git: Repository, name: str, entry: Entry) -> bool:
+def _edited(git: Repository, name: str, entry: TreeEntry) -> bool:
     path = git.root / name
     if entry.mode == SUBMODULE:
         return False

@@ -26,6 +26,7 @@ from support.conversations import conversations
 from oryxstore.keys import digest
 from oryxstore.records import Media, Row, new_id
 from oryxstore.tables import unescape
+from oryxstore.verify import verify
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -150,3 +151,15 @@ def test_the_manuals_query_puts_bodies_together_without_oryx(store, monkeypatch)
     with duckdb.connect() as database:
         found = sorted(database.sql(sql).fetchall())
     assert [(id, unescape(body)) for id, body in found] == [(one.id, one.body) for one in made]
+
+
+def test_verify_counts_the_outputs_and_scores_whose_requests_are_gone(store):
+    (sent,) = stored(store, request())
+    made = output(requests=(sent.id,))
+    stored(store, made, score(made, requests=(sent.id,)), output(1))
+    assert verify(store).without_requests == 0
+
+    segment_files(store, "requests")[0].unlink()
+    oryx(store, "gc", "--damaged", "--yes")
+    assert verify(store).without_requests == 2
+    assert made in store.outputs([SCOPE])
