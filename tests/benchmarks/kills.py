@@ -10,7 +10,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from conftest import ORYX, Workspace
-from killing import CONCURRENCY, repeated_after_a_kill
+from support.killing import CONCURRENCY, repeated_after_a_kill
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--kills", type=int, default=200)

@@ -16,8 +16,8 @@ import pyarrow as pa
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from store_records import case, request, segment_files, store_in, stored
 from support.conversations import conversations
+from support.store_records import case, request, segment_files, store_in, stored
 
 from oryxstore.query import as_data
 

@@ -1,6 +1,6 @@
 """What a run's verdict takes from beyond its table: model versions, and outputs as given."""
 
-from history_project import Quiz
+from support.history_project import Quiz
 from support.provider import Answer, Provider
 
 import oryxeval as ev

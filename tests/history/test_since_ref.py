@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from history_project import CASES, Quiz, passes
+from support.history_project import CASES, Quiz, passes
 
 import oryxeval as ev
 from oryxeval.api.notebook import load_run, query

@@ -8,7 +8,8 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 import pytest
-from store_records import (
+from support.conversations import conversations
+from support.store_records import (
     SCOPE,
     case,
     oryx,
@@ -21,7 +22,6 @@ from store_records import (
     store_in,
     stored,
 )
-from support.conversations import conversations
 
 from oryxstore.keys import digest
 from oryxstore.records import Media, Row, new_id

@@ -5,7 +5,7 @@ import random
 import subprocess
 
 import pytest
-from store_records import (
+from support.store_records import (
     SCOPE,
     contents,
     oryx,

@@ -4,9 +4,8 @@ import json
 import random
 from itertools import islice
 
-from store_records import request
-
 from oryxstore.records import new_id
+from support.store_records import request
 
 TURNS = 30
 

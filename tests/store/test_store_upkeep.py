@@ -7,8 +7,8 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
-from history_project import Quiz
-from store_records import (
+from support.history_project import Quiz
+from support.store_records import (
     SCOPE,
     alter,
     contents,

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from store_records import (
+from support.store_records import (
     SCOPE,
     case,
     contents,

@@ -5,9 +5,9 @@ import itertools
 import re
 
 import pytest
-from history_project import CASES, Quiz, passes
 from hypothesis import given
 from hypothesis import strategies as st
+from support.history_project import CASES, Quiz, passes
 
 from oryxeval.history.versions import Trees, WorkingTree
 from oryxeval.identity import probes

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 import duckdb
 import pytest
-from store_records import (
+from support.store_records import (
     case,
     fingerprint_of,
     oryx,

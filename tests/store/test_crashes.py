@@ -5,7 +5,15 @@ import signal
 
 import pytest
 from conftest import ORYX
-from killing import CASES, CONCURRENCY, EVAL, paid, repeated_after_a_kill, start, wait_for_calls
+from support.killing import (
+    CASES,
+    CONCURRENCY,
+    EVAL,
+    paid,
+    repeated_after_a_kill,
+    start,
+    wait_for_calls,
+)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
-from store_records import (
+from support.store_records import (
     SCOPE,
     contents,
     fingerprint_of,

@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
-from store_records import (
+from support.store_records import (
     alter,
     contents,
     oryx,

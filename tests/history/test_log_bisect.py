@@ -1,7 +1,7 @@
 """`oryx log` and `oryx bisect`."""
 
 import pytest
-from history_project import CASES, Quiz
+from support.history_project import CASES, Quiz
 
 
 @pytest.fixture

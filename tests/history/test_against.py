@@ -5,7 +5,7 @@ import shutil
 import textwrap
 
 import pytest
-from history_project import CASES, Quiz, passes
+from support.history_project import CASES, Quiz, passes
 
 
 @pytest.fixture

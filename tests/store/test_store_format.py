@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from store_records import (
+from support.store_records import (
     contents,
     fingerprint_of,
     oryx,
@@ -26,7 +26,7 @@ from store_records import (
 from oryxstore.files import content_name
 from oryxstore.keys import digest
 
-FIXTURE = Path(__file__).parent / "fixtures" / "format1"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "format1"
 
 
 @pytest.fixture
