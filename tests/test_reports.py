@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from tables import ACCURACY, ERROR, run, table
 
 import oryxeval as ev
-from oryxeval.render import escape
+from oryxeval import escape
 from oryxeval.render.markdown import verdict_markdown
 from oryxeval.render.tables import markdown_table, text_table
 from oryxeval.render.text import verdict_text

@@ -12,8 +12,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oryxeval.escape import block
 from oryxeval.gating.outages import outages
-from oryxeval.render.escape import block
 from oryxeval.render.streams import printable
 from oryxeval.render.text import verdict_text
 from oryxeval.verdict.metric import Metric, Spec
@@ -193,7 +193,7 @@ class EvalResult:
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write the per-case table for a spreadsheet, by default to results/<date>-<name>.csv."""
-        from oryxeval.render.spreadsheet import write_csv
+        from oryxeval.spreadsheet import write_csv
 
         cells = self.df.astype(object).where(self.df.notna(), None)
         text = io.StringIO()

@@ -11,8 +11,8 @@ from weakref import WeakSet
 from oryxeval.api import running, sweeps
 from oryxeval.api.parameters import REQUIRED, Parameter
 from oryxeval.engine.definition import Arm, Eval, Options, TakesParameters, versions
+from oryxeval.engine.events import tell
 from oryxeval.engine.items import is_held_out
-from oryxeval.engine.progress import tell
 from oryxeval.engine.script import current_host
 from oryxeval.identity import PartlyKeyed
 from oryxeval.verdict.metric import Metric, require

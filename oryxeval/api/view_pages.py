@@ -14,8 +14,8 @@ from oryxeval.history.log import Scores, metric_log
 from oryxeval.history.pairing import AFTER, BEFORE, Pair, joint_table
 from oryxeval.history.results import Measured, measurements
 from oryxeval.history.sides import NamedRun, Resolver, results_of
+from oryxeval.history.types import ArmDiff, Origin, Point, Series
 from oryxeval.render import phrases
-from oryxeval.render.history_types import ArmDiff, Origin, Point, Series
 from oryxeval.render.html.cases import browser
 from oryxeval.render.html.page import diff_html, run_html
 from oryxeval.verdict.disagreement import notable_cases

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 import click
 
-from oryxeval.render.escape import block
+from oryxeval.escape import block
 from oryxeval.render.streams import spell_out_what_streams_lack
 from oryxstore.errors import Exit, OryxError
 

@@ -15,9 +15,9 @@ from oryxeval.engine.billing import dependencies
 from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
+from oryxeval.escape import terminal
 from oryxeval.gating import last_sweep
 from oryxeval.render.bill import bill_text, dependencies_text
-from oryxeval.render.escape import terminal
 from oryxeval.render.text import verdict_text
 from oryxeval.verdict.types import Verdict
 from oryxstore.errors import Exit, InputError, OryxError

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from oryxeval.commands.options import current_store, format_option
-from oryxeval.render.escape import terminal
+from oryxeval.escape import terminal
 
 _SHEET = click.Path(dir_okay=False, path_type=Path)
 _by_option = click.option(

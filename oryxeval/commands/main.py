@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from oryxeval.commands.exits import clean_exit
+from oryxeval.engine.events import listen
+from oryxeval.render.console import Console
 from oryxstore.bulk import in_bulk
 
 # Each command, in the order that the help lists them, and the module that defines it.
@@ -44,6 +46,7 @@ class Oryx(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        listen(Console())
         with clean_exit(), in_bulk():
             return super().invoke(ctx)
 

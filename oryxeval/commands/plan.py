@@ -35,8 +35,8 @@ def plan(run: str | None, form: str, **asked: Any) -> None:
 
     What is not given comes from RUN, or from the latest run if there is one.
     """
-    from oryxeval.api.planning import size_up
     from oryxeval.render.sizing import sizing_text
+    from oryxeval.verdict.sizing import size_up
 
     store = current_store()
     size = size_up(store.run(run) if run else store.latest(), **asked)

@@ -51,8 +51,8 @@ def query(sql: str | None, form: str, output: Path | None) -> None:
 
 
 def _print(columns: Sequence[str], rows: Sequence[Sequence[Any]], form: str) -> None:
-    from oryxeval.render.spreadsheet import write_csv
     from oryxeval.render.tables import markdown_table, text_table
+    from oryxeval.spreadsheet import write_csv
 
     if form == "json":
         lines = (json.dumps(dict(zip(columns, row, strict=True))) for row in rows)

@@ -59,7 +59,7 @@ def verify(form: str) -> None:
 
     Exits 1 if anything is damaged or missing.
     """
-    from oryxeval.render.escape import terminal
+    from oryxeval.escape import terminal
     from oryxeval.verdict.numbers import count
     from oryxstore.verify import verify as check
 
@@ -141,7 +141,7 @@ def _report(done: "Transfer", form: str, verb: str, way: str, cure: str) -> None
 
 def _show(removal: "Removal") -> bool:
     """Say what would go, and whether that is anything."""
-    from oryxeval.render.escape import terminal
+    from oryxeval.escape import terminal
     from oryxeval.verdict.numbers import count
 
     if not removal.rows and not removal.files:

@@ -16,7 +16,7 @@ from oryxeval.commands.hosting import Verdicts
 from oryxeval.commands.options import overrides, run_options
 from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.script import current_host
-from oryxeval.render.escape import terminal
+from oryxeval.escape import terminal
 from oryxstore.errors import InputError
 
 

@@ -8,10 +8,9 @@ from typing import Any
 from pydantic_evals.evaluators import EvaluationResult, EvaluatorSpec, ReportEvaluatorContext
 from pydantic_evals.reporting import EvaluationReport, ReportCase, ReportCaseFailure
 
+from oryxeval.engine.events import tell
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.plan import ArmPlan, Plan, Slot
-from oryxeval.engine.progress import tell
-from oryxeval.render.escape import terminal
 from oryxstore import secrets
 from oryxstore.values import decode
 
@@ -28,7 +27,7 @@ async def analyse(plan: Plan, arm: ArmPlan, evaluators: Sequence[Any]) -> list[d
             analyses += found if isinstance(found, list) else [found]
         except Exception as error:
             message = Failure.of(error).message
-            tell(terminal(f"  {type(evaluator).__name__} failed on {arm.name}: {message}"))
+            tell(f"  {type(evaluator).__name__} failed on {arm.name}: {message}")
     return [json.loads(secrets.hide(each.model_dump_json())) for each in analyses]
 
 

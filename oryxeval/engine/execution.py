@@ -12,11 +12,12 @@ from oryxeval.engine.columns import check_sample
 from oryxeval.engine.crew import Crew
 from oryxeval.engine.definition import USUAL_CONCURRENCY
 from oryxeval.engine.errors import EvalFailureRateError, PreflightError
+from oryxeval.engine.events import tell
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.items import Item
 from oryxeval.engine.outputs import as_output, as_score
 from oryxeval.engine.plan import ArmPlan, Plan, Slot
-from oryxeval.engine.progress import Progress, tell
+from oryxeval.engine.progress import Progress
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.stopping import Stopping
 from oryxeval.engine.tries import Tries

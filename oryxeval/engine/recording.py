@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any, cast
 
 from oryxeval.engine.columns import check_columns
+from oryxeval.engine.events import tell
 from oryxeval.engine.items import is_held_out
 from oryxeval.engine.plan import ArmPlan, Plan, dependencies_among
-from oryxeval.engine.progress import tell
 from oryxeval.engine.revealing import seeing_true_outputs
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.stored import StoredRun, annotated
 from oryxeval.identity import script_sources, sources
-from oryxeval.render.escape import terminal
 from oryxeval.verdict.types import Verdict
 from oryxstore.git import head_state, user_name
 from oryxstore.keys import Key, digest
@@ -73,7 +72,7 @@ def record(
     table = plan.table(rows)
     check_columns(plan, table, list(plan.slots()))
     for name, columns in table.clashes.items():
-        tell(terminal(f"  several columns are named {name}; they are {', '.join(columns)}"))
+        tell(f"  several columns are named {name}; they are {', '.join(columns)}")
     spec = replace(spec, scores=tuple(table.scores), labelled=tuple(table.labelled))
     spec = seeing_true_outputs(spec, rows, plan.table)
     verdict = annotated(judge(table, spec), run, rows)

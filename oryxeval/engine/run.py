@@ -1,23 +1,20 @@
 """One eval from start to finish: plan, bill, call, score, record."""
 
-import sys
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
 from oryxeval.engine.billing import bill_for
 from oryxeval.engine.definition import Eval
+from oryxeval.engine.events import agree, listener, tell
 from oryxeval.engine.past import Past
 from oryxeval.engine.plan import Plan
-from oryxeval.engine.progress import tell
 from oryxeval.engine.recording import record
 from oryxeval.engine.scorer import is_report_evaluator
 from oryxeval.engine.stand_ins import StandIns
 from oryxeval.engine.stored import StoredRun
-from oryxeval.render.bill import bill_text, spent_text
 from oryxeval.requests.claims import Spent
 from oryxeval.verdict.numbers import count
 from oryxstore.bulk import in_bulk
-from oryxstore.errors import IncompleteError
 
 if TYPE_CHECKING:
     from oryxeval.engine.stopping import Stopping
@@ -101,7 +98,7 @@ class Sweep:
             self._stopping.advance()
 
     def _agree(self) -> None:
-        tell(bill_text(self.bill))
+        listener().billed(self.bill)
         if paid := self.bill["new"] + self.bill["judge_calls"]:
             agree(f"Make {count(paid, 'call')}?", self.plan.options.confirm)
 
@@ -112,8 +109,7 @@ class Sweep:
             try:
                 await execute(self.plan, self._stopping)
             finally:
-                if text := spent_text(self.spent):
-                    tell(text)
+                listener().paid(self.spent)
         if self._analysts:
             from oryxeval.engine.analyses import analyse
 
@@ -125,17 +121,3 @@ def _run_sync(work: Coroutine[Any, Any, None]) -> None:
     from oryxeval.engine.threads import run_sync  # a cached sweep is spared asyncio
 
     run_sync(work)
-
-
-def agree(question: str, confirm: bool | None) -> None:
-    """Raise unless the user says yes. With `confirm` None, only a terminal is asked."""
-    if confirm is None:
-        confirm = all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
-    if confirm:
-        print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-        try:
-            answer = input()
-        except EOFError:
-            answer = ""
-        if answer.strip().lower() not in ("y", "yes"):
-            raise IncompleteError("Not confirmed, so no call was made.")

@@ -7,9 +7,8 @@ from functools import cached_property
 from itertools import chain
 from typing import cast
 
-from oryxeval.engine.progress import tell
+from oryxeval.engine.events import tell
 from oryxeval.engine.table import CaseTable, case_table
-from oryxeval.render.escape import terminal
 from oryxeval.requests.versions import mixed_versions
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.types import Alarm, Verdict
@@ -90,7 +89,7 @@ def latest_run(store: Store, eval: str | None = None) -> StoredRun:
     if run is None or eval not in (None, run.eval):
         run = newest[0]
     other = f" The newest in the store is {_described(newest[0])}." if run != newest[0] else ""
-    tell(terminal(f"Taking run {_described(run)}.{other}"))
+    tell(f"Taking run {_described(run)}.{other}")
     return StoredRun(store, run)
 
 

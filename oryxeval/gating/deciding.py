@@ -7,14 +7,13 @@ from pathlib import Path
 from oryxeval.engine.stored import StoredRun
 from oryxeval.engine.table import CaseTable
 from oryxeval.gating.outages import outages
+from oryxeval.gating.types import GatedRun
 from oryxeval.history.baseline import WithRef, compare_with_ref, refs_of, removed_evals
-from oryxeval.render.gate_types import GatedRun
-from oryxeval.render.history import some
-from oryxeval.render.history_types import SinceRef
+from oryxeval.history.types import SinceRef
 from oryxeval.verdict.gate import Decision, Gate, decide, worst_exit
 from oryxeval.verdict.judge import judge
 from oryxeval.verdict.metric import Spec
-from oryxeval.verdict.numbers import count
+from oryxeval.verdict.numbers import count, some
 from oryxeval.verdict.policy import Policy
 from oryxeval.verdict.types import Alarm, Reading
 from oryxstore.errors import Exit

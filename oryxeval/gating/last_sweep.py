@@ -17,8 +17,8 @@ from typing import Any
 
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.stored import StoredRun
+from oryxeval.escape import terminal
 from oryxeval.identity import Checker, probes
-from oryxeval.render.escape import terminal
 from oryxeval.requests.claims import Spent, nothing_spent
 from oryxeval.verdict.metric import require
 from oryxstore.errors import IncompleteError
@@ -32,7 +32,7 @@ _REASONS_SHOWN = 3
 
 
 @dataclass
-class Entry:
+class SweptEval:
     eval: str
     position: int
     run: str | None = None
@@ -40,7 +40,7 @@ class Entry:
 
 @dataclass
 class _Note:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[SweptEval] = field(default_factory=list)
     more_to_come: bool = False
     by_command: bool = False
     spent: Spent = field(default_factory=nothing_spent)
@@ -53,7 +53,7 @@ _notes: dict[Project, _Note] = {}
 def begin(definition: Eval) -> None:
     """A new try stands in for a failed one, and in a notebook for any earlier one."""
     note = _notes.setdefault(definition.project, _Note())
-    entry = Entry(definition.name, definition.position)
+    entry = SweptEval(definition.name, definition.position)
     note.entries = [
         other
         for other in note.entries
@@ -63,7 +63,10 @@ def begin(definition: Eval) -> None:
 
 
 def end(definition: Eval, run: Run) -> None:
-    entries, begun = _notes[definition.project].entries, Entry(definition.name, definition.position)
+    entries, begun = (
+        _notes[definition.project].entries,
+        SweptEval(definition.name, definition.position),
+    )
     entries[:] = [entry for entry in entries if entry != begun] + [replace(begun, run=run.id)]
     _save(definition.project)
 

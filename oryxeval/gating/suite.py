@@ -4,7 +4,7 @@ from oryxeval.engine.stored import find_run
 from oryxeval.gating import last_sweep
 from oryxeval.gating.deciding import gated_run, removed_gates
 from oryxeval.gating.policies import policy_for
-from oryxeval.render.gate_types import Suite
+from oryxeval.gating.types import Suite
 from oryxeval.verdict.policy import Policy
 from oryxstore.store import Store
 

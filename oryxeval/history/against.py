@@ -6,14 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from oryxeval.engine.definition import Arm, Eval
-from oryxeval.engine.progress import tell
-from oryxeval.history.case_changes import by_fate, lost_cases
+from oryxeval.engine.events import tell
+from oryxeval.history.case_changes import by_fate, case_changes, lost_cases
 from oryxeval.history.changes import scorer_changes
 from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.results import Differences, name_at
 from oryxeval.history.versions import Trees, WorkingTree
-from oryxeval.render.escape import terminal
-from oryxeval.render.history import case_changes, some
+from oryxeval.verdict.numbers import some
 from oryxeval.workers.checkout.arms import PastEval, eval_at
 from oryxeval.workers.checkout.contents import contents_of
 from oryxstore.errors import InputError
@@ -89,7 +88,7 @@ def baseline_at(
             ref=ref or sha, is_new=not past.contents, cases={}, scorers=[], other_evals=others
         )
         if past.contents:
-            tell(terminal(f"{commit}: its own {then.file}, on today's cases and scorers"))
+            tell(f"{commit}: its own {then.file}, on today's cases and scorers")
             old, new = past.contents, contents_of(definition)
             differences["cases"] = lost_cases(old.cases, new.cases, new.held_out)
             differences["scorers"] = scorer_changes(old.scorers, new.scorers)
@@ -101,9 +100,7 @@ def baseline_at(
                 f"`oryx diff {label} --run` tries today's {today.file} over that tree."
             ]
         else:
-            tell(
-                terminal(f"{commit} has no eval {today.title}: today's {today.file} over its tree")
-            )
+            tell(f"{commit} has no eval {today.title}: today's {today.file} over its tree")
             remarks = [
                 f"This eval is new since {label}. Its baseline is today's {today.file} run over "
                 f"that tree, and does not count as a result of {label}."

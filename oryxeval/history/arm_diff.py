@@ -9,11 +9,10 @@ from oryxeval.history.changes import changes_between
 from oryxeval.history.pairing import AFTER, BEFORE, Pair
 from oryxeval.history.results import Measured
 from oryxeval.history.sides import NamedRun, Side
-from oryxeval.render.history import some
-from oryxeval.render.history_types import ArmDiff, LostCases, Pairing, Status
+from oryxeval.history.types import ArmDiff, LostCases, Pairing, Status
 from oryxeval.requests.versions import mixed_versions
 from oryxeval.verdict.metric import Metric, Spec
-from oryxeval.verdict.numbers import count
+from oryxeval.verdict.numbers import count, some
 from oryxeval.verdict.types import ArmScore, Reading, Verdict
 
 Sides = tuple[Side, Side]

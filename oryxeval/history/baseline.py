@@ -15,10 +15,10 @@ from oryxeval.history.renames import EvalId, declared_in, edited_files, follow
 from oryxeval.history.results import Matcher, Measured, measurements, name_at
 from oryxeval.history.scores import with_passes
 from oryxeval.history.sides import best_pair, results_of
+from oryxeval.history.types import SinceRef, WorseCase
 from oryxeval.history.versions import Tree, Trees, Version, WorkingTree
-from oryxeval.render.history import some
-from oryxeval.render.history_types import SinceRef, WorseCase
 from oryxeval.verdict.metric import Spec
+from oryxeval.verdict.numbers import some
 from oryxstore.errors import IncompleteError
 from oryxstore.git import Repository
 from oryxstore.records import Row, Run

@@ -18,18 +18,15 @@ from typing import Any
 
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.errors import EvalFailureRateError
-from oryxeval.engine.progress import tell
-from oryxeval.engine.run import agree
+from oryxeval.engine.events import agree, tell
 from oryxeval.history.against import baseline_at, counterpart, noting
 from oryxeval.history.filling import each_eval, sweep_of, todays_files
 from oryxeval.history.pairing import UNPROVEN_DROP, Pair, is_unproven_drop
 from oryxeval.history.results import Measured
+from oryxeval.history.types import Bisection, Candidate, Probe
 from oryxeval.history.versions import Subject, Trees, changed
-from oryxeval.render.bill import money
-from oryxeval.render.escape import block, terminal
-from oryxeval.render.history_types import Bisection, Probe, Suspect
 from oryxeval.verdict.metric import Spec, require
-from oryxeval.verdict.numbers import count
+from oryxeval.verdict.numbers import count, money
 from oryxeval.verdict.types import Comparison, Reading
 from oryxeval.workers.checkout.arms import CheckoutError
 from oryxstore.errors import IncompleteError, InputError
@@ -67,8 +64,8 @@ def bisect(
         def search(definition: Eval) -> None:
             seen.append(definition.title)
             if definition.title == eval and not found:
-                bench = _Measurements(store, git, definition, commits, options)
-                found.append(_Search(bench, metric).run(arm))
+                measurements = _Measurements(store, git, definition, commits, options)
+                found.append(_Search(measurements, metric).run(arm))
 
         each_eval(files, search)
     require(eval, seen, "--eval names the eval")
@@ -115,7 +112,7 @@ class _Measurements:
         ]
         if (price := plan.options.cost_per_call) is not None:
             lines.append(f"  estimated cost: up to {money(calls * price)}")
-        tell("\n".join(map(terminal, lines)))
+        tell(*lines)
         agree(f"Make up to {count(calls, 'call')}?", self._options.confirm)
 
     def measure(self, at: int, arms: Sequence[str]) -> None:
@@ -216,7 +213,7 @@ class _Search:
             try:
                 self._all.measure(at, [self._arm])
             except (CheckoutError, EvalFailureRateError) as error:
-                tell(f"Skipping {self._all.commits[at].sha[:7]}. {block(error)}")
+                tell(*f"Skipping {self._all.commits[at].sha[:7]}. {error}".splitlines())
                 self._all.results[at] = {}
                 continue
             state = self._gap(0, at)["state"]
@@ -248,12 +245,12 @@ class _Search:
     def _report(self, span: tuple[int, int] | None, drop: Comparison) -> Bisection:
         commits, trees = self._all.commits, self._all.trees
         subjects = self._all.subjects(self._arm)
-        suspects = [
-            Suspect(commit=commits[at].sha, subject=commits[at].subject, changed=names)
+        candidates = [
+            Candidate(commit=commits[at].sha, subject=commits[at].subject, changed=names)
             for at in (range(span[0] + 1, span[1] + 1) if span else ())
             if (names := changed(subjects, trees[at - 1], trees[at]))
         ]
-        if span and not suspects:
+        if span and not candidates:
             raise IncompleteError(
                 "The results differ, but no commit in the range changes a file that the eval uses. "
                 "Something outside git must differ between the runs."
@@ -275,9 +272,9 @@ class _Search:
             arm=self._arm,
             metric=readings[0]["label"],
             unit=readings[0]["unit"],
-            outcome="not worse" if not span else "range" if suspects[1:] else "commit",
-            commit=suspects[0]["commit"] if len(suspects) == 1 else None,
-            suspects=suspects,
+            outcome="not worse" if not span else "range" if candidates[1:] else "commit",
+            commit=candidates[0]["commit"] if len(candidates) == 1 else None,
+            suspects=candidates,
             drop=drop,
             commits=self._last,
             probes=probes,

@@ -1,10 +1,13 @@
 """Which cases one version of an eval has that a later one removed, edited or held out."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from oryxeval.render.history_types import Fate, LostCase, LostCases
+from oryxeval.history.types import Fate, LostCase, LostCases
+from oryxeval.verdict.numbers import count, some
 from oryxstore.keys import digest
 from oryxstore.records import Case
+
+CASES_SHOWN = 8
 
 Lost = dict[str, tuple[Fate, str]]
 """By name, what became of each such case, and its `case_id`."""
@@ -38,3 +41,14 @@ def by_fate(lost: Lost, passed: Mapping[str, bool]) -> LostCases:
         edited=[case for case in cases if case["what"] not in ("removed", "held out")],
         held_out=[case for case in cases if case["what"] == "held out"],
     )
+
+
+def case_changes(lost: LostCases) -> Iterator[tuple[str, str]]:
+    """A heading and a line for the cases that were removed, edited or newly held out."""
+    kinds = {"removed": lost["removed"], "edited": lost["edited"], "held out": lost["held_out"]}
+    for kind, cases in kinds.items():
+        if cases:
+            known = [case["passed"] for case in cases if case["passed"] is not None]
+            passed = f", {sum(known):,} of which passed before" if len(known) == len(cases) else ""
+            names = some([case["case"] for case in cases], CASES_SHOWN)
+            yield kind, f"{count(len(cases), 'case')}{passed}: {names}"

@@ -5,9 +5,9 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 
 from oryxeval.history.results import Measured, mismatches, paths_among
+from oryxeval.history.types import Changes
 from oryxeval.history.versions import Version
 from oryxeval.identity import changes, probes
-from oryxeval.render.history_types import Changes
 from oryxstore import secrets
 from oryxstore.git.snapshot import UnavailableError
 

@@ -13,8 +13,8 @@ from oryxeval.history.renames import EvalId, follow, may_declare
 from oryxeval.history.results import Measured, measurements, selected, why_no_results
 from oryxeval.history.scores import with_passes
 from oryxeval.history.sides import NamedRun, Resolver, Side, best_pair, fitting_both, results_of
+from oryxeval.history.types import ArmDiff, Diff, Origin, Status
 from oryxeval.history.versions import Tree, Version, WorkingTree
-from oryxeval.render.history_types import ArmDiff, Diff, Origin, Status
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.types import Verdict
 from oryxstore.project import Project

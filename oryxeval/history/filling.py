@@ -8,7 +8,7 @@ from typing import Any
 
 from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.errors import EvalFailureRateError, PreflightError
-from oryxeval.engine.progress import tell
+from oryxeval.engine.events import tell
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.engine.stored import StoredRun
@@ -16,9 +16,8 @@ from oryxeval.history.against import baseline_at, beside, counterpart, noting
 from oryxeval.history.diff import Differ, is_settled
 from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.sides import NamedRun, Resolver, Side
+from oryxeval.history.types import ArmDiff, Diff
 from oryxeval.history.versions import Tree, WorkingTree
-from oryxeval.render.escape import block, terminal
-from oryxeval.render.history_types import ArmDiff, Diff
 from oryxeval.workers.checkout.arms import CheckoutError
 from oryxstore.errors import InputError
 from oryxstore.git import Repository
@@ -62,7 +61,7 @@ def diff_after_running(
                 assert isinstance(before, Tree)
                 if follow(eval_id, WorkingTree(project), before):
                     raise
-                tell(f"{terminal(definition.title)} is new, and was not measured. {block(error)}")
+                tell(*f"{definition.title} is new, and was not measured. {error}".splitlines())
 
         each_eval(todays_files(store, files, eval), fill)
         return differ.diff(eval, fresh, undefined)

@@ -8,8 +8,8 @@ from typing import cast
 
 from oryxeval.history.conditions import Conditions
 from oryxeval.history.results import Matcher, Measured, measurements, selected, why_no_results
+from oryxeval.history.types import Point, Series
 from oryxeval.history.versions import Tree, Trees, changed
-from oryxeval.render.history_types import Point, Series
 from oryxeval.verdict.metric import Metric, Spec, require
 from oryxeval.verdict.numbers import best_estimate
 from oryxeval.verdict.types import ArmScore, Score
@@ -113,7 +113,7 @@ def _series(
     # A condition that one result lacks is no difference, so each is set against its latest state.
     latest = dict(ChainMap(*map(conditions.of, [newest, *results])))
 
-    def yardstick(measured: Measured) -> str:
+    def measured_on(measured: Measured) -> str:
         reading, _ = recorded[id(measured)]
         rubrics = [s[1:] for s in measured.arm.sources if s.role == "scorer" and s.kind == "file"]
         cases = str(case_sets.get(measured.arm.sheet))
@@ -122,8 +122,8 @@ def _series(
         scorers = sorted(measured.run.scorers.items())
         return digest(scorers, rubrics, cases, asked, unlike).hex()[:12]
 
-    yardsticks = {id(m): yardstick(m) for m in results}
-    results.sort(key=lambda m: (not m.is_whole, yardsticks[id(m)] != yardsticks[id(newest)]))
+    bases = {id(m): measured_on(m) for m in results}
+    results.sort(key=lambda m: (not m.is_whole, bases[id(m)] != bases[id(newest)]))
     matcher = Matcher(results)
     points = []
     for commit, version, parent in zip_longest(commits, versions[: len(commits)], versions[1:]):
@@ -138,7 +138,7 @@ def _series(
                 run=best and best.run.id,
                 score=score,
                 corrected=corrected,
-                yardstick=best and yardsticks[id(best)] + "+labels" * corrected,
+                yardstick=best and bases[id(best)] + "+labels" * corrected,
             )
         )
     if not any(point["run"] for point in points):

@@ -13,7 +13,7 @@ from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.history.case_changes import Lost, by_fate, case_id, lost_cases
 from oryxeval.history.results import Measured
 from oryxeval.history.scores import case_values, plain_spec, scored_rows
-from oryxeval.render.history_types import Flip, Pairing
+from oryxeval.history.types import Flip, Pairing
 from oryxeval.verdict.compare import Contest, lopsided
 from oryxeval.verdict.judge import headline_metrics
 from oryxeval.verdict.metric import Metric, Spec

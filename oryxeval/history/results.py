@@ -13,8 +13,8 @@ from oryxeval.history.case_changes import Lost
 from oryxeval.history.renames import EvalId, latest_names
 from oryxeval.history.versions import Subject, Version, is_in_project
 from oryxeval.identity import probes
-from oryxeval.render.history import some
 from oryxeval.verdict.metric import require
+from oryxeval.verdict.numbers import some
 from oryxeval.verdict.types import ArmScore, Reading, Verdict
 from oryxstore.records import Arm, Run, Source
 

@@ -9,7 +9,7 @@ import numpy as np
 from oryxeval.engine.table import case_table
 from oryxeval.history.case_changes import Lost, by_fate, case_id
 from oryxeval.history.results import Measured
-from oryxeval.render.history_types import LostCases
+from oryxeval.history.types import LostCases
 from oryxeval.verdict.compare import Contest
 from oryxeval.verdict.judge import headline_metrics
 from oryxeval.verdict.metric import Metric, Spec

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from oryxeval.engine.stored import StoredRun
 from oryxeval.labels.sheet import DEFAULT_NAME, asked_for, id_of, own_labels, shown, target
-from oryxeval.render.spreadsheet import write_csv, write_workbook
+from oryxeval.spreadsheet import write_csv, write_workbook
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
 from oryxstore.records import Row

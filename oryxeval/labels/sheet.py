@@ -7,7 +7,7 @@ import json
 import re
 
 from oryxeval.engine.stored import StoredRun
-from oryxeval.render.spreadsheet import cell_text
+from oryxeval.spreadsheet import cell_text
 from oryxeval.verdict.labellers import UNNAMED, Question, standing
 from oryxstore.keys import Key, digest
 from oryxstore.records import Label, Row

@@ -1,46 +1,22 @@
 """The bill: what a sweep will reuse, what it will pay for, and why."""
 
-from typing import TypedDict
+from typing import TYPE_CHECKING
 
-from oryxeval.render.escape import terminal
-from oryxeval.requests.claims import Spent
-from oryxeval.verdict.numbers import count
+from oryxeval.escape import terminal
+from oryxeval.verdict.numbers import count, money
+
+if TYPE_CHECKING:
+    from oryxeval.engine.billing import Bill
+    from oryxeval.requests.claims import Spent
 
 _REASONS_SHOWN = 4
 
 
-class ArmBill(TypedDict):
-    name: str
-    cached: int
-    new: int
-    rescored: int
-    judge_calls: int
-    rechecked: int
-    """How many stored calls were run again on their recorded replies, and found unchanged."""
-    replays: bool
-    """Its new calls may find their requests in the store, and so cost less than estimated."""
-    reasons: list[str]
-    advice: list[str]
-    """How to stop it running again on every sweep."""
-    scoring_reasons: list[str]
-    cost: float | None
+def bill_text(bill: "Bill") -> str:
+    return "\n".join(map(terminal, bill_lines(bill)))
 
 
-class Bill(TypedDict):
-    eval: str
-    cases: int
-    held_out: int
-    repeats: int
-    arms: list[ArmBill]
-    cached: int
-    new: int
-    rescored: int
-    judge_calls: int
-    cost: float | None
-    early_stop: bool
-
-
-def bill_text(bill: Bill) -> str:
+def bill_lines(bill: "Bill") -> list[str]:
     size = [(bill["cases"], "case"), (len(bill["arms"]), "arm"), (bill["repeats"], "rep")]
     title = f"{bill['eval']} · {' × '.join(count(*part) for part in size)}"
     totals = [f"cached {bill['cached']:,}", f"new {bill['new']:,}"]
@@ -71,10 +47,10 @@ def bill_text(bill: Bill) -> str:
         line = f"  estimated cost: {unknown if cost is None else f'up to {money(cost)}'}"
         replays = any(arm["replays"] for arm in bill["arms"])
         lines.append(line + (". Requests that are stored already are free." if replays else ""))
-    return "\n".join(map(terminal, lines))
+    return lines
 
 
-def spent_text(spent: Spent) -> str | None:
+def spent_text(spent: "Spent") -> str | None:
     """What a sweep paid and what replay saved, if there is anything to say."""
     if not (spent["cost"] or spent["requests"] or spent["replayed"]):
         return None
@@ -87,9 +63,9 @@ def spent_text(spent: Spent) -> str | None:
         paid = f"paid {money(spent['cost'])} for {requests}"
         paid += f", {unpriced:,} of them at a price that oryx does not know" if unpriced else ""
     if not spent["replayed"]:
-        return f"  {paid}"
+        return paid
     saved = f", which saved {money(spent['saved'])}" if spent["saved"] else ""
-    return f"  {paid} · replayed {spent['replayed']:,}{saved}"
+    return f"{paid} · replayed {spent['replayed']:,}{saved}"
 
 
 def dependencies_text(found: dict[str, list[str]]) -> str:
@@ -102,7 +78,3 @@ def dependencies_text(found: dict[str, list[str]]) -> str:
 def _listed(reasons: list[str]) -> str:
     more = len(reasons) - _REASONS_SHOWN
     return "; ".join(reasons[:_REASONS_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
-
-
-def money(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.2g}"

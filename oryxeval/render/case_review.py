@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from oryxeval.cases.review import Review
-from oryxeval.render.escape import terminal
+from oryxeval.escape import terminal
 from oryxeval.render.tables import text_table
 
 SHOWN = 10

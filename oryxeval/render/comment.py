@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, takewhile
 
+from oryxeval.escape import markdown
+from oryxeval.gating.types import GatedRun, Suite
+from oryxeval.history.types import WorseCase
 from oryxeval.render.bill import spent_text
-from oryxeval.render.escape import markdown
-from oryxeval.render.gate_types import GatedRun, Suite
 from oryxeval.render.gates import outcome, warnings_of, what_changed
-from oryxeval.render.history_types import WorseCase
 from oryxeval.render.markdown import rules_table
 from oryxeval.render.phrases import gap_state
 from oryxeval.render.tables import markdown_table
@@ -61,7 +61,7 @@ def refusal_comment(error: OryxError, spent: Spent | None) -> str:
 def _heading(exit_code: int, spent: Spent | None) -> Iterator[str]:
     yield f"## oryx gate {outcome(exit_code)}"
     if spent is not None:
-        yield markdown(f"This run {(spent_text(spent) or 'recorded no cost').strip()}.")
+        yield markdown(f"This run {spent_text(spent) or 'recorded no cost'}.")
 
 
 def _summary_rows(each: GatedRun) -> Iterator[list[str]]:

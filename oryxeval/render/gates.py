@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterator
 from textwrap import indent
 
-from oryxeval.render.escape import terminal
-from oryxeval.render.gate_types import GatedRun, Suite
-from oryxeval.render.history import case_changes, some
-from oryxeval.render.history_types import SinceRef
+from oryxeval.escape import terminal
+from oryxeval.gating.types import GatedRun, Suite
+from oryxeval.history.case_changes import case_changes
+from oryxeval.history.types import SinceRef
 from oryxeval.render.tables import text_table
 from oryxeval.verdict.gate import Decision, Gate
-from oryxeval.verdict.numbers import count
+from oryxeval.verdict.numbers import count, some
 from oryxstore.errors import Exit
 
 _FILES_SHOWN = 10

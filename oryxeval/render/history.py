@@ -3,17 +3,15 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from oryxeval.render import escape
-from oryxeval.render.history_types import Bisection, LostCases, Point, Series
+from oryxeval import escape
+from oryxeval.history.types import Bisection, Point, Series
 from oryxeval.render.tables import markdown_table, text_table
 from oryxeval.verdict import numbers
-from oryxeval.verdict.numbers import best_estimate, count
+from oryxeval.verdict.numbers import best_estimate, count, some
 from oryxeval.verdict.types import Estimate, Unit
 
 _CHART_WIDTH = 20
 _SUBJECT_WIDTH = 40
-_NAMES_SHOWN = 3
-CASES_SHOWN = 8
 
 
 def log_page(log: Sequence[Series], markdown: bool) -> str:
@@ -52,22 +50,6 @@ def bisection_text(found: Bisection) -> str:
 
 def heading(eval: str, arm: str | None) -> str:
     return eval if arm in (None, "default") else f"{eval} · {arm}"
-
-
-def some(names: Sequence[str], most: int = _NAMES_SHOWN) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
-
-
-def case_changes(lost: LostCases) -> Iterator[tuple[str, str]]:
-    """A heading and a line for the cases that were removed, edited or newly held out."""
-    kinds = {"removed": lost["removed"], "edited": lost["edited"], "held out": lost["held_out"]}
-    for kind, cases in kinds.items():
-        if cases:
-            known = [case["passed"] for case in cases if case["passed"] is not None]
-            passed = f", {sum(known):,} of which passed before" if len(known) == len(cases) else ""
-            names = some([case["case"] for case in cases], CASES_SHOWN)
-            yield kind, f"{count(len(cases), 'case')}{passed}: {names}"
 
 
 def _series(series: Series, markdown: bool) -> Iterator[str]:
@@ -136,7 +118,7 @@ def _short(subject: str) -> str:
 
 
 def _conclusion(found: Bisection) -> Iterator[str]:
-    drop, suspects = found["drop"], found["suspects"]
+    drop, candidates = found["drop"], found["suspects"]
     gap = f"{found['metric']} {numbers.gap_with_interval(drop, found['unit'])}"
     if found["outcome"] == "not worse":
         yield f"NO DROP SHOWN  From the good commit to the bad one: {gap}, {drop['state']}."
@@ -144,9 +126,9 @@ def _conclusion(found: Bisection) -> Iterator[str]:
     if found["outcome"] == "commit":
         yield f"FIRST BAD COMMIT  {gap} against the version before it, outside noise:"
     else:
-        yield f"NO SINGLE COMMIT  {gap} across these {len(suspects)}, outside noise:"
-    for suspect in suspects:
-        yield f"  {suspect['commit'][:12]}  {suspect['subject']}  ({some(suspect['changed'])})"
+        yield f"NO SINGLE COMMIT  {gap} across these {len(candidates)}, outside noise:"
+    for each in candidates:
+        yield f"  {each['commit'][:12]}  {each['subject']}  ({some(each['changed'])})"
     if found["outcome"] == "range":
         skipped = any(probe["score"] is None for probe in found["probes"])
         cure = "Some versions cannot run." if skipped else "More cases may tell them apart."

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from textwrap import indent
 
-from oryxeval.render import escape, phrases
-from oryxeval.render.history import CASES_SHOWN, case_changes, heading, some
-from oryxeval.render.history_types import ArmDiff, Diff, Side
+from oryxeval import escape
+from oryxeval.history.case_changes import CASES_SHOWN, case_changes
+from oryxeval.history.types import ArmDiff, Diff, Side
+from oryxeval.render import phrases
+from oryxeval.render.history import heading
 from oryxeval.render.tables import markdown_table, text_table
 from oryxeval.verdict import numbers
-from oryxeval.verdict.numbers import best_estimate, count
+from oryxeval.verdict.numbers import best_estimate, count, some
 from oryxeval.verdict.types import ArmScore, Reading, Unit
 
 _CHANGES_SHOWN = 6

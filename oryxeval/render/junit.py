@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from oryxeval.render.escape import terminal
+from oryxeval.escape import terminal
 from oryxeval.verdict.gate import Decision, Gate
 from oryxstore.errors import Exit
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from oryxeval.escape import markdown
 from oryxeval.render import phrases
-from oryxeval.render.escape import markdown
 from oryxeval.render.gates import outcome, state_of
 from oryxeval.render.tables import markdown_table
 from oryxeval.verdict.gate import Gate

@@ -3,8 +3,8 @@
 import html
 from collections.abc import Iterable, Sequence
 
+from oryxeval.escape import terminal
 from oryxeval.render import phrases
-from oryxeval.render.escape import terminal
 from oryxeval.verdict.types import Verdict
 
 

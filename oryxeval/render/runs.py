@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, cast
 
-from oryxeval.render import escape
+from oryxeval import escape
 from oryxeval.render.markdown import verdict_markdown
 from oryxeval.render.tables import markdown_table, text_table
 from oryxeval.render.text import verdict_text

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, StrictUndefined, TemplateError
 
-from oryxeval.render import escape
+from oryxeval import escape
 from oryxeval.verdict.columns import Table
 from oryxeval.verdict.disagreement import notable_cases
 from oryxeval.verdict.metric import Spec

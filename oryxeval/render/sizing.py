@@ -1,52 +1,13 @@
-"""The answer of `oryx plan`, as data and as text."""
+"""The answer of `oryx plan`, as text."""
 
 from collections.abc import Iterator
 from textwrap import indent
-from typing import TypedDict
 
-from oryxeval.render.bill import money
-from oryxeval.render.escape import terminal
+from oryxeval.escape import terminal
 from oryxeval.render.tables import text_table
-from oryxeval.verdict.numbers import amount, apart, count, exact
+from oryxeval.verdict.numbers import amount, apart, count, exact, money
+from oryxeval.verdict.sizing import BudgetSize, Sizing
 from oryxeval.verdict.types import Unit
-
-
-class GapSize(TypedDict):
-    gap: float
-    cases: int
-    """Cases that the metric is measured on."""
-    cases_in_file: int
-    """More than `cases` when the metric applies to only some of a file's cases."""
-    calls: int
-    cost: float | None
-
-
-class BudgetSize(TypedDict):
-    guardrail: str | None
-    budget: float
-    """The share of cases that may fail."""
-    cases: int | None
-    """Cases that prove the budget if none of them fails. None if no number does."""
-    rate: float
-    cases_at_rate: int | None
-
-
-class Sizing(TypedDict):
-    eval: str | None
-    run: str | None
-    metric: str | None
-    unit: Unit
-    assumed_rate: float | None
-    """None when the variance was measured."""
-    repeats_measured: bool
-    arms: int
-    repeats: int
-    cost_per_call: float | None
-    present_cases: int
-    resolves: float | None
-    """The smallest gap that the present cases find."""
-    gaps: list[GapSize]
-    budgets: list[BudgetSize]
 
 
 def sizing_text(size: Sizing) -> str:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from oryxeval.render import escape
+from oryxeval import escape
 
 _FIGURE = re.compile(r"[-+−$]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?(%|pp)?|n/a|")
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from textwrap import indent
 
+from oryxeval.escape import terminal
 from oryxeval.render import phrases
-from oryxeval.render.escape import terminal
 from oryxeval.render.tables import text_table, width
 from oryxeval.verdict.types import Reading, Verdict
 

@@ -1,7 +1,7 @@
 """How a verdict writes its numbers, in every medium."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from oryxeval.verdict.types import ArmScore, Estimate, Reading, Score, Unit
 
@@ -118,3 +118,13 @@ def _figure(value: float, significant: int) -> str:
         return f"{value:.{significant}g}"
     decimals = max(0, significant - 1 - math.floor(math.log10(abs(value))))
     return f"{value:,.{decimals}f}"
+
+
+def money(dollars: float) -> str:
+    return f"${dollars:,.2f}" if dollars >= 0.1 or dollars == 0 else f"${dollars:.2g}"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

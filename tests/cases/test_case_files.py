@@ -17,7 +17,7 @@ from support.case_files import delimited, repacked, save_and_load, workbook
 
 from oryxeval import load_cases
 from oryxeval.cases.case import PlainCase
-from oryxeval.render.spreadsheet import write_csv
+from oryxeval.spreadsheet import write_csv
 from oryxstore.errors import InputError
 
 

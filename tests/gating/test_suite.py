@@ -14,8 +14,8 @@ from tables import run, table
 
 import oryxeval as ev
 from oryxeval.commands.main import main
+from oryxeval.gating.types import GatedRun, Suite
 from oryxeval.render.comment import suite_comment
-from oryxeval.render.gate_types import GatedRun, Suite
 from oryxeval.verdict.gate import decide
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.policy import Policy

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
-from oryxeval.render import escape
+from oryxeval import escape
 from oryxeval.verdict.columns import Columns
 from oryxeval.verdict.details import slice_name
 from oryxeval.verdict.metric import Spec

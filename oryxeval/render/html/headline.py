@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from oryxeval.history.types import ArmDiff, Diff, Side
 from oryxeval.render import history_diff
 from oryxeval.render.history import heading
-from oryxeval.render.history_types import ArmDiff, Diff, Side
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import best_estimate
 from oryxeval.verdict.summary import Conclusion, Summary, score_of

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from oryxeval.render.history_types import Point, Series
+from oryxeval.history.types import Point, Series
 from oryxeval.render.html.axes import Axis, value_axis
 from oryxeval.verdict.types import Score, Unit
 

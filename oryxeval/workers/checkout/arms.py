@@ -15,11 +15,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from oryxeval.engine.definition import Arm, Eval
+from oryxeval.engine.events import tell
 from oryxeval.engine.items import Item
-from oryxeval.engine.progress import tell
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.identity import Fingerprinter, probes
-from oryxeval.render.escape import terminal
 from oryxeval.requests.claims import Sender
 from oryxeval.workers.checkout.child import Loaded, NotFound, RemoteArm, Wanted
 from oryxeval.workers.checkout.contents import Contents
@@ -208,7 +207,7 @@ class _CommitProcess(ProcessClient):
                 and name not in self._told
             ):
                 self._told.add(name)
-                tell(terminal(f"  {self.sha[:7]} reads today's {name}, which git ignores"))
+                tell(f"  {self.sha[:7]} reads today's {name}, which git ignores")
             found.append(source)
         return found
 

@@ -18,12 +18,11 @@ from weakref import WeakSet
 from distributed import Client, KilledWorker
 
 from oryxeval.engine.attempt import Attempt, Runtime
+from oryxeval.engine.events import tell
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.items import Item
 from oryxeval.engine.plan import ArmPlan, Plan, Slot
-from oryxeval.engine.progress import tell
 from oryxeval.engine.scorer import Scorer
-from oryxeval.render.escape import terminal
 from oryxeval.requests.claims import Claim, Sender
 from oryxeval.workers.client import ProcessClient
 from oryxeval.workers.cluster.checks import WorkerCheck
@@ -243,7 +242,7 @@ class DaskCalls:
             workers = await self._runtime.threads.run(self._client.nthreads)
             for process in alive:
                 if process.worker not in workers or time.monotonic() > process.heard_at + SILENCE:
-                    tell(terminal(f"  worker {process.worker} has left"))
+                    tell(f"  worker {process.worker} has left")
                     process.ended(WorkerLostError(f"worker {process.worker} was lost"))
             if had_workers and not workers:
                 tell("  waiting for a Dask worker")

@@ -1,8 +1,8 @@
 """Checking that each worker has the code, files and variables that this process has."""
 
 from oryxeval.engine.plan import Plan
+from oryxeval.escape import terminal
 from oryxeval.identity import Checker, probes
-from oryxeval.render.escape import terminal
 from oryxeval.workers.cluster.setup import PICKLING_CURE, Script, Setup, pickled, setup_for
 from oryxstore.errors import InputError, OryxError
 from oryxstore.git import Repository

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from oryxeval.render.escape import block
+from oryxeval.escape import block
 
 _CELL_LENGTH = 16_000  # Excel holds 32,767 units of UTF-16, and a character may take two
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from oryxeval.render.history_types import SinceRef
+from oryxeval.history.types import SinceRef
 from oryxeval.requests.claims import Spent
 from oryxeval.verdict.gate import Gate, worst_exit
 from oryxeval.verdict.types import Alarm, Reading

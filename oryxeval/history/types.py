@@ -160,7 +160,7 @@ class Series(TypedDict):
     """Why the newest commits without a result have none, and what would fill them in."""
 
 
-class Suspect(TypedDict):
+class Candidate(TypedDict):
     commit: str
     subject: str
     changed: list[str]
@@ -182,7 +182,7 @@ class Bisection(TypedDict):
     outcome: Literal["commit", "range", "not worse"]
     commit: str | None
     """The first bad commit, if the evidence names one."""
-    suspects: list[Suspect]
+    suspects: list[Candidate]
     """Oldest first: the commits that the drop may have come from."""
     drop: Comparison
     """Across the suspects; with none, from the good commit to the bad one."""

@@ -1,16 +1,54 @@
 """How many cases a question needs, and what they will cost."""
 
 from collections.abc import Iterator, Sequence
+from typing import TypedDict
 
-from oryxeval.render.sizing import BudgetSize, GapSize, Sizing
 from oryxeval.stats.intervals import ALPHA
 from oryxeval.stats.planning import Spread, cases_for_budget, cases_for_gap, smallest_gap
-from oryxeval.verdict.types import Reading, Verdict
+from oryxeval.verdict.types import Reading, Unit, Verdict
 from oryxstore.records import Run
 
 GAPS = (0.05, 0.10, 0.20)
 BUDGET = 0.05
 RATE = 0.7
+
+
+class GapSize(TypedDict):
+    gap: float
+    cases: int
+    """Cases that the metric is measured on."""
+    cases_in_file: int
+    """More than `cases` when the metric applies to only some of a file's cases."""
+    calls: int
+    cost: float | None
+
+
+class BudgetSize(TypedDict):
+    guardrail: str | None
+    budget: float
+    """The share of cases that may fail."""
+    cases: int | None
+    """Cases that prove the budget if none of them fails. None if no number does."""
+    rate: float
+    cases_at_rate: int | None
+
+
+class Sizing(TypedDict):
+    eval: str | None
+    run: str | None
+    metric: str | None
+    unit: Unit
+    assumed_rate: float | None
+    """None when the variance was measured."""
+    repeats_measured: bool
+    arms: int
+    repeats: int
+    cost_per_call: float | None
+    present_cases: int
+    resolves: float | None
+    """The smallest gap that the present cases find."""
+    gaps: list[GapSize]
+    budgets: list[BudgetSize]
 
 
 def size_up(
