@@ -116,6 +116,10 @@ def learn(holder: object) -> None:
             pending += [(key or name, item, depth + 1) for key, item in _members(value)]
 
 
+def learn_environment() -> None:
+    learn(os.environ.copy())
+
+
 def learn_file(path: str) -> None:
     """Remember the credentials in a file that a call has read, if its name suggests any."""
     name = os.path.basename(path).lower()
@@ -206,16 +210,6 @@ def _shown(name: object, value: object, depth: int) -> Any:
         items = [_shown(name, item, depth + 1) for item in value]
         return items if isinstance(value, list | tuple) else sorted(items, key=repr)
     return text(without_password(_name_of(value)))
-
-
-class Scrubber:
-    """The functions above, after learning the environment's credentials."""
-
-    learn, remember, hide = staticmethod(learn), staticmethod(remember), staticmethod(hide)
-    text, message, data = staticmethod(text), staticmethod(message), staticmethod(shown)
-
-    def __init__(self) -> None:
-        learn(os.environ.copy())
 
 
 def _members(value: object) -> list[tuple[object, object]]:

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oryxstore.secrets import REDACTED, Scrubber, is_credential
+from oryxstore import secrets
+from oryxstore.secrets import REDACTED, is_credential
 
 PLANTED = """
     import os
@@ -110,14 +111,14 @@ def test_a_placeholder_key_does_not_blank_honest_text(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "ollama")
     monkeypatch.setenv("DB_PASSWORD", "postgres")
     text = "Use ollama with postgres: the bearer certificate sk-learn-compatible."
-    assert Scrubber().message(text) == text
+    secrets.learn_environment()
+    assert secrets.message(text) == text
 
 
 @given(st.text(), st.text(st.characters(exclude_categories=["Z", "C"]), min_size=12), st.text())
 def test_a_known_secret_is_removed_wherever_it_stands(before, secret, after):
-    scrubber = Scrubber()
-    scrubber.learn({"headers": [("x-api-key", secret)]})
-    assert secret not in scrubber.text(before + secret + after)
+    secrets.learn({"headers": [("x-api-key", secret)]})
+    assert secret not in secrets.text(before + secret + after)
 
 
 @pytest.mark.parametrize(
@@ -125,11 +126,11 @@ def test_a_known_secret_is_removed_wherever_it_stands(before, secret, after):
     ["claude-3-5-sonnet-20241022", "meta-llama/Llama-3.1-70B-Instruct", "prompts/classifier2/a.md"],
 )
 def test_a_models_name_or_a_path_is_no_credential_for_being_called_a_key(value):
-    assert Scrubber().data({"model_key": value}) == {"model_key": value}
+    assert secrets.shown({"model_key": value}) == {"model_key": value}
 
 
 def test_a_key_in_a_urls_query_is_removed_wherever_it_turns_up():
-    scrubber, secret = Scrubber(), "9fK2mQ7xL0pZ4vB8nR1tY6wC"
-    shown = scrubber.data(f"https://host.example/v1?api-version=2024-10-21&key={secret}")
+    secret = "9fK2mQ7xL0pZ4vB8nR1tY6wC"
+    shown = secrets.shown(f"https://host.example/v1?api-version=2024-10-21&key={secret}")
     assert shown == f"https://host.example/v1?api-version=2024-10-21&key={REDACTED}"
-    assert scrubber.text(f"sent {secret}") == f"sent {REDACTED}"
+    assert secrets.text(f"sent {secret}") == f"sent {REDACTED}"

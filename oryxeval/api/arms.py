@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
+from oryxstore import secrets
 from oryxstore.errors import InputError
-from oryxstore.secrets import Scrubber
 
 MAX_ARMS = 1000
 _NAME_LENGTH = 40
@@ -20,9 +20,9 @@ def expand(keywords: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], d
     axes = {
         name: list(values) for name, values in keywords.items() if isinstance(values, list | range)
     }
-    scrubber = Scrubber()
-    scrubber.learn(dict(keywords))
-    labels = {name: _labels(name, values, scrubber) for name, values in axes.items()}
+    secrets.learn_environment()
+    secrets.learn(dict(keywords))
+    labels = {name: _labels(name, values) for name, values in axes.items()}
     combinations = itertools.product(*(range(len(values)) for values in axes.values()))
     picks = list(itertools.islice(combinations, MAX_ARMS + 1))
     if len(picks) > MAX_ARMS:
@@ -40,7 +40,7 @@ def expand(keywords: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], d
         yield name, {**keywords, **{axis: axes[axis][at] for axis, at in chosen.items()}}, shown
 
 
-def _labels(axis: str, values: Sequence[Any], scrubber: Scrubber) -> list[Any]:
+def _labels(axis: str, values: Sequence[Any]) -> list[Any]:
     if not values:
         raise InputError(f"The axis {axis}=[] has no value. List at least one.")
     if axis in ("case_name", "rep", "error"):
@@ -48,16 +48,16 @@ def _labels(axis: str, values: Sequence[Any], scrubber: Scrubber) -> list[Any]:
     plain = [value for value in values if isinstance(value, str | int | float)]
     for text, count in Counter(map(repr, plain)).items():
         if count > 1:
-            twice = scrubber.message(text)
+            twice = secrets.message(text)
             raise InputError(f"The axis {axis} lists {twice} twice. For more calls, use repeats=.")
-    labels = [_label(value, scrubber) for value in values]
+    labels = [_label(value) for value in values]
     counts = Counter(map(str, labels))
     return [
         label if counts[str(label)] == 1 else f"{label} #{at}" for at, label in enumerate(labels, 1)
     ]
 
 
-def _label(value: Any, scrubber: Scrubber) -> Any:
+def _label(value: Any) -> Any:
     if isinstance(value, Enum):
         value = value.value
     if value is None or isinstance(value, int | float):
@@ -66,10 +66,10 @@ def _label(value: Any, scrubber: Scrubber) -> Any:
         names = (getattr(value, field, None) for field in ("model_name", "__name__"))
         named = next((name for name in names if isinstance(name, str)), None)
         if isinstance(value, Mapping):
-            value = scrubber.data(dict(value))
+            value = secrets.shown(dict(value))
         # A default repr holds an address, which would rename the arm on every run.
         value = named or (type(value).__name__ if " at 0x" in str(value) else str(value))
-    text = scrubber.text(value)
+    text = secrets.text(value)
     one_line = " ".join(text.split())
     is_prose = len(one_line) > _NAME_LENGTH and " " in one_line
     return one_line[: _NAME_LENGTH - 1] + "…" if is_prose else one_line

@@ -20,7 +20,7 @@ Function = Callable[..., Any]
 
 
 @dataclass(frozen=True, eq=False)
-class System:
+class System(sweeps.HasOptions):
     """A function of a case's input, with a name and a version. Calling it calls the function."""
 
     function: Function
@@ -31,7 +31,7 @@ class System:
         return self.function(*args, **kwargs)
 
     @staticmethod
-    def __oryx_define__(target: "System", /, **options: Any) -> Eval:
+    def _define(target: "System", /, **options: Any) -> Eval:
         name = options.pop("name", None) or target.name
         version = versions(target.version, options.pop("version", None))
         return sweeps.define(target.function, name=name, version=version, **options)
@@ -117,7 +117,7 @@ def evaluate(
         require(name, known, "A system gets the input alone, and evaluate() was given the option")
     target = _declared(system, options)
     own = {"dataset": _named_by_id(dataset), "evaluators": evaluators, "policy": policy}
-    definition = System.__oryx_define__(target, **{"max_failure_rate": None, **own, **options})
+    definition = System._define(target, **{"max_failure_rate": None, **own, **options})
     _check_policy(definition)
     return running.run(replace(definition, options=replace(definition.options, preflight=False)))
 

@@ -103,9 +103,8 @@ class _Request(Exchange):
         self._project, self._code, self._name = reader.tracker.project, code, name
 
     def accepts(self, reply: str) -> bool:
-        return not reply or not hook.unobserved(
-            Checker(self._project).stale, _reads(json.loads(reply))
-        )
+        reads = _reads(json.loads(reply)) if reply else []
+        return not hook.unobserved(Checker(self._project).stale, reads)
 
     def replayed(self, reply: Reply) -> Any:
         stored = json.loads(reply.body)

@@ -20,6 +20,15 @@ R = TypeVar("R")
 _NO_SETTINGS = Requests()
 
 
+class HasOptions:
+    """Something to sweep that brings options of its own: a `TaskEval` or a system."""
+
+    @staticmethod
+    def _define(target: Any, /, **given: Any) -> Eval:
+        """The eval, with the keywords `given` to `sweep` over the target's own."""
+        raise NotImplementedError
+
+
 def define(
     target: Callable[..., Any],
     *,
@@ -105,8 +114,9 @@ def cases_and_evaluators(cases: Any, dataset: Any, evaluators: Any) -> tuple[Cas
 
 def _entry_point(name: str, build: Callable[P, Eval], run: Callable[[Eval], R]) -> Callable[P, R]:
     def entry(*args: P.args, **kwargs: P.kwargs) -> R:
-        # A TaskEval or a system brings settings of its own.
-        own = getattr(args[0], "__oryx_define__", build) if len(args) == 1 else build
+        target = args[0] if len(args) == 1 else None
+        kind = target if isinstance(target, type) else type(target)
+        own = kind._define if issubclass(kind, HasOptions) else build
         return run(own(*args, **kwargs))
 
     signature = inspect.signature(build).replace(return_annotation=EvalResult)

@@ -31,7 +31,7 @@ started: "WeakSet[type]" = WeakSet()
 """Classes that were run already, which `oryx sweep` must not run once more."""
 
 
-class TaskEval(PartlyKeyed):
+class TaskEval(PartlyKeyed, sweeps.HasOptions):
     """Set `dataset` and `metric`, declare parameters, and write `case()`.
 
     Any keyword of `sweep`, such as `guardrail`, `repeats` or `policy`, can be a class attribute.
@@ -101,7 +101,7 @@ class TaskEval(PartlyKeyed):
         return frame_of(dict(self._stored[1]) if self._stored and ours else report)
 
     @staticmethod
-    def __oryx_define__(task: "type[TaskEval] | TaskEval", /, **given: Any) -> Eval:
+    def _define(task: "type[TaskEval] | TaskEval", /, **given: Any) -> Eval:
         if not isinstance(task, type):
             name = type(task).__name__
             raise InputError(f"Sweep the class, with parameters as keywords: sweep({name}, ...).")

@@ -18,7 +18,7 @@ from oryxeval.engine.items import Item
 from oryxeval.engine.outputs import as_output, as_score
 from oryxeval.engine.plan import ArmPlan, Plan, Slot
 from oryxeval.engine.progress import Progress
-from oryxeval.engine.scorer import Scorer
+from oryxeval.engine.scorer import Scorer, Shown
 from oryxeval.engine.stopping import Stopping
 from oryxeval.engine.tries import Tries
 from oryxeval.requests.claims import Sender
@@ -41,9 +41,7 @@ class Cluster(Protocol):
 
     async def call(self, arm: ArmPlan, item: Item, sender: Sender) -> Attempt: ...
 
-    async def score(
-        self, scorer: Scorer, slot: Slot, output: Output, sender: Sender
-    ) -> Attempt: ...
+    async def score(self, scorer: Scorer, slot: Slot, shown: Shown, sender: Sender) -> Attempt: ...
 
 
 async def execute(plan: Plan, stopping: Stopping | None) -> None:
@@ -101,6 +99,13 @@ class Execution:
         self._pending = plan.pending()
         if not stopping:  # which needs the plan's own order
             self._pending.sort(key=_failed_before)
+
+        self._conversations = None
+        if plan.shows_conversations:
+            from oryxeval.engine.conversations import ForScorers
+
+            stored = [slot.output for slot in self._pending if slot.output]
+            self._conversations = ForScorers(plan.store, stored)
 
         self._ledger = ledger = Ledger(
             Replies(plan.store, (slot.item.record.key for slot in self._pending)),
@@ -268,28 +273,33 @@ class Execution:
         output = as_output(slot, attempt)
         self._journal.append(output)
         self._count(arm, attempt.failure)
+        if self._conversations and attempt.failure is None:
+            self._conversations.add(output, attempt.requests.requests if attempt.requests else ())
         return output if plan.traced or not output.trace else output._replace(trace="")
 
     async def _score_all(self, slot: Slot, crew: Crew[Slot]) -> None:
         assert slot.output is not None
-        if slot.output.error is None:
+        if slot.output.error is None and None in slot.scores:
+            seen = revealed(slot.output)
+            assert seen is not None  # the plan takes no output that it cannot give back
+            shown = Shown(
+                seen, self._conversations.take(slot.output) if self._conversations else None
+            )
             for at, scorer in enumerate(slot.scorers):
                 if slot.scores[at] is None:
-                    slot.scores[at] = await self._score(slot, slot.output, scorer, crew)
+                    slot.scores[at] = await self._score(slot, shown, scorer, crew)
 
-    async def _score(self, slot: Slot, output: Output, scorer: Scorer, crew: Crew[Slot]) -> Score:
-        seen = revealed(output)
-        assert seen is not None  # the plan takes no output that it cannot give back
+    async def _score(self, slot: Slot, shown: Shown, scorer: Scorer, crew: Crew[Slot]) -> Score:
         if self._cluster:
-            once = partial(self._cluster.score, scorer, slot, seen)
+            once = partial(self._cluster.score, scorer, slot, shown)
         else:
-            once = partial(scorer.attempt, slot.item, seen, slot.arm.classes)
+            once = partial(scorer.attempt, slot.item, shown, slot.arm.classes)
         kind = scorer.key if scorer.is_judge else None
         sender = self._plan.sender(slot, scorer)
         attempt: Attempt = await self._tries.until_done(kind, sender, once, crew.waiting)
         if attempt.requests and not (self._options.concurrency or self._stopping):
             self._slow_judges.add(scorer)
-        score = as_score(slot, output, scorer, attempt)
+        score = as_score(slot, shown.output, scorer, attempt)
         self._journal.append(score)
         return score
 

@@ -29,6 +29,7 @@ def as_output(slot: Slot, attempt: Attempt) -> Output:
         requests=requests,
         models=models,
         services=attempt.services,
+        frames=attempt.failure and attempt.failure.frames,
         voids=slot.arm.voided or None,
     )
 

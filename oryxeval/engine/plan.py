@@ -17,7 +17,6 @@ from oryxstore import secrets
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
 from oryxstore.records import Output, Read, Row, Score, new_id
-from oryxstore.secrets import Scrubber
 from oryxstore.store import Store
 from oryxstore.values import Classes
 
@@ -99,7 +98,6 @@ class Plan:
         options = self.options
         self.budget = Budget(options.max_calls, options.max_cost, options.cost_per_call)
         self.store = Store(definition.project)
-        self.scrubber = Scrubber()
         self._fingerprinter = Fingerprinter(
             definition.project, arms=[arm.params for arm in definition.arms if not arm.caller]
         )
@@ -131,6 +129,7 @@ class Plan:
         ]
         self.scorers = list(self._scorers.values())
         self.traced = any(scorer.needs_trace for scorer in self.scorers)
+        self.shows_conversations = any(scorer.reads_conversation for scorer in self.scorers)
         self.ranges = {each.label: each.score_range for each in self.scorers if each.score_range}
         self.planned_cases = len(items)
         self.labels = self.store.labels()
@@ -228,6 +227,7 @@ class Plan:
             item.record.key,
             slot.rep,
             options.reset or (options.rescore and scorer is not None),
+            keeps_texts=self.shows_conversations and scorer is None,
         )
 
     def across(self, slot: Slot) -> Iterator[Slot]:

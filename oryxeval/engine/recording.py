@@ -15,6 +15,7 @@ from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.stored import StoredRun, annotated
 from oryxeval.identity import script_sources, sources
 from oryxeval.verdict.types import Verdict
+from oryxstore import secrets
 from oryxstore.git import head_state, user_name
 from oryxstore.keys import Key, digest
 from oryxstore.records import Arm, Label, Row, Run, Source, now
@@ -125,7 +126,7 @@ def _arms(plan: Plan, rows: Mapping[str, Sequence[Row]]) -> tuple[Arm, ...]:
         ids = [row.output.id for row in own] + [score.id for row in own for score in row.scores]
         return Arm(
             name=arm.name,
-            params=plan.scrubber.data({**arm.definition.params, **arm.definition.labels}),
+            params=secrets.shown({**arm.definition.params, **arm.definition.labels}),
             scope=arm.scope,
             cell=digest(arm.scope, dependencies_among(reads), cases, scorers),
             sheet=digest(cases, names, plan.options.repeats, to_json(ids)),

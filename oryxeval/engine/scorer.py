@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxeval.engine.caller import OBSERVABLE
 from oryxeval.engine.current import current_case
@@ -22,6 +22,7 @@ from oryxstore.values import Classes, decode, to_json
 
 if TYPE_CHECKING:
     from oryxeval.engine.attempt import Attempt, Runtime
+    from oryxeval.requests.conversations import Turn
 
 # pydantic-evals' own evaluators, by what they need.
 _INSTANT = {"Equals", "EqualsExpected", "Contains", "IsInstance", "MaxDuration"}
@@ -33,6 +34,13 @@ _CLIENTS = frozenset(
 )
 # A thread costs more than most scorers do. One that has been this quick this often goes without.
 _QUICK_SECONDS, _QUICK_RUNS = 0.002, 50
+
+
+class Shown(NamedTuple):
+    """What a scorer is shown of a call, with any credentials put back."""
+
+    output: Output
+    conversation: "list[Turn] | None" = None
 
 
 class Scorer:
@@ -58,19 +66,11 @@ class Scorer:
             or getattr(inner, "needs_trace", False)
             or _mentions(inner if inner is not evaluator else self._evaluate, "span_tree")
         )
-        calls_out = not built_in or inner is not evaluator
-        self.is_judge = bool(
-            getattr(
-                inner,
-                "is_judge",
-                hasattr(inner, "model")
-                or (
-                    calls_out
-                    and not _CLIENTS.isdisjoint(
-                        self.fingerprint.libraries | self.fingerprint.modules
-                    )
-                ),
-            )
+        reached = self.fingerprint.libraries | self.fingerprint.modules
+        uses_client = (not built_in or inner is not evaluator) and not _CLIENTS.isdisjoint(reached)
+        self.is_judge = bool(getattr(inner, "is_judge", hasattr(inner, "model") or uses_client))
+        self.reads_conversation = "conversation" in self.fingerprint.found.attributes or bool(
+            getattr(inner, "needs_conversation", False)
         )
         self._instant = getattr(inner, "is_instant", built_in and kind.__name__ in _INSTANT)
         self.score_range: tuple[float, float] | None = getattr(inner, "score_range", None)
@@ -93,15 +93,16 @@ class Scorer:
         self._answers = [to_json({self.label: answer}) for answer in (False, True)]
 
     async def attempt(
-        self, item: Item, output: Output, classes: Classes, sender: Sender
+        self, item: Item, shown: Shown, classes: Classes, sender: Sender
     ) -> "Attempt":
         """Score once. The attempt's value is the results and the reasons, as JSON."""
-        work = partial(self._score, item, output, classes)
+        work = partial(self._score, item, shown, classes)
         proven = self._may_inline and self._quick_runs >= _QUICK_RUNS
         job = self._inline if proven else self.job
         return await self._runtime.attempt(work, sender, job)
 
-    def _score(self, item: Item, output: Output, classes: Classes) -> Any:
+    def _score(self, item: Item, shown: Shown, classes: Classes) -> Any:
+        output = shown.output
         # With no spans these would report a miss, though nothing was seen either way.
         if self.needs_trace and (not output.trace or (self._agentic and output.trace == "[]")):
             return {}
@@ -118,6 +119,7 @@ class Scorer:
             _span_tree=output.trace if self.needs_trace else None,
         )
         context.artifacts = json.loads(output.artifacts) if output.artifacts else {}
+        context._conversation = shown.conversation
         started = time.perf_counter()
         returned = self._evaluate(context)
         quick = time.perf_counter() - started < _QUICK_SECONDS
@@ -211,6 +213,14 @@ def _context_class(genuine: bool) -> Any:
     class Context(base):  # type: ignore[misc]
         # Going through the current case notes that the score depends on the name.
         name = property(lambda _: current_case().id, lambda *_: None)
+
+        @property
+        def conversation(self) -> Any:
+            if self._conversation is None:
+                raise TypeError(
+                    "this evaluator reads the conversation, so give it `needs_conversation = True`"
+                )
+            return list(self._conversation)
 
         @property
         def span_tree(self) -> Any:

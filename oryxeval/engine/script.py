@@ -13,9 +13,9 @@ from typing import Any
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.failures import user_traceback
 from oryxeval.identity import hook
+from oryxstore import secrets
 from oryxstore.errors import InputError, OryxError
 from oryxstore.project import Project
-from oryxstore.secrets import Scrubber
 
 
 class ScriptError(InputError):
@@ -126,5 +126,6 @@ def _user_errors(path: Path) -> Iterator[None]:
     except OryxError:
         raise
     except Exception as error:
-        frames = Scrubber().message(user_traceback(error))
+        secrets.learn_environment()
+        frames = secrets.message(user_traceback(error))
         raise ScriptError(f"{path.name} raised:\n{frames}") from None

@@ -22,7 +22,7 @@ from oryxeval.engine.events import tell
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.items import Item
 from oryxeval.engine.plan import ArmPlan, Plan, Slot
-from oryxeval.engine.scorer import Scorer
+from oryxeval.engine.scorer import Scorer, Shown
 from oryxeval.requests.claims import Claim, Sender
 from oryxeval.workers.client import ProcessClient
 from oryxeval.workers.cluster.checks import WorkerCheck
@@ -30,7 +30,7 @@ from oryxeval.workers.cluster.queues import SILENCE, Outbox, inbox
 from oryxeval.workers.cluster.task import FreeThread, ProcessName, TaskStarted
 from oryxeval.workers.messages import Waiting, case_values
 from oryxstore.errors import IncompleteError, InputError, OryxError
-from oryxstore.records import Output, Read
+from oryxstore.records import Read
 
 _LOOK_EVERY = 1.0
 _FREE_TRIES = 3
@@ -137,9 +137,9 @@ class DaskCalls:
         ask = ("attempt", arm.name, sender, *case_values(item, 1))
         return await self._attempt(self._name, sender, ask, tries=1)
 
-    async def score(self, scorer: Scorer, slot: Slot, output: Output, sender: Sender) -> Attempt:
+    async def score(self, scorer: Scorer, slot: Slot, shown: Shown, sender: Sender) -> Attempt:
         modules = slot.arm.caller.fingerprint.modules
-        ask = ("score", scorer.key, output, modules, sender, *case_values(slot.item, 3))
+        ask = ("score", scorer.key, shown, modules, sender, *case_values(slot.item, 3))
         return await self._attempt(scorer.label, sender, ask, 1 if scorer.is_judge else _FREE_TRIES)
 
     async def finish(self) -> None:

@@ -15,7 +15,7 @@ from unittest import mock
 from oryxeval.engine.attempt import Attempt, Job
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import Encoded
-from oryxeval.engine.scorer import Scorer, is_report_evaluator
+from oryxeval.engine.scorer import Scorer, Shown, is_report_evaluator
 from oryxeval.engine.script import Host, NotRun, run_script
 from oryxeval.engine.threads import run_sync
 from oryxeval.identity import Checker, Fingerprint, changes
@@ -26,7 +26,6 @@ from oryxeval.workers.server import Parent, Server, with_credentials
 from oryxstore.errors import InputError
 from oryxstore.keys import Key
 from oryxstore.project import Project
-from oryxstore.records import Output
 from oryxstore.values import Classes
 
 
@@ -65,12 +64,12 @@ class _WorkerServer(Server):
         return await super().attempt(arm, sender, *values)
 
     async def score(
-        self, scorer: Key, output: Output, modules: frozenset[str], sender: Sender, *values: Encoded
+        self, scorer: Key, shown: Shown, modules: frozenset[str], sender: Sender, *values: Encoded
     ) -> Attempt:
         classes = self._classes.setdefault(modules, Classes(modules))
         item = self.item(sender, values)
         self._tell_when_waiting(self._scorers[scorer].job, sender)
-        return with_credentials(await self._scorers[scorer].attempt(item, output, classes, sender))
+        return with_credentials(await self._scorers[scorer].attempt(item, shown, classes, sender))
 
     def _tell_when_waiting(self, job: Job, sender: Sender) -> None:
         if job.where == "loop":
