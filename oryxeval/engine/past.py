@@ -24,8 +24,9 @@ class Past:
     def runs(self) -> list[Run]:
         store, name = self._plan.store, self._plan.eval.name
         latest = store.latest()
-        recent = store.runs(eval=name, limit=_RECENT_RUNS)
-        return [latest, *recent] if latest and latest.eval == name else recent
+        recent = store.runs(eval=name, limit=_RECENT_RUNS, imported=False)
+        is_ours = latest and latest.eval == name and not latest.imported
+        return [latest, *recent] if latest and is_ours else recent
 
     @cached_property
     def scorers(self) -> tuple[set[Key], set[str]]:
