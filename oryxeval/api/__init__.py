@@ -1,4 +1,4 @@
-"""Three thin doors to one engine, and the results that they return."""
+"""`sweep`, `evaluate` and `TaskEval`, which each build one `Eval`, and the result they return."""
 
 from oryxeval.engine.events import listen
 from oryxeval.render.console import Console
