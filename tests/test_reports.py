@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
-from tables import ACCURACY, ERROR, run, table
+from support.tables import ACCURACY, ERROR, run, table
 
 import oryxeval as ev
 from oryxeval import escape

@@ -3,7 +3,7 @@ from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
-from tables import ACCURACY, MISFIRES, run, table
+from support.tables import ACCURACY, MISFIRES, run, table
 
 import oryxeval as ev
 from oryxeval.render.gates import gate_text

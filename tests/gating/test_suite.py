@@ -10,7 +10,7 @@ import yaml
 from click.testing import CliRunner
 from conftest import ORYX
 from markdown_it import MarkdownIt
-from tables import run, table
+from support.tables import run, table
 
 import oryxeval as ev
 from oryxeval.commands.main import main

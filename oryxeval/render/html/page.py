@@ -15,8 +15,9 @@ from typing import Any, cast
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from oryxeval import escape
 from oryxeval.history.types import ArmDiff, Diff, Series
-from oryxeval.render import escape, history_diff, phrases
+from oryxeval.render import history_diff, phrases
 from oryxeval.render.history import heading
 from oryxeval.render.html.axes import Axis, gap_axis, value_axis
 from oryxeval.render.html.cases import Browser
