@@ -99,6 +99,8 @@ class Score(NamedTuple):
     named: str | None = None
     requests: tuple[Id, ...] | None = None
     models: Json | None = None
+    against: Key | None = None
+    """If the scorer saw the baseline's output too, `digest` of that output's value."""
 
 
 class Request(NamedTuple):
