@@ -148,6 +148,8 @@ class Pair:
         flat = ([score for scores in side.values() for score in scores] for side in (old, new))
         if self._read_differently(*flat):  # such as a rubric file
             return []
+        if any(_judged_beside_others(old[key], new[key]) for key in keys):
+            return []
 
         def is_alike(key: Key) -> bool:
             # A failed call has no scores, and must stay in as a missing row.
@@ -189,6 +191,12 @@ def is_unproven_drop(reading: Reading) -> bool:
         gap["state"] == "unproven" and relation(gap, reading["higher_is_better"]) == "worse"
         for gap in reading["comparisons"]
     )
+
+
+def _judged_beside_others(old: Sequence[Score], new: Sequence[Score]) -> bool:
+    """Preferences over two different baselines say nothing about each other."""
+    before, after = ({score.against for score in side if score.against} for side in (old, new))
+    return bool(before and after) and before.isdisjoint(after)
 
 
 def _by_case(rows: Iterable[Row]) -> dict[Key, list[Row]]:
