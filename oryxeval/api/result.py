@@ -152,7 +152,9 @@ class EvalResult:
         from oryxeval.render.gates import gate_text
         from oryxeval.verdict.summary import shortfalls
 
-        if self.gate is None:
+        if "partial" in self._verdict:
+            problem = "Only some of the cases were run."
+        elif self.gate is None:
             problem = "\n".join(self.outages or shortfalls(self._verdict))
         else:
             checked = any(item.state != "SKIPPED" for item in self.gate.decisions)

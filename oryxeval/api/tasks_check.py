@@ -20,13 +20,16 @@ def check(task: type[TaskEval], definition: Eval) -> None:
     """Raise `PreflightError` for the first arm that fails. A call that a sweep needs is kept."""
     if task.case is TaskEval.case and task.preflight is TaskEval.preflight:
         raise InputError(f"{task.__name__} has no case() to try. Give it a preflight() to check.")
+    first = replace(definition.options.selection, limit=1)
     bare = replace(
         definition,
         cases=CaseSet(replace(case, evaluators=()) for case in definition.cases.rows),
         evaluators=(),
         spec=Spec(definition.name),
         policy=None,
-        options=replace(definition.options, limit=1, repeats=1, retries=0, early_stop=False),
+        options=replace(
+            definition.options, selection=first, repeats=1, retries=0, early_stop=False
+        ),
     )
     for arm in bare.arms:
         plan = Plan(replace(bare, arms=[arm]))

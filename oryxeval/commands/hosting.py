@@ -13,8 +13,10 @@ from oryxeval.api.result import EvalResult
 from oryxeval.commands.exits import quiet_if_unread
 from oryxeval.engine.billing import dependencies
 from oryxeval.engine.definition import Eval, with_options
+from oryxeval.engine.events import tell
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
+from oryxeval.engine.selection import NoCaseError
 from oryxeval.escape import terminal
 from oryxeval.gating import last_sweep
 from oryxeval.render.bill import bill_text, dependencies_text
@@ -33,9 +35,10 @@ def print_verdicts(
 ) -> None:
     files = eval_files(files)
     project = Project.find(files[0])
-    with Verdicts(form) as verdicts, last_sweep.of_files(project):
+    selection = str(options.get("selection", ""))
+    with Verdicts(form) as verdicts, last_sweep.of_files(project, selection):
         _host(files, options, against, lambda sweep: sweep, verdicts.add)
-        if against:
+        if against and not selection:
             verdicts.add_removed_evals(Store(project))
     verdicts.exit_if_blocked()
 
@@ -68,6 +71,8 @@ def _host(
     finished: Callable[[EvalResult], None],
 ) -> None:
     seen: list[str] = []
+    picked: list[str] = []
+    skipped: list[str] = []
 
     def handle(definition: Eval) -> Sweep | None:
         seen.append(definition.name)
@@ -76,7 +81,13 @@ def _host(
             from oryxeval.history.against import with_baselines
 
             definition = baselines.enter_context(with_baselines(definition, against))
-        return planned(Sweep(definition, notes))
+        try:
+            sweep = Sweep(definition, notes)
+        except NoCaseError as error:
+            skipped.append(str(error))
+            return None
+        picked.append(definition.name)
+        return planned(sweep)
 
     for path in eval_files(files):
         seen.clear()
@@ -87,6 +98,10 @@ def _host(
                 f"{path.name} holds no eval. It must call sweep() or evaluate(), "
                 "or define a TaskEval."
             )
+    if skipped and not picked:
+        raise NoCaseError("\n".join(skipped))
+    for reason in skipped:
+        tell(f"Skipped. {reason}")
 
 
 class _Printer(ExitStack):

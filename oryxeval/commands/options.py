@@ -34,6 +34,23 @@ _RUN_OPTIONS = [
     click.option("--max-cost", type=click.FloatRange(0), help="Stop an eval at this cost."),
     yes_option,
 ]
+_SWEEP_OPTIONS = [
+    click.option("--case", metavar="GLOB", multiple=True, help="Only cases so named. Repeatable."),
+    click.option(
+        "--where", metavar="COLUMN=VALUE", multiple=True, help="Only such cases. Repeatable."
+    ),
+    click.option("--failed", is_flag=True, help="Only the cases that failed when last run."),
+    click.option(
+        "--sample",
+        metavar="N",
+        type=click.IntRange(1),
+        help="Only N random cases, always the same.",
+    ),
+    click.option("--reset", is_flag=True, help="Call again, whatever is stored."),
+    click.option("--rescore", is_flag=True, help="Score the stored outputs again."),
+    click.option("--recheck", is_flag=True, help="Re-check every stored call."),
+]
+_SELECTION = ("case", "where", "failed", "sample", "limit")
 
 
 def measuring_options(command: F) -> F:
@@ -43,19 +60,24 @@ def measuring_options(command: F) -> F:
 
 
 def run_options(command: F) -> F:
-    reset = click.option("--reset", is_flag=True, help="Call again, whatever is stored.")
-    rescore = click.option("--rescore", is_flag=True, help="Score the stored outputs again.")
-    recheck = click.option("--recheck", is_flag=True, help="Re-check every stored call.")
-    return measuring_options(reset(rescore(recheck(command))))
+    for option in reversed(_SWEEP_OPTIONS):
+        command = option(command)
+    return measuring_options(command)
 
 
 def overrides(flags: dict[str, Any]) -> dict[str, Any]:
     """The engine's options that these flags set."""
     given = {
-        name: value for name, value in flags.items() if value is not None and value is not False
+        name: value
+        for name, value in flags.items()
+        if value not in (None, ()) and value is not False
     }
     if given.pop("yes", False):
         given["confirm"] = False
+    if picking := {name: given.pop(name) for name in _SELECTION if name in given}:
+        from oryxeval.engine.selection import Selection
+
+        given["selection"] = Selection(**picking)
     return given
 
 

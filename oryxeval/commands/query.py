@@ -1,5 +1,6 @@
 """`oryx query`: SQL over every stored run."""
 
+import io
 import json
 import sys
 import textwrap
@@ -58,6 +59,8 @@ def _print(columns: Sequence[str], rows: Sequence[Sequence[Any]], form: str) -> 
         lines = (json.dumps(dict(zip(columns, row, strict=True))) for row in rows)
         click.echo("[" + ",\n ".join(lines) + "]")
     elif form == "csv":
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(newline="")  # or Windows would end each row with \r\r\n
         write_csv({name: [row[at] for row in rows] for at, name in enumerate(columns)}, sys.stdout)
     elif form == "markdown":
         click.echo(markdown_table(columns, rows))

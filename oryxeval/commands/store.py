@@ -68,7 +68,8 @@ def verify(form: str) -> None:
     if form == "json":
         click.echo(json.dumps({"ok": found.ok} | found._asdict(), indent=2))
     elif found.ok:
-        click.echo(f"{count(found.files, 'file')} and {count(found.runs, 'run')}: all intact.")
+        state = "none damaged" if found.without_requests else "all intact"
+        click.echo(f"{count(found.files, 'file')} and {count(found.runs, 'run')}: {state}.")
     else:
         for path, fault in found.damaged.items():
             click.echo(f"{store.objects.folder / path}: {fault}")
@@ -80,6 +81,12 @@ def verify(form: str) -> None:
             f"{len(found.incomplete)} of {count(found.runs, 'run')} incomplete. "
             "The rest is usable.\n"
             "`oryx pull` restores what a remote has. `oryx gc --damaged` gives up on the rest."
+        )
+    if form != "json" and found.without_requests:
+        click.echo(
+            f"The requests behind {count(found.without_requests, 'result')} are missing. Verdicts "
+            "stand, but those conversations cannot be shown or replayed. `oryx pull` restores what "
+            "a remote has."
         )
     sys.exit(Exit.OK if found.ok else Exit.FAILED)
 
@@ -108,7 +115,7 @@ def gc(before: datetime | None, name: str | None, damaged: bool, dry_run: bool, 
         raise click.UsageError("Use --damaged on its own.")
     if damaged or before or name:
         cutoff = int(before.replace(tzinfo=UTC).timestamp() * 1000) if before else None
-        rule = garbage.Rule(cutoff, name)
+        rule = garbage.RunFilter(cutoff, name)
         removal = garbage.plan_repair(store) if damaged else garbage.plan_removal(store, rule)
         if _show(removal) and not dry_run:
             _confirm(yes)

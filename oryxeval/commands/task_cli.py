@@ -34,7 +34,6 @@ def cli(task: type[tasks.TaskEval], args: Sequence[str] | None = None) -> None:
     @click.command(
         help=inspect.cleandoc(task.__doc__ or f"Run {task.__name__} and print its verdict."),
         epilog="Repeat a parameter's flag to compare its values." if parameters else None,
-        params=[_flag(name, parameter) for name, parameter in parameters.items()],
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     @run_options
@@ -61,6 +60,8 @@ def cli(task: type[tasks.TaskEval], args: Sequence[str] | None = None) -> None:
             else:
                 _report(running.run(definition, notes), csv, side_by_side)
 
+    ours = [option for option in command.params if option.name not in parameters]
+    command.params = [*(_flag(name, parameter) for name, parameter in parameters.items()), *ours]
     command.main(args, standalone_mode=not hosted)
 
 

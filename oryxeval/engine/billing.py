@@ -33,6 +33,8 @@ class ArmBill(TypedDict):
 class Bill(TypedDict):
     eval: str
     cases: int
+    all_cases: int
+    """More than `cases` if only some were picked."""
     held_out: int
     repeats: int
     arms: list[ArmBill]
@@ -55,6 +57,7 @@ def bill_for(plan: Plan, past: Past) -> Bill:
     return Bill(
         eval=plan.eval.name,
         cases=len(plan.items),
+        all_cases=plan.partial["of"] if plan.partial else len(plan.items),
         held_out=plan.held_out,
         repeats=plan.options.repeats,
         arms=arms,

@@ -33,7 +33,7 @@ def _check(plan: Plan, spec: Spec, table: CaseTable, slots: list[Slot], *, sampl
         known = [
             *table,
             *(spec.columns & _spelt_out(plan)),
-            *(_case_columns(plan) if sample else ()),
+            *(_case_columns(plan) if sample or plan.partial else ()),
         ]
         try:
             spec.check(dict.fromkeys(known))
@@ -66,5 +66,5 @@ def _spelt_out(plan: Plan) -> set[str]:
 
 
 def _case_columns(plan: Plan) -> set[str]:
-    parts = (part for item in plan.items for part in (item.case.inputs, item.case.metadata))
+    parts = (part for case in plan.eval.cases.rows for part in (case.inputs, case.metadata))
     return {name for part in parts if isinstance(part, dict) for name in part}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oryxeval.cases.load import CaseSet
+from oryxeval.engine.selection import Selection
 from oryxeval.requests.settings import Requests
 from oryxeval.verdict.metric import Spec
 from oryxstore.errors import InputError
@@ -66,7 +67,7 @@ class Options:
     repeats: int = 1
     concurrency: int | None = None
     """None finds the pace for calls that make requests."""
-    limit: int | None = None
+    selection: Selection = field(default_factory=Selection)
     reset: bool = False
     rescore: bool = False
     adopt: bool = False
@@ -87,7 +88,7 @@ class Options:
     """A Dask client, or the address of a scheduler."""
 
     def __post_init__(self) -> None:
-        whole = {"repeats": 1, "concurrency": 1, "limit": 1, "max_calls": 0, "retries": 0}
+        whole = {"repeats": 1, "concurrency": 1, "max_calls": 0, "retries": 0}
         for name, least in whole.items():
             self._check(name, f"a whole number, {least} or more", int, least)
         for name in ("cost_per_call", "max_cost"):
@@ -156,5 +157,5 @@ class Eval:
 
 def with_options(definition: Eval, options: Mapping[str, Any]) -> tuple[Eval, dict[str, Any]]:
     """The eval under a command's flags, and what its run should note of them."""
-    notes = {name: options[name] for name in ("limit", "repeats") if name in options}
+    notes = {"repeats": options["repeats"]} if "repeats" in options else {}
     return replace(definition, options=replace(definition.options, **options)), notes

@@ -166,6 +166,8 @@ class Execution:
         for arm in new:
             if arm.definition.preflight:
                 await self._own_preflight(probes[arm])
+        if self._plan.is_debugging:
+            return
         slots = [probes[arm] for arm in new if not arm.definition.preflight]
         await self._work(slots)
         for slot in slots:
@@ -322,7 +324,7 @@ class Execution:
 
     def _too_many(self, failed: int, tried: int) -> bool:
         most = self._options.max_failure_rate
-        return most is not None and failed > most * tried + 1e-9
+        return most is not None and not self._plan.is_debugging and failed > most * tried + 1e-9
 
     def _failure_rate_error(self, arm: ArmPlan, failed: int, tried: int) -> EvalFailureRateError:
         return EvalFailureRateError(

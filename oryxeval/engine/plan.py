@@ -9,6 +9,7 @@ from oryxeval.engine.caller import Caller, LocalCaller
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item, is_held_out, prepare, refuse_reserved_columns
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
+from oryxeval.engine.selection import shuffled
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.identity import Fingerprinter, Freshness, probes
 from oryxeval.requests.budget import Budget
@@ -115,14 +116,15 @@ class Plan:
         if not active:
             raise InputError(f"{definition.name}: every case is held out, so none can run.")
         self.held_out = len(cases) - len(active)
-        active = active[: self.options.limit]
 
         types = list(dict.fromkeys(type(case.inputs) for case in active))
         self.arms = [self._plan_for(arm, types) for arm in definition.arms]
         shared = self._scorers_of(definition.evaluators)
-        self._all_items = items = prepare(active)
-        if self.options.early_stop:  # an order that is random, yet the same on every run
-            items.sort(key=lambda item: digest("order", item.record.key))
+        self._scorers_of(each for case in active for each in case.evaluators)  # picked or not
+        items, self.partial = options.selection.pick(prepare(active), self.store, definition.title)
+        self._all_items = items
+        if self.options.early_stop:
+            items.sort(key=shuffled)
         self._scorers_by_item = [
             shared + self._scorers_of(own) if (own := item.case.evaluators) else shared
             for item in items
@@ -134,6 +136,11 @@ class Plan:
         self.planned_cases = len(items)
         self.labels = self.store.labels()
         self.lay_out()
+
+    @property
+    def is_debugging(self) -> bool:
+        """Its cases were picked out to be looked at, so a call that fails is a result to keep."""
+        return bool(self.partial and self.partial["picked"])
 
     def lay_out(self) -> None:
         """Make a slot for every arm, case and repeat, and fill those that the store can."""

@@ -27,6 +27,9 @@ class Sweep:
     def __init__(self, definition: Eval, notes: dict[str, Any] | None = None) -> None:
         self.plan = plan = Plan(definition)
         self._notes = dict(notes or {})
+        if plan.partial:
+            limit = plan.options.selection.limit
+            self._notes |= {"partial": plan.partial} | ({"limit": limit} if limit else {})
         self._analysts = list(filter(is_report_evaluator, definition.evaluators))
         self._analyses: dict[str, list[dict[str, Any]]] = {}
         self._stopping: Stopping | None = None

@@ -1,6 +1,6 @@
 """A recorded run, read back. None of the eval's code is needed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -11,6 +11,7 @@ from oryxeval.engine.events import tell
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.requests.versions import mixed_versions
 from oryxeval.verdict.metric import Spec
+from oryxeval.verdict.partial import of_a_part
 from oryxeval.verdict.types import Alarm, Verdict
 from oryxstore.bulk import in_bulk
 from oryxstore.errors import InputError
@@ -64,15 +65,34 @@ class StoredRun:
         spec = replace(self.spec, labelled=tuple(self.table.labelled))
         return annotated(rejudge(self.table, spec, recorded), self.run, self.rows)
 
+    def failing(self, arms: Sequence[str] = ()) -> Iterator[tuple[str, Row, list[str]]]:
+        """Each failing row, its arm and the metrics that it fails. By default, no baseline's."""
+        from oryxeval.verdict.failing import failing_rows
+        from oryxeval.verdict.rows import Rows
+
+        rows = Rows(self.table.blanks(self.spec.columns) | self.table, self.spec)
+        flat = [(arm, row) for arm, own in self.rows.items() for row in own]
+        for at, metrics in failing_rows(rows, list(map(rows.position, arms))).items():
+            yield *flat[at], [metric.label for metric in metrics]
+
 
 def annotated(verdict: Verdict, run: Run, rows: Mapping[str, Sequence[Row]]) -> Verdict:
-    """The verdict, with what its table cannot show: the run's remarks, and mixed model versions."""
+    """Adds what a table cannot show: remarks, mixed model versions, cases that were left out."""
     mixed = [Alarm(kind="versions", text=text) for text in mixed_versions(chain(*rows.values()))]
-    return {
+    verdict = {
         **verdict,
         "alarms": [*mixed, *(alarm for alarm in verdict["alarms"] if alarm not in mixed)],
         "notes": list(dict.fromkeys([*run.notes.get("remarks", ()), *verdict["notes"]])),
     }
+    partial = run.notes.get("partial")
+    return of_a_part(verdict, partial) if partial and "partial" not in verdict else verdict
+
+
+def left_out_by(run: Run) -> str | None:
+    """The flags that kept a run to some of the cases. Older runs noted only their limit."""
+    if partial := run.notes.get("partial"):
+        return str(partial["flags"])
+    return f"--limit {run.notes['limit']}" if "limit" in run.notes else None
 
 
 def find_run(store: Store, prefix: str | None) -> StoredRun:

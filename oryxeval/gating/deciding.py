@@ -6,7 +6,7 @@ from pathlib import Path
 
 from oryxeval.engine.stored import StoredRun
 from oryxeval.engine.table import CaseTable
-from oryxeval.gating.outages import outages
+from oryxeval.gating.outages import outages, why_not_gated
 from oryxeval.gating.types import GatedRun
 from oryxeval.history.baseline import WithRef, compare_with_ref, refs_of, removed_evals
 from oryxeval.history.types import SinceRef
@@ -25,6 +25,9 @@ _NO_BASELINE = "There is no baseline to compare with. `oryx sweep --against REF`
 
 def local_gate(stored: StoredRun, policy: Policy) -> Gate:
     """The gate that a sweep shows. With no baseline, its comparison rules are skipped."""
+    if reason := why_not_gated(stored.run):
+        skipped = Decision("every rule", "SKIPPED", [reason], "blocks", metric="", arm="")
+        return Gate(stored.run.eval, int(Exit.INCOMPLETE), policy.confidence_level, [skipped])
     if compared := _compared(stored, policy, None):
         return _against_refs(stored, policy, compared)
     arms = list(stored.rows)

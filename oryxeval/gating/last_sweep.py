@@ -43,6 +43,8 @@ class _Note:
     entries: list[SweptEval] = field(default_factory=list)
     more_to_come: bool = False
     by_command: bool = False
+    selection: str = ""
+    """The flags that picked cases, and so may have passed over whole evals."""
     spent: Spent = field(default_factory=nothing_spent)
     """Not part of any run, since a sweep that pays nothing finds its run already stored."""
 
@@ -84,9 +86,9 @@ def spending(project: Project) -> Spent | None:
 
 
 @contextmanager
-def of_files(project: Project) -> Iterator[None]:
+def of_files(project: Project, selection: str) -> Iterator[None]:
     """Around a command, which may fail between one eval and the next."""
-    note = _notes[project] = _Note(more_to_come=True, by_command=True)
+    note = _notes[project] = _Note(more_to_come=True, by_command=True, selection=selection)
     if _path(project).exists():
         _save(project)
     yield
@@ -117,6 +119,8 @@ def current_runs(store: Store, name: str | None = None) -> list[StoredRun]:
 def _finished(project: Project) -> list[str]:
     if (note := _load(project)) is None:
         raise _refusal("No sweep has run in this checkout")
+    if flags := note.get("selection"):
+        raise _refusal(f"The last sweep was of some cases only ({flags})")
     for entry in note["entries"]:
         if entry["run"] is None:
             raise _refusal(f"The last sweep did not finish {entry['eval']}")
@@ -140,8 +144,6 @@ def shortcomings(stored: StoredRun) -> str:
         if read.kind not in (probes.ENV, probes.RELATIVE)
     }
     reasons = Checker(store.project).stale(sorted(reads))
-    if "limit" in run.notes:
-        reasons.insert(0, f"it was made with --limit {run.notes['limit']}")
     return terminal("; ".join(reasons[:_REASONS_SHOWN] + ["…"] * (len(reasons) > _REASONS_SHOWN)))
 
 

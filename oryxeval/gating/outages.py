@@ -1,9 +1,10 @@
-"""Runs that finished but measured nothing, as when a key has expired."""
+"""Runs that cannot be shipped on: they measured nothing, or are not of the whole eval."""
 
 from collections.abc import Iterator
 
-from oryxeval.engine.stored import StoredRun
+from oryxeval.engine.stored import StoredRun, left_out_by
 from oryxeval.verdict.numbers import count
+from oryxstore.records import Run
 
 _ERROR_SHOWN = 200
 
@@ -19,3 +20,11 @@ def outages(stored: StoredRun) -> Iterator[str]:
         if found and None not in found:
             first = str(found[0]).partition("\n")[0][:_ERROR_SHOWN]
             yield f"{subject} failed ({count(len(found), 'row')}), first with: {first}"
+
+
+def why_not_gated(run: Run) -> str | None:
+    if run.imported:
+        return f"Run {run.id[:8]} was imported from {run.imported}, and not measured by oryx."
+    if flags := left_out_by(run):
+        return f"Run {run.id[:8]} has only some of the cases of {run.title} ({flags})."
+    return None

@@ -3,9 +3,11 @@
 from oryxeval.engine.stored import find_run
 from oryxeval.gating import last_sweep
 from oryxeval.gating.deciding import gated_run, removed_gates
+from oryxeval.gating.outages import why_not_gated
 from oryxeval.gating.policies import policy_for
 from oryxeval.gating.types import Suite
 from oryxeval.verdict.policy import Policy
+from oryxstore.errors import IncompleteError
 from oryxstore.store import Store
 
 
@@ -17,6 +19,9 @@ def gate_suite(
     `policy` stands in for each eval's own.
     """
     chosen = [find_run(store, run)] if run else last_sweep.current_runs(store, name)
+    for each in chosen:
+        if reason := why_not_gated(each.run):
+            raise IncompleteError(f"{reason} Run `oryx sweep`, then `oryx gate`.")
     gated = [
         gated_run(each, policy or policy_for(each.run, store.project), against) for each in chosen
     ]

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from oryxeval.escape import terminal
+from oryxeval.render.phrases import some_cases
 from oryxeval.verdict.numbers import count, money
 
 if TYPE_CHECKING:
@@ -17,8 +18,9 @@ def bill_text(bill: "Bill") -> str:
 
 
 def bill_lines(bill: "Bill") -> list[str]:
-    size = [(bill["cases"], "case"), (len(bill["arms"]), "arm"), (bill["repeats"], "rep")]
-    title = f"{bill['eval']} · {' × '.join(count(*part) for part in size)}"
+    cases = some_cases(bill["cases"], bill["all_cases"])
+    size = [cases, count(len(bill["arms"]), "arm"), count(bill["repeats"], "rep")]
+    title = f"{bill['eval']} · {' × '.join(size)}"
     totals = [f"cached {bill['cached']:,}", f"new {bill['new']:,}"]
     if bill["rescored"]:
         totals.append(f"re-scored {bill['rescored']:,}")

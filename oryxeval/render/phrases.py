@@ -12,9 +12,14 @@ Grid = tuple[list[str], list[list[str]]]
 SLICES_SHOWN = 5
 
 
+def some_cases(cases: int, of: int) -> str:
+    return f"{cases:,} of " * (cases < of) + count(of, "case")
+
+
 def size(verdict: Verdict) -> str:
     cases, arms, repeats = verdict["cases"], len(verdict["arms"]), verdict["repeats"]
-    shape = f"{count(cases, 'case')} × {count(arms, 'arm')} × {count(repeats, 'rep')}"
+    run = some_cases(cases, verdict["partial"]["of"] if "partial" in verdict else cases)
+    shape = f"{run} × {count(arms, 'arm')} × {count(repeats, 'rep')}"
     whole = cases * arms * repeats == verdict["rows"]
     return f"{shape}{' =' if whole else ','} {count(verdict['rows'], 'row')}"
 
@@ -54,7 +59,7 @@ def arm_table(reading: Reading) -> Grid:
         "arm": [score["arm"] for score in arms],
         "value": [numbers.value_of(score, unit) for score in arms],
         "rows": list(map(numbers.tally, arms)),
-        "95% CI": ["" if x["value"] is None else numbers.interval(x, unit) for x in arms],
+        "95% CI": ["" if x["low"] is None else numbers.interval(x, unit) for x in arms],
         "budget": list(map(budget_state, arms)),
         "synthetic": [synthetic(score, reading) for score in arms],
     }

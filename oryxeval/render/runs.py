@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from oryxeval import escape
 from oryxeval.render.markdown import verdict_markdown
+from oryxeval.render.phrases import some_cases
 from oryxeval.render.tables import markdown_table, text_table
 from oryxeval.render.text import verdict_text
 from oryxeval.verdict.numbers import best_estimate, count, value_of
@@ -14,7 +15,7 @@ from oryxeval.verdict.types import Verdict
 from oryxstore.records import Run
 
 _ARMS_SHOWN = 4
-_DEPARTURES = ("limit", "repeats", "adopted")
+_DEPARTURES = ("partial", "limit", "repeats", "adopted")
 
 
 def runs_listing(runs: Sequence[tuple[Run, str | None]], form: str) -> str:
@@ -24,7 +25,7 @@ def runs_listing(runs: Sequence[tuple[Run, str | None]], form: str) -> str:
     if not runs:
         return "No runs yet. Make one with `oryx sweep`."
     rows = [
-        (run.id[:8], _when(run), run.author or "", run.eval, _where(run, commit), _headline(run))
+        (run.id[:8], _when(run), _by(run), run.eval, _where(run, commit), _headline(run))
         for run, commit in runs
     ]
     table = markdown_table if form == "markdown" else text_table
@@ -46,6 +47,7 @@ def provenance(run: Run, commit: str | None) -> str:
         _when(run),
         _where(run, commit),
         run.author and f"by {run.author}",
+        run.imported and f"imported from {run.imported}",
     ]
     if adopted := run.notes.get("adopted"):
         facts.append(f"{count(sum(adopted.values()), 'output')} adopted from earlier code")
@@ -59,6 +61,7 @@ def _summary(run: Run, commit: str | None) -> dict[str, Any]:
         "file": run.file,
         "created": datetime.fromtimestamp(run.created / 1000, UTC).isoformat(timespec="seconds"),
         "author": run.author,
+        "imported": run.imported,
         "commit": commit,
         "head": run.commit,
         "branch": run.branch,
@@ -68,6 +71,10 @@ def _summary(run: Run, commit: str | None) -> dict[str, Any]:
         "departures": {name: run.notes[name] for name in _DEPARTURES if name in run.notes},
         "summary": run.verdict.get("summary"),
     }
+
+
+def _by(run: Run) -> str:
+    return "imported" if run.imported else run.author or ""
 
 
 def _when(run: Run) -> str:
@@ -87,4 +94,6 @@ def _headline(run: Run) -> str:
         f"{arm['arm']} {value_of(best_estimate(arm), reading['unit'])}" for arm in reading["arms"]
     ]
     shown = arms[:_ARMS_SHOWN] + ["…"] * (len(arms) > _ARMS_SHOWN)
-    return f"{reading['label']}: {', '.join(shown)}"
+    partial = run.notes.get("partial")
+    cases = f" ({some_cases(run.verdict['cases'], partial['of'])})" if partial else ""
+    return f"{reading['label']}: {', '.join(shown)}{cases}"

@@ -8,6 +8,7 @@ from oryxeval.verdict import details
 from oryxeval.verdict.alarms import alarms
 from oryxeval.verdict.columns import Table
 from oryxeval.verdict.compare import Contest
+from oryxeval.verdict.failing import failures
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.numbers import count
 from oryxeval.verdict.reading import read, why_not_measured
@@ -16,6 +17,7 @@ from oryxeval.verdict.summary import Conclusion, Summary, closest
 from oryxeval.verdict.types import ArmScore, EarlyStopping, Reading, Variance, Verdict
 
 _MESSAGE_CHARS = 160
+_MANY_UNMEASURED = 0.1
 
 
 def judge(table: Table, spec: Spec, alpha: float = ALPHA) -> Verdict:
@@ -48,7 +50,8 @@ def judge(table: Table, spec: Spec, alpha: float = ALPHA) -> Verdict:
         leader=None if leader is None else rows.arms[leader],
         winner=rows.arms[leader or 0] if conclusion.outcome == "win" else None,
         clean=conclusion.clean,
-        summary="\n".join(line.replace("\n", " ") for line in conclusion.lines),
+        summary="\n".join(line.replace("\n", " ") for line in conclusion.lines)
+        + (_many_unmeasured(primary) if primary and leader is not None else ""),
         advice=None,
         variance=None,
         sliced_arm=None,
@@ -56,6 +59,7 @@ def judge(table: Table, spec: Spec, alpha: float = ALPHA) -> Verdict:
         usage=details.usage(rows),
         analyses=list(details.analyses(rows)),
         stopping=_stopping(rows),
+        failures=failures(rows),
     )
     verdict["notes"] = list(_notes(verdict, rows))
     if contest and leader is not None:
@@ -130,6 +134,15 @@ def _conclude(
         f"{count(max(item['cases'] for item in compared), 'case')} × {count(rows.repeats, 'rep')}"
     )
     return Summary(primary, guardrails, size).conclude(rows.arms[leader], bool(rows.pairs))
+
+
+def _many_unmeasured(primary: Reading) -> str:
+    """A sentence for the conclusion, which many people read without the notes."""
+    missing = sum(arm["errors"] + arm["unmeasured"] for arm in primary["arms"])
+    total = missing + sum(arm["n"] for arm in primary["arms"])
+    if not missing or missing < _MANY_UNMEASURED * total:
+        return ""
+    return f" This leaves out {missing:,} of {count(total, 'row')}, which went unmeasured."
 
 
 def _add_advice(verdict: Verdict, contest: Contest, leader: int) -> None:

@@ -153,6 +153,28 @@ class EarlyStopping(TypedDict):
     """The arms that were left off once they were surely behind, and the cases that each ran."""
 
 
+class FailingCase(TypedDict):
+    case: str
+    arms: list[str]
+    why: str
+
+
+class Failures(TypedDict):
+    cases: int
+    first: list[FailingCase]
+
+
+class Partial(TypedDict):
+    """How a run came to leave cases out."""
+
+    of: int
+    """The cases of a whole run."""
+    flags: str
+    """Such as `--sample 15`."""
+    picked: Literal["failed", "named"] | None
+    """Set if the cases were picked out for how they did, or may have been. Nothing is compared."""
+
+
 class Verdict(TypedDict):
     name: str
     arms: list[str]
@@ -190,3 +212,5 @@ class Verdict(TypedDict):
     """Totals by column, then by arm."""
     analyses: list[Analysis]
     stopping: EarlyStopping | None
+    failures: NotRequired[Failures]
+    partial: NotRequired[Partial]

@@ -100,7 +100,7 @@ def test_the_whole_of_the_last_sweep_is_gated_or_none_of_it(project):
     assert "did not finish" in gate("--eval", "first", code=5).stderr
     project.oryx("sweep", "--reset", "--max-calls", "2", code=5)
     assert "did not finish first" in gate(code=5).stderr
-    project.oryx("sweep", "--limit", "30", code=1)
+    project.oryx("sweep", "--limit", "30", code=5)
     assert "--limit 30" in gate("--eval", "first", code=5).stderr
 
 
