@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from tables import alarms_of, gap_of, run, table
+from support.tables import alarms_of, gap_of, run, table
 
 import oryxeval as ev
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from support.tables import ACCURACY, gap_of, run, table
 from support.ties import worst_tie
-from tables import ACCURACY, gap_of, run, table
 
 import oryxeval as ev
 from oryxeval.stats import planning

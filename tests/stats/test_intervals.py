@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from tables import ACCURACY, run, table
+from support.tables import ACCURACY, run, table
 
 import oryxeval as ev
 from oryxeval.stats import planning

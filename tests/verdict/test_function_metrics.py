@@ -1,5 +1,5 @@
 import pytest
-from tables import ERROR, gap_of, run, table
+from support.tables import ERROR, gap_of, run, table
 
 import oryxeval as ev
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import gap_of
+from support.tables import gap_of
 
 import oryxeval as ev
 from oryxeval.verdict.metric import Spec

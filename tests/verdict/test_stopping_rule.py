@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
-from tables import ACCURACY, MISFIRES, run, table
+from support.tables import ACCURACY, MISFIRES, run, table
 
 import oryxeval as ev
 from oryxeval.verdict.judge import judge

@@ -1,6 +1,6 @@
 """A metric that combines repeats is an ordinary stored one: diff, log, gates and SQL read it."""
 
-from history_project import Quiz
+from support.history_project import Quiz
 
 FIRST_TRY_ONLY = "< (skill if ev.current_case().repeat else 40)"
 TRIALS = """[

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tables import ACCURACY, ERROR, MISFIRES, alarms_of, gap_of, run, table
+from support.tables import ACCURACY, ERROR, MISFIRES, alarms_of, gap_of, run, table
 
 import oryxeval as ev
 from oryxeval.render.markdown import verdict_markdown
