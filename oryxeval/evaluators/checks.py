@@ -9,31 +9,40 @@ from oryxeval.evaluators.criteria import ABSENT, FieldCriterion, as_data, failur
 
 @dataclass(kw_only=True, eq=False)
 class ExactMatch(FieldCriterion):
-    """The output equals the expected value. Spaces around text count only with `strip=False`."""
+    """The output equals the expected value. Spaces around text count only with `strip=False`.
+
+    With `any_of=True`, an expected value that is a list holds the acceptable answers.
+    """
 
     expected_field: str | None = None
     strip: bool = True
     casefold: bool = False
+    any_of: bool = False
 
     def __call__(self, ctx: Any) -> Any:
         if (expected := self.expected_of(ctx, self.expected_field)) is ABSENT:
             return {}
+        expected = as_data(expected)
+        accepted = expected if self.any_of and isinstance(expected, list) else [expected]
+        if not accepted:
+            return {}
         if (output := pick(ctx.output, self.field)) is ABSENT:
             return self.lacking()
-        one, other = (_normal(as_data(v), self.strip, self.casefold) for v in (output, expected))
-        return one == other
+        given, wanted = (_normal(v, self.strip, self.casefold) for v in (as_data(output), accepted))
+        return given in wanted
 
 
 @dataclass(kw_only=True, eq=False)
 class Contains(FieldCriterion):
     """The output, be it text or a list, holds `value`, or else the expected value.
 
-    A list of things to find must all be there.
+    A list of things to find must all be there or, with `any_of=True`, one of them.
     """
 
     expected_field: str | None = None
     value: Any = None
     casefold: bool = False
+    any_of: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,8 +63,11 @@ class Contains(FieldCriterion):
         if isinstance(output, str):
             if any(isinstance(part, dict | list) for part in parts):
                 raise TypeError("text cannot contain the whole expected value; see expected_field=")
-            parts = list(map(str, parts))
-        return all(_normal(part, False, self.casefold) in output for part in parts)
+            # Any text holds an empty one, so a blank among the answers would pass every output.
+            given = (part for part in parts if part is not None and str(part).strip())
+            parts = list(map(str, given if self.any_of else parts))
+        found = {_normal(part, False, self.casefold) in output for part in parts}
+        return any(found) if self.any_of else all(found)
 
 
 @dataclass(kw_only=True, eq=False)
