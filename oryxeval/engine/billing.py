@@ -98,7 +98,7 @@ def _arm_bill(plan: Plan, arm: ArmPlan, past: Past) -> ArmBill:
     new = [slot for slot in pending if slot.output is None]
     rescored = [slot for slot in pending if slot.output is not None]
     judge_calls = sum(
-        scorer.is_judge and score is None
+        score is None and slot.pays_for(scorer)
         for slot in pending
         for scorer, score in zip(slot.scorers, slot.scores, strict=True)
     )
@@ -198,6 +198,8 @@ def _why_scored(plan: Plan, arm: ArmPlan, slots: list[Slot], past: Past) -> list
                 why = [f"{scorer.label} {'is unfinished' if scorer.key in used else change}"]
             elif old.error is not None:
                 why = [f"{scorer.label} failed last time"]
+            elif scorer.needs_baseline and old.against != slot.against:
+                why = ["the baseline's outputs changed"]
             else:
                 why = plan.score_freshness.why_not(old) or ["expected values or metadata changed"]
             reasons |= dict.fromkeys(why)

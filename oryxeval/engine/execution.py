@@ -196,6 +196,8 @@ class Execution:
             raise self._ledger.stop or PreflightError(problem)
 
     async def _work(self, slots: list[Slot]) -> None:
+        # By a baseline's slot, those that cannot be scored until it has an output.
+        self._awaiting: dict[Slot, list[Slot]] = {}
         try:
             async with asyncio.TaskGroup() as self._group:
                 self._calls.start(self._group, slots)
@@ -228,16 +230,20 @@ class Execution:
                 await self._fill_twin(slot)
             else:
                 slot.output = slot.output or await self._call(slot)
-                if self._slow_judges and not self._slow_judges.isdisjoint(slot.scorers):
-                    return self._judges.start(self._group, [slot])
-                await self._score_all(slot, self._calls)
         except OryxError as error:
             return self._ledger.halt(error)
-        return self._finished(slot)
+        if slot.baseline and not slot.baseline.output and not slot.done:
+            return self._awaiting.setdefault(slot.baseline, []).append(slot)
+        for ready in (slot, *self._awaiting.pop(slot, ())):
+            if self._slow_judges and not self._slow_judges.isdisjoint(ready.scorers):
+                self._judges.start(self._group, [ready])
+            else:
+                await self._judge(ready, self._calls)
+        return None
 
-    async def _judge(self, slot: Slot) -> None:
+    async def _judge(self, slot: Slot, crew: Crew[Slot] | None = None) -> None:
         try:
-            await self._score_all(slot, self._judges)
+            await self._score_all(slot, crew or self._judges)
         except OryxError as error:
             return self._ledger.halt(error)
         return self._finished(slot)
@@ -258,10 +264,11 @@ class Execution:
                 if made.error is None and not slot.arm.caller.stale(reads):
                     slot.output = made
             for twin in filled:
-                if slot.output and twin.output and twin.output.id == slot.output.id:
+                if slot.output and twin.done and _shown_ids(twin) == _shown_ids(slot):
                     slot.scores = list(twin.scores)
             slot.output = slot.output or await self._call(slot)
-            await self._score_all(slot, self._calls)
+            if slot.baseline_output or not slot.baseline:
+                await self._score_all(slot, self._calls)
             filled.append(slot)
 
     async def _call(self, slot: Slot) -> Output:
@@ -284,9 +291,9 @@ class Execution:
         if slot.output.error is None and None in slot.scores:
             seen = revealed(slot.output)
             assert seen is not None  # the plan takes no output that it cannot give back
-            shown = Shown(
-                seen, self._conversations.take(slot.output) if self._conversations else None
-            )
+            conversation = self._conversations.take(slot.output) if self._conversations else None
+            baseline = slot.baseline_output
+            shown = Shown(seen, conversation, baseline and (revealed(baseline) or baseline))
             for at, scorer in enumerate(slot.scorers):
                 if slot.scores[at] is None:
                     slot.scores[at] = await self._score(slot, shown, scorer, crew)
@@ -296,7 +303,7 @@ class Execution:
             once = partial(self._cluster.score, scorer, slot, shown)
         else:
             once = partial(scorer.attempt, slot.item, shown, slot.arm.classes)
-        kind = scorer.key if scorer.is_judge else None
+        kind = scorer.key if slot.pays_for(scorer) else None
         sender = self._plan.sender(slot, scorer)
         attempt: Attempt = await self._tries.until_done(kind, sender, once, crew.waiting)
         if attempt.requests and not (self._options.concurrency or self._stopping):
@@ -332,6 +339,10 @@ class Execution:
             f"max_failure_rate={self._options.max_failure_rate:g}, so nothing was measured. "
             f"The last failure:\n{self._failures[arm].frames}"
         )
+
+
+def _shown_ids(slot: Slot) -> list[int | None]:
+    return [output and output.id for output in (slot.output, slot.baseline_output)]
 
 
 def _failed_before(slot: Slot) -> bool:

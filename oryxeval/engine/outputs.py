@@ -40,7 +40,7 @@ def as_score(slot: Slot, output: Output, scorer: Scorer, attempt: Attempt) -> Sc
     return Score(
         id=new_id(),
         scope=output.scope,
-        key=score_key(output, slot.item, scorer),
+        key=score_key(output, slot.item, scorer, slot.baseline_output),
         reads=attempt.reads,
         created=now(),
         duration=attempt.duration,
@@ -54,6 +54,7 @@ def as_score(slot: Slot, output: Output, scorer: Scorer, attempt: Attempt) -> Sc
         named=attempt.named,
         requests=requests,
         models=models,
+        against=slot.against if scorer.needs_baseline else None,
     )
 
 

@@ -26,8 +26,9 @@ def output_key(scope: Key, item: Item, rep: int) -> Key:
     return digest(scope, item.record.key, rep)
 
 
-def score_key(output: Output, item: Item, scorer: Scorer) -> Key:
-    return digest(output.id, item.record.truth, scorer.key)
+def score_key(output: Output, item: Item, scorer: Scorer, baseline: Output | None = None) -> Key:
+    key = digest(output.id, item.record.truth, scorer.key)
+    return digest(key, baseline.id) if baseline and scorer.needs_baseline else key
 
 
 def dependencies_among(reads: Iterable[Read]) -> list[tuple[str, str, str]]:
@@ -52,6 +53,26 @@ class Slot:
     """One for each scorer."""
     passed_over: Output | None = None
     """The newest stored record with this key, if none could be reused."""
+    baseline: "Slot | None" = None
+    """The baseline's slot for this case and repeat, if a scorer needs it. It may be this one."""
+
+    @property
+    def baseline_output(self) -> Output | None:
+        return self.baseline.output if self.baseline else None
+
+    @property
+    def against(self) -> Key | None:
+        """As in `Score`: the digest of what the baseline returned."""
+        output = self.baseline_output
+        return digest(output.value) if output and output.error is None else None
+
+    def pays_for(self, scorer: Scorer) -> bool:
+        """Whether a score asks a judge, as far as is known. Two equal outputs need none."""
+        if not scorer.needs_baseline:
+            return scorer.is_judge
+        ours, theirs = self.output, self.baseline_output
+        settled = ours and theirs and theirs.value in (None, ours.value)
+        return scorer.is_judge and self.baseline is not self and not settled
 
     @property
     def done(self) -> bool:
@@ -132,6 +153,7 @@ class Plan:
         self.scorers = list(self._scorers.values())
         self.traced = any(scorer.needs_trace for scorer in self.scorers)
         self.shows_conversations = any(scorer.reads_conversation for scorer in self.scorers)
+        self._baselines = self._baseline_of_each_arm()
         self.ranges = {each.label: each.score_range for each in self.scorers if each.score_range}
         self.planned_cases = len(items)
         self.labels = self.store.labels()
@@ -155,7 +177,18 @@ class Plan:
                 Slot(arm, item, rep, output_key(arm.scope, item, rep), scorers, position)
                 for position, (item, rep, scorers) in enumerate(places)
             ]
+        for arm, baseline in self._baselines.items():
+            for slot, other in zip(arm.slots, baseline.slots, strict=True):
+                if any(scorer.needs_baseline for scorer in slot.scorers):
+                    slot.baseline = other
         self.look_up()
+
+    def _baseline_of_each_arm(self) -> dict[ArmPlan, ArmPlan]:
+        """Empty unless a scorer compares two outputs."""
+        scorer = next((scorer for scorer in self.scorers if scorer.needs_baseline), None)
+        arms = {arm.name: arm for arm in self.arms}
+        names = self.eval.spec.baseline_of_each(arms, scorer.label) if scorer else {}
+        return {arms[name]: arms[baseline] for name, baseline in names.items()}
 
     def _plan_for(self, arm: Arm, input_types: list[type]) -> ArmPlan:
         caller = arm.caller or LocalCaller(self._fingerprinter, arm, input_types)
@@ -183,7 +216,8 @@ class Plan:
 
         outputs_of, scores_of = _by("scope", outputs), _by("scope", self.scores)
         scores = _by("key", [] if self.options.rescore else self.scores)
-        for arm in self.arms:
+        # Baselines go first, since their outputs are in the keys of other arms' scores.
+        for arm in sorted(self.arms, key=lambda arm: self._baselines.get(arm) is not arm):
             arm.outputs = outputs_of.get(arm.scope, [])
             arm.scores = scores_of.get(arm.scope, [])
             arm.freshness = Freshness(self.store, arm.outputs, arm.caller.stale, arm.voided)
@@ -209,7 +243,8 @@ class Plan:
             if not self.why_not(slot, output):
                 found = [self._score_of(slot, output, each, scores) for each in slot.scorers]
                 # Whatever scores it must see what the function returned, credentials and all.
-                if (None in found or self._scores_whole_arms) and not secrets.revealed(output):
+                to_score = None in found or self._scores_whole_arms or slot.baseline is slot
+                if to_score and not secrets.revealed(output):
                     continue
                 slot.output, slot.scores, slot.passed_over = output, found, None
                 return
@@ -217,7 +252,8 @@ class Plan:
     def _score_of(
         self, slot: Slot, output: Output, scorer: Scorer, scores: dict[Key, list[Score]]
     ) -> Score | None:
-        for score in reversed(scores.get(score_key(output, slot.item, scorer), ())):
+        baseline = output if slot.baseline is slot else slot.baseline_output
+        for score in reversed(scores.get(score_key(output, slot.item, scorer, baseline), ())):
             if self.score_freshness.holds(score, slot.item.case.name):
                 return score
         return None

@@ -41,13 +41,17 @@ class Shown(NamedTuple):
 
     output: Output
     conversation: "list[Turn] | None" = None
+    baseline: Output | None = None
+    """The baseline's call on the same case and repeat, if a scorer needs it."""
 
 
 class Scorer:
     """An evaluator: an object with `evaluate(ctx)`, or a function of `ctx`.
 
     It may say `needs_trace`, `is_judge` (it calls a model, so it is billed and retried),
-    `is_instant` (it never blocks, so it needs no thread) and `score_range`.
+    `is_instant` (it never blocks, so it needs no thread) and `score_range`. With `needs_baseline`
+    it compares two outputs: its context also has `baseline_output`, and `is_baseline` if the two
+    are one.
     """
 
     def __init__(self, fingerprinter: Fingerprinter, evaluator: Any, version: Any) -> None:
@@ -72,6 +76,7 @@ class Scorer:
         self.reads_conversation = "conversation" in self.fingerprint.found.attributes or bool(
             getattr(inner, "needs_conversation", False)
         )
+        self.needs_baseline = bool(getattr(inner, "needs_baseline", False))
         self._instant = getattr(inner, "is_instant", built_in and kind.__name__ in _INSTANT)
         self.score_range: tuple[float, float] | None = getattr(inner, "score_range", None)
 
@@ -106,6 +111,9 @@ class Scorer:
         # With no spans these would report a miss, though nothing was seen either way.
         if self.needs_trace and (not output.trace or (self._agentic and output.trace == "[]")):
             return {}
+        baseline = shown.baseline if self.needs_baseline else None
+        if baseline and baseline.error is not None:
+            return {}
         assert output.value is not None
         context = _context_class("pydantic_evals" in sys.modules)(
             name=item.case.name,
@@ -120,6 +128,9 @@ class Scorer:
         )
         context.artifacts = json.loads(output.artifacts) if output.artifacts else {}
         context._conversation = shown.conversation
+        if baseline and baseline.value is not None:
+            context.baseline_output = decode(baseline.value, baseline.shape, classes)
+            context.is_baseline = baseline.id == output.id
         started = time.perf_counter()
         returned = self._evaluate(context)
         quick = time.perf_counter() - started < _QUICK_SECONDS

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from oryxeval.verdict.labellers import Question, column_by, combined, standing
+from oryxeval.verdict.pairs import pair_key
 from oryxstore.keys import digest
 from oryxstore.records import Label, Row
 from oryxstore.values import decode, from_json
@@ -181,15 +182,17 @@ def _add_scores(
 def _add_labels(
     found: _Columns, rows: list[Row], answers: dict[Question, dict[str, Label]]
 ) -> None:
-    outputs = [(row.case.key, digest(row.output.value)) for row in rows]
+    subjects = [(row.case.key, [pair_key(row), digest(row.output.value)]) for row in rows]
     for name in dict.fromkeys(name for _, _, name in answers):
-        given = [answers.get((*output, name), {}) for output in outputs]
+        # A row's label is on its output beside the baseline's, or else on its output alone.
+        questions = [
+            next((asked for key in keys if key and (asked := (case, key, name)) in answers), None)
+            for case, keys in subjects
+        ]
+        given = [answers[question] if question else {} for question in questions]
         labellers = sorted({labeller for labels in given for labeller in labels})
         if labellers:
-            column = [
-                combined((*output, name), labels.values()) if labels else None
-                for output, labels in zip(outputs, given, strict=True)
-            ]
+            column = [asked and combined(asked, answers[asked].values()) for asked in questions]
             found.whole("label", name, column)
         for who in labellers if len(labellers) > 1 else ():
             own = [from_json(labels[who].value) if who in labels else None for labels in given]

@@ -105,14 +105,18 @@ def as_data(value: Any) -> Any:
 
 
 class _Explained(NamedTuple):
-    value: bool
-    reason: str
+    value: bool | float
+    reason: str | None
 
 
 def failure(reason: str) -> Any:
-    """False, with why. pydantic-evals accepts only its own class for that."""
+    return explained(False, reason)
+
+
+def explained(value: bool | float, reason: str | None) -> Any:
+    """A result, with why. pydantic-evals accepts only its own class for that."""
     if "pydantic_evals" in sys.modules:
         from pydantic_evals.evaluators import EvaluationReason
 
-        return EvaluationReason(False, reason)
-    return _Explained(False, reason)
+        return EvaluationReason(value, reason)
+    return _Explained(value, reason)

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import InitVar, dataclass
 from typing import Any, ClassVar
 
-from oryxeval.evaluators.criteria import ABSENT, FieldCriterion, pick, read_setting
+from oryxeval.evaluators.criteria import ABSENT, Criterion, FieldCriterion, pick, read_setting
 
 
 @dataclass(kw_only=True, eq=False)
@@ -43,23 +43,14 @@ class RubricJudge(FieldCriterion):
         include_input: bool,
     ) -> None:
         super().__post_init__()
-        given = sum(form is not None for form in (rubric, rubric_text, rubric_file))
-        self.require(given == 1, "give either rubric='...' or rubric_file='path'")
-        # pydantic-evals' default judge is a hidden setting, which no key could follow.
-        self.require(model, "name the judge, as in model='provider:model'")
-        self.require(not provider or isinstance(model, str), "provider= goes with a model's name")
-        try:
-            text = read_setting(rubric_file) if rubric_file else rubric or rubric_text
-        except (OSError, ValueError) as error:
-            raise self.refusal(f"cannot read the rubric: {error}") from None
-        self.require(isinstance(text, str) and text.strip(), "the rubric must be some text")
+        model, text = judge_settings(self, model, provider, rubric_file, rubric, rubric_text)
         self.include_expected = self.include_expected or self.expected_field is not None
 
         from pydantic_evals.evaluators import LLMJudge
 
         self.judge = LLMJudge(
-            rubric=str(text),
-            model=f"{provider}:{model}" if provider else model,
+            rubric=text,
+            model=model,
             include_input=include_input,
             include_expected_output=self.include_expected,
             model_settings=model_settings,
@@ -74,3 +65,24 @@ class RubricJudge(FieldCriterion):
                 return {}
         shown.output = pick(ctx.output, self.field)
         return self.lacking() if shown.output is ABSENT else await self.judge.evaluate(shown)
+
+
+def judge_settings(
+    judge: Criterion,
+    model: Any,
+    provider: str | None,
+    rubric_file: str | os.PathLike[str] | None,
+    *rubrics: str | None,
+) -> tuple[Any, str]:
+    """A judge's model and the text of its rubric, checked."""
+    given = [form for form in (rubric_file, *rubrics) if form is not None]
+    judge.require(len(given) == 1, "give either rubric='...' or rubric_file='path'")
+    # pydantic-evals' default judge is a hidden setting, which no key could follow.
+    judge.require(model, "name the judge, as in model='provider:model'")
+    judge.require(not provider or isinstance(model, str), "provider= goes with a model's name")
+    try:
+        text = read_setting(rubric_file) if rubric_file else given[0]
+    except (OSError, ValueError) as error:
+        raise judge.refusal(f"cannot read the rubric: {error}") from None
+    judge.require(isinstance(text, str) and text.strip(), "the rubric must be some text")
+    return f"{provider}:{model}" if provider else model, str(text)

@@ -12,10 +12,20 @@ from oryxeval.cases.readers import read_sheet
 from oryxeval.cases.routing import truth
 from oryxeval.cases.sheet import CellError, ReadOptions, Sheet, brief, fold
 from oryxeval.engine.stored import StoredRun, find_run
-from oryxeval.labels.sheet import DEFAULT_NAME, ROW_ID, asked_for, id_of, own_labels, shown, target
+from oryxeval.labels.sheet import (
+    DEFAULT_NAME,
+    ROW_ID,
+    Subject,
+    answered,
+    asked_for,
+    id_of,
+    own_labels,
+    pairs,
+    shown,
+)
 from oryxeval.verdict.labellers import Question, agreements, standing
 from oryxstore.errors import InputError
-from oryxstore.records import Label, Row, now
+from oryxstore.records import Label, now
 from oryxstore.store import Store
 from oryxstore.values import from_json
 
@@ -45,14 +55,19 @@ def import_labels(store: Store, path: Path, author: str | None) -> Imported:
         raise InputError(f"{path} holds no label yet. Fill in {', '.join(columns)} and save it.")
     given: dict[Question, tuple[str, int]] = {}
     for column, written in columns.items():
-        answered = [entry for entry in filled if entry.cells[column].strip()]
+        entries = [entry for entry in filled if entry.cells[column].strip()]
         name = _spelling(filled[0].stored, written)
-        answers = [entry.cells[column] for entry in answered]
+        answers = [entry.cells[column] for entry in entries]
         kind = bool if name in asked_for(filled[0].stored) else _guess(answers)
-        for entry in answered:
+        for entry in entries:
             try:
-                value = json.dumps(_value(entry.cells[column], kind, column))
-                first, number = given.setdefault((*target(entry.row), name), (value, entry.number))
+                cell, subject = entry.cells[column], entry.subject
+                value = json.dumps(
+                    _choice(cell, subject, column)
+                    if subject.baseline
+                    else _value(cell, kind, column)
+                )
+                first, number = given.setdefault((*subject.target, name), (value, entry.number))
                 if first != value:
                     raise CellError(column, f"row {number} gives this output another label.")
             except CellError as error:
@@ -92,11 +107,11 @@ class _Filled(NamedTuple):
     number: int
     cells: dict[str, str]
     stored: StoredRun
-    row: Row
+    subject: Subject
 
 
 def _filled_rows(store: Store, sheet: Sheet, columns: list[str]) -> Iterator[_Filled]:
-    runs: dict[str, tuple[StoredRun, dict[str, Row]]] = {}
+    runs: dict[str, tuple[StoredRun, dict[str, Subject]]] = {}
     texts: dict[str, set[str]] = {}
     for number, header, values in sheet.records:
         cells = dict(zip(header, values, strict=True))
@@ -106,7 +121,7 @@ def _filled_rows(store: Store, sheet: Sheet, columns: list[str]) -> Iterator[_Fi
         prefix = found[1] if (found := ROW_ID.fullmatch(row_id)) else ""
         if prefix and prefix not in runs:
             stored = find_run(store, prefix)
-            rows = [row for arm in stored.rows.values() for row in arm if row.output.error is None]
+            rows = [*map(Subject, answered(stored)), *pairs(stored)]
             runs[prefix] = stored, {id_of(stored, row): row for row in rows}
             for row in rows:
                 texts.setdefault(_letters(shown(stored, row)), set()).add(id_of(stored, row))
@@ -149,6 +164,14 @@ def _value(cell: str, kind: type, column: str) -> bool | float | str:
         wanted = "yes or no" if kind is bool else "a number, such as 4 or 0.5"
         raise CellError(column, f"{brief(cell)} is not a label. Write {wanted}, or leave it empty.")
     return value
+
+
+def _choice(cell: str, pair: Subject, column: str) -> str:
+    """What the label on a pair means for the arm."""
+    meanings = dict(zip([*pair.sides, "TIE"], ["win", "loss", "tie"], strict=True))
+    if meaning := meanings.get(cell.strip().upper()):
+        return meaning
+    raise CellError(column, f"{brief(cell)} is not a label. Write A, B or tie, or leave it empty.")
 
 
 def _yes_or_no(cell: str) -> bool | None:

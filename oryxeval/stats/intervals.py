@@ -40,6 +40,9 @@ class Interval(NamedTuple):
         """1 if wholly above zero, -1 if wholly below, else 0."""
         return (self.low > 0) - (self.high < 0)
 
+    def negated(self) -> "Interval":
+        return Interval(-self.value, -self.high, -self.low)
+
     def excluding_zero(self) -> "Interval":
         """Cut off just short of zero, for a gap that another test has shown to be real."""
         if self.value > 0:

@@ -29,22 +29,18 @@ class Alignment(NamedTuple):
 
 
 def alignment(judge: Floats, human: Floats) -> Alignment:
-    """From paired 0/1 answers."""
+    """From paired answers: 1 for yes, 0 for no and, between two outputs, 0.5 for a tie."""
     n = len(human)
     if not n:
         return Alignment(None, None, None, None, 0, False)
-    said, truth, both = float(judge.mean()), float(human.mean()), float((judge * human).mean())
-    agreement = float((judge == human).mean())
-    chance = said * truth + (1 - said) * (1 - truth)
-    noise = math.sqrt(said * (1 - said) * truth * (1 - truth) / n)
-    return Alignment(
-        float(judge[human == 1].mean()) if truth > 0 else None,
-        float(1 - judge[human == 0].mean()) if truth < 1 else None,
-        (agreement - chance) / (1 - chance) if chance < 1 else None,
-        agreement,
-        n,
-        noise > 0 and both - said * truth > _SIGNAL_Z * noise,
-    )
+    same = judge == human
+    tpr, tnr = (float(same[human == x].mean()) if (human == x).any() else None for x in (1, 0))
+    agreement = float(same.mean())
+    chance = float(sum((judge == x).mean() * (human == x).mean() for x in (0, 0.5, 1)))
+    kappa = (agreement - chance) / (1 - chance) if chance < 1 else None
+    noise = math.sqrt(judge.var() * human.var() / n)
+    covariance = float((judge * human).mean() - judge.mean() * human.mean())
+    return Alignment(tpr, tnr, kappa, agreement, n, noise > 0 and covariance > _SIGNAL_Z * noise)
 
 
 def corrected(

@@ -48,6 +48,11 @@ class Spread(NamedTuple):
         between = total - float((noise / repeats).mean(axis=1).sum())
         return cls(max(0.0, between), float(noise.mean(axis=1).sum()), binary)
 
+    def times(self, factor: float) -> "Spread":
+        """If every gap were this many times as large."""
+        within = self.within and self.within * factor**2
+        return self._replace(between=self.between * factor**2, within=within)
+
     def steps(self, repeats: int) -> int:
         """Into how many steps repeats divide a case's pass rate, as far as the run has shown."""
         return 1 if self.within is None else repeats

@@ -119,6 +119,8 @@ def _identical(rows: Rows, primary: Contest | None) -> Iterator[Alarm]:
 
 
 def _sameness(measured: Measure, arm: int, other: int) -> str | None:
+    if measured.is_baseline(arm) and measured.is_baseline(other):
+        return None
     rows = measured.rows
     cases = measured.counts[arm] > 0
     if cases.sum() < 2 or not np.array_equal(measured.counts[arm], measured.counts[other]):

@@ -13,7 +13,7 @@ import numpy as np
 
 from oryxeval.stats.intervals import Confidence, Interval, Ints
 from oryxeval.verdict.functions import measure
-from oryxeval.verdict.labels import Labels, estimate
+from oryxeval.verdict.labels import estimate, labels_for
 from oryxeval.verdict.metric import Metric
 from oryxeval.verdict.numbers import best_estimate
 from oryxeval.verdict.relation import relation
@@ -28,7 +28,7 @@ class Contest:
         self.rows = rows
         self.metric = metric
         self.measure = measure(rows, metric)
-        self.labels = Labels.of(self.measure)
+        self.labels = labels_for(self.measure)
         self.confidence = rows.confidence()
         self._compared: dict[tuple[int, int], list[Comparison]] = {}
 
@@ -46,6 +46,8 @@ class Contest:
         score = cast(Score, {**level, "passes": passes, "n": len(positions), "cases": cases})
         if ratio := measured.ratio(positions):
             score["ratio"] = list(ratio)
+        if outcomes := measured.outcomes(positions):
+            score["outcomes"] = outcomes
         return score
 
     @cached_property

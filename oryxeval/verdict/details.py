@@ -21,7 +21,9 @@ _CONFUSIONS = 10
 
 def advice(contest: Contest, spread: planning.Spread, cases: int) -> Advice:
     rows, scale = contest.rows, contest.measure.scale
-    repeats, gap = rows.repeats, planning.DEFAULT_GAP
+    swing = contest.measure.swing
+    repeats, gap = rows.repeats, planning.DEFAULT_GAP * scale.span / swing
+    spread = spread.times(scale.span / swing)
     alpha = contest.confidence.shared_by(len(rows.pairs)).alpha
     smallest = planning.smallest_gap(spread, cases, repeats, alpha)
     needed = planning.cases_for_gap(gap, spread, repeats, alpha)
@@ -29,8 +31,8 @@ def advice(contest: Contest, spread: planning.Spread, cases: int) -> Advice:
     if smallest is None:
         reach = f"With {count(cases, 'case')} no gap can be resolved."
     else:
-        reach = f"This eval resolves gaps of about {gap_size(smallest * scale.span, scale.unit)}."
-    stated = f"A gap of {gap_size(gap * scale.span, scale.unit)}"
+        reach = f"This eval resolves gaps of about {gap_size(smallest * swing, scale.unit)}."
+    stated = f"A gap of {gap_size(gap * swing, scale.unit)}"
     cure = f"{stated} would most likely have shown."
     if needed > cases:
         cure = f"{stated} needs about {count(needed, 'case')} ({needed - cases:,} more)"
@@ -39,8 +41,8 @@ def advice(contest: Contest, spread: planning.Spread, cases: int) -> Advice:
         else:
             cure += "." if spread.within is None else "; repeats alone would not do."
     return Advice(
-        resolves=smallest and smallest * scale.span,
-        gap=gap * scale.span,
+        resolves=smallest and smallest * swing,
+        gap=gap * swing,
         cases=needed,
         repeats=instead,
         text=f"{reach} {cure}",

@@ -20,6 +20,8 @@ from oryxeval.stats.planning import Spread
 from oryxeval.stats.resampling import Replicates, survives_swaps
 from oryxeval.verdict.measure import ColumnMeasure, Measure, RepeatsMeasure
 from oryxeval.verdict.metric import Metric, require
+from oryxeval.verdict.pairs import is_preference
+from oryxeval.verdict.preference import PreferenceMeasure
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import UNIT, Scale, scale_of
 from oryxstore.errors import InputError
@@ -34,6 +36,8 @@ def measure(rows: Rows, metric: Metric) -> Measure:
         return FunctionMeasure(rows, metric, metric.column)
     if metric.combined_by:
         return RepeatsMeasure(rows, metric, metric.column, metric.combined_by)
+    if is_preference(metric.column, rows.columns):
+        return PreferenceMeasure(rows, metric, metric.column)
     return ColumnMeasure(rows, metric, metric.column)
 
 

@@ -14,6 +14,7 @@ from oryxeval.verdict.columns import Table
 from oryxeval.verdict.compare import Contest, blind
 from oryxeval.verdict.labels import estimate
 from oryxeval.verdict.metric import AMOUNTS, Metric, Spec
+from oryxeval.verdict.preference import NO_BASELINE
 from oryxeval.verdict.relation import relation
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.types import Estimate
@@ -112,7 +113,7 @@ def _apply(
     rule: "Rule", rows: Rows, policy: "Policy", no_baseline: str, lost_cases: str
 ) -> Iterator[Decision]:
     contest = contest_for(rule, rows)
-    skipped = rule.compares and bool(no_baseline)
+    skipped = (rule.compares or contest.measure.lacks_baseline) and bool(no_baseline)
     for arm, against in _subjects(rule, rows, paired=rule.compares and not skipped):
         if skipped:
             state, evidence, reasons = _skipped(rule, contest, arm, no_baseline)
@@ -204,6 +205,8 @@ def _skipped(rule: "Rule", contest: Contest, arm: int, why: str) -> _Finding:
 
 
 def _bounded(rule: "Rule", contest: Contest, arm: int) -> _Finding:
+    if contest.measure.lacks_baseline:
+        return _unmeasured(f"{rule.metric} {NO_BASELINE.removesuffix('.')}")
     level, unit = contest.widest_level(arm), contest.measure.scale.unit
     low, high = level["low"], level["high"]
     if level["value"] is None or low is None or high is None:

@@ -11,6 +11,7 @@ from oryxeval.verdict.compare import Contest
 from oryxeval.verdict.failing import failures
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.numbers import count
+from oryxeval.verdict.preference import NO_BASELINE
 from oryxeval.verdict.reading import read, why_not_measured
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.summary import Conclusion, Summary, closest
@@ -129,6 +130,8 @@ def _conclude(
     rows, leader = contest.rows, contest.standing[0]
     if leader is None:
         return Conclusion("not measured", [f"NOT MEASURED: {why_not_measured(contest)}"])
+    if contest.measure.lacks_baseline:
+        return Conclusion("single arm", [f"{primary['label']} {NO_BASELINE}"])
     compared = primary["comparisons"] or primary["arms"]
     size = (
         f"{count(max(item['cases'] for item in compared), 'case')} × {count(rows.repeats, 'rep')}"

@@ -14,6 +14,8 @@ from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints
 from oryxeval.verdict.columns import Columns
 from oryxeval.verdict.labellers import agreements, column_by
 from oryxeval.verdict.measure import ColumnMeasure, Measure
+from oryxeval.verdict.pairs import LABELS, TIE
+from oryxeval.verdict.preference import PreferenceMeasure, longer_won
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import UNIT
 from oryxeval.verdict.types import Estimate, JudgeCheck
@@ -24,28 +26,26 @@ class Labels:
     def __init__(self, judged: ColumnMeasure, column: str) -> None:
         self.judged = judged
         self.column = column
-        self.rows = rows = judged.rows
-        self.human = answers(rows.columns, column)
-        answers(rows.columns, str(judged.metric.column))
-        present = ~np.isnan(self.human)
+        self.rows = judged.rows
         self.described: int | None = None
         """The one arm that case-file labels describe. None for labels on outputs."""
-        if column not in rows.spec.labelled and _same_throughout_a_case(rows, self.human):
-            self.described = rows.baseline or 0
-            present &= _first_repeat(rows, self.described)
+        self.human, present = self._read()
         self.labelled = [used[present[used]] for used in judged.used]
         self.alignments = [
             judges.alignment(judged.values[positions], self.human[positions])
             for positions in self.labelled
         ]
 
-    @classmethod
-    def of(cls, measure: Measure) -> "Labels | None":
-        column = measure.metric.human
-        if not isinstance(measure, ColumnMeasure) or not column:
-            return None
-        labels = cls(measure, column) if column in measure.rows.columns else None
-        return labels if labels and any(map(len, labels.labelled)) else None
+    def _read(self) -> tuple[Floats, Flags]:
+        """Each row's label, and the rows whose label describes their output."""
+        rows = self.rows
+        human = answers(rows.columns, self.column)
+        answers(rows.columns, str(self.judged.metric.column))
+        present = ~np.isnan(human)
+        if self.column not in rows.spec.labelled and _same_throughout_a_case(rows, human):
+            self.described = rows.baseline or 0
+            present &= _first_repeat(rows, self.described)
+        return human, present
 
     def check(self, arm: int, confidence: Confidence) -> JudgeCheck | None:
         source = arm if self.described is None else self.described
@@ -55,9 +55,7 @@ class Labels:
             return None
         corrected = None
         if informative and source == arm:
-            cases = self._cases(arm)
-            fixed = judges.corrected(judged, *self._answers(arm, cases), UNIT, confidence)
-            corrected = estimate(fixed)
+            corrected = estimate(self._corrected(judged, arm, confidence))
         elif informative and tpr is not None and tnr is not None:
             value = judges.assuming_errors(judged.value, tpr, tnr)
             corrected = Estimate(value=value, low=None, high=None)
@@ -72,6 +70,9 @@ class Labels:
             on_outputs=self.described is None,
             assumed=source != arm,
         )
+
+    def _corrected(self, judged: Interval, arm: int, confidence: Confidence) -> Interval:
+        return judges.corrected(judged, *self._answers(arm, self._cases(arm)), UNIT, confidence)
 
     def gap(
         self, judged: Interval, arm: int, other: int, confidence: Confidence
@@ -100,6 +101,66 @@ class Labels:
             self.rows.per_case(positions, self.judged.values)[cases] / counts,
             self.rows.per_case(positions, self.human)[cases] / counts,
         )
+
+
+class PairLabels(Labels):
+    """People's own preferences, each on one arm's output beside the baseline's."""
+
+    judged: PreferenceMeasure
+
+    def _read(self) -> tuple[Floats, Flags]:
+        cells = self.rows.columns.cells(self.column)
+        human = np.array([LABELS.get(str(cell), np.nan) for cell in cells])
+        return human, ~np.isnan(human) & self.judged.asked
+
+    def _corrected(self, judged: Interval, arm: int, confidence: Confidence) -> Interval:
+        gap = self._lead(Interval(*(end - TIE for end in judged)), arm, confidence)
+        return Interval(*(end + TIE for end in gap))
+
+    def gap(
+        self, judged: Interval, arm: int, other: int, confidence: Confidence
+    ) -> Interval | None:
+        """None unless one arm is the baseline, and the other has labels."""
+        if self.judged.is_baseline(other) and len(self.labelled[arm]):
+            return self._lead(judged, arm, confidence)
+        if self.judged.is_baseline(arm) and len(self.labelled[other]):
+            return self._lead(judged.negated(), other, confidence).negated()
+        return None
+
+    def _lead(self, judged: Interval, arm: int, confidence: Confidence) -> Interval:
+        """An arm's corrected gap to its baseline.
+
+        People label only pairs that the judge was shown. The others, such as equal outputs, are
+        beyond dispute, and join the sample in the share that they have of all the rows.
+        """
+        judge, human = self._answers(arm, self._cases(arm))
+        used = self.judged.used[arm]
+        plain = np.sort(self.judged.values[used[~self.judged.asked[used]]])
+        number = round(len(human) * len(plain) / (len(used) - len(plain)))
+        drawn = plain[((np.arange(number) + 0.5) * len(plain) / max(1, number)).astype(int)]
+        judge, human = (2 * np.concatenate([own, drawn]) - 1 for own in (judge, human))
+        doubled = Interval(*(2 * end for end in judged))
+        lead = judges.corrected(doubled, judge, human, (-1.0, 1.0), confidence)
+        return Interval(*(end / 2 for end in lead))
+
+    def length_notes(self) -> Iterator[str]:
+        """Whether people choose the longer text as often as the judge does."""
+        for name, positions in zip(self.rows.arms, self.labelled, strict=True):
+            people, judge = (
+                longer_won(*self.judged.by_length(positions, values))
+                for values in (self.human, self.judged.values)
+            )
+            if people and judge:
+                yield f"On the labelled pairs of {name}, people {people}. The judge {judge}."
+
+
+def labels_for(measure: Measure) -> Labels | None:
+    """None unless the metric names human labels, and some have come."""
+    column = measure.metric.human
+    if not (isinstance(measure, ColumnMeasure) and column and column in measure.rows.columns):
+        return None
+    labels = (PairLabels if isinstance(measure, PreferenceMeasure) else Labels)(measure, column)
+    return labels if any(map(len, labels.labelled)) else None
 
 
 def answers(columns: Columns, column: str) -> Floats:

@@ -1,8 +1,8 @@
 """One metric applied to a table: the rows it uses, each arm's value, and gaps between arms.
 
 `Measure` is all that the rest of a verdict knows of a metric. `ColumnMeasure` averages a column,
-`RepeatsMeasure` combines each case's repeats in some other way first, and `FunctionMeasure`
-resamples a user's function.
+`RepeatsMeasure` combines each case's repeats in some other way first, `PreferenceMeasure` counts
+wins over a baseline, and `FunctionMeasure` resamples a user's function.
 
 Arms are positions in `Rows.arms`. A row is *missing* when the metric applies to it, or might,
 but has no value: its call failed, its scorer failed, or nothing judged it.
@@ -21,6 +21,7 @@ from oryxeval.verdict.metric import Metric, require
 from oryxeval.verdict.repeats import Repeats
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import Scale, scale_of
+from oryxeval.verdict.types import Outcomes
 from oryxstore.errors import InputError
 
 
@@ -65,6 +66,24 @@ class Measure(ABC):
     @abstractmethod
     def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Interval:
         """An interval that holds whatever the absent rows would have scored."""
+
+    @property
+    def swing(self) -> float:
+        """How far one case can move the gap between two arms that are compared."""
+        return self.scale.span
+
+    @property
+    def lacks_baseline(self) -> bool:
+        """Whether the metric means something only beside a baseline, and there is none."""
+        return False
+
+    def is_baseline(self, arm: int) -> bool:
+        """Whether an arm's value is fixed, because the others were judged beside it."""
+        return False
+
+    def outcomes(self, positions: Ints) -> Outcomes | None:
+        """Wins, ties and losses, if the metric is a preference."""
+        return None
 
     def passes(self, positions: Ints) -> int | None:
         """How many of these rows are true, if the metric is the share that are."""
@@ -195,9 +214,10 @@ class ColumnMeasure(Measure):
         cases = self.shared_cases(arm, other)
         if not cases.any():
             return None
-        return self._gap(self.case_values(arm, cases) - self.case_values(other, cases), confidence)
+        gaps = self.case_values(arm, cases) - self.case_values(other, cases)
+        return self._gap(gaps, (arm, other), confidence)
 
-    def _gap(self, gaps: Floats, confidence: Confidence) -> Interval:
+    def _gap(self, gaps: Floats, sides: tuple[int, int], confidence: Confidence) -> Interval:
         steps = None if self.scale.approximate else self._steps
         return gap_interval(gaps, self.scale.span, confidence, steps)
 
@@ -208,7 +228,7 @@ class ColumnMeasure(Measure):
 
         def filled(*fills: float) -> Interval:
             (ours, weights), (theirs, others) = map(self._filled, (arm, other), absent, fills)
-            return self._gap((ours - theirs)[weights * others > 0], confidence)
+            return self._gap((ours - theirs)[weights * others > 0], (arm, other), confidence)
 
         low, high = self.scale.extent
         ends = (filled(low, high).low, gap.value, filled(high, low).high)

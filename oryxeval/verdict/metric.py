@@ -244,6 +244,22 @@ class Spec:
         require(self.baseline, arms, "baseline= names the arm")
         return self.baseline
 
+    def baseline_of_each(self, arms: Collection[str], scorer: str) -> dict[str, str]:
+        """The arm that each is judged beside by a scorer of pairs. A baseline is its own."""
+        baseline = self.baseline_among(arms)
+        if baseline is None and len(arms) > 1:
+            raise InputError(
+                f"{self.name}: {scorer} judges each arm beside a baseline. "
+                f"Name one, as in baseline={next(iter(arms))!r}."
+            )
+        found = dict(self.pairs) or {arm: baseline or arm for arm in arms}
+        if len(found) < len(self.pairs):
+            raise InputError(
+                f"{self.name}: {scorer} judges each arm beside one baseline. "
+                "Give --against once, and sweep again for the other ref."
+            )
+        return {arm: found.get(arm, arm) for arm in arms}
+
     def to_json(self) -> dict[str, Any]:
         data = _fields_of(self) | {
             "others": [other.to_json() for other in self.others],

@@ -64,7 +64,12 @@ def gap_with_interval(estimate: Estimate, unit: Unit) -> str:
 
 
 def tally(score: Score) -> str:
-    """(57/66) for a rate or a pooled ratio, (n=66) for any other number."""
+    """(57/66) for a rate or a pooled ratio, a preference's outcomes, or else (n=66)."""
+    if "outcomes" in score:
+        wins, ties, losses = (score["outcomes"][x] for x in ("wins", "ties", "losses"))
+        lost = f"{losses:,} {'loss' if losses == 1 else 'losses'}"
+        judged = f"({count(wins, 'win')}, {count(ties, 'tie')}, {lost})"
+        return judged if wins + ties + losses else "(the baseline)"
     if "ratio" in score:
         return "({}/{})".format(*map(_total, score["ratio"]))
     return f"(n={score['n']})" if score["passes"] is None else f"({score['passes']}/{score['n']})"

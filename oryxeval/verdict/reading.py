@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from oryxeval.stats.judges import ENOUGH_LABELS
 from oryxeval.stats.planning import cases_for_budget
 from oryxeval.verdict.compare import Contest, all_better
+from oryxeval.verdict.labels import PairLabels
 from oryxeval.verdict.metric import near_matches
 from oryxeval.verdict.numbers import count, interval
+from oryxeval.verdict.preference import PreferenceMeasure, on_habits
 from oryxeval.verdict.types import Comparison, Reading
 
 _VISIBLE = 0.005
@@ -22,6 +24,8 @@ def read(contest: Contest, leader: int | None, deciding: bool = False) -> Readin
         comparisons = []
     else:
         comparisons = contest.around(leader, contest.possible_claims)
+    measure = contest.measure
+    habits = measure.habits() if isinstance(measure, PreferenceMeasure) else {}
     reading = Reading(
         label=metric.label,
         column=metric.column_name,
@@ -38,11 +42,14 @@ def read(contest: Contest, leader: int | None, deciding: bool = False) -> Readin
             *_left_out(contest),
             *_on_intervals(contest, deciding),
             *(_on_gaps(contest, comparisons) if deciding else ()),
+            *(note for arm in habits for note in on_habits(arm, habits[arm])),
             *_on_labels(contest, comparisons),
         ],
     )
     if metric.repeats:
         reading["repeats"] = str(metric.repeats)
+    if isinstance(measure, PreferenceMeasure):
+        reading["preference"] = habits
     return reading
 
 
@@ -152,19 +159,25 @@ def _on_labels(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]
         return
     yield from labels.agreement_notes()
     fewest = min(alignment.n for alignment in labels.alignments if alignment.n)
+    on_pairs = isinstance(labels, PairLabels)
     if fewest < ENOUGH_LABELS:
         yield (
             f"Only {count(fewest, 'human label')}: too few to trust these figures. "
-            "Label about 100 outputs of each arm."
+            f"Label about 100 {'pairs' if on_pairs else 'outputs'} of each arm."
         )
     if labels.described is not None and (len(rows.arms) > 1 or rows.repeats > 1):
         yield (
             f"The labels in {column!r} belong to cases, not outputs, so they are taken to "
             f"describe the first repeat of {rows.arms[labels.described]}."
         )
+    if isinstance(labels, PairLabels):
+        yield from labels.length_notes()
     if any(x.agreement == 1 and not x.informative for x in labels.alignments):
-        yield "The judge matches every label, but a correction needs both passes and failures."
+        answers = "wins and losses" if on_pairs else "passes and failures"
+        yield f"The judge matches every label, but a correction needs both {answers}."
     if any(item["uncorrected"] and item["state"] == "inside noise" for item in comparisons):
-        yield "Δ rests on the cases labelled in both arms: more labels will narrow it."
+        sample = "labelled pairs" if on_pairs else "cases labelled in both arms"
+        yield f"Δ rests on the {sample}: more labels will narrow it."
     if any(item["uncorrected"] is None for item in comparisons):
-        yield "Δ is the judge's own. To correct it, label the same cases' outputs in every arm."
+        sample = "pairs" if on_pairs else "the same cases' outputs"
+        yield f"Δ is the judge's own. To correct it, label {sample} in every arm."

@@ -17,6 +17,7 @@ from oryxeval.verdict.columns import Columns, Table
 from oryxeval.verdict.compare import Contest, all_better
 from oryxeval.verdict.judge import headline_metrics
 from oryxeval.verdict.metric import Spec
+from oryxeval.verdict.pairs import is_preference, orders_column
 from oryxeval.verdict.rows import Rows
 from oryxstore.errors import InputError
 
@@ -78,8 +79,11 @@ class EarlyStop:
 
     def _keep(self, batch: Columns) -> None:
         """A batch may lack a column, as when all its calls failed."""
-        for name in _BOOKKEEPING | self._spec.columns | set(self._spec.scores):
-            column = self._seen.setdefault(name, [])
+        read = self._spec.columns | set(self._spec.scores)
+        orders = {orders_column(name) for name in read if is_preference(name, batch)}
+        earlier = len(self._seen.get("arm", ()))
+        for name in _BOOKKEEPING | read | orders | self._seen.keys():
+            column = self._seen.setdefault(name, [None] * earlier)
             column.extend(batch.cells(name) if name in batch else [None] * batch.size)
         self._cases += len(batch.codes("case_name")[1])
 

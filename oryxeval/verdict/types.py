@@ -27,6 +27,31 @@ class Estimate(TypedDict):
     high: float | None
 
 
+class Outcomes(TypedDict):
+    """A preference's rows. All three are 0 for the baseline, which is not judged."""
+
+    wins: int
+    ties: int
+    losses: int
+
+
+class JudgeHabits(TypedDict):
+    """What a preference's answers on one arm say about its judge."""
+
+    pairs: int
+    """Those that it was shown, each in both orders."""
+    flipped: int
+    """Its two answers differed. These are ties."""
+    first: int
+    second: int
+    """Of those, the pairs where it chose whichever output came first, or second."""
+    when_longer: list[int]
+    when_shorter: list[int]
+    """The arm's wins and losses, where its text was longer or shorter than the baseline's."""
+    favours_longer: bool
+    """The longer text wins more often than chance allows, and the arm not when it is shorter."""
+
+
 class Score(Estimate):
     passes: int | None
     """The k of k/n: rows that are true. None unless the column is boolean."""
@@ -35,6 +60,8 @@ class Score(Estimate):
     cases: int
     ratio: NotRequired[list[float]]
     """The numerator and denominator of a pooled ratio, or of a rate that counts cases."""
+    outcomes: NotRequired[Outcomes]
+    """For a preference, whose value is the share of wins with a tie as half."""
 
 
 class JudgeCheck(TypedDict):
@@ -91,6 +118,8 @@ class Reading(TypedDict):
     where: str | None
     repeats: NotRequired[str]
     """How a case's repeats are combined, such as pass@3, if not by their mean."""
+    preference: NotRequired[dict[str, JudgeHabits]]
+    """Present for a preference, even if empty. By arm, what the judge's answers say about it."""
     unit: Unit
     higher_is_better: bool
     budget: float | None
