@@ -18,7 +18,7 @@ from oryxeval.verdict.metric import Metric
 from oryxeval.verdict.numbers import best_estimate
 from oryxeval.verdict.relation import relation
 from oryxeval.verdict.rows import Rows
-from oryxeval.verdict.types import ArmScore, BudgetState, Comparison, Estimate, Score
+from oryxeval.verdict.types import ArmScore, BudgetState, Comparison, Estimate, Level
 
 
 class Contest:
@@ -32,7 +32,7 @@ class Contest:
         self.confidence = rows.confidence()
         self._compared: dict[tuple[int, int], list[Comparison]] = {}
 
-    def score(self, positions: Ints, interval: bool = True) -> Score:
+    def score(self, positions: Ints, interval: bool = True) -> Level:
         """The metric over some rows."""
         measured, rows = self.measure, self.rows
         if interval:
@@ -43,7 +43,7 @@ class Contest:
         if passes is not None and len(positions):
             level["value"] = passes / len(positions)
         cases = int(np.count_nonzero(rows.per_case(positions)))
-        score = cast(Score, {**level, "passes": passes, "n": len(positions), "cases": cases})
+        score = cast(Level, {**level, "passes": passes, "n": len(positions), "cases": cases})
         if ratio := measured.ratio(positions):
             score["ratio"] = list(ratio)
         if outcomes := measured.outcomes(positions):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from oryxeval.verdict.types import ArmScore, Estimate, Reading, Score, Unit
+from oryxeval.verdict.types import ArmScore, Estimate, Level, Reading, Unit
 
 MINUS = "−"
 
@@ -63,7 +63,7 @@ def gap_with_interval(estimate: Estimate, unit: Unit) -> str:
     return f"{gap_of(estimate, unit)} {gap_interval(estimate, unit)}"
 
 
-def tally(score: Score) -> str:
+def tally(score: Level) -> str:
     """(57/66) for a rate or a pooled ratio, a preference's outcomes, or else (n=66)."""
     if "outcomes" in score:
         wins, ties, losses = (score["outcomes"][x] for x in ("wins", "ties", "losses"))

@@ -52,7 +52,9 @@ class JudgeHabits(TypedDict):
     """The longer text wins more often than chance allows, and the arm not when it is shorter."""
 
 
-class Score(Estimate):
+class Level(Estimate):
+    """A metric's value over some rows, with the counts behind it."""
+
     passes: int | None
     """The k of k/n: rows that are true. None unless the column is boolean."""
     n: int
@@ -62,6 +64,9 @@ class Score(Estimate):
     """The numerator and denominator of a pooled ratio, or of a rate that counts cases."""
     outcomes: NotRequired[Outcomes]
     """For a preference, whose value is the share of wins with a tie as half."""
+
+
+Score = Level
 
 
 class JudgeCheck(TypedDict):
@@ -80,7 +85,7 @@ class JudgeCheck(TypedDict):
     """The labels describe another arm's outputs, so the correction assumes the same errors."""
 
 
-class ArmScore(Score):
+class ArmScore(Level):
     arm: str
     errors: int
     """Rows out of the value because the call failed."""
@@ -90,7 +95,7 @@ class ArmScore(Score):
     budget: BudgetState | None
     surely_over: bool
     """The whole interval breaks the budget."""
-    synthetic: Score | None
+    synthetic: Level | None
     judge: JudgeCheck | None
 
 
@@ -162,7 +167,7 @@ class Advice(TypedDict):
 class Slice(TypedDict):
     column: str
     value: str
-    arms: dict[str, Score]
+    arms: dict[str, Level]
 
 
 class Analysis(TypedDict):
