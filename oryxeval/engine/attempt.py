@@ -2,10 +2,12 @@
 
 import asyncio
 import inspect
+import os
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from oryxeval.engine.current import READER, RUNNING, CurrentCase
@@ -13,7 +15,7 @@ from oryxeval.engine.definition import USUAL_CONCURRENCY, Options
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.threads import Threads
 from oryxeval.identity import Reader, Tracker
-from oryxeval.requests import adapters, threads
+from oryxeval.requests import adapters, leftovers, threads
 from oryxeval.requests.claims import Clerk, Sender
 from oryxeval.requests.exchange import Refused
 from oryxeval.requests.settings import Requests
@@ -90,7 +92,12 @@ def runtime(
         adapters.installed(),
         closing(Threads()) as pool,
     ):
-        yield Runtime(tracker, sink, clerk, limits, pool)
+        shared, earlier = Runtime(tracker, sink, clerk, limits, pool), leftovers.children()
+        try:
+            yield shared
+        finally:
+            if (started := leftovers.children() - earlier) or shared.left_work_behind:
+                leftovers.give_up_at_exit(started)
 
 
 @dataclass
@@ -104,10 +111,14 @@ class Runtime:
     threads: Threads
     ending: Callable[[], bool] = lambda: False
     """Whether the sweep is being cancelled. Any other cancellation is a case's own error."""
+    left_work_behind: bool = False
+    """A try was cut short, or ended while a pool's thread still worked for it."""
     _running: int = 0
+    _abandoned: list[Traffic] = field(default_factory=list)
+    _pid: int = field(default_factory=os.getpid)
 
     async def attempt(self, work: Callable[[], Any], sender: Sender, job: Job) -> Attempt:
-        if self.threads.abandoned:
+        if self._abandoned:
             await self._wait_for_room()
         case = CurrentCase(sender.case_name or "", sender.rep)
         traffic = Traffic(sender, self.clerk, self.limits.requests, job.version)
@@ -128,6 +139,10 @@ class Runtime:
             RUNNING.reset(tokens[0])
             READER.reset(tokens[1])
             CALL.reset(tokens[2])
+            if traffic.abandoned or (traffic.workers and self.ending()):
+                traffic.abandon(adapters.installed())  # so it sends nothing after the sweep either
+                self._abandoned.append(traffic)
+            self.left_work_behind |= traffic.abandoned or traffic.workers > 0
         attempt.reads, attempt.named, attempt.services = call.group, case.named, traffic.services
         attempt.metrics, attempt.other_cost = row_usage(
             attempt.requests, attempt.metrics, case.metrics
@@ -142,7 +157,7 @@ class Runtime:
         started, timeout = time.perf_counter(), self.limits.timeout
         try:
             try:
-                running = self._invoke(work, job)
+                running = self._invoke(work, job, traffic)
                 value = await (running if timeout is None else _bounded(running, timeout, traffic))
             finally:
                 took = time.perf_counter() - started
@@ -162,15 +177,31 @@ class Runtime:
             attempt.refused |= isinstance(error, Refused)
             attempt.failure = Failure.of(error, attempt.requests and attempt.requests.trouble)
 
-    async def _invoke(self, work: Callable[[], Any], job: Job) -> Any:
-        value = await self.threads.run(work) if job.where == "thread" else work()
-        return await value if hasattr(type(value), "__await__") else value
+    async def _invoke(self, work: Callable[[], Any], job: Job, traffic: Traffic) -> Any:
+        try:
+            if job.where == "thread":
+                value = await self.threads.run(partial(self._in_thread, work, traffic))
+            else:
+                value = work()
+            return await value if hasattr(type(value), "__await__") else value
+        finally:
+            leftovers.end_if_forked(self._pid)
+
+    def _in_thread(self, work: Callable[[], Any], traffic: Traffic) -> Any:
+        try:
+            with traffic.working():
+                return work()
+        finally:
+            leftovers.end_if_forked(self._pid)
 
     async def _wait_for_room(self) -> None:
         """Python cannot stop a thread, so calls that passed their timeout still take up room."""
         timeout, most = self.limits.timeout or 0.0, self.limits.concurrency
         give_up_at = time.monotonic() + _TIMEOUTS_TO_HANG * timeout
-        while hung := self.threads.abandoned:
+        while True:
+            self._abandoned = [traffic for traffic in self._abandoned if traffic.workers]
+            if not (hung := len(self._abandoned)):
+                return
             if hung + self._running < most if most else hung < USUAL_CONCURRENCY:
                 return
             if not self._running and time.monotonic() > give_up_at:
@@ -190,7 +221,8 @@ async def _bounded(running: Awaitable[Any], timeout: float, traffic: Traffic) ->
 
     async def caught() -> tuple[Any, BaseException | None]:
         try:
-            return await running, None
+            with traffic.working():
+                return await running, None
         except SystemExit as error:  # from a task, it would end the event loop
             return None, error
 

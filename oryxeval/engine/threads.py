@@ -7,8 +7,11 @@ import contextvars
 import queue
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
+
+MOST_CALLS_AT_ONCE = 1024
 
 T = TypeVar("T")
 _Outcome = tuple[Any, BaseException | None]
@@ -25,12 +28,6 @@ class Threads:
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._started = 0
         self._busy = 0
-        self._abandoned: set[object] = set()
-
-    @property
-    def abandoned(self) -> int:
-        """How many threads still run a function that nobody waits for."""
-        return len(self._abandoned)
 
     async def run(self, function: Callable[[], T]) -> T:
         loop = asyncio.get_running_loop()
@@ -51,12 +48,7 @@ class Threads:
             threading.Thread(target=self._serve, name="oryx-call", daemon=True).start()
         self._tasks.put(task)
         value: T
-        try:
-            value, error = await future
-        except asyncio.CancelledError:
-            if future.cancelled():
-                self._abandoned.add(future)
-            raise
+        value, error = await future
         if error is not None:
             raise error
         return value
@@ -71,7 +63,6 @@ class Threads:
 
     def _deliver(self, future: "asyncio.Future[_Outcome]", outcome: _Outcome) -> None:
         self._busy -= 1
-        self._abandoned.discard(future)
         if not future.done():
             future.set_result(outcome)
 
@@ -104,16 +95,23 @@ def _loop_is_running() -> bool:
         return False
 
 
+def _new_loop() -> asyncio.AbstractEventLoop:
+    """By default `asyncio.to_thread` gets a few threads, which would set the pace of a sweep."""
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(MOST_CALLS_AT_ONCE, "oryx-to-thread"))
+    return loop
+
+
 # Both loops last as long as the process: an HTTP client kept between sweeps is bound to its loop.
 @cache
 def _main_runner() -> asyncio.Runner:
-    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    runner = asyncio.Runner(loop_factory=_new_loop)
     atexit.register(runner.get_loop().close)
     return runner
 
 
 @cache
 def _side_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+    loop = _new_loop()
     threading.Thread(target=loop.run_forever, name="oryx-loop", daemon=True).start()
     return loop

@@ -21,7 +21,8 @@ from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from oryxeval.requests.exchange import CALL
+from oryxeval.requests import leftovers
+from oryxeval.requests.traffic import CALL
 
 Method = Callable[..., Any]
 Patch = tuple[type, str, Callable[[Method], Method]]
@@ -82,15 +83,20 @@ def _run(values: _Values, function: Method, /, *args: Any, **kwargs: Any) -> Any
             token.var.reset(token)
 
 
+def _run_item(values: _Values, function: Method, /, *args: Any, **kwargs: Any) -> Any:
+    with values[0][1].working():
+        return _run(values, function, *args, **kwargs)
+
+
 def _carrying(submit: Method) -> Method:
     """Wrap a pool's method whose first argument is the function to run."""
 
     def carry(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
         if values := _values():
             if args:
-                args = (partial(_run, values, args[0]), *args[1:])
+                args = (partial(_run_item, values, args[0]), *args[1:])
             elif "func" in kwargs:
-                kwargs["func"] = partial(_run, values, kwargs["func"])
+                kwargs["func"] = partial(_run_item, values, kwargs["func"])
         return submit(pool, *args, **kwargs)
 
     return carry
@@ -109,6 +115,7 @@ def thread_patches(threading: Any) -> list[Patch]:
     def wrap(start: Method) -> Method:
         def start_in_call(thread: Any) -> Any:
             if thread.ident is None and (values := _values()):
+                leftovers.before_start(thread)
                 plain = type(thread).run is threading.Thread.run
                 if _may_serve(getattr(thread, "_target", None) if plain else type(thread).run):
                     values = [(_WITHHELD, values), (CALL, None)]

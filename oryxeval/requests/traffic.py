@@ -1,9 +1,11 @@
 """The requests of one try of a call, a scorer or a step, and what they add up to."""
 
 import json
+import os
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, Protocol
 
@@ -55,6 +57,9 @@ class Traffic:
         self.services = False
         """The try reached something other than a model."""
         self.closed = self.abandoned = self.used = False
+        self.workers = 0
+        """How many tasks and threads are running its code, which may outlast the try."""
+        self._held: ExitStack | None = None
         self.lock = threading.RLock()  # the garbage collector may end an exchange
 
     def prepare(self) -> None:
@@ -75,6 +80,26 @@ class Traffic:
             self.waits: dict[object, Period] = {}
             self.replayed: list[Period] = []
             self.used = True
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        with self.lock:
+            self.workers += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.workers -= 1
+                if not self.workers and self._held:
+                    self._held.close()
+
+    def abandon(self, guard: AbstractContextManager[None]) -> None:
+        """The try is over. `guard` is held for as long as its code runs on."""
+        with self.lock:
+            self.abandoned = True
+            if self.workers:
+                self._held = ExitStack()
+                self._held.enter_context(guard)
 
     def periods(self) -> list[Period]:
         """The present: this try, and the time of its replayed replies, which may quote it."""
@@ -113,6 +138,9 @@ class Traffic:
 
 
 CALL: ContextVar[Traffic | None] = ContextVar("oryx_traffic", default=None)
+
+if hasattr(os, "register_at_fork"):  # a forked child has no working ledger, so it sends live
+    os.register_at_fork(after_in_child=lambda: CALL.set(None))
 
 
 def row_usage(
