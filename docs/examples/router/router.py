@@ -18,10 +18,11 @@ async def route(ticket: str, prompt: str) -> str:
 
 
 def check(ctx) -> dict[str, bool]:
-    results = {"correct": ctx.output == ctx.expected_output}
-    if ctx.expected_output != "urgent":
-        results["false_alarm"] = ctx.output == "urgent"
-    return results
+    return {
+        "correct": ctx.output == ctx.expected_output,
+        "paged": ctx.output == "urgent",
+        "routine": ctx.expected_output != "urgent",
+    }
 
 
 result = ev.sweep(
@@ -31,7 +32,9 @@ result = ev.sweep(
     prompt=["terse", "detailed"],
     evaluators=[check],
     metric=ev.Metric("accuracy", "correct"),
-    guardrail=ev.Metric("false alarms", "false_alarm", higher_is_better=False, budget=0.10),
+    guardrail=ev.Metric(
+        "false alarms", "paged", where="routine", higher_is_better=False, budget=0.10
+    ),
     slices=["channel"],
 )
 result.verdict()
