@@ -20,7 +20,7 @@ _EXPORTS = {
     "oryxeval.api.result": ("EvalResult",),
     "oryxeval.api.estimates": ("rate_ci", "delta_ci", "judge_alignment"),
     "oryxeval.api.notebook": ("query", "load_run"),
-    "oryxeval.api.view": ("view",),
+    "oryxeval.render.html.view": ("view",),
     "oryxeval.verdict.metric": ("Metric",),
     "oryxeval.cases.load": ("load_cases",),
     "oryxeval.identity.declared": ("hash_files",),

@@ -17,7 +17,6 @@ from oryxeval.api.steps import step as step
 from oryxeval.api.sweeps import asweep as asweep
 from oryxeval.api.sweeps import sweep as sweep
 from oryxeval.api.tasks import TaskEval as TaskEval
-from oryxeval.api.view import view as view
 from oryxeval.cases.load import load_cases as load_cases
 from oryxeval.commands.task_cli import cli as cli
 from oryxeval.engine.current import current_case as current_case
@@ -28,6 +27,7 @@ from oryxeval.identity.prompts import PromptArm as PromptArm
 from oryxeval.identity.prompts import Variant as Variant
 from oryxeval.identity.prompts import git_sha as git_sha
 from oryxeval.identity.prompts import git_tree as git_tree
+from oryxeval.render.html.view import view as view
 from oryxeval.requests.budget import CapReachedError as CapReachedError
 from oryxeval.requests.settings import Requests as Requests
 from oryxeval.verdict.metric import Metric as Metric

@@ -27,7 +27,7 @@ def view(
     RUN, A and B are run ids or git refs. With none, it shows the latest run; with two, how B
     differs from A. It prints the file's path and makes no model call.
     """
-    from oryxeval.api.view import view as write
+    from oryxeval.render.html.view import view as write
 
     path = write(*runs, eval=name, path=output, open=opening)
     click.echo(json.dumps({"path": str(path)}) if form == "json" else path)

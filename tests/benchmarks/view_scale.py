@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from view_projects import chromium
+from support.view_projects import chromium
 
 ORYX = str(Path(sys.executable).with_name("oryx"))
 EVAL = """

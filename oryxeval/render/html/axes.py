@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from oryxeval.verdict.numbers import exact
-from oryxeval.verdict.types import Estimate, Unit
+from oryxeval.verdict.types import Estimate, Reading, Slice, Unit
 
 _MOST_STEPS = 5
 
@@ -37,6 +37,27 @@ def gap_axis(estimates: Iterable[Estimate], unit: Unit) -> Axis:
     marks = _round_marks([*values, -room, room])
     labels = ["+" * (mark > 0) + exact(mark, unit).replace("%", "pp") for mark in marks]
     return _axis(marks, [label if mark else "0" for mark, label in zip(marks, labels, strict=True)])
+
+
+def reading_axis(reading: Reading) -> Axis:
+    shown: list[Estimate | None] = []
+    for score in reading["arms"]:
+        shown += [score, score["synthetic"], score["judge"] and score["judge"]["corrected"]]
+    return value_axis(filter(None, shown), reading["unit"], _budget_and_beyond(reading))
+
+
+def slice_axis(slices: Iterable[Slice], unit: Unit) -> Axis:
+    return value_axis((score for item in slices for score in item["arms"].values()), unit)
+
+
+def _budget_and_beyond(reading: Reading) -> list[float]:
+    """A little of the far side, so that the plot shows which side breaks the budget."""
+    budget, rate = reading["budget"], reading["unit"] == "rate"
+    if budget is None:
+        return []
+    if reading["higher_is_better"]:
+        return [budget, budget - abs(budget) / 50]
+    return [budget, min(budget + abs(budget) / 50, 1 if rate else math.inf)]
 
 
 def _ends(estimates: Iterable[Estimate]) -> list[float]:

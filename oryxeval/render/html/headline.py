@@ -1,10 +1,12 @@
 """The few words at the top of the page. They never claim more than the verdict's summary does."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from oryxeval.history.types import ArmDiff, Diff, Side
 from oryxeval.render import history_diff
 from oryxeval.render.history import heading
+from oryxeval.render.html.arms import ArmStyle
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import best_estimate
 from oryxeval.verdict.summary import Conclusion, Summary, score_of
@@ -17,16 +19,28 @@ class Headline(NamedTuple):
     title: str
 
 
-def run_headline(verdict: Verdict) -> Headline:
+def run_headline(verdict: Verdict, styles: Mapping[str, ArmStyle]) -> Headline:
+    headline = _of_cases_run(verdict, styles)
+    if not (partial := verdict.get("partial")):
+        return headline
+    return Headline(
+        "bad" if headline.tone == "bad" else "wary",
+        f"Only {verdict['cases']:,} of {numbers.count(partial['of'], 'case')}",
+        "Cases that were picked out get no verdict" if partial["picked"] else headline.title,
+    )
+
+
+def _of_cases_run(verdict: Verdict, styles: Mapping[str, ArmStyle]) -> Headline:
     primary, winner = verdict["primary"], verdict["winner"]
     if primary is None or verdict["outcome"] == "not measured":
         return Headline("wary", "Not measured", "There is no result to compare")
     if verdict["outcome"] == "single arm":
         return _single(verdict, primary)
     if verdict["outcome"] == "baseline":
-        return _against_baseline(verdict, primary)
+        return _against_baseline(verdict, primary, styles)
     if winner is None:
         return Headline("plain", "Not settled", f"No clear winner on {primary['label']}")
+    winner = styles[winner].label
     if verdict["clean"]:
         return Headline(
             "good", "Clean win", f"{winner} wins on {primary['label']}{numbers.typically(primary)}"
@@ -83,7 +97,11 @@ def _conclusion(entry: ArmDiff) -> Conclusion | None:
 
 
 def _name(side: Side) -> str:
-    return side["label"][:7] if side["label"] == side["commit"] else side["label"]
+    """With its commit, since `HEAD` will mean another one by the time that the page is read."""
+    label, commit = side["label"], side["commit"]
+    if not commit:
+        return label
+    return commit[:7] if commit.startswith(label) else f"{label} ({commit[:7]})"
 
 
 def _single(verdict: Verdict, primary: Reading) -> Headline:
@@ -94,15 +112,19 @@ def _single(verdict: Verdict, primary: Reading) -> Headline:
     return Headline("plain" if verdict["clean"] else "wary", "One arm measured", title)
 
 
-def _against_baseline(verdict: Verdict, primary: Reading) -> Headline:
+def _against_baseline(
+    verdict: Verdict, primary: Reading, styles: Mapping[str, ArmStyle]
+) -> Headline:
     items = primary["comparisons"]
     moved = {
         state: [item for item in items if item["state"] == state] for state in ("better", "worse")
     }
     rivals = {item["against"] for item in items}
-    rival = rivals.pop() if len(rivals) == 1 else "the baseline"
+    rival = styles[rivals.pop()].label if len(rivals) == 1 else "the baseline"
     claims = [
-        f"{own[0]['arm']} is {state}" if len(own) == 1 else f"{len(own)} arms are {state}"
+        f"{styles[own[0]['arm']].label} is {state}"
+        if len(own) == 1
+        else f"{len(own)} arms are {state}"
         for state, own in moved.items()
         if own
     ]

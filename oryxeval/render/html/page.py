@@ -1,105 +1,133 @@
-"""One self-contained page.
+"""The frame that a run and a comparison share: one self-contained file.
 
 Verdicts and plots are plain HTML, so they read without a script. Cases travel as JSON and are
 drawn a page at a time. A content security policy lets only our own script run, and nothing load.
 """
 
-import math
+import re
 from base64 import b64encode
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
-from typing import Any, cast
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
+import orjson
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from oryxeval import escape
-from oryxeval.history.types import ArmDiff, Diff, Series
-from oryxeval.render import history_diff, phrases
-from oryxeval.render.history import heading
-from oryxeval.render.html.axes import Axis, gap_axis, value_axis
-from oryxeval.render.html.cases import Browser
-from oryxeval.render.html.headline import diff_headline, entry_summary, run_headline
+from oryxeval.history.types import Series
+from oryxeval.render import phrases
+from oryxeval.render.html import axes
+from oryxeval.render.html.arms import ArmStyle, with_labels
+from oryxeval.render.html.cases import MOST_CALLS, CaseList
+from oryxeval.render.html.contents import PageContents, fill
+from oryxeval.render.html.texts import MOST_CHARACTERS
 from oryxeval.render.html.timeline import timeline
-from oryxeval.render.runs import provenance
 from oryxeval.verdict import numbers
-from oryxeval.verdict.types import Estimate, Reading, Slice, Unit, Verdict
-from oryxstore.records import Run
+from oryxstore.errors import InputError
+from oryxstore.store import Store
 
-_HUES = 8
-
-
-def run_html(
-    run: Run, commit: str | None, verdict: Verdict, browser: Browser, series: Sequence[Series]
-) -> str:
-    return _render(
-        "run.html",
-        browser,
-        series,
-        _hues([*verdict["arms"], *(line["arm"] for line in series)]),
-        name=run.eval,
-        headline=run_headline(verdict),
-        sliced=bool(verdict["slices"]),
-        verdict=verdict,
-        provenance=provenance(run, commit),
-    )
+_STYLES = ("base", "verdict", "charts", "cases")
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+)\.js";\n', re.MULTILINE)
+_EXPORT = re.compile(r"^export ", re.MULTILINE)
 
 
-def diff_html(
-    diff: Diff, slices: Mapping[str, list[Slice]], browser: Browser, series: Sequence[Series]
-) -> str:
-    """`slices` are by arm. The browser's arms alternate: before, after."""
-    hues = _hues(["before", "after", *(line["arm"] for line in series)])
-    hues |= {arm: f"arm-{at % 2}" for at, arm in enumerate(browser.arms)}
-    return _render(
-        "diff.html",
-        browser,
-        series,
-        hues,
-        name=diff["arms"][0]["eval"],
-        headline=diff_headline(diff),
-        sliced=any(slices.values()),
-        diff=diff,
-        slices_by_arm=slices,
-        wording=history_diff,
-        entry_summary=entry_summary,
-        heading=heading,
-        entry_sections=_entry_sections,
-    )
+class HtmlFile(NamedTuple):
+    name: str
+    pieces: Iterator[str]
 
 
-def _render(
-    template: str, browser: Browser, series: Sequence[Series], hues: dict[str, str], **context: Any
-) -> str:
-    script = _asset("page.js")
-    data = {
-        "arms": [(escape.terminal(arm), hues[arm]) for arm in browser.arms],
-        "cases": browser.cases,
-    }
+def only_eval(evals: Collection[str]) -> str:
+    if not evals:
+        raise InputError("Neither side has results. Make some with `oryx sweep`.")
+    if len(evals) > 1:
+        raise InputError(f"A page shows one eval. Choose with --eval: {', '.join(sorted(evals))}.")
+    return next(iter(evals))
+
+
+def render(
+    store: Store,
+    template: str,
+    cases: CaseList,
+    series: Sequence[Series],
+    styles: Mapping[str, ArmStyle],
+    **context: Any,
+) -> Iterator[str]:
+    contents, script = fill(store, cases), _script()
     return (
         _environment()
         .get_template(template)
-        .render(
+        .generate(
             context,
-            browser=browser,
+            cases=cases,
+            limits=list(_limits(cases, contents)),
             history=timeline(series),
-            hues=hues,
-            data=data,
-            style=Markup(_asset("page.css")),
+            styles=styles,
+            data=_data(cases, contents),
+            style=Markup("\n".join(_asset("styles", f"{name}.css") for name in _STYLES)),
             script=Markup(script),
             script_digest=b64encode(sha256(script.encode()).digest()).decode(),
         )
     )
 
 
-def _hues(arms: Iterable[str]) -> dict[str, str]:
-    return {arm: f"arm-{at % _HUES}" for at, arm in enumerate(dict.fromkeys(arms))}
+def _data(cases: CaseList, contents: PageContents) -> Markup:
+    """What scripts/data.js reads, as JSON that cannot end the element that holds it."""
+    data = {
+        "columns": [
+            {field: escape.terminal(text) for field, text in column._asdict().items()}
+            for column in cases.columns
+        ],
+        "cases": cases.views,
+        "kinds": ["errors", *(escape.terminal(each.name) for each in cases.filters)],
+        "sortable": cases.marks.sortable,
+        "slices": cases.slices,
+        "texts": contents.embedded.texts,
+        "fullLengths": contents.embedded.full_lengths,
+        "images": contents.embedded.images,
+    }
+    encoded = orjson.dumps(data, option=orjson.OPT_NON_STR_KEYS)
+    return Markup(encoded.replace(b"<", rb"\u003c").decode())
 
 
-def _asset(name: str) -> str:
-    return (files(__package__) / "templates" / name).read_text("utf-8")
+def _limits(cases: CaseList, contents: PageContents) -> Iterator[str]:
+    """What the page had no room for."""
+    listed = len(cases.views)
+    if cases.left_out:
+        yield (
+            f"A page lists at most {MOST_CALLS:,} calls, so it leaves out "
+            f"{numbers.count(cases.left_out, 'case')}. Counts and search cover the rest."
+        )
+    if contents.with_conversations < listed:
+        yield (
+            f"A page holds about {MOST_CHARACTERS // 1_000_000} million characters. Of "
+            f"{listed:,} cases, {contents.with_outputs:,} have their inputs and outputs here, and "
+            f"{contents.with_conversations:,} their conversations too. Search covers only those."
+        )
+    if cases.left_out or contents.with_conversations < listed:
+        yield "Errors, differences and misses came first. `oryx show --case NAME` prints any case."
+
+
+def _script() -> str:
+    """main.js and all that it imports, as one module, since a lone file has nothing to import."""
+    sources: dict[str, str] = {}
+
+    def add(name: str) -> None:
+        if name not in sources:
+            source = _asset("scripts", f"{name}.js")
+            for imported in _IMPORT.findall(source):
+                add(imported)
+            sources[name] = _EXPORT.sub("", _IMPORT.sub("", source))
+
+    add("main")
+    return "\n".join(sources.values())
+
+
+def _asset(folder: str, name: str) -> str:
+    return (files(__package__) / folder / name).read_text("utf-8")
 
 
 @cache
@@ -112,39 +140,11 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else escape.block(value),
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.globals.update(
-        numbers=numbers,
-        phrases=phrases,
-        gap_axis=gap_axis,
-        reading_axis=_reading_axis,
-        slice_axis=_slice_axis,
-    )
+    environment.globals.update(numbers=numbers, phrases=phrases, axes=axes, link=_link)
+    environment.filters.update(line=escape.terminal, with_labels=with_labels)
     return environment
 
 
-def _entry_sections(entry: ArmDiff) -> Iterator[tuple[Reading, str, bool]]:
-    primary, others = next(iter(entry["metrics"]), None), entry["metrics"][1:]
-    roles = {"primary": primary, "guardrails": entry["guardrails"], "others": others}
-    return phrases.sections(cast(Verdict, {**roles, "baseline": "before"}))
-
-
-def _reading_axis(reading: Reading) -> Axis:
-    shown: list[Estimate | None] = []
-    for score in reading["arms"]:
-        shown += [score, score["synthetic"], score["judge"] and score["judge"]["corrected"]]
-    return value_axis(filter(None, shown), reading["unit"], _budget_and_beyond(reading))
-
-
-def _budget_and_beyond(reading: Reading) -> list[float]:
-    """A little of the far side, so that the plot shows which side breaks the budget."""
-    budget, rate = reading["budget"], reading["unit"] == "rate"
-    if budget is None:
-        return []
-    if reading["higher_is_better"]:
-        return [budget, budget - abs(budget) / 50]
-    return [budget, min(budget + abs(budget) / 50, 1 if rate else math.inf)]
-
-
-def _slice_axis(slices: Iterable[Slice], unit: Unit) -> Axis:
-    return value_axis((score for item in slices for score in item["arms"].values()), unit)
+def _link(**view: str) -> str:
+    """The address of a view of the cases: see scripts/address.js."""
+    return "#" + urlencode({name: escape.terminal(value) for name, value in view.items() if value})

@@ -1,101 +1,147 @@
-"""A metric over commits, laid out as a chart."""
+"""A metric over commits, laid out as a chart.
 
-from collections.abc import Sequence
+A commit that changed an arm and was never swept stays on the chart, as a gap. Without it, the next
+commit that was swept would be blamed for what it did.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from oryxeval.history.types import Point, Series
 from oryxeval.render.html.axes import Axis, value_axis
 from oryxeval.verdict.types import Score, Unit
 
-_MOST_STOPS = 40
+_MOST_COMMITS = 40
 _MOST_LABELS = 8
 
 
-class Stop(NamedTuple):
-    """A commit on the chart."""
-
+class ChartCommit(NamedTuple):
     x: float
     name: str
     subject: str
     changed: list[str]
     scores: dict[str, Score]
+    unswept: list[str]
+    """The arms that it changed and has no result for."""
+    imported: list[str]
+    """The arms whose result came from another tool."""
 
 
 class Dot(NamedTuple):
     x: float
+    value: float
     score: Score
-    stop: Stop
+    commit: ChartCommit
     comparable: bool
     """False when its cases or scorers are not those of the dot before."""
+    gaps: list[ChartCommit]
+    """The commits since the dot before that changed the arm and have no result."""
+
+
+class LargestDrop(NamedTuple):
+    arm: str
+    before: Dot
+    after: Dot
 
 
 class Timeline(NamedTuple):
     metric: str
     unit: Unit
     axis: Axis
-    stops: list[Stop]
+    commits: list[ChartCommit]
     """Oldest first."""
-    labelled: list[Stop]
+    labelled: list[ChartCommit]
     lines: dict[str, list[Dot]]
+    drop: LargestDrop | None
     omitted: int
-    """Older stops that did not fit."""
+    """Older commits that did not fit."""
 
 
 def timeline(series: Sequence[Series]) -> Timeline | None:
-    """None unless there are two results to join. A point without a commit is the run on show."""
-    news = _news(series)
-    if len(news) < 2:
+    """None unless there are two commits to show. A point without a commit is the run on show."""
+    news = list(_news(series))
+    shown = news[-_MOST_COMMITS:]
+    if len(shown) < 2 or not any(_has_value(p) for points in shown for p in points.values()):
         return None
-    shown = news[-_MOST_STOPS:]
-    arms = [line["arm"] for line in series]
     width = 100 / len(shown)
+    commits = [_commit(round(width * (at + 0.5), 2), points) for at, points in enumerate(shown)]
     # Arms stand a little apart, so that no interval hides another.
-    apart = min(1.4, width / 2 / len(arms))
-    lines: dict[str, list[Dot]] = {arm: [] for arm in arms}
-    yardsticks: dict[str, str | None] = {}
-    stops = [_stop(round(width * (at + 0.5), 2), points) for at, points in enumerate(shown)]
-    for stop, points in zip(stops, shown, strict=True):
-        for arm, score in stop.scores.items():
-            x = stop.x + apart * (arms.index(arm) - (len(arms) - 1) / 2)
-            yardstick = points[arm]["yardstick"]
-            alike = yardsticks.get(arm, yardstick) == yardstick
-            lines[arm].append(Dot(round(x, 2), score, stop, alike))
-            yardsticks[arm] = yardstick
-    unit = series[0]["unit"]
+    apart, middle = min(1.4, width / 2 / len(series)), (len(series) - 1) / 2
+    lines = {
+        line["arm"]: list(_dots(line["arm"], commits, shown, apart * (at - middle)))
+        for at, line in enumerate(series)
+    }
+    first = series[0]
     return Timeline(
-        metric=series[0]["metric"],
-        unit=unit,
-        axis=value_axis((score for stop in stops for score in stop.scores.values()), unit),
-        stops=stops,
-        labelled=stops[:: -1 - (len(stops) - 1) // _MOST_LABELS],
+        metric=first["metric"],
+        unit=first["unit"],
+        axis=value_axis((s for commit in commits for s in commit.scores.values()), first["unit"]),
+        commits=commits,
+        labelled=commits[:: -1 - (len(commits) - 1) // _MOST_LABELS],
         lines=lines,
+        drop=_largest_drop(lines, 1 if first["higher_is_better"] else -1),
         omitted=len(news) - len(shown),
     )
 
 
-def _news(series: Sequence[Series]) -> list[dict[str, Point]]:
-    """Each arm's measured point, at the commits where anything moved. Oldest first."""
-    news = []
+def _has_value(point: Point) -> bool:
+    return bool(point["score"] and point["score"]["value"] is not None)
+
+
+def _news(series: Sequence[Series]) -> Iterator[dict[str, Point]]:
+    """By arm, the points of each commit where anything moved. Oldest first."""
+    by_commit: dict[str, dict[str, Point]] = {}
+    for line in sorted(series, key=lambda line: -len(line["points"])):
+        for point in reversed(line["points"]):
+            by_commit.setdefault(point["commit"], {})[line["arm"]] = point
     last: dict[str, object] = {}
-    for together in reversed(list(zip(*(line["points"] for line in series), strict=True))):
+    for together in by_commit.values():
+        # An arm has no gaps before its first result.
         points = {
-            line["arm"]: point
-            for line, point in zip(series, together, strict=True)
-            if point["score"] and point["score"]["value"] is not None
+            arm: point
+            for arm, point in together.items()
+            if _has_value(point) or (point["changed"] and arm in last)
         }
-        state = {arm: (point["score"], point["yardstick"]) for arm, point in points.items()}
+        state = {arm: (p["score"], p["yardstick"]) for arm, p in points.items() if _has_value(p)}
         if any(points[arm]["changed"] or last.get(arm) != state[arm] for arm in points):
-            news.append(points)
+            yield points
         last |= state
-    return news
 
 
-def _stop(x: float, points: dict[str, Point]) -> Stop:
+def _commit(x: float, points: Mapping[str, Point]) -> ChartCommit:
     first = next(iter(points.values()))
-    return Stop(
+    return ChartCommit(
         x=x,
         name=first["commit"][:7] or "this run",
         subject=first["subject"],
         changed=list(dict.fromkeys(name for point in points.values() for name in point["changed"])),
-        scores={arm: point["score"] for arm, point in points.items() if point["score"]},
+        scores={arm: p["score"] for arm, p in points.items() if p["score"] and _has_value(p)},
+        unswept=[arm for arm, point in points.items() if not _has_value(point)],
+        imported=[arm for arm, point in points.items() if point.get("imported")],
     )
+
+
+def _dots(
+    arm: str, commits: Sequence[ChartCommit], points: Sequence[Mapping[str, Point]], offset: float
+) -> Iterator[Dot]:
+    conditions, gaps = None, []
+    for commit, together in zip(commits, points, strict=True):
+        if arm in commit.unswept:
+            gaps.append(commit)
+        elif (score := commit.scores.get(arm)) and (value := score["value"]) is not None:
+            own = together[arm]["yardstick"]
+            alike = conditions in (None, own)
+            yield Dot(round(commit.x + offset, 2), value, score, commit, alike, gaps)
+            conditions, gaps = own, []
+
+
+def _largest_drop(lines: Mapping[str, list[Dot]], direction: int) -> LargestDrop | None:
+    """Among results that were measured alike."""
+
+    def size(drop: LargestDrop) -> float:
+        return (drop.before.value - drop.after.value) * direction
+
+    steps = (LargestDrop(arm, *step) for arm, dots in lines.items() for step in pairwise(dots))
+    drops = (step for step in steps if step.after.comparable and size(step) > 0)
+    return max(drops, key=size, default=None)

@@ -1,0 +1,102 @@
+"""The page of one run."""
+
+from collections import Counter
+from itertools import compress
+
+from oryxeval.engine.stored import StoredRun, latest_run, left_out_by
+from oryxeval.history.commits import commit_of
+from oryxeval.history.results import Measured, measurements
+from oryxeval.history.sides import NamedRun, Resolver, results_of
+from oryxeval.render import phrases
+from oryxeval.render.html.arms import arm_styles
+from oryxeval.render.html.cases import ArmColumn, CaseFilter, CaseList
+from oryxeval.render.html.headline import run_headline
+from oryxeval.render.html.page import HtmlFile, only_eval, render
+from oryxeval.render.html.series import series_up_to
+from oryxeval.render.html.tradeoffs import tradeoffs
+from oryxeval.render.runs import provenance
+from oryxeval.verdict.disagreement import notable_cases
+from oryxeval.verdict.metric import require
+from oryxeval.verdict.rows import Rows
+from oryxstore.errors import InputError
+from oryxstore.keys import Key, digest
+from oryxstore.store import Store
+
+
+def run_page(store: Store, word: str | None, eval: str | None) -> HtmlFile:
+    """`word` is a run's id or a git ref. With none, the page is of the latest run."""
+    stored, commit = _find(store, word, eval)
+    run, verdict, primary = stored.run, stored.verdict, stored.verdict["primary"]
+    commit = commit or commit_of(store, run)
+    own = [Measured(run, arm) for arm in run.arms if not arm.ref]
+    # Beside whole runs, a part of the cases would look like a rise or a drop.
+    series = series_up_to(store, own, commit, primary) if own and not left_out_by(run) else []
+    styles = arm_styles([*verdict["arms"], *stored.rows])
+    columns = {
+        ArmColumn(arm, *styles[arm], arm, run.id[:8]): rows for arm, rows in stored.rows.items()
+    }
+    readings = [reading for reading, _, _ in phrases.sections(verdict)]
+    readings.sort(key=lambda reading: reading is not primary)
+    filters = []
+    if len(columns) > 1:
+        filters = [CaseFilter("disagreements", "Disagreements", {None: _disagreements(stored)})]
+    pieces = render(
+        store,
+        "run.html",
+        CaseList(columns, stored.table, stored.spec, readings, filters, verdict["slices"]),
+        series,
+        styles,
+        name=run.eval,
+        headline=run_headline(verdict, styles),
+        sliced=bool(verdict["slices"]),
+        verdict=verdict,
+        tradeoffs=tradeoffs(primary, stored.table),
+        provenance=provenance(run, commit),
+    )
+    return HtmlFile(f"{run.eval}-{run.id[:8]}", pieces)
+
+
+def _find(store: Store, word: str | None, eval: str | None) -> tuple[StoredRun, str | None]:
+    """The run, and the commit that it was asked for by."""
+    if word is None and eval is None:
+        return latest_run(store), None
+    runs = store.runs()
+    if eval is not None:
+        require(eval, dict.fromkeys(run.eval for run in runs), "--eval names the eval")
+        runs = [run for run in runs if run.eval == eval]
+    if word is None:
+        return latest_run(store, eval), None
+    with Resolver(store) as resolver:
+        side, _ = resolver.sides([word])
+        if isinstance(side, NamedRun):
+            require(eval or side.run.eval, [side.run.eval], "--eval names the eval")
+            return StoredRun(store, side.run), None
+        fitting = Counter(
+            measured.run.id
+            for stored in measurements(runs).values()
+            for measured in results_of(side, stored)
+            if not measured.arm.ref
+        )
+    # One arm that fits is not enough: the others would be passed off as this commit's.
+    whole = [run for run in runs if 0 < fitting[run.id] == sum(not arm.ref for arm in run.arms)]
+    if not whole:
+        raise InputError(
+            f"No stored run matches the files at {word}. Check it out and run `oryx sweep`, "
+            "or name a run from `oryx runs`."
+        )
+    only_eval({run.eval for run in whole})
+    return StoredRun(store, min(whole, key=lambda run: bool(left_out_by(run)))), side.sha
+
+
+def _disagreements(stored: StoredRun) -> set[str]:
+    """On what the verdict reads or, if the store cannot tell what that is, on the outputs."""
+    if stored.spec.complete:
+        rows = Rows(stored.table.blanks(stored.spec.columns) | stored.table, stored.spec)
+        if (notable := notable_cases(rows)).columns:
+            return set(map(str, compress(rows.case_names, notable.disagree)))
+    given: dict[str, dict[str, set[Key]]] = {}
+    for arm, own in stored.rows.items():
+        for row in own:
+            if (value := row.output.value) is not None:
+                given.setdefault(row.case.name, {}).setdefault(arm, set()).add(digest(value))
+    return {name for name, arms in given.items() if len(set(map(frozenset, arms.values()))) > 1}
