@@ -21,6 +21,7 @@ _EXPORTS = {
     "oryxeval.api.estimates": ("rate_ci", "delta_ci", "judge_alignment"),
     "oryxeval.api.notebook": ("query", "load_run"),
     "oryxeval.render.html.view": ("view",),
+    "oryxeval.api.importing": ("import_results",),
     "oryxeval.verdict.metric": ("Metric",),
     "oryxeval.cases.load": ("load_cases",),
     "oryxeval.identity.declared": ("hash_files",),

@@ -4,6 +4,7 @@ from oryxeval.api.estimates import judge_alignment as judge_alignment
 from oryxeval.api.estimates import rate_ci as rate_ci
 from oryxeval.api.evaluation import evaluate as evaluate
 from oryxeval.api.evaluation import system as system
+from oryxeval.api.importing import import_results as import_results
 from oryxeval.api.notebook import load_run as load_run
 from oryxeval.api.notebook import query as query
 from oryxeval.api.parameters import BoolParameter as BoolParameter

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
+from oryxeval.engine.stored import left_out_by
 from oryxeval.history.changes import changes_between
 from oryxeval.history.pairing import AFTER, BEFORE, Pair
 from oryxeval.history.results import Measured
@@ -131,8 +132,8 @@ def _side_by_side(reading: Reading, old: ArmScore, new: ArmScore) -> Reading:
 
 def _departures(sides: Sequence[Side], results: Sequence[Measured]) -> Iterator[str]:
     for side, measured in zip(sides, results, strict=True):
-        if limit := measured.run.notes.get("limit"):
-            yield f"{side.label} was run with --limit {limit}."
+        if flags := left_out_by(measured.run):
+            yield f"{side.label} was run with {flags}."
         elif not measured.is_whole:
             yield f"{side.label} stopped early."
         if measured.run.notes.get("adopted"):
@@ -140,7 +141,8 @@ def _departures(sides: Sequence[Side], results: Sequence[Measured]) -> Iterator[
         if measured.is_borrowed:
             yield f"{side.label} has no such eval, so today's eval file ran over its tree."
     before, after = results
-    if before.eval != after.eval and not any(isinstance(side, NamedRun) for side in sides):
+    is_named = any(isinstance(side, NamedRun) for side in sides)
+    if before.eval != after.eval and not (is_named or before.is_imported or after.is_imported):
         yield f"At {sides[0].label} this eval is {before.eval}."
 
 

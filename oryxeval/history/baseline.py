@@ -47,7 +47,7 @@ def compare_with_ref(stored: StoredRun, ref: str, columns: Sequence[str] = ()) -
         if ref == commit.sha:
             ref = noted.get("ref", ref)
         tree, today = Trees(store.project, git).at(commit, ref), WorkingTree(store.project)
-        groups = measurements([run, *store.runs()], [today, tree]).values()
+        groups = measurements([run, *store.runs(imported=False)], [today, tree]).values()
         ours = next((own for own in groups if any(m.run is run for m in own)), [])
         earlier = results_of(tree, ours)
         ran_there = [Measured(run, arm) for arm in run.arms if arm.ref == commit.sha]
@@ -90,7 +90,7 @@ def removed_evals(store: Store, ref: str, runs: Sequence[Run] = ()) -> list[str]
         was_listed, is_listed = tree.configured_evals(), today.configured_evals()
         files = was_listed or edited_files(tree, today)
         theirs = {eval: None for file in files for eval in _declared(tree, file)}
-        results = list(chain(*measurements(store.runs()).values()))
+        results = list(chain(*measurements(store.runs(imported=False)).values()))
         theirs |= {measured.eval: None for measured in Matcher(results).belonging_to(tree)}
         for run in runs:
             seen = run.notes.get("against", {}).get(tree.sha, {}).get("other_evals", ())

@@ -44,8 +44,8 @@ class Conditions:
         return self._known[measured.arm.sheet]
 
     def between(self, before: Measured, after: Measured) -> list[str]:
-        """The conditions that differ. In one run none can: there the commits made the change."""
-        if before.run.id == after.run.id:
+        """The conditions that differ. None can within one run, and an imported run has none."""
+        if before.run.id == after.run.id or before.is_imported or after.is_imported:
             return []
         named = sorted(differing(self.of(before), self.of(after)))
         return named or list(_unexplained_values(before, after))

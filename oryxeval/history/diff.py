@@ -8,9 +8,10 @@ from oryxeval.engine.stored import StoredRun
 from oryxeval.history.arm_diff import compared, new_entry, unchanged
 from oryxeval.history.changes import patch
 from oryxeval.history.conditions import Conditions
-from oryxeval.history.pairing import UNPROVEN_DROP, Pair, is_unproven_drop
+from oryxeval.history.imported_diff import note_imports
+from oryxeval.history.pairing import UNPROVEN_DROP, Pair, is_unproven_drop, spec_of
 from oryxeval.history.renames import EvalId, follow, may_declare
-from oryxeval.history.results import Measured, measurements, selected, why_no_results
+from oryxeval.history.results import Measured, measurements, selected, swept, why_no_results
 from oryxeval.history.scores import with_passes
 from oryxeval.history.sides import NamedRun, Resolver, Side, best_pair, fitting_both, results_of
 from oryxeval.history.types import ArmDiff, Diff, Origin, Status
@@ -26,6 +27,7 @@ _LACKING: dict[Status, str] = {
     "needs re-scoring": "The two sides need scoring alike.",
     "measured differently": "The two sides need measuring alike.",
 }
+_NAME_ARMS = "Arms are compared by name. `oryx import` names them with --arm or --rename."
 
 
 def diff(
@@ -40,13 +42,21 @@ def is_settled(entry: ArmDiff) -> bool:
     """Whether the entry says for certain if there is a regression."""
     if entry["status"] != "compared":
         return entry["status"] not in _LACKING
-    if entry["errors_rose"] or any(map(is_unproven_drop, entry["metrics"][:1])):
+    if (
+        _rests_on_import(entry)
+        or entry["errors_rose"]
+        or any(map(is_unproven_drop, entry["metrics"][:1]))
+    ):
         return False
     readings = entry["metrics"][:1] + entry["guardrails"]
     return bool(readings) and all(
         reading["comparisons"] and reading["comparisons"][0]["value"] is not None
         for reading in readings
     )
+
+
+def _rests_on_import(entry: ArmDiff) -> bool:
+    return any(side and side["imported"] for side in (entry["before"], entry["after"]))
 
 
 def what_is_lacking(found: Diff, deciding: bool) -> str | None:
@@ -58,6 +68,8 @@ def what_is_lacking(found: Diff, deciding: bool) -> str | None:
             return lack
     if statuses <= {"added", "removed"}:
         return "No eval has results on both sides."
+    if deciding and any(map(_rests_on_import, entries)):
+        return "Imported results cannot rule out a regression. `--run` measures both sides alike."
     if deciding and any(entry["errors_rose"] for entry in entries):
         return "Cases that ran before now fail, so a regression cannot be ruled out."
     if deciding and any(is_unproven_drop(r) for entry in entries for r in entry["metrics"][:1]):
@@ -95,7 +107,9 @@ class Differ:
         entries: list[ArmDiff] = []
         for name in names:
             stored = groups.get(name, [])
-            entries += self._eval(name, stored, specs)
+            # An eval that only another tool ran is not expected to have results at every commit.
+            if named or eval or swept(stored) or all(results_of(s, stored) for s in self._sides):
+                entries += self._eval(name, stored, specs)
         if not named and eval is None:
             entries += self._never_swept(versions)
         before, after = self._sides
@@ -114,10 +128,13 @@ class Differ:
         spec = specs[made[0].run.id] if made else None
         old, new = found = [results_of(side, made or stored) for side in self._sides]
         if not old or not new:
-            yield from self._unmeasured_eval(name, stored, found)
+            yield from self._unmeasured_eval(name, swept(stored), found)
             return
         by_arm = [_by_arm(results) for results in found]
-        listed = [results[0].siblings for results in found]
+        listed = [  # a commit may have an imported run for each of its arms
+            list(arms) if results[0].is_imported else results[0].siblings
+            for results, arms in zip(found, by_arm, strict=True)
+        ]
         arms = dict.fromkeys([*listed[1], *listed[0]])
         if len(listed[0]) == len(listed[1]) == 1 and listed[1][0] not in by_arm[0]:
             arms, listed[0] = dict.fromkeys(listed[1]), listed[1]  # the only arm, renamed
@@ -131,13 +148,10 @@ class Differ:
                 if before is after:
                     entry = unchanged(name, self._sides, after, self._verdict(after.run))
                 else:
-                    pair = Pair(self._store, before, after, spec or Spec.from_json(after.run.spec))
-                    entry = compared(name, self._sides, pair, unlike.get(arm, []), claims)
-                    earlier = results_of(self._sides[0], stored) if pair.lost else []
-                    own = [measured for measured in earlier if measured.name == before.name]
-                    entry["lost"] = with_passes(self._store, pair.lost, own)
+                    pair = Pair(self._store, before, after, spec or spec_of(before, after))
+                    entry = self._compared(name, stored, pair, unlike.get(arm, []), claims)
                 entry["before"], entry["after"] = map(self._origin, pairs[arm], fitting)
-                if self._with_patch:
+                if self._with_patch and not _rests_on_import(entry):
                     entry["patch"] = patch(before, after, self._sides[0].read, self._sides[1].read)
                 yield entry
                 continue
@@ -149,7 +163,19 @@ class Differ:
             if lacking and all(arm in own for own in listed):
                 yield new_entry(name, arm, "missing", lacking)
             else:
-                yield new_entry(name, arm, "added" if arm in listed[1] else "removed")
+                notes = [_NAME_ARMS] * (not pairs and (old[0].is_imported or new[0].is_imported))
+                yield new_entry(name, arm, "added" if arm in listed[1] else "removed", notes)
+
+    def _compared(
+        self, name: str, stored: list[Measured], pair: Pair, unlike: list[str], claims: int
+    ) -> ArmDiff:
+        entry = compared(name, self._sides, pair, unlike, claims)
+        earlier = results_of(self._sides[0], stored) if pair.lost else []
+        own = [measured for measured in earlier if measured.name == pair.before.name]
+        entry["lost"] = with_passes(self._store, pair.lost, own)
+        if pair.before.is_imported or pair.after.is_imported:
+            note_imports(entry, self._sides, pair)
+        return entry
 
     def _choose_pairs(
         self, old: Mapping[str, list[Measured]], new: Mapping[str, list[Measured]]
@@ -229,7 +255,7 @@ class Differ:
         run = measured.run
         own = [(run.id, arm.name) in fitting for arm in run.arms if not arm.ref]
         summary = self._verdict(run).get("summary") if own and all(own) else None
-        return Origin(run=run.id, arm=measured.arm.name, verdict=summary)
+        return Origin(run=run.id, arm=measured.arm.name, verdict=summary, imported=run.imported)
 
     def _verdict(self, run: Run) -> Verdict:
         if run.id not in self._verdicts:

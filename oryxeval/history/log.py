@@ -7,11 +7,18 @@ from itertools import chain, islice, zip_longest
 from typing import cast
 
 from oryxeval.history.conditions import Conditions
-from oryxeval.history.results import Matcher, Measured, measurements, selected, why_no_results
+from oryxeval.history.results import (
+    Matcher,
+    Measured,
+    measurements,
+    selected,
+    swept,
+    why_no_results,
+)
 from oryxeval.history.types import Point, Series
 from oryxeval.history.versions import Tree, Trees, changed
 from oryxeval.verdict.metric import Metric, Spec, require
-from oryxeval.verdict.numbers import best_estimate
+from oryxeval.verdict.numbers import best_estimate, count
 from oryxeval.verdict.types import ArmScore, Score
 from oryxstore.git import Commit, Repository
 from oryxstore.keys import Key, digest
@@ -65,8 +72,7 @@ def metric_log(
         stored = measurements(store.runs(), versions)
         groups: dict[tuple[str, str], list[Measured]] = {}
         for name in selected(stored, eval):
-            for measured in stored[name]:
-                groups.setdefault((name, measured.name), []).append(measured)
+            groups |= {(name, own[0].name): own for own in _by_arm(stored[name])}
         if arm is not None and groups:
             require(arm, [name for _, name in groups], "--arm names the arm")
             groups = {key: results for key, results in groups.items() if key[1] == arm}
@@ -81,6 +87,18 @@ def metric_log(
             for (name, _), results in groups.items()
         )
         return list(filter(None, found))
+
+
+def _by_arm(results: list[Measured]) -> list[list[Measured]]:
+    """An eval's only imported arm goes with its only swept arm, whatever its tool called it."""
+    arms: dict[str, list[Measured]] = {}
+    for measured in results:
+        arms.setdefault(measured.name, []).append(measured)
+    if len(arms) == 2 and [bool(swept(own)) for own in arms.values()] == [True, False]:
+        first, second = arms.values()
+        if len(first) == len(swept(first)):
+            return [first + second]
+    return list(arms.values())
 
 
 def _commits(git: Repository, start: str, limit: int) -> list[Commit]:
@@ -104,12 +122,14 @@ def _series(
     scores: Scores,
 ) -> Series | None:
     label = label or next((r["label"] for m in results for r in m.readings), "")
-    recorded = {id(m): found for m in results if (found := m.recorded(label))}
+    labels = _labels(results, label)
+    recorded = {id(m): found for m in results if (found := m.recorded(labels[id(m)]))}
+    unscored = {m.run.id for m in results if m.is_imported and id(m) not in recorded}
     results = [m for m in results if id(m) in recorded]
     if not results:
         return None
 
-    newest = max(results, key=lambda m: (m.is_whole, m.run.created))
+    newest = max(results, key=lambda m: (not m.is_imported, m.is_whole, m.run.created))
     # A condition that one result lacks is no difference, so each is set against its latest state.
     latest = dict(ChainMap(*map(conditions.of, [newest, *results])))
 
@@ -123,12 +143,12 @@ def _series(
         return digest(scorers, rubrics, cases, asked, unlike).hex()[:12]
 
     bases = {id(m): measured_on(m) for m in results}
-    results.sort(key=lambda m: (not m.is_whole, bases[id(m)] != bases[id(newest)]))
+    results.sort(key=lambda m: (m.is_imported, not m.is_whole, bases[id(m)] != bases[id(newest)]))
     matcher = Matcher(results)
     points = []
     for commit, version, parent in zip_longest(commits, versions[: len(commits)], versions[1:]):
         best = next(matcher.belonging_to(version), None)
-        score, corrected = scores.of(best, label) if best else (None, False)
+        score, corrected = scores.of(best, labels[id(best)]) if best else (None, False)
         points.append(
             Point(
                 commit=commit.sha,
@@ -138,12 +158,19 @@ def _series(
                 run=best and best.run.id,
                 score=score,
                 corrected=corrected,
+                imported=bool(best and best.is_imported),
                 yardstick=best and bases[id(best)] + "+labels" * corrected,
             )
         )
     if not any(point["run"] for point in points):
         return None
     reading, _ = recorded[id(newest)]
+    gaps = list(islice(_gaps(points, versions, results), _GAPS_EXPLAINED)) if swept(results) else []
+    if unscored:
+        gaps.append(
+            f"Left out, for want of a score named {reading['column'] or label!r}: "
+            f"{count(len(unscored), 'imported run')}. `oryx import --rename` gives one that name."
+        )
     return Series(
         eval=eval,
         arm=newest.name,
@@ -151,8 +178,20 @@ def _series(
         unit=reading["unit"],
         higher_is_better=reading["higher_is_better"],
         points=points,
-        gaps=list(islice(_gaps(points, versions, results), _GAPS_EXPLAINED)),
+        gaps=gaps,
     )
+
+
+def _labels(results: Sequence[Measured], label: str) -> dict[int, str]:
+    """What each result, by `id`, calls the metric. An imported one knows it only by its column."""
+    readings = (found[0] for m in swept(results) if (found := m.recorded(label)))
+    reading = next(readings, None)
+    if reading is None:
+        return dict.fromkeys(map(id, results), label)
+    # An imported run holds the plain mean of a score, and no other figure.
+    is_mean = not reading["where"] and not reading.get("repeats")
+    column = (reading["column"] if is_mean else None) or ""
+    return {id(m): column if m.is_imported else label for m in results}
 
 
 def _gaps(

@@ -2,6 +2,7 @@
 
 A case is paired when its inputs, expected value and metadata are equal on both sides and the same
 scorers gave the columns that the metrics read. The statistics are the verdict's own.
+`imported.py` relaxes this for results that another tool made.
 """
 
 import json
@@ -11,6 +12,7 @@ from functools import cache, cached_property
 
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.history.case_changes import Lost, by_fate, case_id, lost_cases
+from oryxeval.history.imported import on_cases_of, unshared_scores, without_scores
 from oryxeval.history.results import Measured
 from oryxeval.history.scores import case_values, plain_spec, scored_rows
 from oryxeval.history.types import Flip, Pairing
@@ -41,10 +43,20 @@ class Pair:
         """`columns` must be scored alike too, besides those that the metrics read."""
         self._store, self._columns = store, columns
         self.before, self.after = before, after
-        self.spec = replace(plain_spec(spec), baseline=BEFORE, planned_cases=None)
-        self._new = _by_case(store.rows(after.arm.sheet))
+        self.is_across_tools = before.run.notes.get("tool") != after.run.notes.get("tool")
+        """Then scores are compared by name, since their scorers cannot be."""
+        has_import = before.is_imported or after.is_imported
+        self.unshared = unshared_scores(spec, before, after) if has_import else []
+        spec = without_scores(plain_spec(spec), self.unshared)
+        self.spec = replace(spec, baseline=BEFORE, planned_cases=None)
         is_same = before.arm.sheet == after.arm.sheet
-        self._old = self._new if is_same else _by_case(store.rows(before.arm.sheet))
+        new = store.rows(after.arm.sheet)
+        old = new if is_same else store.rows(before.arm.sheet)
+        if before.is_imported:
+            old = on_cases_of(old, new)
+        elif after.is_imported:
+            new = on_cases_of(new, old)
+        self._old, self._new = _by_case(old), _by_case(new)
         same = [key for key in self._new if key in self._old]
         self._alike = [k for k in same if self._old[k][0].case.truth == self._new[k][0].case.truth]
         self._paired = self._alike if is_same else self._scored_alike(self._alike)
@@ -135,6 +147,11 @@ class Pair:
         return fresh, lopsided(len(fresh), mended)
 
     def _scored_alike(self, keys: list[Key]) -> list[Key]:
+        primary = self.spec.metric
+        if self.unshared and (primary.column in self.unshared if primary else not self.spec.scores):
+            return []
+        if self.is_across_tools:
+            return keys
         old, new = (
             {key: [score for row in side[key] for score in row.scores] for key in keys}
             for side in (self._old, self._new)
@@ -183,6 +200,12 @@ class Pair:
             for own in groups
         )
         return any(old[subject] != new[subject] for subject in old.keys() & new.keys())
+
+
+def spec_of(before: Measured, after: Measured) -> Spec:
+    """The metrics to compare by: the later side's, unless only the earlier one was swept."""
+    chosen = before if after.is_imported and not before.is_imported else after
+    return Spec.from_json(chosen.run.spec)
 
 
 def is_unproven_drop(reading: Reading) -> bool:

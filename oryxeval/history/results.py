@@ -4,6 +4,8 @@ Each stored arm lists its sources: the files and folders that it rested on, with
 belongs to every version that gives the same digests, whenever and wherever it was run. So results
 follow content through commits, rebases and squashes, and the commit that a run happened to be made
 on plays no part. A commit is not asked about what git does not keep (ignored or outside files).
+
+An imported result has no sources. It belongs to the one commit that it was imported at.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -64,6 +66,10 @@ class Measured(NamedTuple):
         return bool(self.run.file) and is_in_project(self.eval.file)
 
     @property
+    def is_imported(self) -> bool:
+        return self.run.imported is not None
+
+    @property
     def is_borrowed(self) -> bool:
         """Whether it ran at a commit that lacked the eval, and so ran today's eval file."""
         own_script = ("ref", probes.CODE, self.eval.file)
@@ -93,7 +99,7 @@ class Measured(NamedTuple):
         """False if only some of the cases were run."""
         stopping = self.run.verdict.get("stopping") or {}
         stopped = stopping.get("stopped") or self.arm.name in stopping.get("dropped", ())
-        return "limit" not in self.run.notes and not stopped
+        return self.run.notes.keys().isdisjoint(("limit", "partial")) and not stopped
 
     @property
     def script(self) -> list[Source]:
@@ -121,13 +127,13 @@ def paths_among(sources: Iterable[Source]) -> list[Source]:
 
 
 def measurements(
-    runs: Iterable[Run], versions: Sequence[Version] = (), fresh: Collection[str] = ()
+    runs: Sequence[Run], versions: Sequence[Version] = (), fresh: Collection[str] = ()
 ) -> dict[str, list[Measured]]:
     """By eval, in the runs' order, under the last name that `versions` (newest first) give it.
 
     Left out are a notebook's runs, whose code is in no commit, and arms that ran today's eval file
     at a commit, unless their run's id is among `fresh`. One name in two files is an eval that
-    moved, unless a version has both files.
+    moved, unless a version has both files. Imported results come last, under their eval's title.
     """
     results = [
         (measured.eval, measured)
@@ -149,7 +155,16 @@ def measurements(
     for eval, measured in results:
         eval = latest[eval]
         found.setdefault(str(eval) if eval.title in ambiguous else eval.title, []).append(measured)
+    renamed = {eval.title: now.title for eval, now in latest.items() if now.title in found}
+    for run in (run for run in runs if run.imported):
+        title = run.title if run.title in found else renamed.get(run.title, run.title)
+        found.setdefault(title, []).extend(Measured(run, arm) for arm in run.arms)
     return found
+
+
+def swept(results: Iterable[Measured]) -> list[Measured]:
+    """Those that oryx measured itself."""
+    return [measured for measured in results if not measured.is_imported]
 
 
 def selected(stored: dict[str, list[Measured]], eval: str | None) -> list[str]:
@@ -176,7 +191,7 @@ def mismatches(sources: Iterable[Source], version: Version) -> list[str]:
 
 def why_no_results(version: Version, results: Iterable[Measured]) -> str:
     """What keeps the nearest of these results from belonging to a version."""
-    usable = (measured for measured in results if version.sha or not measured.arm.ref)
+    usable = (measured for measured in swept(results) if version.sha or not measured.arm.ref)
     nearest = min((mismatches(m.sources, version) for m in usable), key=len, default=[])
     where = version.label if version.sha else "the working tree"
     reason = f": the nearest run differs in {some(nearest)}" if nearest else ""
@@ -194,8 +209,14 @@ class Matcher:
         self._holders: dict[Subject, dict[str, int]] = {}
         self._users: dict[Subject, int] = {}
         self._run_at: dict[str | None, int] = {}
+        self._swept = 0
         for position, measured in enumerate(results):
-            bit = 1 << position
+            bit, run = 1 << position, measured.run
+            if measured.is_imported:
+                if run.commit and not run.dirty:
+                    self._run_at[run.commit] = self._run_at.get(run.commit, 0) | bit
+                continue
+            self._swept |= bit
             self._run_at[measured.arm.ref] = self._run_at.get(measured.arm.ref, 0) | bit
             # A file that was edited during the run is listed twice, and then fits no version.
             seen: dict[Subject, str] = {}
@@ -211,7 +232,7 @@ class Matcher:
         return list(self._users)
 
     def belonging_to(self, version: Version) -> Iterator[Measured]:
-        fitting = (1 << len(self._results)) - 1 if version.sha else self._run_at.get(None, 0)
+        fitting = self._swept if version.sha else self._run_at.get(None, 0)
         for subject, users in self._users.items():
             if fitting & users and (digests := version.digests(*subject)) is not None:
                 holders = self._holders[subject]

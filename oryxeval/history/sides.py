@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 
 from oryxeval.history.conditions import Conditions
-from oryxeval.history.results import Matcher, Measured
+from oryxeval.history.results import Matcher, Measured, swept
 from oryxeval.history.versions import Trees, Version, WorkingTree
 from oryxeval.identity import probes
 from oryxstore.errors import InputError
@@ -90,7 +90,11 @@ class Resolver(ExitStack):
 
 
 def results_of(side: Side, stored: Sequence[Measured]) -> list[Measured]:
-    return side.results if isinstance(side, NamedRun) else list(Matcher(stored).belonging_to(side))
+    """Imported results stand for a commit only if it has no others."""
+    if isinstance(side, NamedRun):
+        return side.results
+    found = list(Matcher(stored).belonging_to(side))
+    return swept(found) or found
 
 
 def fitting_both(before: Sequence[Measured], after: Sequence[Measured]) -> Measured | None:

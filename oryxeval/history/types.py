@@ -1,6 +1,6 @@
 """What `oryx diff`, `oryx log` and `oryx bisect` find, as JSON data."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from oryxeval.verdict.types import ArmScore, Comparison, Reading, Score, Unit
 
@@ -18,6 +18,8 @@ class Origin(TypedDict):
     arm: str
     verdict: str | None
     """The summary of that run. None if the run has other arms, which do not stand for this side."""
+    imported: str | None
+    """The tool and file that the run was imported from."""
 
 
 class Pairing(TypedDict):
@@ -144,6 +146,7 @@ class Point(TypedDict):
     score: Score | None
     corrected: bool
     """The score's value and interval were corrected by human labels."""
+    imported: NotRequired[bool]
     yardstick: str | None
     """Points compare only if this is equal: their cases, scorers, metric and environment."""
 

@@ -1,0 +1,54 @@
+"""`import_results`: another tool's results, into the store."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from datetime import date as Date
+from pathlib import Path
+from typing import Any
+
+from oryxeval.api.result import EvalResult
+from oryxeval.cases.routing import listed
+from oryxeval.importing.options import ImportOptions
+from oryxeval.importing.recording import import_runs
+from oryxstore.bulk import in_bulk
+from oryxstore.project import Project
+from oryxstore.store import Store
+
+_log = logging.getLogger("oryx")
+
+
+def import_results(
+    source: Any,
+    *,
+    eval: str | None = None,
+    arm: str | None = None,
+    commit: str | None = None,
+    date: str | Date | None = None,
+    inputs: str | Sequence[str] = (),
+    scores: str | Sequence[str] = (),
+    lower_is_better: str | Sequence[str] = (),
+    rename: Mapping[str, str] | None = None,
+    repeats: bool = False,
+) -> list[EvalResult]:
+    """Store earlier results as runs, and give one result for each. Doing it again adds nothing.
+
+    Args:
+        source: A pydantic-evals report; the path of an Inspect log, of promptfoo's JSON output or
+            of a table of results; or such a table as a DataFrame or a list of dicts.
+        eval: The eval's name, if not the one in the source. Runs that share it share a history.
+        arm: A name for the source's only arm.
+        commit: The commit that gave these results, if not the one in the source.
+        date: When they were made, if not as the source says.
+        inputs: The columns or variables that are a case's inputs.
+        scores: The scores to keep. The first one decides the verdict.
+        lower_is_better: The scores for which less is better.
+        rename: New names for a table's columns, or for another tool's scores and arms.
+        repeats: Whether a table's rows with the same case and arm are repeats.
+    """
+    names = listed(inputs), listed(scores), listed(lower_is_better)
+    options = ImportOptions(eval, arm, commit, date, *names, rename or {}, repeats)
+    with in_bulk():
+        done = import_runs(Store(Project.find()), source, options)
+    for warning in dict.fromkeys(warning for each in done for warning in each.warnings):
+        _log.warning("%s", warning)
+    return [EvalResult.of(each.stored, Path.cwd()) for each in done]

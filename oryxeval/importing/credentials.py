@@ -1,0 +1,57 @@
+"""Finding the credentials in another tool's results, before any of them is stored.
+
+Those that are named as such are removed here, and remembered. Recording then hides them, and
+anything shaped like a key, wherever else they turn up.
+"""
+
+import os
+from typing import Any
+
+from oryxeval.importing.runs import ImportedRun
+from oryxstore import secrets
+
+_MOST_REMEMBERED = 100
+"""Each is then sought in every text, so a column of session tokens must not all be."""
+
+
+def remove_credentials(run: ImportedRun) -> None:
+    secrets.learn(os.environ.copy())
+    secrets.learn(run.settings)
+    cleaned, cases = _Cleaner().cleaned, run.cases
+    for case in cases:
+        case.inputs, case.metadata = cleaned(case.inputs), cleaned(case.metadata)
+        case.expected_output = cleaned(case.expected_output)
+    for row in run.rows:
+        row.output, row.attributes = cleaned(row.output), cleaned(row.attributes)
+    # From here on, all that can be known is.
+    arms = {arm: secrets.message(arm) for arm in run.arms}
+    if len(set(arms.values())) < len(arms):
+        arms = {arm: f"{name} #{at}" for at, (arm, name) in enumerate(arms.items(), 1)}
+    run.params = {name: secrets.shown(run.params.get(arm, {})) for arm, name in arms.items()}
+    run.eval, run.remarks = secrets.message(run.eval), list(map(secrets.message, run.remarks))
+    for case in cases:
+        case.name = secrets.text(case.name)
+    for row in run.rows:
+        row.arm, row.error = arms[row.arm], row.error and secrets.message(row.error)
+        row.score_errors = {name: secrets.message(text) for name, text in row.score_errors.items()}
+
+
+class _Cleaner:
+    def __init__(self) -> None:
+        self._remembered: set[str] = set()
+
+    def cleaned(self, value: Any, name: object = None) -> Any:
+        if type(value) is str:
+            if not secrets.is_credential(name, value):
+                return secrets.without_password(value)
+            if len(self._remembered) < _MOST_REMEMBERED:
+                self._remembered.add(value)
+                secrets.remember(value)
+            return secrets.REDACTED
+        if type(value) is dict:
+            return {key: self.cleaned(item, key) for key, item in value.items()}
+        if type(value) is list:
+            return [self.cleaned(item, name) for item in value]
+        if hasattr(value, "__dict__"):  # a report's own classes stay as they are
+            secrets.learn(value)
+        return value

@@ -1,0 +1,171 @@
+"""A table with one row for each call: CSV, JSON Lines, Parquet, or a workbook."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, time
+from typing import Any
+
+from oryxeval.cases.case import PlainCase
+from oryxeval.cases.sheet import CellError, Sheet, brief
+from oryxeval.importing.columns import USAGE, Cells, Layout, cells_of, score_value
+from oryxeval.importing.options import ImportOptions
+from oryxeval.importing.runs import SOLE_ARM, ImportedRow, ImportedRun, moment, total_usage
+from oryxstore.errors import InputError
+
+Numbered = list[tuple[int, Cells]]
+
+
+def read_table(sheet: Sheet, options: ImportOptions) -> list[ImportedRun]:
+    """Rows are one run if they share their eval, run and commit."""
+    rows = [(n, cells_of(header, values, options.rename)) for n, header, values in sheet.records]
+    if not rows:
+        raise InputError(f"There are no results in {sheet.source}. It needs one row for each call.")
+    columns = list(dict.fromkeys(column for _, cells in rows for column in cells))
+    _check_renames(sheet, columns, options)
+    reader = _TableReader(sheet, Layout(sheet.source, columns, options), options.repeats)
+    runs: dict[tuple[object, ...], Numbered] = {}
+    for number, cells in rows:
+        with reader.at(number):
+            runs.setdefault(reader.run_of(cells), []).append((number, cells))
+    return list(map(reader.run, runs.values()))
+
+
+def _check_renames(sheet: Sheet, columns: list[str], options: ImportOptions) -> None:
+    written = {str(column) for header in {h for _, h, _ in sheet.records} for column in header}
+    for old, new in options.rename.items():
+        if new not in columns or (old not in written and new in written):
+            raise InputError(f"--rename: {sheet.source} has no column {old!r}.")
+        if new in written - options.rename.keys():
+            raise InputError(f"--rename: {sheet.source} already has a column {new!r}. Rename both.")
+
+
+class _TableReader:
+    def __init__(self, sheet: Sheet, layout: Layout, repeats: bool) -> None:
+        self._sheet, self._layout, self._repeats = sheet, layout, repeats
+
+    @contextmanager
+    def at(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            raise error.at(self._sheet.place(number)) from None
+
+    def run_of(self, cells: Cells) -> tuple[object, ...]:
+        """What the rows of one run have in common. With no run column, so does a bare date."""
+        eval, run, commit = (self._layout.text(cells, role) for role in ("eval", "run", "commit"))
+        when = self._date(cells)
+        return eval, commit, run or (when and when.time() == time() and when)
+
+    def run(self, rows: Numbered) -> ImportedRun:
+        layout = self._layout
+        by_case: dict[str, Numbered] = {}
+        for number, cells in rows:
+            identity = layout.text(cells, "case") or _as_text(layout.inputs_of(cells))
+            by_case.setdefault(identity, []).append((number, cells))
+        # A column that varies within a case tells of the call, and any other of the case.
+        varying = [
+            column
+            for column in layout.rest
+            if any(len({_as_text(c.get(column)) for _, c in own}) > 1 for own in by_case.values())
+        ]
+        described = [column for column in layout.rest if column not in varying]
+        made = []
+        for own in by_case.values():
+            case = self._case(own, described)
+            for number, cells in self._in_order(own, varying):
+                with self.at(number):
+                    made.append(self._row(cells, case, varying))
+        return ImportedRun(
+            tool="a table",
+            eval=layout.text(rows[0][1], "eval"),
+            rows=made,
+            created=min(filter(None, (self._date(cells) for _, cells in rows)), default=None),
+            commit=layout.text(rows[0][1], "commit") or None,
+            remarks=list(self._sheet.warnings),
+        )
+
+    def _date(self, cells: Cells) -> datetime | None:
+        if not (text := self._layout.text(cells, "date")):
+            return None
+        if (found := moment(text)) is None:
+            raise CellError(
+                self._layout.roles["date"],
+                f"{brief(text)} is not a date that can be read in only one way. Write it as "
+                "2026-03-14 or 2026-03-14T09:30:00Z.",
+            )
+        return found
+
+    def _case(self, rows: Numbered, described: list[str]) -> PlainCase:
+        layout, (first, cells) = self._layout, rows[0]
+        inputs, expected = layout.inputs_of(cells), layout.cell(cells, "expected")
+        if inputs in (None, "") or (
+            isinstance(inputs, dict) and set(map(str, inputs.values())) <= {""}
+        ):
+            raise InputError(
+                f"{self._sheet.place(first)} has no inputs. If it is a total or a note, delete it."
+            )
+        for number, other in rows[1:]:
+            if (layout.inputs_of(other), layout.cell(other, "expected")) != (inputs, expected):
+                raise InputError(
+                    f"{self._sheet.place(number)} is the same case as {self._sheet.unit} {first}, "
+                    "with other inputs or another expected value. Give each case its own name, in "
+                    "a case_name column."
+                )
+        metadata = {c.removeprefix("metadata."): self._value(cells.get(c)) for c in described}
+        return PlainCase(layout.text(cells, "case"), inputs, expected, metadata or None)
+
+    def _in_order(self, rows: Numbered, varying: list[str]) -> Numbered:
+        """One case's rows by repeat. Two that nothing tells apart may be arms, runs or repeats."""
+        places: dict[tuple[str, float], tuple[int, Cells]] = {}
+        for number, cells in rows:
+            with self.at(number):
+                rep = self._layout.amount(cells, "rep")
+            if rep is None:
+                rep = number if self._repeats else 0
+            first, earlier = places.setdefault(
+                (self._layout.text(cells, "arm"), rep), (number, cells)
+            )
+            if first != number:
+                column = next((c for c in varying if cells.get(c) != earlier.get(c)), "COLUMN")
+                raise InputError(
+                    f"{self._sheet.place(number)} has the same case, arm and repeat as "
+                    f"{self._sheet.unit} {first}. Say what tells them apart, as in --rename "
+                    f"{column}=arm (or =rep, or =run), or pass --repeats if they are repeats."
+                )
+        return [places[place] for place in sorted(places, key=lambda place: place[1])]
+
+    def _row(self, cells: Cells, case: PlainCase, varying: list[str]) -> ImportedRow:
+        layout = self._layout
+        scores = {name: score_value(cells.get(column)) for name, column in layout.scores.items()}
+        seconds, milliseconds = (layout.amount(cells, r) for r in ("duration", "duration_ms"))
+        if seconds is None:
+            seconds = math.nan if milliseconds is None else milliseconds / 1000
+        error = layout.cell(cells, "error")
+        return ImportedRow(
+            layout.text(cells, "arm") or SOLE_ARM,
+            case,
+            output=cells.get(layout.roles.get("output", "")),
+            error=str(error) if error and _is_error(error) else None,
+            scores={name: value for name, value in scores.items() if value is not None},
+            reasons={n: str(cells[c]) for n, c in layout.reasons.items() if cells.get(c)},
+            usage=total_usage([{name: layout.amount(cells, name) for name in USAGE}]),
+            attributes={column: self._value(cells.get(column)) for column in varying},
+            duration=seconds,
+        )
+
+    def _value(self, cell: Any) -> Any:
+        """As text, "false" would count as true in a metric's `where=`."""
+        if not self._sheet.tabular:
+            return cell
+        return {"true": True, "false": False, "": None}.get(cell.strip().lower(), cell)
+
+
+def _is_error(cell: Any) -> bool:
+    """A column of errors may say "false", "0" or "none" where there was none."""
+    return str(cell).strip().lower() not in ("false", "no", "0", "none", "null", "nan", "n/a")
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
