@@ -33,9 +33,6 @@ class RunFilter(NamedTuple):
     eval: str | None = None
 
 
-Rule = RunFilter
-
-
 class Removal(NamedTuple):
     """What `remove` would delete."""
 

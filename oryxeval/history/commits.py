@@ -19,7 +19,7 @@ Commits = dict[tuple[str, str | None], list[str]]
 def commits_of(store: Store, runs: Sequence[Run] | None = None) -> Commits:
     """Looks at the newest commits of all branches, and at those that the runs were made on."""
     runs = store.runs() if runs is None else runs
-    results = [measured for own in measurements(runs).values() for measured in own]
+    results = [measured for own in measurements(runs, picked_out=True).values() for measured in own]
     holding: dict[tuple[str, str], dict[str, Commit]] = {}
     reachable: dict[str, Commit] = {}
     others: dict[str, Commit] = {}

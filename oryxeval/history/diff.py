@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
-from oryxeval.engine.stored import StoredRun
+from oryxeval.engine.stored import StoredRun, left_out_by
 from oryxeval.history.arm_diff import compared, new_entry, unchanged
 from oryxeval.history.changes import patch
 from oryxeval.history.conditions import Conditions
@@ -18,6 +18,7 @@ from oryxeval.history.types import ArmDiff, Diff, Origin, Status
 from oryxeval.history.versions import Tree, Version, WorkingTree
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.types import Verdict
+from oryxstore.errors import InputError
 from oryxstore.project import Project
 from oryxstore.records import Run
 from oryxstore.store import Store
@@ -40,6 +41,8 @@ def diff(
 
 def is_settled(entry: ArmDiff) -> bool:
     """Whether the entry says for certain if there is a regression."""
+    if _rests_on_part(entry):
+        return False
     if entry["status"] != "compared":
         return entry["status"] not in _LACKING
     if (
@@ -59,6 +62,10 @@ def _rests_on_import(entry: ArmDiff) -> bool:
     return any(side and side["imported"] for side in (entry["before"], entry["after"]))
 
 
+def _rests_on_part(entry: ArmDiff) -> bool:
+    return any(side and side["left_out_by"] for side in (entry["before"], entry["after"]))
+
+
 def what_is_lacking(found: Diff, deciding: bool) -> str | None:
     """Why the diff is no full answer. To decide on a regression, recorded values are too little."""
     entries = found["arms"]
@@ -70,6 +77,8 @@ def what_is_lacking(found: Diff, deciding: bool) -> str | None:
         return "No eval has results on both sides."
     if deciding and any(map(_rests_on_import, entries)):
         return "Imported results cannot rule out a regression. `--run` measures both sides alike."
+    if deciding and any(map(_rests_on_part, entries)):
+        return "A side ran only some of the cases, so a regression cannot be ruled out."
     if deciding and any(entry["errors_rose"] for entry in entries):
         return "Cases that ran before now fail, so a regression cannot be ruled out."
     if deciding and any(is_unproven_drop(r) for entry in entries for r in entry["metrics"][:1]):
@@ -95,6 +104,12 @@ class Differ:
         `undefined` are evals that their files were just seen not to define.
         """
         named = [side.run for side in self._sides if isinstance(side, NamedRun)]
+        for run in named:
+            if Measured(run, run.arms[0]).is_picked_out:
+                raise InputError(
+                    f"The cases of run {run.id[:8]} were picked out ({left_out_by(run)}), so it "
+                    "has no figures to compare. Use `oryx diff --case NAME`."
+                )
         versions = [side for side in reversed(self._sides) if not isinstance(side, NamedRun)]
         self._runs = self._store.runs() if versions else []
         self._undefined = undefined
@@ -255,7 +270,13 @@ class Differ:
         run = measured.run
         own = [(run.id, arm.name) in fitting for arm in run.arms if not arm.ref]
         summary = self._verdict(run).get("summary") if own and all(own) else None
-        return Origin(run=run.id, arm=measured.arm.name, verdict=summary, imported=run.imported)
+        return Origin(
+            run=run.id,
+            arm=measured.arm.name,
+            verdict=summary,
+            imported=run.imported,
+            left_out_by=left_out_by(run),
+        )
 
     def _verdict(self, run: Run) -> Verdict:
         if run.id not in self._verdicts:

@@ -162,6 +162,8 @@ def _series(
                 yardstick=best and bases[id(best)] + "+labels" * corrected,
             )
         )
+        if best and (partial := best.run.notes.get("partial")):
+            points[-1]["partial"] = f"{best.run.verdict['cases']:,} of {partial['of']:,} cases"
     if not any(point["run"] for point in points):
         return None
     reading, _ = recorded[id(newest)]

@@ -11,6 +11,7 @@ An imported result has no sources. It belongs to the one commit that it was impo
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypedDict, cast
 
+from oryxeval.engine.stored import left_out_by
 from oryxeval.history.case_changes import Lost
 from oryxeval.history.renames import EvalId, latest_names
 from oryxeval.history.versions import Subject, Version, is_in_project
@@ -99,7 +100,12 @@ class Measured(NamedTuple):
         """False if only some of the cases were run."""
         stopping = self.run.verdict.get("stopping") or {}
         stopped = stopping.get("stopped") or self.arm.name in stopping.get("dropped", ())
-        return self.run.notes.keys().isdisjoint(("limit", "partial")) and not stopped
+        return not (left_out_by(self.run) or stopped or self.run.notes.get("unfinished"))
+
+    @property
+    def is_picked_out(self) -> bool:
+        """Whether its cases were picked by name or for failing, so its figures mean nothing."""
+        return bool(self.run.notes.get("partial", {}).get("picked"))
 
     @property
     def script(self) -> list[Source]:
@@ -127,13 +133,19 @@ def paths_among(sources: Iterable[Source]) -> list[Source]:
 
 
 def measurements(
-    runs: Sequence[Run], versions: Sequence[Version] = (), fresh: Collection[str] = ()
+    runs: Sequence[Run],
+    versions: Sequence[Version] = (),
+    fresh: Collection[str] = (),
+    picked_out: bool = False,
 ) -> dict[str, list[Measured]]:
-    """By eval, in the runs' order, under the last name that `versions` (newest first) give it.
+    """The runs' arms by eval, under the last name that `versions` (newest first) give it.
 
-    Left out are a notebook's runs, whose code is in no commit, and arms that ran today's eval file
-    at a commit, unless their run's id is among `fresh`. One name in two files is an eval that
-    moved, unless a version has both files. Imported results come last, under their eval's title.
+    Arms are in the runs' order, with imported ones last. One name in two files is an eval that
+    moved, unless a version has both files. Left out are:
+
+    - a notebook's runs, whose code is in no commit;
+    - arms that ran today's eval file at a commit, unless their run's id is among `fresh`;
+    - runs of cases that were picked out, unless `picked_out` asks for them.
     """
     results = [
         (measured.eval, measured)
@@ -141,6 +153,7 @@ def measurements(
         for arm in run.arms
         if (measured := Measured(run, arm)).is_in_project
         and (not measured.is_borrowed or run.id in fresh)
+        and (picked_out or not measured.is_picked_out)
     ]
     latest = latest_names(dict(results), versions)
     files: dict[str, set[str]] = {}

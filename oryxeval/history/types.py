@@ -20,6 +20,8 @@ class Origin(TypedDict):
     """The summary of that run. None if the run has other arms, which do not stand for this side."""
     imported: str | None
     """The tool and file that the run was imported from."""
+    left_out_by: str | None
+    """The flags that kept the run to some of the cases, such as "--sample 15"."""
 
 
 class Pairing(TypedDict):
@@ -147,6 +149,8 @@ class Point(TypedDict):
     corrected: bool
     """The score's value and interval were corrected by human labels."""
     imported: NotRequired[bool]
+    partial: NotRequired[str]
+    """Such as "15 of 60 cases", if not all were run."""
     yardstick: str | None
     """Points compare only if this is equal: their cases, scorers, metric and environment."""
 

@@ -5,6 +5,7 @@ anything shaped like a key, wherever else they turn up.
 """
 
 import os
+import re
 from typing import Any
 
 from oryxeval.importing.runs import ImportedRun
@@ -32,8 +33,17 @@ def remove_credentials(run: ImportedRun) -> None:
     for case in cases:
         case.name = secrets.text(case.name)
     for row in run.rows:
-        row.arm, row.error = arms[row.arm], row.error and secrets.message(row.error)
-        row.score_errors = {name: secrets.message(text) for name, text in row.score_errors.items()}
+        row.arm, row.error = arms[row.arm], row.error and _error(row.error)
+        row.score_errors = {name: _error(text) for name, text in row.score_errors.items()}
+
+
+def _error(message: str) -> str:
+    """A tool may mask a key in its settings, so that we cannot learn it, and quote it here."""
+
+    def masked(word: re.Match[str]) -> str:
+        return secrets.REDACTED if secrets.is_credential("key", word[0]) else word[0]
+
+    return re.sub(r"[\w+=-]{20,}", masked, secrets.message(message))
 
 
 class _Cleaner:

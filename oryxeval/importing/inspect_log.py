@@ -163,7 +163,8 @@ def _run(path: Path, header: Any, samples: list[_Sample]) -> ImportedRun:
     valid.sort(key=lambda sample: (isinstance(sample.id, str), sample.id, sample.epoch))
     if not valid:
         raise InputError(f"{path} holds no samples. Run Inspect without --no-log-samples.")
-    arguments = secrets.shown(task.task_args_passed)
+    shown = secrets.shown(task.task_args_passed)
+    arguments = {name: value for name, value in shown.items() if value != secrets.REDACTED}
     arm = " ".join([task.model, *(f"{name}={value}" for name, value in arguments.items())])
     scoring = {
         str(each.get("name")): json.dumps(each.get("options")) for each in task.scorers or ()
@@ -184,7 +185,7 @@ def _run(path: Path, header: Any, samples: list[_Sample]) -> ImportedRun:
         created=task.created,
         commit=task.revision.commit if task.revision else None,
         dirty=bool(task.revision and task.revision.dirty),
-        partial=log.status != "success" or bool(chosen),
+        unfinished=log.status != "success" or bool(chosen),
         settings=header["eval"],
         remarks=list(_remarks(log, len(samples) - len(valid))),
     )

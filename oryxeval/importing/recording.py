@@ -91,7 +91,7 @@ def _prepared(
         scorers=scorers,
         spec=spec.to_json(),
         verdict={},
-        notes=notes | ({"partial": True} if run.partial else {}),
+        notes=notes | ({"unfinished": True} if run.unfinished else {}),
         imported=f"{run.tool} ({secrets.text(path.name)})" if path else run.tool,
     )
     if store.has_run(record.id):

@@ -49,7 +49,7 @@ class ImportedRun:
     created: datetime | None = None
     commit: str | None = None
     dirty: bool = False
-    partial: bool = False
+    unfinished: bool = False
     """Whether only some of the cases were run."""
     settings: Any = None
     """The tool's configuration. It is searched for credentials, and not stored."""

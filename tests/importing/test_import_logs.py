@@ -156,13 +156,13 @@ def test_a_pydantic_evals_report_keeps_repeats_failures_and_metrics():
 
 
 def test_credentials_in_the_files_never_reach_the_store():
-    keys = [f"k{number}Zq8vTm3LwP0xRb7Yc2" for number in range(6)]
+    keys = [f"k{number}Zq8vTm3LwP0xRb7Yc2" for number in range(7)]
     shaped = "sk-" + "Ab1" * 10
     log = loaded("inspect.json")
     log["eval"]["model_args"] = {"api_key": keys[0]}
     log["eval"]["task_args_passed"] = {"access_token": keys[1]}
     log["eval"]["model_generate_config"] = {"extra_headers": {"Authorization": f"Bearer {keys[2]}"}}
-    log["samples"][0]["error"] = {"message": f"{keys[0]} was refused"}
+    log["samples"][0]["error"] = {"message": f"{keys[0]} was refused, and so was {keys[6]}"}
     log["samples"][1]["output"]["completion"] = f"{keys[1]} {keys[2]} {shaped}"
     log["samples"][1]["scores"]["f1"]["explanation"] = f"It gave away {keys[0]}"
     output = loaded("promptfoo.json")
