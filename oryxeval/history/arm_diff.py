@@ -98,7 +98,9 @@ def compared(eval: str, sides: Sides, pair: Pair, unlike: list[str], claims: int
 
     metrics = pair.metrics
     entry["metrics"], entry["guardrails"] = readings(metrics), readings(pair.spec.guardrails)
-    if lost := [m.label for m in (*metrics, *pair.spec.guardrails) if not _is_at_hand(m)]:
+    paired = {r["label"] for r in (*entry["metrics"], *entry["guardrails"]) if r["comparisons"]}
+    functions = (m.label for m in (*metrics, *pair.spec.guardrails) if not _is_at_hand(m))
+    if lost := [label for label in functions if label not in paired]:
         entry["notes"].append(
             f"The store cannot compute a Python function ({', '.join(lost)}): each run's "
             "recorded value is shown, and `--run` gives the paired difference."
@@ -122,7 +124,16 @@ def _is_at_hand(metric: Metric) -> bool:
 
 def _recorded(metric: Metric, before: Measured, after: Measured) -> Reading | None:
     old, new = (side.recorded(metric.label) for side in (before, after))
-    return _side_by_side(new[0], old[1], new[1]) if old and new else None
+    if not (old and new):
+        return None
+    reading = _side_by_side(new[0], old[1], new[1])
+    if before.run.id == after.run.id:  # as after `--run`, whose verdict paired the two
+        reading["comparisons"] = [
+            {**gap, "arm": AFTER, "against": BEFORE}
+            for gap in new[0]["comparisons"]
+            if (gap["arm"], gap["against"]) == (after.arm.name, before.arm.name)
+        ]
+    return reading
 
 
 def _side_by_side(reading: Reading, old: ArmScore, new: ArmScore) -> Reading:

@@ -120,4 +120,6 @@ def _has_gaps(entry: ArmDiff) -> bool:
     cases = entry["cases"]
     if entry["arm"] is None or not is_settled(entry):
         return True
+    if any(reading["column"] is None for reading in (*entry["metrics"], *entry["guardrails"])):
+        return True  # a function may have been edited since its result was stored
     return bool(cases and (cases["added"] or cases["edited"] or cases["scored_differently"]))

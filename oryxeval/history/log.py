@@ -19,7 +19,7 @@ from oryxeval.history.types import Point, Series
 from oryxeval.history.versions import Tree, Trees, changed
 from oryxeval.verdict.metric import Metric, Spec, require
 from oryxeval.verdict.numbers import best_estimate, count
-from oryxeval.verdict.types import ArmScore, Score
+from oryxeval.verdict.types import ArmScore, Level
 from oryxstore.git import Commit, Repository
 from oryxstore.keys import Key, digest
 from oryxstore.project import Project
@@ -36,7 +36,7 @@ class Scores:
         self._label_names = {label.name for label in store.labels()}
         self._today: dict[tuple[Key, Metric], ArmScore] = {}
 
-    def of(self, measured: Measured, label: str) -> tuple[Score | None, bool]:
+    def of(self, measured: Measured, label: str) -> tuple[Level | None, bool]:
         """The score, and whether it is a corrected one."""
         if not (recorded := measured.recorded(label)):
             return None, False
@@ -50,7 +50,7 @@ class Scores:
                 score = self._today[key]
         if (best := best_estimate(score)) is score:
             return score, False
-        return cast(Score, {**score, **best, "passes": None}), True
+        return cast(Level, {**score, **best, "passes": None}), True
 
 
 def metric_log(

@@ -10,6 +10,7 @@ from oryxeval.history.conditions import Conditions
 from oryxeval.history.results import Matcher, Measured, swept
 from oryxeval.history.versions import Trees, Version, WorkingTree
 from oryxeval.identity import probes
+from oryxeval.verdict.pairs import is_preference
 from oryxstore.errors import InputError
 from oryxstore.git import GitError, Repository
 from oryxstore.keys import Key
@@ -126,8 +127,11 @@ def best_pair(
     def merit(pair: tuple[Measured, Measured]) -> tuple[int, ...]:
         old, new = pair
         shared = old.run.scorers.keys() & new.run.scorers.keys()
+        scores = new.run.spec["scores"]
         return (
             not conditions.between(old, new),
+            # A preference is only comparable within the run that judged one beside the other.
+            old.run.id == new.run.id and any(is_preference(name, scores) for name in scores),
             all(old.run.scorers[label] == new.run.scorers[label] for label in shared),
             old.run.scorers == new.run.scorers and old.is_whole and new.is_whole,
             old.is_whole + new.is_whole,

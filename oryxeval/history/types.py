@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from oryxeval.verdict.types import ArmScore, Comparison, Reading, Score, Unit
+from oryxeval.verdict.types import ArmScore, Comparison, Level, Reading, Unit
 
 
 class Side(TypedDict):
@@ -145,7 +145,7 @@ class Point(TypedDict):
     changed: list[str]
     """What the arm depends on and this commit changed."""
     run: str | None
-    score: Score | None
+    score: Level | None
     corrected: bool
     """The score's value and interval were corrected by human labels."""
     imported: NotRequired[bool]

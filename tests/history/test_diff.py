@@ -250,8 +250,9 @@ def test_a_callable_metric_outlives_its_code(quiz):
     quiz.git("rm", "-rq", "evals", "app")
     quiz.commit()
     (reading,) = only(quiz, first, second)["metrics"]
-    assert ([arm["value"] for arm in reading["arms"]], reading["comparisons"]) == ([0.9, 0.5], [])
-    quiz.oryx("diff", first, second, "--fail-on-regression", code=5)
+    assert [arm["value"] for arm in reading["arms"]] == [0.9, 0.5]
+    assert [(gap["arm"], gap["state"]) for gap in reading["comparisons"]] == [("after", "worse")]
+    quiz.oryx("diff", first, second, "--fail-on-regression", code=1)
 
 
 def test_a_commit_and_its_checkout_give_the_same_digests(repo):
