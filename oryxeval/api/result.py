@@ -14,8 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxeval.escape import block
 from oryxeval.gating.outages import outages
+from oryxeval.render.document import Block
 from oryxeval.render.streams import printable
-from oryxeval.render.text import verdict_text
+from oryxeval.render.verdicts import verdict_document
+from oryxeval.render.writers import as_html, as_markdown, as_text
+from oryxeval.spreadsheet import write_csv
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.numbers import best_estimate
 from oryxeval.verdict.types import Verdict
@@ -149,7 +152,7 @@ class EvalResult:
         Without a policy, every budget must be proven and no arm may be worse than its baseline.
         """
         __tracebackhide__ = True  # pytest then points at the caller
-        from oryxeval.render.gates import gate_text
+        from oryxeval.render.gates import gate_section
         from oryxeval.verdict.summary import shortfalls
 
         if "partial" in self._verdict:
@@ -158,16 +161,13 @@ class EvalResult:
             problem = "\n".join(self.outages or shortfalls(self._verdict))
         else:
             checked = any(item.state != "SKIPPED" for item in self.gate.decisions)
-            problem = "" if self.gate.passed and checked else gate_text(self.gate)
+            problem = "" if self.gate.passed and checked else as_text([gate_section(self.gate)])
         if problem:
             raise AssertionError(f"{block(problem)}\n\n{self}")
 
     def report(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write the verdict as Markdown, by default to results/<date>-<name>.md."""
-        from oryxeval.render.markdown import gate_markdown, verdict_markdown
-
-        gate = f"\n{gate_markdown(self.gate)}" if self.gate else ""
-        return self._save(verdict_markdown(self._verdict) + gate, path, "")
+        return self._save(f"{as_markdown(document_of(self))}\n", path, "")
 
     def side_by_side(
         self,
@@ -195,8 +195,6 @@ class EvalResult:
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write the per-case table for a spreadsheet, by default to results/<date>-<name>.csv."""
-        from oryxeval.spreadsheet import write_csv
-
         cells = self.df.astype(object).where(self.df.notna(), None)
         text = io.StringIO()
         write_csv({str(name): list(column) for name, column in cells.items()}, text)
@@ -215,15 +213,23 @@ class EvalResult:
         return _write_beside(self._home / "results", stem, suffix, content)
 
     def __str__(self) -> str:
-        return verdict_text(self._verdict)
+        return as_text(verdict_document(self._verdict, self.run_id))
 
     def __repr__(self) -> str:
         return f"<EvalResult {self.name!r}: {self._verdict['summary']!r}>"
 
     def _repr_html_(self) -> str:
-        from oryxeval.render.notebook import verdict_tables
+        return as_html(document_of(self))
 
-        return verdict_tables(self._verdict)
+
+def document_of(result: EvalResult) -> list[Block]:
+    """The verdict, and the gate if there is one."""
+    blocks = verdict_document(result._verdict, result.run_id)
+    if result.gate:
+        from oryxeval.render.gates import gate_section  # it loads the statistics
+
+        blocks.append(gate_section(result.gate))
+    return blocks
 
 
 def _with_previews(table: dict[str, list[Any]], limit: int) -> dict[str, list[Any]]:

@@ -37,8 +37,9 @@ def gate(
     from oryxeval.gating.policies import load_policy
     from oryxeval.gating.suite import gate_suite
     from oryxeval.render.comment import refusal_comment, suite_comment
-    from oryxeval.render.gates import suite_json, suite_text
+    from oryxeval.render.gates import suite_document, suite_json
     from oryxeval.render.junit import gate_junit
+    from oryxeval.render.writers import as_text
 
     # An unset shell variable must not turn into some other run.
     if "" in (run, against, name):
@@ -61,5 +62,5 @@ def gate(
     elif form == "junit":
         click.echo(gate_junit(*suite.gates).encode(), nl=False)
     else:
-        click.echo(suite_json(suite) if form == "json" else suite_text(suite))
+        click.echo(suite_json(suite) if form == "json" else as_text(suite_document(suite)))
     sys.exit(suite.exit_code)

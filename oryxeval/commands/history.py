@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import json
 import os
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import click
 
 from oryxeval.commands.options import format_option, measuring_options, overrides
+from oryxeval.commands.printing import echo, written
 from oryxstore.errors import Exit, IncompleteError
 
 eval_option = click.option("--eval", "name", metavar="NAME", help="Only this eval.")
@@ -53,7 +53,7 @@ def diff(
     if not run:
         _travel_light()
     from oryxeval.history.diff import diff, what_is_lacking
-    from oryxeval.render.history_diff import diff_markdown, diff_text
+    from oryxeval.render.history_diff import diff_document
     from oryxstore.project import Project
 
     options = overrides(flags)
@@ -65,10 +65,7 @@ def diff(
         raise click.UsageError("--file and the options of a sweep go with --run.")
     else:
         found = diff(Project.find(), versions, name, patch)
-    if form == "json":
-        click.echo(json.dumps(found, indent=2))
-    else:
-        click.echo(diff_markdown(found) if form == "markdown" else diff_text(found))
+    echo(form, found, diff_document(found), level=3)
     if fail_on_regression and found["regression"]:
         sys.exit(Exit.FAILED)
     if lack := what_is_lacking(found, fail_on_regression):
@@ -95,14 +92,12 @@ def log(
 ) -> None:
     """Show a metric along the history, one line a commit."""
     from oryxeval.history.log import metric_log
-    from oryxeval.render.history import log_page
+    from oryxeval.render.history import log_document
     from oryxstore.project import Project
 
     found = metric_log(Project.find(), start, name, arm, metric, limit)
-    if form == "json":
-        click.echo(json.dumps(found, indent=2))
-    else:
-        click.echo_via_pager(log_page(found, form == "markdown"))
+    page = written(form, found, log_document(found), level=3)
+    (click.echo if form == "json" else click.echo_via_pager)(page)
 
 
 @click.command()
@@ -129,11 +124,11 @@ def bisect(
     Each version runs on today's cases and scorers. Exits 3 if BAD does not show as worse.
     """
     from oryxeval.history.bisect import bisect
-    from oryxeval.render.history import bisection_text
+    from oryxeval.render.history import bisection_document
     from oryxstore.project import Project
 
     found = bisect(Project.find(), good, bad, files, name, arm, metric, overrides(flags))
-    click.echo(json.dumps(found, indent=2) if form == "json" else bisection_text(found))
+    echo(form, found, bisection_document(found))
     if found["outcome"] == "not worse":
         sys.exit(Exit.NOT_ENOUGH_EVIDENCE)
 

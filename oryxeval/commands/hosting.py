@@ -5,12 +5,13 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from oryxeval.api.result import EvalResult
+from oryxeval.api.result import EvalResult, document_of
 from oryxeval.commands.exits import quiet_if_unread
+from oryxeval.commands.printing import written
 from oryxeval.engine.billing import dependencies
 from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.events import tell
@@ -20,14 +21,10 @@ from oryxeval.engine.selection import NoCaseError
 from oryxeval.escape import terminal
 from oryxeval.gating import last_sweep
 from oryxeval.render.bill import bill_text, dependencies_text
-from oryxeval.render.text import verdict_text
 from oryxeval.verdict.types import Verdict
 from oryxstore.errors import Exit, InputError, OryxError
 from oryxstore.project import Project
 from oryxstore.store import Store
-
-if TYPE_CHECKING:
-    from oryxeval.verdict.gate import Gate
 
 
 def print_verdicts(
@@ -136,12 +133,14 @@ class Verdicts(_Printer):
     def add(self, result: EvalResult) -> None:
         verdict, gate = result.to_dict(), result.gate
         self._runs += filter(None, [result.run_id])
-        if gate is None:
-            self.show(verdict, self._text(verdict))
-        else:
+        data: dict[str, Any] = dict(verdict)
+        if gate:
             self._gated = True
             self._exits.add(gate.exit_code)
-            self.show({**verdict, "gate": gate.to_dict()}, self._text(verdict, gate))
+            data["gate"] = gate.to_dict()
+        self.show(
+            data, "" if self._form == "json" else written(self._form, None, document_of(result))
+        )
         for problem in result.outages or _without_values(verdict):
             _warn(f"NOT MEASURED  {result.name}: {problem}")
             self._exits.add(Exit.INCOMPLETE)
@@ -155,18 +154,6 @@ class Verdicts(_Printer):
                 _warn(f"{item.state}  {gate.name}: {' '.join(item.reasons)}")
             if self._gated:
                 self._exits.add(gate.exit_code)
-
-    def _text(self, verdict: Verdict, gate: "Gate | None" = None) -> str:
-        # Gates and Markdown load the statistics, which a cached sweep does without.
-        if self._form == "markdown":
-            from oryxeval.render.markdown import gate_markdown, verdict_markdown
-
-            return verdict_markdown(verdict) + (f"\n{gate_markdown(gate)}" if gate else "")
-        if gate is None:
-            return verdict_text(verdict)
-        from oryxeval.render.gates import gate_text
-
-        return f"{verdict_text(verdict)}\n\n{gate_text(gate)}"
 
     def __exit__(self, kind: Any, error: Any, trace: Any) -> bool | None:
         if isinstance(error, OryxError) and Exit.FAILED in self._exits:

@@ -3,6 +3,7 @@
 import click
 
 from oryxeval.commands.options import current_store, format_option
+from oryxeval.commands.printing import echo
 
 
 @click.command()
@@ -13,14 +14,15 @@ def runs(name: str | None, limit: int, form: str) -> None:
     """List stored runs, newest first."""
     from oryxeval.engine.stored import StoredRun
     from oryxeval.history.commits import commits_of
-    from oryxeval.render.runs import runs_listing
+    from oryxeval.render.runs import run_summary, runs_document
 
     store = current_store()
     found = store.runs(eval=name, limit=limit)
     commits = commits_of(store, found)
     if store.labels():
         found = [run._replace(verdict=dict(StoredRun(store, run).verdict)) for run in found]
-    click.echo(runs_listing([(r, next(iter(commits[r.id, None]), None)) for r in found], form))
+    listed = [(run, next(iter(commits[run.id, None]), None)) for run in found]
+    echo(form, [run_summary(*each) for each in listed], runs_document(listed))
 
 
 @click.command()
@@ -30,7 +32,9 @@ def show(run: str | None, form: str) -> None:
     """Print a stored verdict. RUN is the start of a run's id; the default is the latest."""
     from oryxeval.engine.stored import find_run
     from oryxeval.history.commits import commit_of
-    from oryxeval.render.runs import run_page
+    from oryxeval.render.runs import run_document, run_summary
 
     stored = find_run(current_store(), run)
-    click.echo(run_page(stored.run, commit_of(stored.store, stored.run), stored.verdict, form))
+    commit, verdict = commit_of(stored.store, stored.run), stored.verdict
+    data = {**verdict, **run_summary(stored.run, commit), "arms": verdict["arms"]}
+    echo(form, data, run_document(stored.run, commit, verdict))

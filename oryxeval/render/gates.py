@@ -1,19 +1,21 @@
-"""Gates for the terminal and as JSON, and the wording that all forms of a gate share."""
+"""Gates as documents, and as JSON."""
 
 import json
-from collections.abc import Iterator
-from textwrap import indent
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
-from oryxeval.escape import terminal
 from oryxeval.gating.types import GatedRun, Suite
 from oryxeval.history.case_changes import case_changes
-from oryxeval.history.types import SinceRef
-from oryxeval.render.tables import text_table
+from oryxeval.history.types import SinceRef, WorseCase
+from oryxeval.render.document import Alarms, Block, Facts, Folded, Paragraph, Section, Table
+from oryxeval.render.phrases import clipped
 from oryxeval.verdict.gate import Decision, Gate
 from oryxeval.verdict.numbers import count, some
 from oryxstore.errors import Exit
 
 _FILES_SHOWN = 10
+_CASE_TEXT = 240
+_LINE = 1_000
 _OUTCOMES = {
     Exit.OK: "passed",
     Exit.FAILED: "failed",
@@ -24,12 +26,34 @@ _OUTCOMES = {
 }
 
 
-def suite_text(suite: Suite) -> str:
-    blocks = [*map(_run_text, suite.runs), *map(gate_text, suite.removed)]
+def suite_document(suite: Suite) -> list[Block]:
+    blocks: list[Block] = [*map(run_section, suite.runs), *map(gate_section, suite.removed)]
     if len(blocks) > 1:
         code = suite.exit_code
-        blocks.append(f"SUITE  {count(len(blocks), 'eval')}, {outcome(code)} (exit {code})")
-    return "\n\n".join(blocks)
+        total = f"SUITE  {count(len(blocks), 'eval')}, {outcome(code)} (exit {code})"
+        blocks.append(Paragraph(total))
+    return blocks
+
+
+def gate_section(gate: Gate, alarms: Sequence[str] = (), more: Sequence[Block] = ()) -> Section:
+    rows = [[item.rule_id, item.arm, _state(item), list(item.reasons)] for item in gate.decisions]
+    several_arms = len({item.arm for item in gate.decisions}) > 1
+    cells = dict.fromkeys(["state", "rule", *["arm"] * several_arms, "why"], "{}")
+    warnings = Alarms([clipped(text, _LINE) for text in (*gate.outages, *alarms)])
+    title = f"{gate.name} {outcome(gate.exit_code)}"
+    body = [warnings, Table(("rule", "arm", "state", "why"), rows, cells), *more]
+    return Section(title, body, f"GATE  {title} (exit {gate.exit_code})")
+
+
+def run_section(each: GatedRun, cases_shown: int = 0) -> Section:
+    """A gate with its run's alarms, and what differs from each ref."""
+    source = Paragraph(f"run {each.run[:8]}, rules from {each.policy}")
+    more: list[Block] = [*(_since(since, cases_shown) for since in each.since), source]
+    return gate_section(each.gate, [alarm["text"] for alarm in each.alarms], more)
+
+
+def outcome(exit_code: int) -> str:
+    return _OUTCOMES[Exit(exit_code)]
 
 
 def suite_json(suite: Suite) -> str:
@@ -59,33 +83,28 @@ def suite_json(suite: Suite) -> str:
     return json.dumps(page, indent=2)
 
 
-def gate_text(gate: Gate) -> str:
-    several_arms = len({item.arm for item in gate.decisions}) > 1
-    rows = []
-    for item in gate.decisions:
-        lead = [state_of(item), item.rule_id, *[item.arm] * several_arms]
-        for index, reason in enumerate(item.reasons):
-            rows.append([*([""] * len(lead) if index else lead), reason])
-    heading = f"GATE  {terminal(gate.name)} {outcome(gate.exit_code)} (exit {gate.exit_code})"
-    return f"{heading}\n{indent(text_table([], rows), '  ')}"
-
-
-def outcome(exit_code: int) -> str:
-    return _OUTCOMES[Exit(exit_code)]
-
-
-def state_of(item: Decision) -> str:
+def _state(item: Decision) -> str:
     if item.state in ("PASS", "SKIPPED") or item.effect == "blocks":
         return item.state
     return f"{item.state} ({'warning' if item.effect == 'warns' else 'not blocking'})"
 
 
-def warnings_of(each: GatedRun) -> list[str]:
-    return [*each.gate.outages, *(alarm["text"] for alarm in each.alarms)]
+def _since(since: SinceRef, cases_shown: int) -> Folded:
+    ref, worse = since["ref"], since["worse"]
+    changes = [(heading, clipped(text, _LINE)) for heading, text in _what_changed(since)]
+    lines = [f"since {ref}, {heading}: {text}" for heading, text in changes]
+    body: list[Block] = [Section(f"Changed since {ref}", [Facts(changes)])] if changes else []
+    if names := list(dict.fromkeys(case["case"] for case in worse)):
+        lines.append(f"since {ref}, got worse: {count(len(names), 'case')}: {some(names)}")
+        title = f"Worse than at {ref}: {count(len(worse), 'case')}"
+        if 0 < cases_shown < len(worse):
+            title += f", of which the {cases_shown} that fell furthest"
+        with_arms = len({case["arm"] for case in worse}) > 1
+        body.append(Section(title, [_worse_table(worse[:cases_shown], with_arms)]))
+    return Folded(lines, body)
 
 
-def what_changed(since: SinceRef) -> Iterator[tuple[str, str]]:
-    """Pairs of a heading and its text."""
+def _what_changed(since: SinceRef) -> Iterator[tuple[str, str]]:
     if since["is_new"]:
         yield "new eval", f"{since['ref']} does not have it"
     if since["renamed_from"]:
@@ -98,12 +117,20 @@ def what_changed(since: SinceRef) -> Iterator[tuple[str, str]]:
         yield f"cases {kind}", cases
 
 
-def _run_text(each: GatedRun) -> str:
-    lines = [f"!! {text}" for text in warnings_of(each)]
-    for since in each.since:
-        changes = [f"{heading}: {text}" for heading, text in what_changed(since)]
-        if worse := list(dict.fromkeys(case["case"] for case in since["worse"])):
-            changes.append(f"got worse: {count(len(worse), 'case')}: {some(worse)}")
-        lines += [f"since {since['ref']}, {change}" for change in changes]
-    lines.append(f"run {each.run[:8]}, rules from {each.policy}")
-    return "\n  ".join([gate_text(each.gate), *map(terminal, lines)])
+def _worse_table(cases: Sequence[WorseCase], with_arms: bool) -> Table:
+    rows = []
+    for case in cases:
+        name = f"{case['case']} · {case['arm']}" if with_arms else case["case"]
+        score = f"{case['before']:.3g} → {case['after']:.3g}"
+        outputs = _contrast(case["output_before"], case["output_after"])
+        rows.append([clipped(x, _CASE_TEXT) for x in (name, score, case["input"], *outputs)])
+    return Table(["case", "score", "input", "output before", "output now"], rows)
+
+
+def _contrast(before: str, after: str) -> tuple[str, str]:
+    """Two long outputs from just before they part, since a shared opening shows nothing."""
+    shared = sum(takewhile(bool, map(str.__eq__, before, after)))
+    start = shared - _CASE_TEXT // 4
+    if start <= 0 or before == after or max(len(before), len(after)) <= _CASE_TEXT:
+        return before, after
+    return f"…{before[start:]}", f"…{after[start:]}"

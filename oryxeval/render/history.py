@@ -1,11 +1,11 @@
-"""`oryx log` and `oryx bisect`, as text or Markdown."""
+"""`oryx log` and `oryx bisect`, as documents."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from oryxeval import escape
 from oryxeval.history.types import Bisection, Point, Series
-from oryxeval.render.tables import markdown_table, text_table
+from oryxeval.render.document import Block, Facts, Paragraph, Section, Table, Title
+from oryxeval.render.phrases import clipped
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import best_estimate, count, some
 from oryxeval.verdict.types import Estimate, Unit
@@ -14,16 +14,17 @@ _CHART_WIDTH = 20
 _SUBJECT_WIDTH = 40
 
 
-def log_page(log: Sequence[Series], markdown: bool) -> str:
+def log_document(log: Sequence[Series]) -> Iterator[Block]:
     if not log:
-        return (
+        yield Paragraph(
             "None of these commits has results. Run `oryx sweep`, which pays only for what the "
             "store lacks, then commit."
         )
-    return "\n\n".join("\n".join(_series(series, markdown)) for series in log)
+    for series in log:
+        yield from _series(series)
 
 
-def bisection_text(found: Bisection) -> str:
+def bisection_document(found: Bisection) -> list[Block]:
     unit = found["unit"]
     rows = [
         (
@@ -35,7 +36,7 @@ def bisection_text(found: Bisection) -> str:
             ),
             numbers.gap_with_interval(gap, unit) if (gap := probe["against_good"]) else "",
             gap["state"] if gap else "",
-            _short(probe["subject"]),
+            clipped(probe["subject"], _SUBJECT_WIDTH),
         )
         for probe in found["probes"]
     ]
@@ -44,15 +45,14 @@ def bisection_text(found: Bisection) -> str:
         f"{heading(found['eval'], found['arm'])} · {count(found['commits'], 'commit')} · {tried}"
     )
     header = ("commit", found["metric"], "95% CI", "Δ from good", "", "subject")
-    conclusion = "\n".join(map(escape.terminal, _conclusion(found)))
-    return "\n\n".join([escape.terminal(title), text_table(header, rows), conclusion])
+    return [Title(title), Table(header, rows), _conclusion(found)]
 
 
 def heading(eval: str, arm: str | None) -> str:
     return eval if arm in (None, "default") else f"{eval} · {arm}"
 
 
-def _series(series: Series, markdown: bool) -> Iterator[str]:
+def _series(series: Series) -> Iterator[Block]:
     points, unit = series["points"], series["unit"]
     ends = [p["score"][end] for p in points if p["score"] for end in ("low", "value", "high")]
     known = [end for end in ends if end is not None] or [0.0]
@@ -64,17 +64,15 @@ def _series(series: Series, markdown: bool) -> Iterator[str]:
     def row(point: Point) -> Sequence[str]:
         score = point["score"]
         value, interval = _level(score, unit) if score else ("n/a", "")
+        remarks = ["corrected" * point["corrected"], "imported" * bool(point.get("imported"))]
+        remarks += [str(point.get("partial", "")), marks[point["yardstick"]]]
         return (
             point["commit"][:7],
             f"{datetime.fromtimestamp(point['time']):%Y-%m-%d}",
             value,
-            " ".join(
-                filter(
-                    None, [interval, "corrected" * point["corrected"], marks[point["yardstick"]]]
-                )
-            ),
+            " ".join(filter(None, [interval, *remarks])),
             _chart(score, *scale) if score else "",
-            _short(point["subject"]),
+            clipped(point["subject"], _SUBJECT_WIDTH),
             some(point["changed"]),
         )
 
@@ -83,13 +81,11 @@ def _series(series: Series, markdown: bool) -> Iterator[str]:
     header = ("commit", "date", series["metric"], "95% CI", axis, "subject", "changed")
     direction = "higher" if series["higher_is_better"] else "lower"
     title = f"{heading(series['eval'], series['arm'])} ({direction} is better)"
-    yield f"### {escape.markdown(title)}\n" if markdown else escape.terminal(title)
-    yield (markdown_table if markdown else text_table)(header, map(row, points))
+    yield Section(title, [Table(header, list(map(row, points)))], indented=False)
     if len(marks) > 2:
         differences = "cases, scorers, labels or environment"
-        yield f"\nCompare only rows marked alike: others differ in {differences}."
-    for gap in series["gaps"]:
-        yield f"\n{(escape.markdown if markdown else escape.terminal)(gap)}"
+        yield Paragraph(f"Compare only rows marked alike: others differ in {differences}.")
+    yield from map(Paragraph, series["gaps"])
 
 
 def _level(score: Estimate, unit: Unit) -> tuple[str, str]:
@@ -113,23 +109,18 @@ def _chart(score: Estimate, lowest: float, highest: float) -> str:
     return "".join(cells)
 
 
-def _short(subject: str) -> str:
-    return subject if len(subject) <= _SUBJECT_WIDTH else subject[: _SUBJECT_WIDTH - 1] + "…"
-
-
-def _conclusion(found: Bisection) -> Iterator[str]:
+def _conclusion(found: Bisection) -> Section:
     drop, candidates = found["drop"], found["suspects"]
     gap = f"{found['metric']} {numbers.gap_with_interval(drop, found['unit'])}"
-    if found["outcome"] == "not worse":
-        yield f"NO DROP SHOWN  From the good commit to the bad one: {gap}, {drop['state']}."
-        return
-    if found["outcome"] == "commit":
-        yield f"FIRST BAD COMMIT  {gap} against the version before it, outside noise:"
-    else:
-        yield f"NO SINGLE COMMIT  {gap} across these {len(candidates)}, outside noise:"
-    for each in candidates:
-        yield f"  {each['commit'][:12]}  {each['subject']}  ({some(each['changed'])})"
+    title = {
+        "not worse": f"NO DROP SHOWN  From the good commit to the bad one: {gap}, {drop['state']}.",
+        "commit": f"FIRST BAD COMMIT  {gap} against the version before it, outside noise:",
+        "range": f"NO SINGLE COMMIT  {gap} across these {len(candidates)}, outside noise:",
+    }[found["outcome"]]
+    commits = [(x["commit"][:12], f"{x['subject']}  ({some(x['changed'])})") for x in candidates]
+    body: list[Block] = [Facts(commits)]
     if found["outcome"] == "range":
         skipped = any(probe["score"] is None for probe in found["probes"])
         cure = "Some versions cannot run." if skipped else "More cases may tell them apart."
-        yield f"The evidence does not pin the drop on one of them. {cure}"
+        body.append(Paragraph(f"The evidence does not pin the drop on one of them. {cure}"))
+    return Section(title, body)

@@ -1,15 +1,13 @@
-"""`oryx diff`, as text or as Markdown for a pull request."""
+"""`oryx diff`, as a document."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from textwrap import indent
 
-from oryxeval import escape
 from oryxeval.history.case_changes import CASES_SHOWN, case_changes
 from oryxeval.history.types import ArmDiff, Diff, Side
 from oryxeval.render import phrases
+from oryxeval.render.document import Alarms, Block, Code, Facts, Paragraph, Section, Table, Title
 from oryxeval.render.history import heading
-from oryxeval.render.tables import markdown_table, text_table
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import best_estimate, count, some
 from oryxeval.verdict.types import ArmScore, Reading, Unit
@@ -17,44 +15,19 @@ from oryxeval.verdict.types import ArmScore, Reading, Unit
 _CHANGES_SHOWN = 6
 
 
-def diff_text(diff: Diff) -> str:
-    blocks = [escape.terminal(title(diff))]
+def diff_document(diff: Diff) -> Iterator[Block]:
+    yield Title(title(diff))
+    header = ("metric", diff["before"]["label"], diff["after"]["label"], "Δ", "")
     for _, group in groupby(diff["arms"], lambda entry: entry["eval"]):
         entries = list(group)
         for entry in entries:
-            lines = [escape.terminal(headline(entry))]
-            lines += [f"  ALARM  {escape.terminal(alarm)}" for alarm in entry["alarms"]]
-            if rows := _rows(entry):
-                lines.append(indent(text_table(_header(diff), rows), "  "))
-            if listed := list(facts(entry)):
-                lines.append(indent(text_table((), listed), "  "))
-            lines += [f"  {escape.terminal(note)}" for note in notes(entry)]
+            body: list[Block] = [Alarms(entry["alarms"], "ALARM "), Table(header, _rows(entry))]
+            body += [Facts(list(facts(entry))), *map(Paragraph, notes(entry))]
+            yield Section(headline(entry), body)
             if entry["patch"]:
-                lines.append(f"\n{escape.block(entry['patch'])}")
-            blocks.append("\n".join(lines))
+                yield Code(entry["patch"], "diff")
         for label, verdict in verdicts(diff, entries):
-            blocks.append(f"{escape.terminal(label)}\n{indent(escape.block(verdict), '  ')}")
-    return "\n\n".join(blocks)
-
-
-def diff_markdown(diff: Diff) -> str:
-    blocks = [f"## {escape.markdown(title(diff))}"]
-    for _, group in groupby(diff["arms"], lambda entry: entry["eval"]):
-        entries = list(group)
-        for entry in entries:
-            blocks.append(f"### {escape.markdown(headline(entry))}")
-            blocks += [f"> **Alarm.** {escape.markdown(alarm)}" for alarm in entry["alarms"]]
-            if rows := _rows(entry):
-                blocks.append(markdown_table(_header(diff), rows))
-            items = (f"- {name}: {escape.markdown(text)}" for name, text in facts(entry))
-            blocks += ["\n".join(items), *map(escape.markdown, notes(entry))]
-            if entry["patch"]:
-                blocks.append(escape.fenced(entry["patch"], "diff"))
-        for label, verdict in verdicts(diff, entries):
-            blocks.append(
-                f"*{escape.markdown(label)}* {escape.markdown(' '.join(verdict.split()))}"
-            )
-    return "\n\n".join(filter(None, blocks))
+            yield Section(label, list(map(Paragraph, verdict.split("\n"))))
 
 
 def title(diff: Diff) -> str:
@@ -91,10 +64,6 @@ def _finding(entry: ArmDiff) -> str:
     if broken := entry["newly_broken"]:
         finding += f"; newly breaks the guardrail {some(broken)}"
     return f"REGRESSION: {finding}" if entry["regression"] else finding
-
-
-def _header(diff: Diff) -> Sequence[str]:
-    return ("metric", diff["before"]["label"], diff["after"]["label"], "Δ", "")
 
 
 def _rows(entry: ArmDiff) -> list[Sequence[str]]:

@@ -1,15 +1,10 @@
-"""Wording that the text, Markdown and HTML forms of a verdict share. Nothing here is escaped."""
+"""Wording that reports and the page share. Nothing here is escaped."""
 
 from collections.abc import Iterator
 
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import count, typically
 from oryxeval.verdict.types import ArmScore, Comparison, Reading, Verdict
-
-Grid = tuple[list[str], list[list[str]]]
-"""A header and its rows."""
-
-SLICES_SHOWN = 5
 
 
 def some_cases(cases: int, of: int) -> str:
@@ -52,33 +47,6 @@ def conclusion(verdict: Verdict) -> list[str]:
     return [*verdict["summary"].split("\n"), *([advice["text"]] if advice else [])]
 
 
-def arm_table(reading: Reading) -> Grid:
-    """Without the columns that no arm fills."""
-    unit, arms = reading["unit"], reading["arms"]
-    columns = {
-        "arm": [score["arm"] for score in arms],
-        "value": [numbers.value_of(score, unit) for score in arms],
-        "rows": list(map(numbers.tally, arms)),
-        "95% CI": ["" if x["low"] is None else numbers.interval(x, unit) for x in arms],
-        "budget": list(map(budget_state, arms)),
-        "synthetic": [synthetic(score, reading) for score in arms],
-    }
-    filled = {title: cells for title, cells in columns.items() if title == "arm" or any(cells)}
-    return list(filled), list(map(list, zip(*filled.values(), strict=True)))
-
-
-def gap_table(reading: Reading) -> Grid:
-    return ["Δ", "gap", "interval", "reading"], [
-        [
-            f"{item['arm']} − {item['against']}",
-            numbers.gap_of(item, reading["unit"]),
-            "" if item["value"] is None else numbers.gap_interval(item, reading["unit"]),
-            gap_state(item, reading),
-        ]
-        for item in reading["comparisons"]
-    ]
-
-
 def budget_state(score: ArmScore) -> str:
     state = score["budget"]
     return f"{state} budget" if state in ("within", "over") else state or ""
@@ -93,11 +61,6 @@ def gap_state(item: Comparison, reading: Reading) -> str:
     if judged := item["uncorrected"]:
         state += f" (by human labels; the judge says {numbers.gap_of(judged, reading['unit'])})"
     return state
-
-
-def synthetic(score: ArmScore, reading: Reading) -> str:
-    made = score["synthetic"]
-    return f"{numbers.value_of(made, reading['unit'])} {numbers.tally(made)}" if made else ""
 
 
 def judge_lines(reading: Reading) -> Iterator[str]:
@@ -122,16 +85,6 @@ def judge_lines(reading: Reading) -> Iterator[str]:
             )
 
 
-def weakest_slices(verdict: Verdict) -> Iterator[list[str]]:
-    """Rows of name, value and tally."""
-    arm, primary = verdict["sliced_arm"], verdict["primary"]
-    if arm is not None and primary:
-        for item in verdict["slices"][:SLICES_SHOWN]:
-            score = item["arms"][arm]
-            value = numbers.value_of(score, primary["unit"])
-            yield [f"{item['column']}={item['value']}", value, numbers.tally(score)]
-
-
 def usage(verdict: Verdict) -> str:
     """The totals over all arms, or nothing."""
     return ", ".join(
@@ -140,15 +93,13 @@ def usage(verdict: Verdict) -> str:
     )
 
 
-def usage_table(verdict: Verdict) -> Grid:
-    totals = verdict["usage"]
-    return ["arm", *(column.replace("_", " ") for column in totals)], [
-        [arm, *(used(column, by_arm[arm]) for column, by_arm in totals.items())]
-        for arm in verdict["arms"]
-    ]
-
-
 def used(column: str, total: float) -> str:
     if not column.endswith("cost"):
         return f"{total:,.0f}"
     return f"${total:,.2f}" if total >= 1 or not total else f"${numbers.amount(total, 'number')}"
+
+
+def clipped(text: str, most: int) -> str:
+    """On one line, and of at most so many characters."""
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -1,15 +1,12 @@
 """Stored runs: a list of them, or one with its verdict."""
 
-import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, cast
 
-from oryxeval import escape
-from oryxeval.render.markdown import verdict_markdown
+from oryxeval.render.document import Block, Paragraph, Table, Title
 from oryxeval.render.phrases import some_cases
-from oryxeval.render.tables import markdown_table, text_table
-from oryxeval.render.text import verdict_text
+from oryxeval.render.verdicts import verdict_document
 from oryxeval.verdict.numbers import best_estimate, count, value_of
 from oryxeval.verdict.types import Verdict
 from oryxstore.records import Run
@@ -18,27 +15,22 @@ _ARMS_SHOWN = 4
 _DEPARTURES = ("partial", "limit", "repeats", "adopted")
 
 
-def runs_listing(runs: Sequence[tuple[Run, str | None]], form: str) -> str:
+def runs_document(runs: Sequence[tuple[Run, str | None]]) -> list[Block]:
     """Each run comes with the commit that holds its content, if one does."""
-    if form == "json":
-        return json.dumps([_summary(*each) for each in runs], indent=2)
     if not runs:
-        return "No runs yet. Make one with `oryx sweep`."
+        return [Paragraph("No runs yet. Make one with `oryx sweep`.")]
     rows = [
         (run.id[:8], _when(run), _by(run), run.eval, _where(run, commit), _headline(run))
         for run, commit in runs
     ]
-    table = markdown_table if form == "markdown" else text_table
-    return table(("run", "when", "by", "eval", "commit", "result"), rows)
+    return [Table(("run", "when", "by", "eval", "commit", "result"), rows)]
 
 
-def run_page(run: Run, commit: str | None, verdict: Verdict, form: str) -> str:
-    if form == "json":
-        return json.dumps({**verdict, **_summary(run, commit), "arms": verdict["arms"]}, indent=2)
-    line = provenance(run, commit)
-    if form == "markdown":
-        return f"{verdict_markdown(verdict).rstrip()}\n\n{escape.markdown(line)}"
-    return f"{escape.terminal(line)}\n{verdict_text(verdict)}"
+def run_document(run: Run, commit: str | None, verdict: Verdict) -> list[Block]:
+    title, *rest = verdict_document(verdict, run.id)
+    assert isinstance(title, Title)
+    title.body = [Paragraph(provenance(run, commit)), *title.body]
+    return [title, *rest]
 
 
 def provenance(run: Run, commit: str | None) -> str:
@@ -54,7 +46,7 @@ def provenance(run: Run, commit: str | None) -> str:
     return " · ".join(filter(None, facts))
 
 
-def _summary(run: Run, commit: str | None) -> dict[str, Any]:
+def run_summary(run: Run, commit: str | None) -> dict[str, Any]:
     return {
         "run": run.id,
         "eval": run.eval,

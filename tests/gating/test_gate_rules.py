@@ -6,9 +6,9 @@ import pytest
 from support.tables import ACCURACY, MISFIRES, run, table
 
 import oryxeval as ev
-from oryxeval.render.gates import gate_text
+from oryxeval.render.gates import gate_section
 from oryxeval.render.junit import gate_junit
-from oryxeval.render.markdown import gate_markdown
+from oryxeval.render.writers import as_markdown, as_text
 from oryxeval.verdict.gate import decide
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.policy import Policy
@@ -138,9 +138,9 @@ def test_a_faulty_policy_names_its_file_and_the_cure(rule, settings, message):
 def test_every_form_of_a_gate():
     rules = {"min": 0.5}, {"id": "a|<b>\x1b", "max": 0.5}, {"min": 0.8}
     found = gate({"a": run(27, 3)}, *rules, warn_on=[UNSURE])
-    assert gate_text(found).splitlines()[0] == "GATE  router failed (exit 1)"
-    assert "ok is 90% [73%, 98%] and must be at least 50%." in gate_text(found)
-    assert "| a\\|&lt;b>\\\\x1b | a | FAIL |" in gate_markdown(found)
+    assert as_text([gate_section(found)]).splitlines()[0] == "GATE  router failed (exit 1)"
+    assert "ok is 90% [73%, 98%] and must be at least 50%." in as_text([gate_section(found)])
+    assert "| a\\|&lt;b>\\\\x1b | a | FAIL |" in as_markdown([gate_section(found)])
     assert json.loads(json.dumps(found.to_dict()))["decisions"][1]["state"] == FAIL
     suite = ElementTree.fromstring(gate_junit(found)).find("testsuite")
     assert [suite.get(name) for name in ("tests", "failures", "skipped")] == ["3", "1", "1"]

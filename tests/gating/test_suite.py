@@ -165,7 +165,7 @@ def test_the_comment_on_a_regression_and_on_hiding_it(suite):
     assert re.search(r"\| routing \| failed.* \| accuracy \| 100% \| 50% \| −50pp", comment)
     assert "| q15 | 1 → 0 | 15 | right | @&NoBreak;team wrong |" in comment
     assert "- code and prompts: prompt.txt" in comment
-    assert "Worse than at main:** 15 cases, of which the 10" in comment
+    assert "Worse than at main: 15 cases, of which the 10" in comment
     assert re.search(r"\| steady \| passed.* \| 100% \| 100% \| unchanged \|", comment)
     assert "are identical" not in comment
     assert "accuracy is unchanged" in comment.partition("### steady passed")[2]

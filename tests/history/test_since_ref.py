@@ -13,8 +13,9 @@ from oryxeval.history.baseline import compare_with_ref, refs_of, removed_evals
 from oryxeval.history.commits import commits_of
 from oryxeval.history.diff import diff
 from oryxeval.history.log import metric_log
-from oryxeval.render.history import log_page
-from oryxeval.render.history_diff import diff_text
+from oryxeval.render.history import log_document
+from oryxeval.render.history_diff import diff_document
+from oryxeval.render.writers import as_text
 from oryxstore.keys import digest
 from oryxstore.project import Project
 from oryxstore.records import Label, now
@@ -148,7 +149,7 @@ def test_cases_and_scorers_that_changed_are_named(quiz, swept_at_ref):
     if swept_at_ref:
         quiz.oryx("sweep")
         assert entry(quiz)["lost"] == lost
-        text = diff_text(diff(quiz.store.project, []))
+        text = as_text(diff_document(diff(quiz.store.project, [])))
         assert re.search(r"removed +2 cases, 1 of which passed before: q0, q39", text)
 
     quiz.edit("evals/quiz.py", "== ctx.expected_output", "== ctx.expected_output.strip()")
@@ -163,7 +164,7 @@ def test_cases_and_scorers_that_changed_are_named(quiz, swept_at_ref):
     assert ({name: found[name] for name in lost}, found["scorers"]) == (lost, ["correct changed"])
     assert (entry(quiz)["lost"], entry(quiz)["changes"]["scorers"]) == (lost, ["correct changed"])
     # That run's verdict is about today's code, so it is not main's to show.
-    assert "Verdict of HEAD" not in diff_text(diff(quiz.store.project, []))
+    assert "Verdict of HEAD" not in as_text(diff_document(diff(quiz.store.project, [])))
 
 
 def test_new_errors_are_an_alarm(quiz):
@@ -207,7 +208,7 @@ def test_a_run_is_of_the_commit_that_holds_its_content(quiz, capsys):
     quiz.skill(20)
     rebased = quiz.commit()[:7]
     assert commits_of(quiz.store)[run.id, None] == []
-    text = log_page(metric_log(quiz.store.project), markdown=False)
+    text = as_text(log_document(metric_log(quiz.store.project)))
     assert f"No results for {rebased}: the nearest run differs in evals/cases.csv." in text
     quiz.calls()
     quiz.oryx(*re.search(r"`oryx (diff .*?)`", text)[1].split())
@@ -233,6 +234,6 @@ def test_human_labels_correct_the_log_the_diff_and_the_page(quiz):
     (arm,) = found["arms"]
     assert [flip["case"] for flip in arm["worse"]] == [f"q{n}" for n in range(16, 24)]
     assert (arm["better"], arm["regression"], len(rows)) == ([], True, 2 * CASES)
-    assert "40% corrected (judge 70%)" in diff_text(found)
+    assert "40% corrected (judge 70%)" in as_text(diff_document(found))
     assert "accuracy: default 40%" in quiz.oryx("runs").stdout
     assert "HEAD is worse than HEAD~1" in page("HEAD~1", "HEAD")

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support.tables import ACCURACY, ERROR, MISFIRES, alarms_of, gap_of, run, table
 
 import oryxeval as ev
-from oryxeval.render.markdown import verdict_markdown
-from oryxeval.render.text import verdict_text
+from oryxeval.render.verdicts import verdict_document
+from oryxeval.render.writers import as_markdown, as_text
 from oryxeval.verdict.judge import judge
 from oryxeval.verdict.metric import Spec
 
@@ -364,8 +364,8 @@ def test_any_table_gives_one_verdict_in_every_form(rows, early_stop):
     assert json.loads(json.dumps(verdict, allow_nan=False)) == judge(pd.DataFrame(lists), spec)
     for item in (*verdict["primary"]["arms"], *verdict["primary"]["comparisons"]):
         assert item["value"] is None or item["low"] <= item["value"] <= item["high"]
-    assert "VERDICT" in verdict_text(verdict)
-    assert "VERDICT" in verdict_markdown(verdict)
+    assert "VERDICT" in as_text(verdict_document(verdict))
+    assert "VERDICT" in as_markdown(verdict_document(verdict))
 
 
 @pytest.mark.parametrize("dtype", ["boolean", "category", "string", "Float64", "bool[pyarrow]"])

@@ -8,9 +8,9 @@ from support.tables import ACCURACY, ERROR, run, table
 
 import oryxeval as ev
 from oryxeval import escape
-from oryxeval.render.markdown import verdict_markdown
 from oryxeval.render.tables import markdown_table, text_table
-from oryxeval.render.text import verdict_text
+from oryxeval.render.verdicts import verdict_document
+from oryxeval.render.writers import as_markdown, as_text
 from oryxeval.verdict.judge import judge
 from oryxeval.verdict.metric import Spec
 
@@ -98,9 +98,9 @@ def test_report_evaluators_results_are_shown():
         {"type": "scalar", "title": "AUC", "value": 0.91, "unit": None},
     ]
     verdict = judge(table({"a": run(9, 1)}), Spec("x", ACCURACY, analyses={"a": results}))
-    lines = [" ".join(line.split()) for line in verdict_text(verdict).splitlines()]
+    lines = [" ".join(line.split()) for line in as_text(verdict_document(verdict)).splitlines()]
     assert {"x 4 1", "k3 k7 9", "AUC for a: 0.91"} <= set(lines)
-    assert "| y | 0 | 5 |" in verdict_markdown(verdict)
+    assert "| y | 0 | 5 |" in as_markdown(verdict_document(verdict))
 
 
 def test_a_sweeps_result_keeps_whole_outputs(tmp_path):
