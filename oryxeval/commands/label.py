@@ -62,9 +62,10 @@ def export(
             done.already_labelled
         )
         same_person = terminal(f" --by {shlex.quote(by)}") if by else ""
+        rows, how = ("pair", " with A, B or tie,") if done.pairs else ("output", "")
         click.echo(
-            f"Wrote {count(done.outputs, 'output')} of {drawn} to {output}{earlier}.\n"
-            f"Fill in {terminal(', '.join(done.columns))} from the top down, "
+            f"Wrote {count(done.outputs, rows)} of {drawn} to {output}{earlier}.\n"
+            f"Fill in {terminal(', '.join(done.columns))}{how} from the top down, "
             f"then run `oryx label import {output}{same_person}`."
         )
 

@@ -35,6 +35,8 @@ def sections(verdict: Verdict) -> Iterator[tuple[Reading, str, bool]]:
 def _kind(reading: Reading, role: str) -> str:
     higher, budget = reading["higher_is_better"], reading["budget"]
     parts = [role or f"{'higher' if higher else 'lower'} is better"]
+    if "preference" in reading and not role:
+        parts = ["share of wins over the baseline, a tie counting half"]
     if "repeats" in reading:
         parts.insert(0, f"{reading['repeats']} of each case's repeats")
     if budget is not None:
@@ -71,10 +73,10 @@ def judge_lines(reading: Reading) -> Iterator[str]:
                 numbers.amount(check[key], "rate") for key in ("tpr", "tnr", "agreement")
             )
             kappa = "n/a" if check["kappa"] is None else f"{check['kappa']:.2f}"
-            yield (
-                f"judge vs {count(check['labels'], 'human label')} on {score['arm']}:  "
-                f"TPR {tpr}  TNR {tnr}  kappa {kappa}  (raw agreement {agreement})"
-            )
+            figures = f"TPR {tpr}  TNR {tnr}  kappa {kappa}  (raw agreement {agreement})"
+            if "preference" in reading:
+                figures = f"agreement {agreement}  kappa {kappa}"
+            yield f"judge vs {count(check['labels'], 'human label')} on {score['arm']}:  {figures}"
     for score, check in checked:
         if fixed := check["corrected"]:
             basis = numbers.interval(fixed, "rate")
