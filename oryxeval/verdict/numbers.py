@@ -106,7 +106,7 @@ def _digits(estimate: Estimate, unit: Unit) -> int:
     low, high = estimate["low"], estimate["high"]
     if low is None or high is None:
         return 0
-    return int(high - low < (0.04 if unit == "rate" else 0.04 * abs(high)))
+    return int(0 < high - low < (0.04 if unit == "rate" else 0.04 * abs(high)))
 
 
 def _points(value: float, digits: int) -> str:

@@ -121,7 +121,7 @@ def on_habits(arm: str, habits: JudgeHabits) -> Iterator[str]:
     else:
         yield f"On {arm}, the judge gave the same answer in both orders ({count(pairs, 'pair')})."
     if text := longer_won(habits["when_longer"], habits["when_shorter"]):
-        warning = " The judge may simply prefer length: human labels can tell."
+        warning = " The judge may simply prefer length."
         yield f"On {arm}, the judge {text}.{warning * habits['favours_longer']}"
 
 

@@ -151,7 +151,7 @@ def _on_gaps(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]:
 
 def _on_labels(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]:
     labels, column, rows = contest.labels, contest.metric.human, contest.rows
-    if not column:
+    if not column or contest.measure.lacks_baseline:
         return
     if not labels:
         hint = "" if column in rows.columns else near_matches(column, rows.columns.names)
