@@ -9,7 +9,10 @@ _ALLOCATIONS = 200_000
 
 @contextmanager
 def in_bulk() -> Iterator[None]:
-    """Collect rarely. By default the collector walks our records over and over, and frees none."""
+    """Run Python's garbage collector rarely, while many records are made.
+
+    By default the collector walks our records over and over, and frees none.
+    """
     usual = gc.get_threshold()
     if not 0 < usual[0] < _ALLOCATIONS:  # switched off, or already inside such a block
         yield

@@ -27,7 +27,10 @@ class DecayError(OSError):
 
 
 class Checks:
-    """Segments are named by their paths in `folder`, and what is learnt is noted in `local`."""
+    """Checks segments against their hashes, and remembers which ones were sound.
+
+    Segments are named by their paths in `folder`, and what is learnt is noted in `local`.
+    """
 
     def __init__(self, folder: Path, local: Path) -> None:
         self.folder = folder

@@ -21,6 +21,7 @@ FULL = 64 << 20
 
 
 def is_due(objects: Objects) -> bool:
+    """Whether enough small segments have gathered to be worth merging."""
     return any(_merges(objects.listed(), eager=False))
 
 

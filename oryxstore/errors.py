@@ -4,6 +4,8 @@ from enum import IntEnum
 
 
 class Exit(IntEnum):
+    """The exit codes of the `oryx` command."""
+
     OK = 0
     FAILED = 1
     BAD_INPUT = 2

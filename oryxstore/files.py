@@ -47,6 +47,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str, durable: bool = True) -> None:
+    """Replace a file all at once, so that no reader sees half of it."""
     with replacing(path, durable) as temporary:
         temporary.write_text(text, "utf-8")
 
@@ -78,6 +79,7 @@ def writing_to(folder: Path) -> Iterator[None]:
 
 
 def unwritable(folder: Path, error: OSError) -> StoreError:
+    """The error to show when the store cannot be written."""
     reason = os.strerror(error.errno) if error.errno else error
     return StoreError(
         f"Cannot write to the store in {folder}: {reason}. What it holds is intact. "

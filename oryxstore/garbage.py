@@ -53,6 +53,7 @@ class Removal(NamedTuple):
 
 
 def size_of(folder: Path) -> int:
+    """The bytes that a folder's files take."""
     size = 0
     for path in folder.rglob("*"):
         with suppress(FileNotFoundError):  # another process tidied it away
@@ -106,34 +107,36 @@ def plan_removal(store: Store, rule: RunFilter) -> Removal:
                 "The store has damaged files, so oryx cannot tell which results are still used. "
                 "Run `oryx verify` first."
             )
-        return _removal(store, now, _doomed(now, rule), [])
+        return _removal(store, now, _conditions(now, rule), [])
 
     store.objects.snapshot(rehash=store.objects.listed())
     return store.read(plan, quiet=True)
 
 
 def plan_repair(store: Store) -> Removal:
-    """What `verify` names: damaged files, and runs and sheets that lack records. No output."""
+    """The damaged files, and the runs and sheets that lack records. Every output is kept."""
     found = verify(store)
 
     def plan(now: StoreState) -> Removal:
-        doomed = {
+        conditions = {
             RUNS.name: sql.among("id", found.incomplete),
             SHEETS.name: f"sheet NOT IN ({whole_sheets(now)})",
         }
-        return _removal(store, now, doomed, list(found.damaged))
+        return _removal(store, now, conditions, list(found.damaged))
 
     return store.read(plan, quiet=True)
 
 
-def _removal(store: Store, now: StoreState, doomed: dict[str, str], files: list[str]) -> Removal:
+def _removal(
+    store: Store, now: StoreState, conditions: dict[str, str], files: list[str]
+) -> Removal:
     rows: dict[Segment, list[int]] = {}
-    for table, condition in doomed.items():
+    for table, condition in conditions.items():
         if segments := now.segments(TABLES[table]):
             found = f"FROM {now.scan(TABLES[table])} WHERE {condition} GROUP BY ALL"
             numbers = store.objects.fetch(f"SELECT file_index, list(file_row_number) {found}")
             rows |= {segments[index]: listed for index, listed in numbers}
-    runs = f"FROM {now.scan(RUNS)} WHERE {doomed[RUNS.name]} ORDER BY created"
+    runs = f"FROM {now.scan(RUNS)} WHERE {conditions[RUNS.name]} ORDER BY created"
     return Removal(store.objects.fetch(f"SELECT id, eval, created {runs}"), rows, files, now)
 
 
@@ -143,8 +146,8 @@ def _matching(rule: RunFilter) -> str:
     return f"({' AND '.join(terms) or 'false'})"
 
 
-def _doomed(now: StoreState, rule: RunFilter) -> dict[str, str]:
-    """For each table, the condition that its doomed rows meet."""
+def _conditions(now: StoreState, rule: RunFilter) -> dict[str, str]:
+    """For each table, the condition that the rows to remove meet."""
     matches = _matching(rule)
     sheets_of = f"SELECT unnest(arms).sheet FROM {now.scan(RUNS)} WHERE"
     kept = f"FROM {now.scan(SHEETS)} WHERE sheet IN ({sheets_of} NOT {matches})"

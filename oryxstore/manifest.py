@@ -21,6 +21,8 @@ SEGMENT_PATH = re.compile(rf"({'|'.join(TABLES)})/[0-9a-f]{{32}}\.parquet")
 
 
 class Segment(NamedTuple):
+    """One Parquet file of the store: some rows of one table, named by the hash of its bytes."""
+
     table: str
     name: str
     rows: int
@@ -46,6 +48,7 @@ class Draft(NamedTuple):
 
 
 def read_manifest(objects: Path) -> list[Segment]:
+    """The segments that make up the store. Empty if the manifest is missing or unreadable."""
     try:
         segments = list(map(_segment, json.loads((objects / MANIFEST).read_bytes())))
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError, KeyError):

@@ -25,6 +25,8 @@ _CHARACTERS_REMEMBERED = 64 << 20
 
 
 class Piece(TypedDict):
+    """A stretch of the base request's text, and the new text that follows it."""
+
     start: int
     length: int
     text: str

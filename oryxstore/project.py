@@ -11,6 +11,8 @@ _CONFIG_BYTES = 16_384  # parsing time grows with the square of a key's depth
 
 
 class Config(NamedTuple):
+    """The settings in `.oryx/config.toml`."""
+
     evals: tuple[str, ...] = ()
     """Eval files or glob patterns, relative to the project root."""
     remote: str | None = None
@@ -18,6 +20,8 @@ class Config(NamedTuple):
 
 
 class Project(NamedTuple):
+    """The folder that holds a user's evals, and the place of its store."""
+
     root: Path
     """Project paths are recorded relative to this folder."""
     store_dir: Path

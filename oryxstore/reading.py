@@ -15,6 +15,8 @@ from oryxstore.sql import PROTOCOL
 
 
 class Segments(AbstractFileSystem):  # type: ignore[misc]
+    """The filesystem through which DuckDB reads segments. It checks them, and cannot write."""
+
     protocol = PROTOCOL
     cachable = False
 

@@ -33,6 +33,8 @@ class Media(NamedTuple):
 
 
 class Case(NamedTuple):
+    """A case as it is stored, with its values as JSON."""
+
     key: Key
     """The inputs and their occurrence among equal inputs. Cases pair across runs by this."""
     truth: Key
@@ -144,7 +146,7 @@ class Request(NamedTuple):
 class Read(NamedTuple):
     """Something outside the key that a group of records depends on.
 
-    Groups only grow, so that a crash leaves them whole. An entry held on suspicion is withdrawn
+    Groups only grow, so that a crash leaves them whole. An entry that proves needless is withdrawn
     by a copy of it with `released` set.
     """
 
@@ -186,6 +188,8 @@ class Source(NamedTuple):
 
 
 class Arm(NamedTuple):
+    """One of the things that a run compared, and where to find its rows."""
+
     name: str
     params: dict[str, Any]
     """Axis values and settings, as JSON data with credentials removed."""
@@ -201,6 +205,8 @@ class Arm(NamedTuple):
 
 
 class Run(NamedTuple):
+    """One sweep or import of one eval: its arms, its verdict, and when and where it was made."""
+
     id: str
     """Hex digest of all but `created` and `verdict`, so an unchanged re-run adds nothing."""
     eval: str

@@ -33,6 +33,8 @@ _CLIENT_OPTIONS = (
 
 
 class Remote(Protocol):
+    """A shared place that stores push their segments to, and pull them from."""
+
     name: str
 
     def sizes(self, folder: str) -> dict[str, int]:
@@ -60,6 +62,8 @@ def find_remote(project: Project, given: str | None) -> Remote:
 
 
 class Folder:
+    """A remote that is a folder, as on a network drive."""
+
     def __init__(self, root: Path) -> None:
         self.name = str(root)
         self.root = root
@@ -89,6 +93,8 @@ class Folder:
 
 
 class Bucket:
+    """A remote in S3, Google Cloud Storage or Azure."""
+
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
         if "@" in parts.netloc or parts.query:

@@ -17,7 +17,7 @@ _HIDDEN = ("objects/", "local/")
 
 
 def shelter(home: Path) -> None:
-    """Shelter the store in this folder. It writes only what is missing."""
+    """Keep git from listing or cleaning away the store in this folder, unless that is done."""
     if not (home / ".gitignore").exists():  # for a repository that is made later
         home.mkdir(parents=True, exist_ok=True)
         lines = (f"/{name}\n" for name in (*_HIDDEN, ".gitignore"))

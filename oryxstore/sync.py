@@ -36,6 +36,8 @@ _FILES_A_STEP = 256
 
 @dataclass
 class Transfer:
+    """What a push or a pull moved."""
+
     remote: str
     files: int = 0
     bytes: int = 0
@@ -46,12 +48,14 @@ class Transfer:
 
 
 def push(store: Store, remote: Remote) -> Transfer:
+    """Send the remote each segment that it lacks."""
     with _link(store, remote) as link:
         link.push()
     return link.done
 
 
 def pull(store: Store, remote: Remote) -> Transfer:
+    """Fetch each segment that the store lacks, or has only a damaged copy of."""
     if isinstance(remote, Folder) and not remote.root.is_dir():
         raise InputError(f"There is no folder {remote.name} to pull from.")
     with _link(store, remote) as link:

@@ -38,6 +38,8 @@ Record = Case | Label | Media | Output | Read | Request | Run | Score
 
 
 class Column(NamedTuple):
+    """How one field of a record is stored."""
+
     kind: str
     """A key of `SQL_TYPES`. "text" is escaped (see `escape`), and "data" is kept as JSON."""
     optional: bool = False
@@ -45,6 +47,8 @@ class Column(NamedTuple):
 
 
 class Table(NamedTuple):
+    """A kind of record, and the columns of its Parquet files."""
+
     name: str
     columns: dict[str, Column]
     identity: tuple[str, ...]
@@ -157,6 +161,7 @@ def escape(text: str) -> str:
 
 
 def unescape(text: str) -> str:
+    """Undo `escape`."""
     if "\uffff" not in text:
         return text
     return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text)
@@ -191,7 +196,10 @@ def case_id(case: Case) -> int:
 
 
 def sheet_fields(sheet: Key, rows: Sequence[Row], case_ids: Iterable[int]) -> Iterable[Fields]:
-    """Errors and score values are repeated beside the ids, so that a rate needs no join."""
+    """One arm's rows, as rows of the `sheets` table.
+
+    Errors and score values are repeated beside the ids, so that a rate needs no join.
+    """
     name = sheet.hex()
     for position, (row, case) in enumerate(zip(rows, case_ids, strict=True)):
         numbers: dict[str, float] = {}

@@ -2,7 +2,7 @@
 
 A view has every column of its table, converted by its kind, but for those that it hides.
 
-Some columns are dear: they come from a join that costs seconds on a long history, or from Python.
+Some columns are slow: they come from a join that costs seconds on a long history, or from Python.
 DuckDB does not reliably drop a join that a query never uses, so each is left out until it is asked
 for. Its columns raise `WANTED` when evaluated, and the caller defines the views again with it.
 """

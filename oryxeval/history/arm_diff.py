@@ -20,6 +20,7 @@ Sides = tuple[Side, Side]
 
 
 def new_entry(eval: str, arm: str | None, status: Status, notes: Sequence[str] = ()) -> ArmDiff:
+    """An entry with no figures yet."""
     return ArmDiff(
         eval=eval,
         arm=arm,
@@ -44,7 +45,7 @@ def new_entry(eval: str, arm: str | None, status: Status, notes: Sequence[str] =
 
 
 def unchanged(eval: str, sides: Sides, measured: Measured, verdict: Verdict) -> ArmDiff:
-    """For one result that fits both sides. Its run's verdict says all, so no row is read."""
+    """The entry for a result that fits both sides. It comes from the verdict, and reads no row."""
 
     def on_both_sides(reading: Reading) -> Reading:
         (score,) = (arm for arm in reading["arms"] if arm["arm"] == measured.arm.name)
@@ -63,7 +64,10 @@ def unchanged(eval: str, sides: Sides, measured: Measured, verdict: Verdict) -> 
 
 
 def compared(eval: str, sides: Sides, pair: Pair, unlike: list[str], claims: int) -> ArmDiff:
-    """`unlike` is what differs outside git. `claims` comparisons share the error rate."""
+    """The entry for two different results, with their paired differences.
+
+    `unlike` is what differs outside git. `claims` comparisons share the error rate.
+    """
     before, after = pair.before, pair.after
     same = before.arm.sheet == after.arm.sheet
     entry = new_entry(eval, after.name, "identical" if same else "compared")

@@ -26,6 +26,8 @@ from oryxstore.store import Store
 
 
 class WithRef(NamedTuple):
+    """A run's rows beside those of a git ref, ready for a verdict."""
+
     table: CaseTable
     spec: Spec
     """Each of the run's arms has the ref's as its baseline, unless the eval is new."""
@@ -39,7 +41,10 @@ def refs_of(run: Run) -> list[str]:
 
 
 def compare_with_ref(stored: StoredRun, ref: str, columns: Sequence[str] = ()) -> WithRef:
-    """Raises unless the ref has results for all the run's cases, with `columns` scored alike."""
+    """Set a run beside the stored results of a git ref.
+
+    Raises unless the ref has results for all the run's cases, with `columns` scored alike.
+    """
     store, run = stored.store, stored.run
     with Repository(store.project.root) as git:
         commit = git.resolve(ref)

@@ -45,6 +45,7 @@ def bisect(
     metric: str | None = None,
     options: Mapping[str, Any] = {},
 ) -> Bisection:
+    """Find the commit between `good` and `bad` at which the metric fell."""
     store = Store(project)
     seen: list[str] = []
     found: list[Bisection] = []

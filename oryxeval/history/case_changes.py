@@ -19,7 +19,10 @@ def case_id(case: Case) -> str:
 
 
 def lost_cases(old: Collection[Case], new: Iterable[Case], held_out: Iterable[str]) -> Lost:
-    """`held_out` are the names of the later version's held-out cases."""
+    """The cases of `old` that `new` lacks, or has in another form.
+
+    `held_out` are the names of the later version's held-out cases.
+    """
     now, old_keys = {case.key: case for case in new}, {case.key for case in old}
     fates: dict[str, Fate] = dict.fromkeys(held_out, "held out")
     fates |= {case.name: "inputs" for key, case in now.items() if key not in old_keys}
@@ -34,7 +37,10 @@ def lost_cases(old: Collection[Case], new: Iterable[Case], held_out: Iterable[st
 
 
 def by_fate(lost: Lost, passed: Mapping[str, bool]) -> LostCases:
-    """`passed` says, by `case_id`, whether a case passed before."""
+    """Sort lost cases into removed, edited and held out.
+
+    `passed` says, by `case_id`, whether a case passed before.
+    """
     cases = [LostCase(case=n, what=fate, passed=passed.get(id)) for n, (fate, id) in lost.items()]
     return LostCases(
         removed=[case for case in cases if case["what"] == "removed"],

@@ -17,6 +17,7 @@ Reader = Callable[[str], bytes | None]
 
 
 def scorer_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """A phrase for each scorer that is new, changed or gone."""
     return [
         f"{label} {'is new' if label not in old else 'changed' if label in new else 'is gone'}"
         for label in {**old, **new}
@@ -27,7 +28,10 @@ def scorer_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
 def changes_between(
     before: Measured, after: Measured, environment: list[str], earlier: Version | None = None
 ) -> Changes:
-    """`earlier` is the version that `before` stands for."""
+    """The code, prompts, cases and scorers that differ between two results.
+
+    `earlier` is the version that `before` stands for.
+    """
     scorers = scorer_changes(before.run.scorers, after.run.scorers)
     rubrics = _differing(before, after, "scorer")
     if before.differences:  # it was scored by its run's scorers, and not by its commit's

@@ -17,7 +17,10 @@ Commits = dict[tuple[str, str | None], list[str]]
 
 
 def commits_of(store: Store, runs: Sequence[Run] | None = None) -> Commits:
-    """Looks at the newest commits of all branches, and at those that the runs were made on."""
+    """The commits that hold each run's content, and each arm's.
+
+    Looks at the newest commits of all branches, and at those that the runs were made on.
+    """
     runs = store.runs() if runs is None else runs
     results = [measured for own in measurements(runs, picked_out=True).values() for measured in own]
     holding: dict[tuple[str, str], dict[str, Commit]] = {}
@@ -51,6 +54,7 @@ def commits_of(store: Store, runs: Sequence[Run] | None = None) -> Commits:
 
 
 def commit_of(store: Store, run: Run) -> str | None:
+    """The one commit to show for a run, if any holds its content."""
     return next(iter(commits_of(store, [run])[run.id, None]), None)
 
 

@@ -21,7 +21,7 @@ _DIGITS = 12  # as in an arm's parts
 
 
 class Conditions:
-    """Those of some stored results. `keeps` says whether git could hold a path."""
+    """The conditions that stored results were made in. `keeps` says if git could hold a path."""
 
     def __init__(
         self, store: Store, results: Iterable[Measured], keeps: Callable[[str], bool]

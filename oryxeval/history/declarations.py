@@ -27,7 +27,7 @@ class Declaration(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def declarations(file: str, source: bytes) -> tuple[Declaration, ...]:
-    """In the file's order. A file that does not parse has none."""
+    """The evals that a file's text declares, in order. One that does not parse has none."""
     if b"oryxeval" not in source:
         return ()
     try:

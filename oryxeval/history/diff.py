@@ -34,6 +34,7 @@ _NAME_ARMS = "Arms are compared by name. `oryx import` names them with --arm or 
 def diff(
     project: Project, words: Sequence[str], eval: str | None = None, with_patch: bool = False
 ) -> Diff:
+    """Compare the two commits or runs that `words` name, as on the command line."""
     store = Store(project)
     with Resolver(store) as resolver:
         return Differ(store, *resolver.sides(words), with_patch).diff(eval)
@@ -67,7 +68,7 @@ def _rests_on_part(entry: ArmDiff) -> bool:
 
 
 def what_is_lacking(found: Diff, deciding: bool) -> str | None:
-    """Why the diff is no full answer. To decide on a regression, recorded values are too little."""
+    """Why the diff is no full answer, if so. `deciding` asks that it rule out a regression."""
     entries = found["arms"]
     statuses = {entry["status"] for entry in entries}
     for status, lack in _LACKING.items():
@@ -89,6 +90,8 @@ def what_is_lacking(found: Diff, deciding: bool) -> str | None:
 
 
 class Differ:
+    """Finds the results that stand for two sides, and compares them eval by eval and arm by arm."""
+
     def __init__(self, store: Store, before: Side, after: Side, with_patch: bool = False) -> None:
         self._store, self._sides, self._with_patch = store, (before, after), with_patch
         self._verdicts: dict[str, Verdict] = {}

@@ -111,7 +111,7 @@ def each_eval(files: Sequence[Path], visit: Callable[[Eval], None]) -> None:
 
 
 def sweep_of(definition: Eval, options: Mapping[str, Any]) -> Sweep:
-    """Whatever the eval file says, every case runs and every stored result is used."""
+    """A sweep that runs every case and uses every stored result, whatever the eval file says."""
     whole = {"early_stop": False, "reset": False, "rescore": False}
     return Sweep(*with_options(definition, {**options, **whole}))
 

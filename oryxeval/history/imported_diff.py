@@ -10,7 +10,7 @@ from oryxeval.verdict.numbers import count, some
 
 
 def note_imports(entry: ArmDiff, sides: tuple[Side, Side], pair: Pair) -> None:
-    """An imported run names no files, so the entry cannot say which of them changed."""
+    """Say how the sides were paired. No changes are listed, as an import names no files."""
     entry["changes"] = None
     entry["notes"] += _notes(sides, pair)
     score = entry["metrics"][0]["column"] if entry["metrics"] else None

@@ -32,6 +32,8 @@ UNPROVEN_DROP = "Missing rows leave a drop unproven. Run again to retry them."
 
 
 class Pair:
+    """The rows of two stored arms, matched case by case, and the figures that compare them."""
+
     def __init__(
         self,
         store: Store,

@@ -20,6 +20,8 @@ _MOST_STEPS = 500
 
 
 class EvalId(NamedTuple):
+    """What an eval is known by in one version of the project."""
+
     file: str
     title: str
 
@@ -52,6 +54,7 @@ def may_declare(version: Version, eval: EvalId) -> bool:
 
 
 def declared_in(version: Version, file: str) -> tuple[Declaration, ...]:
+    """The evals that a file's text declares in this version."""
     return declarations(file, version.script(file))
 
 

@@ -129,6 +129,7 @@ class Measured(NamedTuple):
 
 
 def paths_among(sources: Iterable[Source]) -> list[Source]:
+    """The sources that are files or folders of the project."""
     return [s for s in sources if s.kind in _PATH_KINDS and is_in_project(s.name)]
 
 
@@ -176,12 +177,12 @@ def measurements(
 
 
 def swept(results: Iterable[Measured]) -> list[Measured]:
-    """Those that oryx measured itself."""
+    """The results that oryx measured itself, and did not import."""
     return [measured for measured in results if not measured.is_imported]
 
 
 def selected(stored: dict[str, list[Measured]], eval: str | None) -> list[str]:
-    """The evals that `--eval` leaves."""
+    """The names of the evals that `--eval` asks for, or all of them."""
     names = {
         name: {name, *(each for m in own for each in (m.run.eval, m.eval.title))}
         for name, own in stored.items()

@@ -27,13 +27,14 @@ def plain_spec(spec: Spec) -> Spec:
 def scored_rows(
     store: Store, rows: Mapping[str, Sequence[Row]], scorers: Iterable[str], spec: Spec
 ) -> Rows:
+    """Stored rows by arm, with today's human labels, in the form that a verdict reads."""
     table = case_table(rows, {arm: {} for arm in rows}, scorers, store.labels())
     table.update(table.blanks(spec.columns))
     return Rows(table, replace(spec, labelled=tuple(table.labelled)))
 
 
 def score_today(store: Store, measured: Measured, metric: Metric) -> ArmScore:
-    """Labels may have come since the run's verdict was recorded."""
+    """An arm's score with today's human labels, which may be newer than its verdict."""
     return Contest(_alone(store, measured, store.rows(measured.arm.sheet)), metric).arms[0]
 
 

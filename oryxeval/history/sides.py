@@ -47,6 +47,8 @@ Side = Version | NamedRun
 
 
 class Resolver(ExitStack):
+    """Turns the words of a command line into sides. It opens git only if one needs it."""
+
     def __init__(self, store: Store) -> None:
         super().__init__()
         self._store = store
@@ -91,7 +93,7 @@ class Resolver(ExitStack):
 
 
 def results_of(side: Side, stored: Sequence[Measured]) -> list[Measured]:
-    """Imported results stand for a commit only if it has no others."""
+    """The results that stand for a side. Imported ones do only if it has no others."""
     if isinstance(side, NamedRun):
         return side.results
     found = list(Matcher(stored).belonging_to(side))

@@ -23,11 +23,16 @@ Digests = frozenset[str] | None
 
 
 def is_in_project(name: str) -> bool:
-    """A pulled run may name any path, and must not get anything outside the project read."""
+    """Whether a path stays inside the project.
+
+    A pulled run may name any path, and must not get anything outside the project read.
+    """
     return not os.path.isabs(name) and ".." not in name.split("/")
 
 
 class WorkingTree:
+    """The project as it is on the disk now."""
+
     label = "working tree"
     sha = None
 
@@ -118,6 +123,8 @@ class Trees:
 
 
 class Tree:
+    """The project as it is in one commit."""
+
     def __init__(self, trees: Trees, commit: Commit, label: str) -> None:
         self.label, self.sha = label, commit.sha
         self.trees = trees

@@ -30,6 +30,8 @@ Stamps = dict[str, list[str]]
 
 
 class Checkout(NamedTuple):
+    """A folder that holds a commit's files."""
+
     root: Path
     gaps: dict[str, str]
     """Paths that could not be restored, and why. Something unreadable holds the place."""
@@ -42,7 +44,10 @@ class Checkout(NamedTuple):
 
 @contextmanager
 def checkout(project: Project, git: Repository, sha: str) -> Iterator[Checkout]:
-    """To git it looks like a linked worktree at the commit, which the repository is not told."""
+    """Give a folder with a commit's files in it.
+
+    To git it looks like a linked worktree at the commit, which the repository is not told.
+    """
     snapshot = Snapshot(git, sha)
     entries = dict(git.walk(snapshot.tree))
     with _free_folder(project) as home:

@@ -22,6 +22,7 @@ from oryxstore.project import Project
 
 
 def local_folder(project: Project, name: str) -> Path:
+    """A folder under `.oryx/local` that `oryx gc` spares while this process lives."""
     with writing_to(project.store_dir):
         folder = ignored_folder(project.store_dir / "local") / name
         lease(folder.parent)  # keeps `oryx gc` away for as long as this process lives

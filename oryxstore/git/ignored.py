@@ -40,7 +40,7 @@ def ignored_paths(
 
 
 def copy_ignored(today: Path, root: Path, names: Collection[str]) -> dict[str, str]:
-    """Copy the smallest first. Returns those that did not fit, each with the reason."""
+    """Copy ignored files into a checkout, smallest first. Gives those left out, and why."""
     sizes = {name: _size(today / name) for name in names}
     room, gaps = MOST_BYTES, {}
     for name in sorted(names, key=sizes.__getitem__):

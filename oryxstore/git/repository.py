@@ -43,6 +43,8 @@ class GitError(InputError):
 
 
 class Commit(NamedTuple):
+    """What oryx needs of a git commit. `time` is in seconds since the epoch."""
+
     sha: str
     tree: bytes
     parents: tuple[str, ...]
@@ -51,11 +53,15 @@ class Commit(NamedTuple):
 
 
 class TreeEntry(NamedTuple):
+    """A file or folder in a git tree."""
+
     mode: int
     id: bytes
 
 
 class Repository:
+    """A git repository, opened for reading."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self._folders: dict[bytes, dict[str, TreeEntry]] = {}

@@ -148,6 +148,8 @@ class Place(NamedTuple):
 
 
 class Snapshot:
+    """The files of one commit, read without checking them out."""
+
     def __init__(self, git: Repository, sha: str, tree: bytes | None = None) -> None:
         self.git, self.sha = git, sha
         self.tree = tree or git.commit(sha).tree

@@ -94,7 +94,9 @@ class Quiz(Workspace):
         if env:
             return super().oryx(*args, code=code, cwd=cwd, env=env)
         streams = [self.log.with_name(name) for name in ("stdout", "stderr")]
-        process = FORKS.Process(target=_command, args=(args, self.root / cwd, self.env, streams))
+        process = FORKS.Process(
+            target=_command, args=(list(map(str, args)), self.root / cwd, self.env, streams)
+        )
         process.start()
         process.join(240)
         done = CompletedProcess(args, process.exitcode, *(path.read_text() for path in streams))
