@@ -1,6 +1,7 @@
 """The `oryx` command. Subcommands load on demand and import the library only when they run."""
 
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any
 
 import click
@@ -26,6 +27,7 @@ COMMANDS = {
     "bisect": "history",
     "gate": "gate",
     "label": "label",
+    "import": "importing",
     "push": "store",
     "pull": "store",
     "verify": "store",
@@ -40,9 +42,8 @@ class Oryx(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(
-            import_module(f"oryxeval.commands.{COMMANDS[cmd_name]}"), cmd_name
-        )
+        module = import_module(f"oryxeval.commands.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name + "_" * iskeyword(cmd_name))
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
