@@ -93,7 +93,7 @@ class FunctionMeasure(Measure):
         read: list[str] = []
         while candidates.any():
             # An empty cell can make the function fail before it has read all of its columns.
-            read = self._columns_read(self._frame[candidates].infer_objects())
+            read = self._columns_read(_typed(self._frame[candidates]))
             # In a column of words, such as yes and no, an empty cell is one more answer.
             counted = (x for x in read if columns.is_numeric(x) and not columns.has_words(x))
             numbers = list(map(columns.numbers, counted))
@@ -101,7 +101,7 @@ class FunctionMeasure(Measure):
             if complete.sum() == candidates.sum():
                 break
             candidates = complete
-        frame = self._frame[candidates].infer_objects()
+        frame = _typed(self._frame[candidates])
         self._frame = (
             frame[read]
             if _outcome(self._function, frame[read]) == _outcome(self._function, frame)
@@ -224,6 +224,15 @@ def absent_column(function: Callable[[Any], float], frame: "DataFrame") -> str |
         if lookup and isinstance(name, str) and name not in frame:
             return name if _outcome(function, frame.assign(**{name: 0})) != repr(error) else None
     return None
+
+
+def _typed(frame: "DataFrame") -> "DataFrame":
+    """Each column in the best type for these rows, now that its empty cells may be gone."""
+    typed = frame.copy()
+    for name in frame.columns:
+        with suppress(UnicodeEncodeError):  # pandas' own text type cannot hold a lone surrogate
+            typed[name] = frame[name].infer_objects()
+    return typed
 
 
 def _outcome(function: Callable[[Any], float], frame: "DataFrame") -> str:

@@ -102,3 +102,9 @@ def test_cases_that_apply_to_neither_arm_leave_a_gap_proven():
     hits = {"a": [2] * 15 + [None] * 15, "b": [0] * 15 + [None] * 15}
     frame = table({"a": run(30, 0), "b": run(30, 0)}, hits=hits, tries=[2] * 30)
     assert gap_of(ev.EvalResult(frame, POOLED))["state"] == "better"
+
+
+def test_text_that_is_not_unicode_reaches_the_function():
+    rows = {"arm": ["a", "a"], "case_name": [0, 1], "reply": ["\udc80", "long"]}
+    length = ev.Metric("length", lambda d: sum(map(len, d.reply)) / len(d))
+    assert ev.EvalResult(rows, length).best().value == 2.5

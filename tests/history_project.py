@@ -1,1 +1,0 @@
-from support.history_project import *  # noqa: F403

@@ -1,1 +1,0 @@
-from support.tables import *  # noqa: F403
