@@ -8,7 +8,18 @@ from oryxeval.evaluators.criteria import ABSENT, FieldCriterion, as_data, failur
 
 
 @dataclass(kw_only=True, eq=False)
-class ExactMatch(FieldCriterion):
+class _WithAnswers(FieldCriterion):
+    any_of: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.any_of:
+            # The class's default serves. As an attribute it would change the key of stored scores.
+            del self.any_of
+
+
+@dataclass(kw_only=True, eq=False)
+class ExactMatch(_WithAnswers):
     """The output equals the expected value. Spaces around text count only with `strip=False`.
 
     With `any_of=True`, an expected value that is a list holds the acceptable answers.
@@ -17,7 +28,6 @@ class ExactMatch(FieldCriterion):
     expected_field: str | None = None
     strip: bool = True
     casefold: bool = False
-    any_of: bool = False
 
     def __call__(self, ctx: Any) -> Any:
         if (expected := self.expected_of(ctx, self.expected_field)) is ABSENT:
@@ -33,7 +43,7 @@ class ExactMatch(FieldCriterion):
 
 
 @dataclass(kw_only=True, eq=False)
-class Contains(FieldCriterion):
+class Contains(_WithAnswers):
     """The output, be it text or a list, holds `value`, or else the expected value.
 
     A list of things to find must all be there or, with `any_of=True`, one of them.
@@ -42,7 +52,6 @@ class Contains(FieldCriterion):
     expected_field: str | None = None
     value: Any = None
     casefold: bool = False
-    any_of: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support.preferences import fooled, position_biased
 
-TRIALS = int(sys.argv[1]) if sys.argv[1:] else 2000
+TRIALS = int(sys.argv[1]) if sys.argv[1:] else 1000
 
 
 def shares(trial, *settings):
@@ -23,9 +23,9 @@ def shares(trial, *settings):
 
 
 print("| cases | repeats | arms beside the baseline | false winners | in one order alone |")
-for cell in product([10, 22, 50, 200], [1, 3], [1, 3]):
+for cell in [(10, 1, 1), (22, 1, 1), (22, 3, 1), (22, 1, 3), (50, 3, 1), (50, 3, 3), (200, 1, 1)]:
     print("| {} | {} | {} |".format(*cell), shares(position_biased, *cell), "|", flush=True)
 
 print("| cases | labels | equal outputs | false winners | without the labels |")
-for cell in product([300], [25, 50, 100], [0, 0.6]):
+for cell in product([300], [25, 100], [0, 0.6]):
     print("| {} | {} | {:.0%} |".format(*cell), shares(fooled, *cell), "|", flush=True)

@@ -277,3 +277,13 @@ def test_they_work_in_a_dataset_under_both_runners():
     row = ev.sweep(echo, dataset=dataset).df.iloc[0]
     assert {name: row[name] for name in wanted} == wanted
     assert row.json_reason.startswith("not JSON")
+
+
+def test_checks_keep_the_keys_that_their_stored_scores_have():
+    checks = [ExactMatch(criterion="e"), Contains(criterion="c")]
+    assert ev.evaluate(echo, rows("x"), checks)._stored.run.scorers == {
+        "e": "36ccd703f2b27decffb69b2ba732e75f",
+        "c": "a58da9982f27e6348aaedb7e3de58f74",
+    }
+    either = [ExactMatch(criterion="e", any_of=True)]
+    assert ev.evaluate(echo, rows("x"), either)._stored.run.scorers["e"][:8] != "36ccd703"

@@ -41,4 +41,5 @@ def test_against_a_commit(repo, provider):
     # Alone it ties with itself, which says nothing of how it stands to main.
     assert "there is none" in repo.oryx("sweep", "replies.py").stdout
     assert "oryx sweep --against main" in repo.oryx("gate", "--against", "main", code=5).stderr
+    assert "better, outside noise" in repo.oryx("diff", "main").stdout
     assert provider.paid() == 0

@@ -37,7 +37,8 @@ def in_both_orders(rng, lead, first):
 
 def comparisons(columns, human=None):
     metric = Metric("liked", "liked", human=human)
-    return Contest(Rows(columns, Spec("made up", metric)), metric).standing[1]
+    contest = Contest(Rows(columns, Spec("made up", metric)), metric)
+    return contest.around(0, contest.possible_claims)
 
 
 def names_a_winner(columns, human=None):
