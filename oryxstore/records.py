@@ -57,7 +57,7 @@ class Output(NamedTuple):
     reads: int
     """The group of `Read`s that must still hold for this record to be reused; 0 for none."""
     created: Time
-    duration: float  # seconds
+    duration: float  # seconds; NaN, stored as null, if an imported call has none
     value: Json | None = None
     shape: Json | None = None  # the Python types that `value` alone does not tell
     error: str | None = None

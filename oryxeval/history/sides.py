@@ -130,6 +130,8 @@ def best_pair(
         old, new = pair
         shared = old.run.scorers.keys() & new.run.scorers.keys()
         scores = new.run.spec["scores"]
+        if old.is_imported or new.is_imported:  # one import may have been renamed to fit
+            return len(shared), old.is_whole + new.is_whole, new.run.created, old.run.created
         return (
             not conditions.between(old, new),
             # A preference is only comparable within the run that judged one beside the other.

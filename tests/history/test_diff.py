@@ -232,6 +232,7 @@ def test_whole_runs_are_preferred_to_limited_ones(quiz):
     entry = only(quiz)
     assert entry["cases"]["paired"] == 5
     assert "working tree was run with --limit 5." in entry["notes"]
+    assert "only some of the cases" in quiz.oryx("diff", "--fail-on-regression", code=5).stderr
     quiz.oryx("sweep")
     quiz.oryx("sweep", "--limit", "3")
     assert sides(only(quiz)) == (36, 2)

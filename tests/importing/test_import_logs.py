@@ -11,7 +11,9 @@ from pydantic_evals import Case, Dataset, increment_eval_metric
 from pydantic_evals.evaluators import EqualsExpected, Evaluator
 
 import oryxeval as ev
+from oryxstore import sync
 from oryxstore.project import Project
+from oryxstore.remote import Folder
 from oryxstore.store import Store
 from oryxstore.tables import TABLES
 
@@ -66,6 +68,16 @@ def test_the_same_log_in_any_wrapping_is_one_run():
     assert run.arms[0].name == "mockllm/model style=long"
     assert run.created == 1798900786000
     assert ev.query("SELECT count(*) FROM outputs").iat[0, 0] == 6
+
+
+def test_teammates_who_import_one_file_share_one_copy(tmp_path, monkeypatch):
+    for teammate in ("first", "second"):
+        monkeypatch.setenv("ORYX_DIR", str(tmp_path / teammate))
+        ev.import_results(FILES / "promptfoo.json")
+        store = Store(Project.find())
+        sync.push(store, Folder(tmp_path / "remote"))
+    sync.pull(store, Folder(tmp_path / "remote"))
+    assert [len(ev.query(f"FROM {view}")) for view in ("runs", "outputs", "results")] == [1, 8, 8]
 
 
 def test_inspects_failures_grades_and_cached_tokens():

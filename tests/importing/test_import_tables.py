@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import oryxeval as ev
+from oryxeval.history.diff import diff
+from oryxstore.project import Project
 
 
 @pytest.fixture(autouse=True)
@@ -105,3 +107,22 @@ def test_what_could_be_misread_is_refused_and_nothing_is_stored(
     with pytest.raises(ev.OryxError, match=message):
         imported(text, **options)
     assert not scratch_store.exists()
+
+
+def test_cases_pair_by_inputs_whatever_their_types_names_and_metadata():
+    def run(*cases):
+        rows = [{"id": name, "input": inputs, "expected": expected, "correct": 1, "note": name}
+                for name, inputs, expected in cases]  # fmt: skip
+        return ev.import_results(rows, eval="quiz")[0].run_id
+
+    before = run(
+        *[("a", {"x": 1, "y": True}, 5), ("twin-1", "same", "1"), ("twin-2", "same", "2")],
+        *[("edited", "q", "old"), ("gone", {"x": 1, "z": True}, None)],
+    )
+    after = run(
+        *[("twin-2", {"text": "same"}, 2), ("twin-1", {"text": "same"}, 1)],
+        *[("b", {"y": "true", "x": "1"}, None), ("edited", "q", "new"), ("fresh", "r", None)],
+    )
+    (entry,) = diff(Project.find(), [before, after])["arms"]
+    counts = {name: number for name, number in entry["cases"].items() if number}
+    assert counts == {"paired": 3, "added": 1, "removed": 1, "edited": 1}
