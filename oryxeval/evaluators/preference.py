@@ -99,11 +99,7 @@ class Preference(FieldCriterion):
         first = await self._ask(context | {"output_A": ours, "output_B": theirs})
         second = await self._ask(context | {"output_A": theirs, "output_B": ours})
         value, orders = _ORDERS.get((first.better, second.better), (TIE, "tie once"))
-        reason = (
-            f"With this output as A, the judge said {first.better}: {first.reason}\n"
-            f"With it as B, the judge said {second.better}: {second.reason}"
-        )
-        result = self._result(value, orders, reason)
+        result = self._result(value, orders, f"{_told(first, 'A')}\n{_told(second, 'B')}")
         if excess := _length(ours) - _length(theirs):
             result[longer_column(self.criterion)] = "arm" if excess > 0 else "baseline"
         return result
@@ -126,6 +122,12 @@ def _agent() -> "Agent[None, Choice]":
     from pydantic_ai import Agent
 
     return Agent(name="preference", output_type=Choice)
+
+
+def _told(choice: Choice, side: str) -> str:
+    """What became of the arm's output, which the judge's reason calls `side`."""
+    outcome = {side: "won", "tie": "tied"}.get(choice.better, "lost")
+    return f"Shown as {side}, it {outcome}: {choice.reason}"
 
 
 def _prompt(sections: dict[str, Any]) -> str | list[Any]:
