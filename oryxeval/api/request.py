@@ -15,8 +15,10 @@ from oryxeval.identity import Checker, Fingerprint, Fingerprinter, Reader, Track
 from oryxeval.requests import exchange, threads
 from oryxeval.requests.exchange import CALL, Exchange, Reply
 from oryxeval.requests.formats import Asked, Usage
+from oryxeval.requests.state import State
 from oryxeval.requests.traffic import Traffic
 from oryxstore.errors import InputError
+from oryxstore.keys import Key
 from oryxstore.records import Read
 from oryxstore.secrets import hide_value
 from oryxstore.values import Classes, UnstorableError, decode, encode, to_json
@@ -24,7 +26,9 @@ from oryxstore.values import Classes, UnstorableError, decode, encode, to_json
 F = TypeVar("F", bound=Callable[..., Any])
 
 _USAGE = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost")
-_fingerprints: "WeakKeyDictionary[Tracker, dict[object, Fingerprint]]" = WeakKeyDictionary()
+_fingerprints: "WeakKeyDictionary[Tracker, dict[object, tuple[Fingerprint, State]]]" = (
+    WeakKeyDictionary()
+)
 """Each function as it was when its sweep first asked, before it had loaded anything."""
 
 
@@ -77,11 +81,11 @@ def _begin(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Re
     known = _fingerprints.setdefault(reader.tracker, {})
     if objects or function not in known:  # an object may have changed since the last request
         code = Fingerprinter(reader.tracker.project).of(function, objects)
+        found = code, State(function, code)
     else:
-        code = known[function]
-    if not objects:
-        known[function] = code
-    return _Request(traffic, reader, function.__qualname__, code, data)
+        found = known[function]
+    code, state = found if objects else known.setdefault(function, found)
+    return _Request(traffic, reader, function.__qualname__, code, state.key(), data)
 
 
 def _is_data(value: Any) -> bool:
@@ -96,10 +100,18 @@ class _Request(Exchange):
     """Its reply holds the result, and all else that running the function would have left."""
 
     def __init__(
-        self, traffic: Traffic, reader: Reader, name: str, code: Fingerprint, data: dict[str, Any]
+        self,
+        traffic: Traffic,
+        reader: Reader,
+        name: str,
+        code: Fingerprint,
+        state: Key,
+        data: dict[str, Any],
     ) -> None:
         body, shape = encode(data, modules=False)
-        super().__init__(traffic, Asked("function", name), "function:", (code.key, shape), body)
+        super().__init__(
+            traffic, Asked("function", name), "function:", (code.key, state, shape), body
+        )
         self._project, self._code, self._name = reader.tracker.project, code, name
 
     def accepts(self, reply: str) -> bool:

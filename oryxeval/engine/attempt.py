@@ -67,6 +67,8 @@ class Job:
     """Turns what it returned into plain data."""
     version: object = None
     """The user's label for it. A new one takes no stored replies."""
+    timed: bool = False
+    """Its code reads a clock, and may put what it measures in the output."""
 
 
 class Limits(NamedTuple):
@@ -121,7 +123,7 @@ class Runtime:
         if self._abandoned:
             await self._wait_for_room()
         case = CurrentCase(sender.case_name or "", sender.rep)
-        traffic = Traffic(sender, self.clerk, self.limits.requests, job.version)
+        traffic = Traffic(sender, self.clerk, self.limits.requests, job.version, job.timed)
         attempt, attributes = Attempt(), None
         tokens = RUNNING.set(case), READER.set(job.reader), CALL.set(traffic)
         self._running += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from functools import partial
+from inspect import isbuiltin
 from typing import TYPE_CHECKING, Protocol
 
 from oryxeval.engine.definition import Arm, TakesParameters
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 
 # Code that names none of these has nothing for pydantic-evals to collect, and is spared its cost.
 OBSERVABLE = frozenset({"pydantic_ai", "pydantic_evals", "logfire", "opentelemetry"})
+_STOPWATCHES = frozenset(
+    {"perf_counter", "perf_counter_ns", "monotonic", "monotonic_ns", "time_ns", "default_timer"}
+    | {"time", "total_seconds"}
+)
 
 
 class Caller(Protocol):
@@ -72,6 +77,7 @@ class LocalCaller:
             and self._arm.observed,
             lambda output: hide_value(*encode(output, "output")),
             self._arm.label,
+            _measures_time(self.fingerprint),
         )
 
     async def attempt(self, item: Item, sender: Sender) -> "Attempt":
@@ -80,3 +86,10 @@ class LocalCaller:
 
     def close(self) -> None:
         pass
+
+
+def _measures_time(code: Fingerprint) -> bool:
+    found = code.found
+    reached = (namespace.get(name) for (_, name), namespace in found.globals.items())
+    names = found.attributes | {each.__name__ for each in reached if isbuiltin(each)}
+    return not _STOPWATCHES.isdisjoint(names)

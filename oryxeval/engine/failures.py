@@ -31,6 +31,7 @@ _LASTING = (
     *("Authentication", "PermissionDenied", "Unauthorized", "Credential"),
     *("UserError", "UsageLimitExceeded"),
 )
+_NOT_FROM_REPLIES = (OSError, NameError, ImportError)
 _MOST_CAUSES = 50
 _PLUMBING = (os.path.join(os.path.dirname(os.__file__), "asyncio"), "<frozen ")
 
@@ -43,7 +44,7 @@ class Failure(NamedTuple):
     """The service asked us to slow down."""
     retry_after: float
     passing: bool = True
-    """It comes from a service or the network, and not from what a model replied."""
+    """It comes from a service, the network or a slip in the code, not from a model's reply."""
 
     @classmethod
     def of(cls, error: BaseException, trouble: Trouble | None = None) -> "Failure":
@@ -54,7 +55,7 @@ class Failure(NamedTuple):
             passing = not trouble.about_content
         else:
             trouble = Trouble(retryable=not all(map(_will_recur, _leaves(error))))
-            passing = any(isinstance(cause, OSError) for cause in causes)
+            passing = any(isinstance(cause, _NOT_FROM_REPLIES) for cause in causes)
         message = secrets.message(f"{type(error).__name__}: {error}".removesuffix(": "))
         return cls(
             message.encode("utf-8", "backslashreplace").decode(),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Any
 
 from oryxeval.engine.caller import Caller, LocalCaller
@@ -17,7 +17,7 @@ from oryxeval.requests.claims import Sender, nothing_spent
 from oryxstore import secrets
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
-from oryxstore.records import Output, Read, Row, Score, new_id
+from oryxstore.records import Output, Read, Row, Score, eval_title, new_id
 from oryxstore.store import Store
 from oryxstore.values import Classes
 
@@ -266,7 +266,7 @@ class Plan:
             self._name,
             slot.arm.name,
             item.case.name,
-            scorer.label if scorer else "call",
+            _name_among(slot.scorers, scorer) if scorer else "call",
             item.record.key,
             slot.rep,
             options.reset or (options.rescore and scorer is not None),
@@ -307,6 +307,14 @@ class Plan:
     def table(self, rows: Mapping[str, Sequence[Row]]) -> CaseTable:
         axes = {arm.name: arm.definition.labels for arm in self.arms}
         return case_table(rows, axes, [scorer.label for scorer in self.scorers], self.labels)
+
+
+def _name_among(scorers: Sequence[Scorer], scorer: Scorer) -> str:
+    """Two judges with one name are still two draws."""
+    if len(scorers) == 1:
+        return scorer.label
+    earlier = takewhile(lambda each: each is not scorer, scorers)
+    return eval_title(scorer.label, sum(each.label == scorer.label for each in earlier))
 
 
 def _by(field_name: str, records: Iterable[Any]) -> dict[Key, list[Any]]:

@@ -134,14 +134,20 @@ class _Rotation:
             mismatches = new.requests.mismatches if new.requests else ()
             if found := next((each.change for each in mismatches if each.change), None):
                 return found
+            if any(each.reordered for each in mismatches):  # a race, which hides what follows
+                return None
             sent = {each.recorded: each for each in mismatches}
             if sent.keys() <= recording.sent_before.keys():
                 return "a step or a function that it calls has to run again"
             recording = recording._replace(sent_before={**sent, **recording.sent_before})
         comparison = _Outputs(_stored(slot), requests, began, self._plan.options.requests)
-        if comparison.change(new, new) is None:
-            return None
-        return comparison.change(new, await self._replay(slot, recording))
+        # What the call measured of its own time differs only between a quick try and a timed one.
+        found = comparison.change(new, new)
+        for timed in (False, True):
+            found = found and comparison.change(
+                new, await self._replay(slot, recording._replace(timed=timed))
+            )
+        return found
 
     async def _replay(self, slot: Slot, recording: Recording) -> Attempt:
         began, sender = time.monotonic(), self._plan.sender(slot)._replace(recorded=recording)

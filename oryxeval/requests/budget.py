@@ -38,7 +38,8 @@ class Budget:
         self._kinds: dict[int, Hashable] = {}
         self._requesting: set[Hashable] = set()
         self._without_requests: set[int] = set()
-        self._if_unanswered: dict[int, float] = {}
+        self._estimates: dict[int, tuple[float, float]] = {}
+        """The likely and the highest cost of each priced request in flight."""
 
     def reserve_call(self, call: int, kind: Hashable) -> bool:
         if kind not in self._requesting:
@@ -71,14 +72,15 @@ class Budget:
         likely = max(claim.prices[0], known or 0.0)
         if not self._admits(likely, can_wait, alone=known is None):
             return False
-        self._if_unanswered[claim.id] = most = max(likely, claim.prices[1])
+        most = max(likely, claim.prices[1])
+        self._estimates[claim.id] = likely, most
         self.reserved[claim.id] = self._rest() if known is None else most
         return True
 
     def settle_request(self, claim: Claim, cost: float | None, refused: bool) -> None:
         """One that neither tells its cost nor was refused may have cost all that it reserved."""
         self.reserved.pop(claim.id, None)
-        assumed = self._if_unanswered.pop(claim.id, 0.0)
+        _, assumed = self._estimates.pop(claim.id, (0.0, 0.0))
         self.spent += (0.0 if refused else assumed) if cost is None else cost
         if cost is not None:
             self._note_price(claim.endpoint, cost)
@@ -103,12 +105,13 @@ class Budget:
                 return False
             raise CapReachedError(f"Stopped at max_calls={self._max_calls:,}.")
         if self.max_cost is not None:
-            left = self._rest() - sum((self.reserved if can_wait else self._if_unanswered).values())
+            # What cannot wait for the others to land must at least fit beside their likely cost.
+            likely = (estimate for estimate, _ in self._estimates.values())
+            left = self._rest() - sum(self.reserved.values() if can_wait else likely)
             if price > left + _ROUNDING or (alone and (can_wait or left <= 0)):
                 if can_wait:
                     return False
-                spent = f"{self.spent:g} spent"
-                raise CapReachedError(f"Stopped at max_cost={self.max_cost:g}: {spent}.")
+                raise CapReachedError(f"Stopped at max_cost={self.max_cost:g}.")
         self.calls += 1
         return True
 

@@ -18,6 +18,8 @@ class Mismatch(NamedTuple):
     key: Key
     change: str | None
     """What has changed. None if that is noise, or if it takes another try to tell."""
+    reordered: bool = False
+    """It quotes the replies to equal requests, which were made at once, in another order."""
 
 
 class Recording(NamedTuple):
@@ -26,6 +28,8 @@ class Recording(NamedTuple):
     requests: tuple[Request, ...] = ()
     warm_up: tuple[Request, ...] = ()
     """Those of the sweep's first call, which may have set up something that all calls share."""
+    timed: bool = False
+    """Each reply takes as long as it first did."""
     sent_before: Mapping[int, Mismatch] = {}
     """From earlier tries of this re-check, by the id of the recorded request."""
 
@@ -65,6 +69,8 @@ class Claim(NamedTuple):
     """The least and the most that it should cost, if that is known and there is a cap."""
     patient: bool
     """False if waiting for other requests could keep them from ever finishing."""
+    timed: bool = False
+    """Given a stored reply, the call waits as if for the provider, and then settles the claim."""
 
 
 class Answer(NamedTuple):
@@ -83,6 +89,8 @@ class Outcome(NamedTuple):
     trouble: Trouble | None
     nearly_spent: bool
     """Its headers warn of a rate limit."""
+    rough_cost: float | None = None
+    """Under a cap: what a whole reply that states no usage cost, going by its length."""
 
 
 class Spent(TypedDict):

@@ -11,25 +11,30 @@ import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import NamedTuple
 
 from oryxeval import hook
 from oryxeval.requests.claims import Answer, Claim, Outcome, was_answered
 from oryxeval.requests.formats import Asked, Usage, read_reply, recognise
 from oryxeval.requests.hiding import storable_reply
-from oryxeval.requests.keys import Headers, address_of, split_headers, undated
-from oryxeval.requests.playback import Playback
-from oryxeval.requests.quotes import price_range
+from oryxeval.requests.keys import (
+    Headers,
+    address_of,
+    days_in,
+    period_of,
+    split_headers,
+    undated,
+    without_credentials,
+)
+from oryxeval.requests.quotes import price_range, rough_cost
 from oryxeval.requests.traffic import CALL as CALL
-from oryxeval.requests.traffic import Traffic
+from oryxeval.requests.traffic import SENDING, Traffic
 from oryxeval.requests.trouble import nearly_spent, trouble_of
 from oryxstore import secrets
 from oryxstore.keys import digest
 from oryxstore.records import Request, new_id
 from oryxstore.values import to_json
 
-_SENDING: ContextVar[bool] = ContextVar("oryx_sending", default=False)
 _ERROR_LENGTH = 500
 
 
@@ -45,7 +50,7 @@ class Reply(NamedTuple):
 
 def active() -> bool:
     """Whether traffic from here belongs to a call, and no adapter has taken it yet."""
-    return CALL.get() is not None and not _SENDING.get()
+    return CALL.get() is not None and not SENDING.get()
 
 
 def reached_service() -> None:
@@ -57,7 +62,7 @@ def reached_service() -> None:
 def begin(method: str, url: str, headers: Headers, body: bytes | None) -> "Exchange | None":
     """The exchange for a request to a model. Anything else gives None, and goes out untouched."""
     traffic = CALL.get()
-    if traffic is None or _SENDING.get() or (traffic.closed and not traffic.abandoned):
+    if traffic is None or SENDING.get() or (traffic.closed and not traffic.abandoned):
         return None
     address = address_of(url)
     keyed, credentials = split_headers(headers, address.host)
@@ -69,6 +74,8 @@ def begin(method: str, url: str, headers: Headers, body: bytes | None) -> "Excha
     if asked is None:
         traffic.services = True
         return None
+    if traffic.settings.ignore:
+        keyed = [(name, traffic.settings.masked(value)) for name, value in keyed]
     return Exchange(traffic, asked, url, (method.upper(), keyed), _text(body or b""))
 
 
@@ -85,9 +92,12 @@ class Exchange:
         self._status: int | None = None
         self._headers: Mapping[str, str] = {}
         self._chunks: list[bytes] = []
-        self._sent_at = 0.0
+        self._sent_at = self._delay = 0.0
+        self._spurned: set[int] = set()
+        self._replayed = False
 
-        exact = traffic.settings.masked(f"{self._address.url}\n{body}")
+        keyed = without_credentials(body) if asked.format == "other" else body
+        exact = traffic.settings.masked(f"{self._address.url}\n{keyed}")
         dateless = undated(exact, traffic.periods())
         forms = [digest(context, text) for text in (exact, dateless)[: 1 + (dateless != exact)]]
         with traffic.lock:
@@ -95,39 +105,38 @@ class Exchange:
             self._occurrence = next(n for n in itertools.count() if n not in taken)
             taken.add(self._occurrence)
         sender = traffic.sender
-        draw = sender.case, sender.rep, self._occurrence, traffic.version
+        draw = sender.case, sender.rep, sender.name, self._occurrence, traffic.version
         self._keys = tuple(digest("request", *draw, form) for form in forms)
 
     def stored(self) -> Reply | None:
         """The reply to use, or None once the request may be sent."""
-        if self._traffic.playback:
-            return self._played_back(self._traffic.playback)
-        spurned: set[int] = set()
-        while True:
-            with self._waiting():
-                answer = self._claim(spurned, patient=not _on_a_loop()).result()
-            if (reply := self._take(answer, spurned)) or not answer.request:
-                return reply
+        with self._waiting():
+            reply = self._played_back()
+            while not (reply or self._sent_at):
+                reply = self._take(self._claim(patient=not _on_a_loop()).result())
+            if self._delay > 0:
+                time.sleep(self._delay)
+        return reply
 
     async def astored(self) -> Reply | None:
-        if self._traffic.playback:
-            return self._played_back(self._traffic.playback)
-        spurned: set[int] = set()
-        while True:
-            with self._waiting():
-                pending = self._claim(spurned, patient=True)
+        with self._waiting():
+            reply = self._played_back()
+            while not (reply or self._sent_at):
+                pending = self._claim(patient=True)
                 answer = pending.result() if pending.done() else await asyncio.wrap_future(pending)
-            if (reply := self._take(answer, spurned)) or not answer.request:
-                return reply
+                reply = self._take(answer)
+            if self._delay > 0:
+                await asyncio.sleep(self._delay)
+        return reply
 
     @contextmanager
     def sending(self) -> Iterator[None]:
         """Around the live send, so that its connection is not taken for other traffic."""
-        token = _SENDING.set(True)
+        token = SENDING.set(True)
         try:
             yield
         finally:
-            _SENDING.reset(token)
+            SENDING.reset(token)
 
     def answered(self, status: int, headers: Mapping[str, str]) -> None:
         """`headers` has its names in lower case."""
@@ -165,16 +174,17 @@ class Exchange:
             yield
         except BaseException:
             self._taken.discard(self._occurrence)
-            traffic.clerk.settle(self._id, None)
             raise
         finally:
+            if not self._sent_at and (traffic.timed or not self._replayed):
+                traffic.clerk.settle(self._id, None)
             traffic.waits[self] = since, time.time()
 
-    def _claim(self, spurned: set[int], patient: bool) -> "Future[Answer]":
+    def _claim(self, patient: bool) -> "Future[Answer]":
         traffic, asked = self._traffic, self.asked
         if traffic.abandoned:
             raise Refused
-        sender = traffic.sender
+        sender, spurned = traffic.sender, self._spurned
         claim = Claim(
             self._id,
             sender._replace(spurned=sender.spurned | spurned) if spurned else sender,
@@ -184,21 +194,22 @@ class Exchange:
             if traffic.clerk.needs_prices
             else None,
             patient and not traffic.streams,  # a stream that it holds open takes up room
+            traffic.timed,
         )
         return hook.unobserved(traffic.clerk.claim, claim)
 
-    def _take(self, answer: Answer, spurned: set[int]) -> Reply | None:
+    def _take(self, answer: Answer) -> Reply | None:
         traffic, request = self._traffic, answer.request
         if request:
             text = secrets.reveal(request.reply or "")
             if text is None or not self.accepts(text):
-                spurned.add(request.id)
+                self._spurned.add(request.id)
+                traffic.clerk.settle(self._id, None)
                 return None
             if answer.earlier:
                 traffic.earlier.add(request.id)
             return self._replay(request, text)
         if answer.refused or traffic.abandoned:
-            traffic.clerk.settle(self._id, None)
             traffic.refused |= answer.refused
             raise Refused
         self._sent_at = time.time()
@@ -212,11 +223,17 @@ class Exchange:
             self._id, request._replace(body=secrets.hide(self._body)) if keeps else request
         )
         traffic.replayed.append((start, start + request.duration))
-        traffic.trouble = None
+        if days_in(text, [period := period_of(request)]):
+            traffic.quoted.append(period)
+        if traffic.timed or (traffic.sender.recorded and traffic.sender.recorded.timed):
+            self._delay = traffic.waits[self][0] + request.duration - time.time()
+        traffic.trouble, self._replayed = None, True
         body = text.encode("utf-8", "surrogateescape")
         return Reply(request.status or 503, request.content_type or "application/json", body)
 
-    def _played_back(self, playback: Playback) -> Reply:
+    def _played_back(self) -> Reply | None:
+        if (playback := self._traffic.playback) is None:
+            return None
         with self._traffic.lock:
             request = playback.answer(self._keys, self._address.url, secrets.hide(self._body))
         stored = (request and request.reply) or ""
@@ -269,7 +286,10 @@ class Exchange:
             usage=to_json(usage.other) if usage.other else None,
             error=usage.error and secrets.message(usage.error)[:_ERROR_LENGTH],
         )
-        return Outcome(request, trouble, nearly_spent(self._headers))
+        rough = None
+        if usage.complete and usage.cost is None and self._traffic.clerk.needs_prices:
+            rough = rough_cost(asked, self._address.url, self._body, reply)
+        return Outcome(request, trouble, nearly_spent(self._headers), rough)
 
     def _usage(self, error: BaseException | None, content_type: str | None, raw: bytes) -> Usage:
         broken = f"{type(error).__name__}: {error}".removesuffix(": ") if error else None

@@ -10,6 +10,9 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from oryxstore import secrets
+from oryxstore.records import Request
+
 Headers = Iterable[tuple[str, str]]
 Period = tuple[float, float]
 """From and until, in seconds since the epoch."""
@@ -20,7 +23,7 @@ TRANSPORT_HEADERS = frozenset(
     accept accept-encoding connection content-length date expect keep-alive transfer-encoding
     user-agent x-ms-useragent
     baggage sentry-trace traceparent tracestate x-amzn-trace-id x-cloud-trace-context
-    idempotency-key x-client-request-id x-ms-client-request-id x-request-id
+    idempotency-key x-client-request-id x-correlation-id x-ms-client-request-id x-request-id
     amz-sdk-invocation-id amz-sdk-request x-amz-content-sha256 x-amz-date x-amz-user-agent
     x-goog-api-client x-server-timeout
     x-stainless-custom-event-handler x-stainless-custom-poll-interval x-stainless-poll-helper
@@ -30,12 +33,14 @@ TRANSPORT_HEADERS = frozenset(
     x-stainless-runtime-version x-stainless-stream-helper x-stainless-timeout
     """.split()  # noqa: SIM905
 )
-_CREDENTIAL_HEADER = re.compile(
-    r"(.*-)?(authorization|auth|api[-_]?key|subscription-key|security-token|auth-token|cookie)"
+_CREDENTIAL_NAME = re.compile(
+    r"(.*-)?(authorization|auth|api[-_]?key|subscription-key|cookie"
+    r"|(access|api|auth|security|session)[-_]token)"
 )
+_BODY_FIELD = re.compile(r'''"([\w-]{3,40})"\s*:\s*"([^"\\\s]{8,})"''')
 # Each request has its own signature. Remembering them all would slow every later request down.
 _AWS_SIGNATURE = re.compile(r"AWS4-\S+ Credential=([^/]*)/")
-_CREDENTIAL_PARAMETERS = ("key", "api_key", "api-key", "apikey", "access_token")
+_SECONDS_TO_PREPARE = 5
 _TIME_OF_DAY = r"([T ]\d\d:\d\d(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
 
 
@@ -53,9 +58,10 @@ def address_of(url: str) -> Address:
     kept, credentials = [], [unquote(parts.password)] if parts.password else []
     for pair in filter(None, parts.query.split("&")):
         name, _, value = pair.partition("=")
-        if name.lower() in _CREDENTIAL_PARAMETERS:
+        if name.lower() == "key" or _CREDENTIAL_NAME.fullmatch(name.lower()):
             credentials.append(unquote(value))
         else:
+            _learn(name, unquote(value))
             kept.append(pair)
     clean = parts._replace(netloc=host, query="&".join(kept), fragment="").geturl()
     return Address(clean, host, tuple(credentials))
@@ -68,8 +74,9 @@ def split_headers(headers: Headers, host: str) -> tuple[list[tuple[str, str]], l
         name = name.lower()
         if name in TRANSPORT_HEADERS or (name, value) == ("host", host):
             continue
-        if not _CREDENTIAL_HEADER.fullmatch(name):
+        if not _CREDENTIAL_NAME.fullmatch(name):
             keyed.append((name, value))
+            _learn(name, value)
         elif signed := _AWS_SIGNATURE.match(value):
             credentials.append(signed[1])
         else:
@@ -77,20 +84,51 @@ def split_headers(headers: Headers, host: str) -> tuple[list[tuple[str, str]], l
     return sorted(keyed), credentials
 
 
+def without_credentials(body: str) -> str:
+    """For the user's own endpoints, some of which take their key in the body."""
+
+    def mask(field: re.Match[str]) -> str:
+        _learn(field[1], field[2])
+        return f'"{field[1]}"' if _CREDENTIAL_NAME.fullmatch(field[1].lower()) else field[0]
+
+    return _BODY_FIELD.sub(mask, body)
+
+
+@lru_cache(maxsize=1024)
+def _learn(name: str, value: str) -> None:
+    """What only may be a credential stays in the key, but is kept out of the store."""
+    secrets.learn({name: value})
+
+
 def undated(text: str, periods: Sequence[Period]) -> str:
     """The text with the ISO dates and times that fall in these periods masked.
 
     Other dates and times stay, since they are data.
     """
-    days = {day for period in periods for moment in period for day in _days(int(moment // 60))}
-    if not (present := sorted(day for day in days if day in text)):
+    if not (days := days_in(text, periods)):
         return text
 
     def mask(found: re.Match[str]) -> str:
-        current = found[1] and _falls_in(found[0], 1 if found[2] else 60, periods)
-        return "<now>" if current else f"<today>{found[1] or ''}"
+        current = found[2] and _falls_in(found[0], 1 if found[3] else 60, periods)
+        return "<now>" if current else f"{days[found[1]]}{found[2] or ''}"
 
-    return re.sub(f"(?:{'|'.join(present)}){_TIME_OF_DAY}", mask, text)
+    return re.sub(f"({'|'.join(days)}){_TIME_OF_DAY}", mask, text)
+
+
+def period_of(request: Request) -> Period:
+    """When a recorded request's prompt may have read the clock, until its reply came."""
+    sent = request.created / 1000
+    return sent - _SECONDS_TO_PREPARE, sent + request.duration
+
+
+def days_in(text: str, periods: Sequence[Period]) -> dict[str, str]:
+    """The periods' dates that a text holds, each with its mask.
+
+    Where the date in UTC is not the local one, it may as well stand for yesterday or tomorrow.
+    """
+    pairs = [_days(int(moment // 60)) for period in periods for moment in period]
+    masks = {utc: "<today in UTC>" for _, utc in pairs} | {here: "<today>" for here, _ in pairs}
+    return {day: mask for day, mask in masks.items() if day in text}
 
 
 @lru_cache(maxsize=1024)

@@ -23,6 +23,7 @@ from oryxstore.keys import Key
 from oryxstore.records import Request
 
 _MOST_IN_FLIGHT = 768
+_MOST_TIMED_REPLAYS = 64
 
 
 @dataclass(slots=True, eq=False)
@@ -32,6 +33,7 @@ class _Entry:
     claim: Claim
     answer: "Future[Answer]"
     sent_at: float | None = None
+    replayed: bool = False
     leader: "_Entry | None" = None
     followers: "list[_Entry]" = field(default_factory=list)
 
@@ -136,6 +138,9 @@ class Ledger:
             self.spent["replayed"] += 1
             self.spent["saved"] += found.request.cost or 0.0
             self._entries.pop(claim.id, None)
+            if claim.timed and len(self._entries) < _MOST_TIMED_REPLAYS:
+                entry.replayed, self._entries[claim.id] = True, entry
+                self._count_wait(claim, 1)
             return entry.answer.set_result(found)
         self._entries[claim.id] = entry
         leader = next(filter(None, map(self._leaders.get, claim.keys)), None)
@@ -172,6 +177,7 @@ class Ledger:
         del self._entries[claim.id]
         if entry.leader:
             entry.leader.followers.remove(entry)
+        if entry.leader or entry.replayed:
             self._count_wait(claim, -1)
         elif entry.sent_at is None:
             self._queues[claim.endpoint][1].remove(entry)
@@ -188,13 +194,14 @@ class Ledger:
             self._place(follower)
 
     def _land(self, entry: _Entry, sent_at: float, outcome: Outcome | None, lost: bool) -> None:
-        request, trouble, low = outcome or (None, None, False)
+        request, trouble, low, rough = outcome or (None, None, False, None)
         answered = bool(request and request.status)
         self._queues[entry.claim.endpoint][0].landed(
             sent_at, time.monotonic(), trouble, answered, low
         )
         refused = was_refused(request) if request else not lost
-        self._budget.settle_request(entry.claim, request.cost if request else None, refused)
+        cost = request.cost if request and rough is None else rough
+        self._budget.settle_request(entry.claim, cost, refused)
         self._count_wait(entry.claim, -1, still=bool(trouble and trouble.throttled))
 
     def _count_wait(self, claim: Claim, change: int, still: bool = False) -> None:
@@ -243,7 +250,8 @@ class Ledger:
 
     def _can_wait(self, claim: Claim) -> bool:
         """Whether something that holds a reservation will finish without this claim."""
-        stuck = {entry.claim.sender.call for entry in self._entries.values() if not entry.sent_at}
+        waiting = (each for each in self._entries.values() if not (each.sent_at or each.replayed))
+        stuck = {entry.claim.sender.call for entry in waiting}
         return claim.patient and bool(self.in_flight or self._budget.reserved.keys() - stuck)
 
     def _start_calls(self) -> None:

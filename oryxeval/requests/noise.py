@@ -35,6 +35,10 @@ def change(stored: str, new: str, again: str) -> str | None:
     return None
 
 
+def same_words(one: str, other: str) -> bool:
+    return sorted(_WORD.findall(one)) == sorted(_WORD.findall(other))
+
+
 def swaps(stored: str, new: str) -> list[tuple[str, str]]:
     """Each stretch of `new` that differs from `stored`, with what stood there."""
     words = _WORD.findall(new)

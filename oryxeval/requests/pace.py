@@ -17,6 +17,7 @@ FIRST_WINDOW = 4
 _FIRST_REST = 4  # rounds to wait before trying a wider window again
 _SLOWEST_RATE = 0.9  # a provider that wants less says how long to wait
 _RECENT_SECONDS, _FEWEST_RECENT = 1.0, 30
+_SHORTEST_STALL = 2.0
 _CATCH_UP_SECONDS = 0.02  # timers fire late
 
 
@@ -120,17 +121,23 @@ class Pace:
         self.in_flight = 0
         self._window = Window(size or FIRST_WINDOW, size or most)
         self._rate = Rate()
-        self._next_at = 0.0
+        self._next_at = self._moved_at = 0.0
+        self._fixed, self._stalls = size is not None, 0
 
     def delay(self, now: float, needs_room: bool) -> float:
-        """The seconds until a request may leave; infinite while the window is full."""
+        """The seconds until a request may leave."""
         if needs_room and self.in_flight >= self._window.size:
             self._window.filled = True
-            return math.inf
+            # Open streams can fill the window while their readers wait for this very request.
+            stall = max(_SHORTEST_STALL, 4 * self._window.latency) * 2.0 ** min(self._stalls, 10)
+            if self._fixed or now < self._moved_at + stall:
+                return math.inf if self._fixed else self._moved_at + stall - now
         return self._next_at - now
 
     def sent(self, now: float) -> None:
+        self._stalls += self.in_flight >= self._window.size
         self.in_flight += 1
+        self._moved_at = now
         self._rate.sent(now)
         window = self._window
         # A wide window is filled gradually, so that the first refusal stops the rest.
@@ -142,6 +149,7 @@ class Pace:
     ) -> None:
         """`low` says that the reply's headers warn of a rate limit."""
         self.in_flight -= 1
+        self._moved_at, self._stalls = now, 0
         if trouble and (trouble.throttled or trouble.overloaded):
             if self._rate.cut(sent_at, now) or trouble.wait > _RECENT_SECONDS:
                 self._next_at = max(self._next_at, now + trouble.wait)

@@ -22,13 +22,13 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from oryxeval.requests import leftovers
-from oryxeval.requests.traffic import CALL
+from oryxeval.requests.traffic import CALL, SENDING
 
 Method = Callable[..., Any]
 Patch = tuple[type, str, Callable[[Method], Method]]
 """A class, the name of a method, and a function that wraps the method."""
 
-CARRIED: list[ContextVar[Any]] = []
+CARRIED: list[ContextVar[Any]] = [SENDING]
 """Other variables that go with the call. Where there is no call, they are None."""
 
 _Values = list[tuple[ContextVar[Any], Any]]

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import NamedTuple, Protocol
 
 from oryxeval.requests.claims import Clerk, Mismatch, Sender, was_answered, was_refused
-from oryxeval.requests.keys import Period, undated
+from oryxeval.requests.keys import Period
 from oryxeval.requests.playback import Playback
 from oryxeval.requests.settings import Requests
 from oryxeval.requests.trouble import Trouble
@@ -50,9 +50,16 @@ class Traffic:
     """Collects from every task and thread of the try. `version` is the user's own label, if any."""
 
     def __init__(
-        self, sender: Sender, clerk: Clerk, settings: Requests, version: object = None
+        self,
+        sender: Sender,
+        clerk: Clerk,
+        settings: Requests,
+        version: object = None,
+        timed: bool = False,
     ) -> None:
         self.sender, self.clerk, self.settings, self.version = sender, clerk, settings, version
+        self.timed = timed
+        """The code measures time, so a replayed reply must take as long as it first did."""
         self.began = time.time()
         self.services = False
         """The try reached something other than a model."""
@@ -73,12 +80,13 @@ class Traffic:
             self.trouble: Trouble | None = None
             self.refused = False
             recording = self.sender.recorded
-            self.playback = recording and Playback(recording, self._comparable)
+            self.playback = recording and Playback(recording, self.settings, self.periods)
             self.occurrences: dict[Key, set[int]] = {}
             self.in_flight: set[Unfinished] = set()
             self.streams: set[Unfinished] = set()
             self.waits: dict[object, Period] = {}
             self.replayed: list[Period] = []
+            self.quoted: list[Period] = []
             self.used = True
 
     @contextmanager
@@ -102,8 +110,8 @@ class Traffic:
                 self._held.enter_context(guard)
 
     def periods(self) -> list[Period]:
-        """The present: this try, and the time of its replayed replies, which may quote it."""
-        return [(self.began, time.time()), *((start - 5, end) for start, end in self.replayed)]
+        """The present: this try, and the time of any replayed reply that quotes its date."""
+        return [(self.began, time.time()), *self.quoted]
 
     def note(self, place: int, request: Request) -> None:
         """`place` gives the order in which requests were made."""
@@ -133,11 +141,10 @@ class Traffic:
             tuple(self.playback.mismatches if self.playback else ()),
         )
 
-    def _comparable(self, url: str, body: str) -> str:
-        return undated(self.settings.masked(f"{url}\n{body}"), self.periods())
-
 
 CALL: ContextVar[Traffic | None] = ContextVar("oryx_traffic", default=None)
+SENDING: ContextVar[bool | None] = ContextVar("oryx_sending", default=None)
+"""A request is on its way, so any traffic is part of it."""
 
 if hasattr(os, "register_at_fork"):  # a forked child has no working ledger, so it sends live
     os.register_at_fork(after_in_child=lambda: CALL.set(None))

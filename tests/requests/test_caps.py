@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import openai
 import pytest
-from support.chat import ask, sweep
+from support.chat import CLIENT, ask, sweep
 from support.provider import Answer
 
 import oryxeval as ev
@@ -144,3 +144,19 @@ BOTO = {"ResponseMetadata": {"HTTPStatusCode": 403, "HTTPHeaders": {}}}
 def test_errors_are_read_as_the_sdks_raise_them(error, retryable, wait):
     failure = Failure.of(error)
     assert (failure.retryable, failure.retry_after) == (retryable, wait)
+
+
+def test_long_replies_after_short_ones_pass_the_cap_by_one_at_most(provider):
+    long = Answer(input_tokens=0, output_tokens=50_000, delay=0.05)  # half a dollar on gpt-5
+    provider.steer = lambda request: long if request.number > 11 else None
+    with pytest.raises(ev.CapReachedError):
+        sweep(lambda text, url: ask(url, text, model="gpt-5"), provider, cases=40, max_cost=2)
+    assert ev.query("select sum(cost) as cost from requests").cost[0] <= 2.5
+
+
+def test_a_stream_that_states_no_usage_counts_by_its_length(provider):
+    def streamed(text, url):
+        body = {"model": "gpt-4o", "stream": True, "messages": [{"content": text}]}
+        return len(CLIENT.post(f"{url}/v1/chat/completions", json=body).text)
+
+    assert sweep(streamed, provider, cases=20, max_cost=1).df.error.isna().all()

@@ -1,7 +1,9 @@
 """`@ev.request` on a function that stands for a local model."""
 
 import uuid
+from contextvars import ContextVar
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -67,3 +69,32 @@ def test_outside_a_sweep_it_is_the_plain_function():
     assert plain() != plain()
     with pytest.raises(ev.OryxError, match="returns its result"):
         ev.request(lambda: (yield))
+
+
+SETTINGS = {"system": None}
+STYLE = ContextVar("style")
+MODEL = None
+
+
+@ev.request
+def from_state(prompt):
+    global MODEL
+    MODEL = MODEL or SimpleNamespace(loaded=uuid.uuid4().hex)
+    return f"{SETTINGS['system']} {STYLE.get()} {uuid.uuid4().hex}"
+
+
+def test_it_is_keyed_by_the_state_that_a_call_sets_and_not_by_what_it_loads():
+    def answer(n, system, style):
+        SETTINGS["system"] = system
+        STYLE.set(style)
+        return from_state(n)
+
+    def run(function):
+        global MODEL
+        MODEL = SETTINGS["system"] = None
+        axes = {"system": ["terse", "kind"], "style": ["a", "b"]}
+        return ev.sweep(function, cases=CASES, concurrency=1, **axes).df
+
+    df = run(answer)
+    assert list(df.output.str[:-33]) == list(df.system + " " + df["style"])
+    assert list(run(lambda n, **arm: answer(n, **arm)).output) == list(df.output)

@@ -87,6 +87,17 @@ def test_a_server_that_only_queues_is_kept_busy_and_not_flooded(servers, most, s
     assert in_flight <= most
 
 
+def test_a_window_in_which_nothing_moves_lets_one_more_through():
+    pace = Pace(None, 768)
+    for _ in range(4):
+        pace.sent(0)
+    stall = pace.delay(0, True)
+    assert 0 < stall < math.inf
+    assert pace.delay(stall, True) <= 0
+    pace.sent(stall)
+    assert pace.delay(stall, True) > stall
+
+
 def test_headers_warn_of_a_limit():
     limit = {"x-ratelimit-limit-tokens": "30000"}
     assert nearly_spent(limit | {"x-ratelimit-remaining-tokens": "500"})

@@ -115,6 +115,17 @@ def test_noise_in_every_turn_of_a_conversation_is_no_change(provider):
     assert provider.paid() == 8
 
 
+def test_equal_requests_that_race_are_no_change(provider):
+    def vote(text, url):
+        samples = [ask(url, text) for _ in range(5)]
+        return ask(url, " ".join(samples[:: -1 if "thorough" in remote(url) else 1]))
+
+    sweep(vote, provider)
+    provider.prompt = "Be thorough."  # stands for the other order of a race
+    sweep(vote, provider)
+    assert provider.paid() == 24
+
+
 @functools.cache
 def remembered(url, text):
     return ask(url, text)

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -234,3 +235,43 @@ def test_a_steps_requests_are_replayed_when_its_code_changes(provider):
 
     assert (run(str.lower), run(str.upper), provider.paid()) == ({"reply 1"}, {"REPLY 1"}, 1)
     assert list(ev.query("select sender from requests").sender) == ["summary"]
+
+
+def test_a_scorer_that_asks_what_the_call_asked_gets_its_own_reply(provider):
+    def consistent(ctx):
+        return ask(url, ctx.inputs) == ctx.output
+
+    url = provider.url
+    twin = lambda ctx: consistent(ctx)  # noqa: E731
+    df = sweep(lambda text, url: ask(url, text), provider, evaluators=[consistent, twin]).df
+    assert (df.consistent.any(), provider.paid()) == (False, 12)
+
+
+def test_a_call_that_times_itself_measures_the_same_on_replayed_replies(provider):
+    def timed(text, url):
+        started = time.perf_counter()
+        return [ask(url, text), time.perf_counter() - started > 0.1]
+
+    provider.steer = lambda request: Answer(delay=0.15)
+    for function in (timed, timed, lambda text, url: timed(text, url)):
+        assert all(slow for _, slow in sweep(function, provider, cases=8).df.output)
+    assert provider.paid() == 8
+
+
+def test_a_slip_in_the_code_buys_no_new_replies(provider):
+    sweep(two_steps, provider)
+    with pytest.raises(ev.PreflightError, match="NameError"):
+        sweep(lambda text, url: two_steps(text, url) + missing, provider)  # noqa: F821
+    assert provider.paid() == 8
+
+
+def test_a_key_in_an_endpoints_body_or_address_is_neither_keyed_nor_stored(provider):
+    def search(text, url, rotation):
+        key = f"tvly{rotation}-" + "9z8y7x6w"[::-1]
+        body = {"api_key": key, "query": text}
+        return CLIENT.post(f"{url}/search?subscription-key={key}2", json=body).text
+
+    for rotation in (1, 2):
+        sweep(search, provider, rotation=rotation, requests=ev.Requests(also="*/search"))
+    assert len(provider.others) == 4
+    assert "w6x7y8z9" not in ev.query("from requests").to_csv()

@@ -1,12 +1,18 @@
 """A request's key is a contract, and the clock is masked only where it is the clock."""
 
+import time
 from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oryxeval.requests.claims import NoClerk, Sender
+from oryxeval.requests.exchange import Exchange
+from oryxeval.requests.formats import Asked
 from oryxeval.requests.keys import address_of, undated
+from oryxeval.requests.settings import Requests
+from oryxeval.requests.traffic import Traffic
 
 NOW = datetime(2026, 3, 14, 12, 30, 15, 500_000, UTC).timestamp()
 
@@ -35,3 +41,21 @@ def test_any_two_days_give_one_form(moment):
 def test_an_address_loses_its_credentials_and_nothing_else():
     address = address_of("https://me:pass@host:8/v1/m:generateContent?alt=sse&key=abc")
     assert address == ("https://host:8/v1/m:generateContent?alt=sse", "host:8", ("pass", "abc"))
+
+
+def test_the_date_here_and_the_date_in_utc_are_told_apart(monkeypatch):
+    moment = NOW + 86_400 * 400
+    with monkeypatch.context() as zone:
+        zone.setenv("TZ", "<+14>-14")
+        time.tzset()
+        masked = undated("2027-04-19 2027-04-18", [(moment, moment)])
+    time.tzset()
+    assert masked == "<today> <today in UTC>"
+
+
+def test_a_requests_key_never_changes():
+    sender = Sender(1, "eval", "arm", "name", "call", bytes(16), 0)
+    traffic = Traffic(sender, NoClerk(), Requests())
+    context = "POST", [("content-type", "application/json")]
+    exchange = Exchange(traffic, Asked("chat"), "https://host/v1/chat/completions", context, "{}")
+    assert exchange._keys[0].hex() == "9d2d525e4bb3b6d60d7432d92044cff2"
