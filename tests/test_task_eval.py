@@ -2,6 +2,7 @@
 
 import asyncio
 import enum
+import re
 
 import pandas as pd
 import pytest
@@ -221,6 +222,12 @@ def test_the_frame_can_gain_columns_but_not_quietly_change(Scale):
         ev.sweep(define(lambda df: df.assign(right=False), "right"))
     with pytest.raises(ev.OryxError, match="dropped rows"):
         ev.sweep(define(lambda df: df[df.output > 2], "right"))
+    with pytest.raises(ev.OryxError, match="ZeroDivisionError") as raised:
+        ev.sweep(define(lambda df: 1 / 0, "right"))
+    assert re.findall(r'File ".*", line \d+, in (.*)', str(raised.value)) == [
+        "_to_frame",
+        "<lambda>",
+    ]
 
 
 def test_a_runner_with_no_case_method_makes_the_calls_itself(calls):

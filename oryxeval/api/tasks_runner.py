@@ -11,6 +11,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from oryxeval.engine.current import current_case
+from oryxeval.engine.failures import Failure
 from oryxeval.engine.threads import run_sync
 from oryxeval.identity import PartlyKeyed
 from oryxstore.errors import InputError, OryxError
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class RunnerError(OryxError):
-    """Another runner gave an error for a case, or no row."""
+    """Another runner raised, or gave an error or no row for a case."""
 
 
 class _Methods(PartlyKeyed):
@@ -50,7 +51,15 @@ class ScoringRunner(_Methods):
         from oryxeval.engine.analyses import report_of
 
         self._task._stored = report_of(arm), table
-        return self._rows()
+        try:
+            return self._rows()
+        except OryxError:
+            raise
+        except Exception as error:
+            frames = Failure.of(error).frames
+            raise RunnerError(
+                f"{type(self._task).__name__} could not score its stored outputs:\n{frames}"
+            ) from None
 
 
 class WholeRunner(_Methods):
