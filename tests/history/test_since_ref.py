@@ -175,7 +175,9 @@ def test_new_errors_are_an_alarm(quiz):
     quiz.measured_commit()
     done = quiz.oryx("diff", "HEAD~1", "HEAD", "--fail-on-regression", code=5)
     assert "quiz: new errors in 4 cases" in done.stdout
-    assert re.search(r"ALARM  New errors in 4 cases \(q5, q15, q25 and 1 more\).*\n.*boom", done.stdout)
+    assert re.search(
+        r"ALARM  New errors in 4 cases \(q5, q15, q25 and 1 more\).*\n.*boom", done.stdout
+    )
     html = page("HEAD~1", "HEAD")
     assert "<h1>HEAD has errors in 4 cases that ran in HEAD~1</h1>" in html
     assert "Read first" in html
