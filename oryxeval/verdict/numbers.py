@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 
 from oryxeval.verdict.types import ArmScore, Estimate, Level, Reading, Unit
 
@@ -126,7 +127,10 @@ def _figure(value: float, significant: int) -> str:
 
 
 def money(dollars: float) -> str:
-    return f"${dollars:,.2f}" if dollars >= 0.1 or dollars == 0 else f"${dollars:.2g}"
+    """Cents, or two significant digits of a smaller sum."""
+    if dollars >= 0.1 or dollars == 0:
+        return f"${dollars:,.2f}"
+    return f"${Decimal(f'{dollars:.2g}'):f}"
 
 
 def some(names: Sequence[str], most: int = 3) -> str:

@@ -42,4 +42,7 @@ def test_against_a_commit(repo, provider):
     assert "there is none" in repo.oryx("sweep", "replies.py").stdout
     assert "oryx sweep --against main" in repo.oryx("gate", "--against", "main", code=5).stderr
     assert "better, outside noise" in repo.oryx("diff", "main").stdout
+    repo.commit()
+    twice = repo.oryx("sweep", "replies.py", "--against", "HEAD", "--against", "HEAD~1", code=2)
+    assert "beside one baseline" in twice.stderr
     assert provider.paid() == 0

@@ -14,6 +14,7 @@ from oryxeval.render.verdicts import verdict_document
 from oryxeval.render.writers import as_markdown, as_text
 from oryxeval.verdict.judge import judge
 from oryxeval.verdict.metric import Spec
+from oryxeval.verdict.numbers import money
 
 CLEAR = {"new": run(90, 10), "old": run(60, 40)}
 TEXT = """\
@@ -399,3 +400,8 @@ def test_failed_calls_show_their_error_and_their_effect():
     text = str(ev.EvalResult(table({"a": run(27, 0, errors=3)}), "ok"))
     assert "Commonest error (3 rows): TimeoutError" in text
     assert "the interval is [73%, 100%]" in text
+
+
+def test_small_sums_of_money_are_plain_decimals():
+    sums = [0, 0.000084, 0.0036, 0.05, 1234.5]
+    assert list(map(money, sums)) == ["$0.00", "$0.000084", "$0.0036", "$0.05", "$1,234.50"]
