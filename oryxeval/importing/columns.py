@@ -46,12 +46,19 @@ def cells_of(header: Iterable[object], values: Iterable[Any], rename: Mapping[st
     """A row by column name. `scores`, `metadata` and `usage` objects give a column a field."""
     cells: Cells = {}
     for column, value in zip(map(str, header), values, strict=True):
-        if column in _NESTED and isinstance(value, dict):
+        if column in _NESTED and _is_mapping(value):
             prefix = "" if column == "usage" else f"{column}."
-            cells |= {f"{prefix}{key}": item for key, item in value.items()}
+            cells |= {f"{prefix}{key}": item for key, item in dict(value).items()}
         elif column not in _NESTED or value is not None:
             cells[column] = value
     return {rename.get(column, column): value for column, value in cells.items()}
+
+
+def _is_mapping(value: Any) -> bool:
+    """Parquet's maps are read as lists of pairs."""
+    if isinstance(value, list):
+        return all(isinstance(item, tuple) and len(item) == 2 for item in value)
+    return isinstance(value, dict)
 
 
 class Layout:

@@ -83,8 +83,11 @@ def total_usage(parts: Iterable[Mapping[str, float | None]]) -> dict[str, float]
 
 def moment(value: object) -> datetime | None:
     """A date or time in ISO form, or None if it is not one. Without a zone it is taken as UTC."""
+    text = str(value).strip()
+    if text.isdigit():  # a count of milliseconds could pass for a date without dashes
+        return None
     try:
-        found = datetime.fromisoformat(str(value).strip())
+        found = datetime.fromisoformat(text)
     except ValueError:
         return None
     return found if found.tzinfo else found.replace(tzinfo=UTC)

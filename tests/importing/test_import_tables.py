@@ -3,6 +3,7 @@
 import random
 from pathlib import Path
 
+import duckdb
 import pandas as pd
 import pytest
 
@@ -81,6 +82,12 @@ def test_objects_of_scores_and_usage_and_unnumbered_repeats():
     ]
 
 
+def test_a_parquet_map_of_scores():
+    duckdb.sql("COPY (SELECT 'a' AS input, MAP {'tone': 0.25} AS scores) TO 'map.parquet'")
+    (result,) = ev.import_results("map.parquet", eval="quiz")
+    assert list(result.df.tone) == [0.25]
+
+
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
@@ -96,6 +103,7 @@ def test_objects_of_scores_and_usage_and_unnumbered_repeats():
         ("input,correct\na,1\nb,maybe\n", {}, "'maybe' for the case 'b'"),
         ("input,correct,cost\na,1,$3\n", {}, "row 2, column 'cost'"),
         ("input,correct,date\na,1,03/04/2026\n", {}, "row 2, column 'date'"),
+        ("input,correct,date\na,1,1701011200000\n", {}, "row 2, column 'date'"),
         ("input,correct\na,1\nb,0\n,0.5\n", {}, "row 4 has no inputs"),
         ("input,correct,commit\na,1,abc1\na,1,abc2\n", {"commit": "HEAD"}, "several commits"),
         ("input,correct,run\na,1,x\na,1,y\na,0,y\n", {}, "row 4 has the same case"),
