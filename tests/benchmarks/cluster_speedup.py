@@ -41,11 +41,11 @@ def main():
     parser.add_argument("--calls", type=int, default=100)
     parser.add_argument("--steps", type=int, default=2_000_000, help="loop turns in each call")
     size = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, DaskCluster(Path(folder), workers=1) as cluster:
+    with tempfile.TemporaryDirectory() as folder, DaskCluster(Path(folder)) as cluster:
+        cluster.grow_to(1)
         os.environ["ORYX_DIR"] = str(Path(folder, "store"))
         one = seconds(cluster.client, size.calls, size.steps)
-        cluster.add_workers(1)
-        cluster.client.wait_for_workers(2)
+        cluster.grow_to(2)
         two = seconds(cluster.client, size.calls, size.steps)
     print(f"{size.calls} calls: one worker {one:.1f} s, two {two:.1f} s: {one / two:.2f} times")
 

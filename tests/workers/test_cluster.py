@@ -1,26 +1,35 @@
 """Sweeps on a real Dask scheduler with two worker processes."""
 
+import asyncio
 import json
 import os
 import shutil
 import signal
 import socket
-import time
+import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import dask
 import pytest
-from support.dask_cluster import DaskCluster, wait_until
+from support.chat import ask, said, sweep
+from support.dask_cluster import LOOPBACK, DaskCluster
+from support.provider import Answer
 
 import oryxeval as ev
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    with DaskCluster(tmp_path_factory.mktemp("dask"), workers=2) as cluster:
+def scheduler(tmp_path_factory):
+    with DaskCluster(tmp_path_factory.mktemp("dask")) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def cluster(scheduler):
+    scheduler.grow_to(2)
+    return scheduler
 
 
 APP = """
@@ -83,15 +92,15 @@ def noted(root):
 
 
 def test_workers_share_keys_with_a_local_run_and_follow_edits(project, cluster):
-    sweep = ("sweep", "eval.py", "--format", "json")
-    on_cluster = (*sweep, "--scheduler", cluster.address)
+    command = ("sweep", "eval.py", "--format", "json")
+    on_cluster = (*command, "--scheduler", cluster.address)
     assert passes(project.oryx(*on_cluster)) == [[6, 0]]
     workers = set(cluster.client.run(os.getpid).values())
     assert noted(project.root) == ({"call": 12, "score": 12}, workers)
-    assert (passes(project.oryx(*sweep)), noted(project.root)[0]) == ([[6, 0]], {})
+    assert (passes(project.oryx(*command)), noted(project.root)[0]) == ([[6, 0]], {})
 
     project.write("prompts/two.md", "a:")
-    done = project.oryx(*sweep)
+    done = project.oryx(*command)
     assert "prompts/two.md changed" in done.stderr
     assert passes(done) == [[6, 6]]
 
@@ -110,11 +119,11 @@ def copy(project, cluster, tmp_path):
 
 
 def test_a_worker_that_differs_is_refused(project, cluster, copy):
-    sweep = ("sweep", "eval.py", "--format", "json", "--scheduler", cluster.address)
+    command = ("sweep", "eval.py", "--format", "json", "--scheduler", cluster.address)
     app, script = (copy / "app.py").read_text(), (copy / "eval.py").read_text()
     (copy / "app.py").write_text(app.replace("upper", "title"))
     (copy / "eval.py").write_text(script.replace("==", "!="))
-    message = project.oryx(*sweep, code=2).stderr
+    message = project.oryx(*command, code=2).stderr
     assert f"Worker {cluster.workers[0]} is refused" in message
     assert "app.py: reply changed\n  eval.py: right changed" in message
     assert not noted(project.root)[0] + noted(copy)[0]
@@ -123,15 +132,15 @@ def test_a_worker_that_differs_is_refused(project, cluster, copy):
     (copy / "app.py").write_text(app)
     (copy / "eval.py").write_text(script)
     (copy / "prompts/one.md").write_text("old:")
-    assert "prompts/one.md changed" in project.oryx(*sweep, code=2).stderr
+    assert "prompts/one.md changed" in project.oryx(*command, code=2).stderr
     assert noted(copy)[0]["call"] <= 3
     noted(project.root)
 
-    assert "prompts/one.md changed" in project.oryx(*sweep, code=2).stderr
+    assert "prompts/one.md changed" in project.oryx(*command, code=2).stderr
     assert not noted(project.root)[0] + noted(copy)[0]
 
     (copy / "prompts/one.md").write_text("a:")
-    assert passes(project.oryx(*sweep)) == [[6, 0]]
+    assert passes(project.oryx(*command)) == [[6, 0]]
     assert noted(copy)[0]["call"]
 
 
@@ -212,57 +221,159 @@ def numbers(count):
     return [{"input": n} for n in range(count)]
 
 
-def test_concurrency_and_caps_hold_across_the_cluster(cluster, tmp_path):
+def test_requests_are_capped_shared_recorded_and_replayed(cluster, provider):
+    url = provider.url
+
+    @ev.step
+    def summary():
+        return ask(url, "Step:")
+
+    def answer(text, url, style):
+        return ask(url, f"{style}: {ask(url, f'Plan: {text}')} {summary()}")
+
+    def refactored(text, url, style):
+        plan = ask(url, f"Plan: {text}")
+        return ask(url, f"{style}: {plan} {summary()}")
+
+    def judge(ctx):
+        return ask(url, f"Grade: {ctx.output}") != ""
+
+    options = {"style": ["a", "b"], "evaluators": [judge], "executor": cluster.client}
+    with pytest.raises(ev.CapReachedError):
+        sweep(answer, provider, max_calls=11, **options)
+    assert provider.paid() == 11
+
+    outputs = list(sweep(answer, provider, **options).df.output)
+    kinds = Counter(said(request).partition(":")[0] for request in provider.requests)
+    assert kinds == {"Step": 1, "Plan": 4, "a": 4, "b": 4, "Grade": 8}
+    recorded = ev.query("select sender, count(*) as n from requests group by 1")
+    assert dict(recorded.values.tolist()) == {"summary": 1, "call": 12, "judge": 8}
+
+    provider.paid()
+    assert list(sweep(refactored, provider, **options).df.output) == outputs
+    assert provider.paid() == 0
+
+
+def test_calls_that_wait_overlap_on_single_threaded_workers(cluster, provider):
+    """After the preflight, no call of either kind is answered until six are waiting."""
+    six_requests = threading.Barrier(6, timeout=60)
+
+    def answer_together(request):
+        if request.number > 1:
+            six_requests.wait()
+
+    provider.steer = answer_together
+    options = {"cases": 7, "concurrency": 6, "retries": 0, "executor": cluster.address}
+    assert sweep(lambda text, url: ask(url, text), provider, **options).df.error.isna().all()
+
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(60)
+        address = server.getsockname()
+
+        async def waits(text, url):
+            reader, writer = await asyncio.open_connection(*address)
+            await reader.read()
+            writer.close()
+            return text
+
+        def hang_up_together():
+            for count in (1, 6):
+                for connection, _ in [server.accept() for _ in range(count)]:
+                    connection.close()
+
+        hung_up = pool.submit(hang_up_together)
+        assert sweep(waits, provider, timeout=60, **options).df.error.isna().all()
+        hung_up.result()
+
+
+def test_plain_calls_take_a_thread_each_and_keep_to_the_cap(cluster, tmp_path):
     log = tmp_path / "calls.log"
-
-    @dataclass
-    class Number:
-        value: int
-
-    def double(number):
-        with open(log, "a") as file:
-            print("+", file=file, flush=True)
-            time.sleep(0.1)
-            print("-", file=file, flush=True)
-        return Number(2 * number.value)
-
-    def even(ctx):
-        assert isinstance(ctx.output, Number)
-        return ctx.output.value % 2 == 0
-
-    cases = [{"input": Number(n)} for n in range(20)]
-    options = {"cases": cases, "evaluators": [even], "concurrency": 3, "executor": cluster.client}
-    with pytest.raises(ev.CapReachedError, match="Kept 13 new outputs"):
-        ev.sweep(double, max_calls=13, **options)
-    assert log.read_text().count("+") == 13
-
-    result = ev.sweep(double, **options)
-    assert list(result.df["output.value"]) == list(range(0, 40, 2))
-    assert result.df.even.all()
-    marks = log.read_text().split()
-    assert marks.count("+") == 20
-    assert 2 <= max(marks[:at].count("+") - marks[:at].count("-") for at in range(40)) <= 3
-
-
-def test_a_killed_worker_costs_only_its_calls_in_flight(cluster, tmp_path):
-    log, doomed = tmp_path / "calls.log", cluster.workers[0]
-    pid = cluster.client.run(os.getpid)[doomed]
 
     def work(number):
         with open(log, "a") as file:
-            print(number, file=file)
-        if number > 10 and os.getppid() == pid:
-            os.kill(pid, signal.SIGKILL)
-            time.sleep(60)
+            print(os.getpid(), "+", file=file, flush=True)
+            sum(range(500_000))
+            print(os.getpid(), "-", file=file, flush=True)
         return number
 
-    try:
-        result = ev.sweep(work, cases=numbers(40), concurrency=4, executor=cluster.address)
-    finally:
-        cluster.add_workers(1)
-    assert list(result.df.output) == list(range(40))
-    assert 40 < len(log.read_text().split()) <= 44
-    wait_until(lambda: len(cluster.workers) == 2 and doomed not in cluster.workers)
+    with pytest.raises(ev.CapReachedError, match="Kept 13 new outputs"):
+        ev.sweep(work, cases=numbers(20), concurrency=8, max_calls=13, executor=cluster.client)
+    marks = sorted(map(str.split, log.read_text().splitlines()), key=lambda mark: mark[0])
+    assert [sign for _, sign in marks] == ["+", "-"] * 13
+
+
+def test_each_call_and_score_is_a_task_and_gets_its_own_types(cluster, tmp_path):
+    @dataclass
+    class Size:
+        bytes: int
+
+    def measure(image):
+        return Size(len(image.data))
+
+    def small(ctx):
+        return isinstance(ctx.output, Size) and ctx.inputs.data.startswith(b"\x89PNG")
+
+    def tasks_run(dask_scheduler):
+        return Counter(
+            entry[0].partition("-")[0]
+            for entry in dask_scheduler.transition_log
+            if entry[1:3] == ("released", "waiting")
+        )
+
+    (tmp_path / "dot.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
+    (tmp_path / "cases.csv").write_text("name,image\na,@dot.png\nb,@dot.png\nc,@dot.png")
+    cases = ev.load_cases(tmp_path / "cases.csv", inputs="image")
+    df = ev.sweep(measure, cases=cases, evaluators=[small], executor=cluster.client).df
+    assert (list(df.bytes), list(df.small)) == ([264] * 3, [True] * 3)
+    tasks = cluster.client.run_on_scheduler(tasks_run)
+    assert (tasks["measure"], tasks["small"]) == (3, 3)
+
+
+def test_a_lost_worker_costs_only_the_request_in_flight(cluster, provider):
+    """Dask runs the lost task again, and the sweep tries the call again. Only one may go on."""
+
+    def chat(text, url):
+        for turn in range(5):
+            text = ask(url, f"{turn}: {text}", headers={"traceparent": str(os.getppid())})
+        return text
+
+    def kill_its_worker(request):
+        if request.number != 4:
+            return None
+        os.kill(int(request.headers["traceparent"]), signal.SIGKILL)
+        return Answer(gate=threading.Event())
+
+    provider.steer = kill_its_worker
+    df = sweep(chat, provider, cases=1, executor=cluster.address).df
+    assert [said(request)[0] for request in provider.requests] == list("012334")
+    assert (list(df.output), len(cluster.workers)) == (["reply 6"], 1)
+
+
+ADAPTIVE = f"""
+    import os
+    import threading
+    import oryxeval as ev
+    from dask.distributed import Client, LocalCluster
+
+    UNPICKLABLE = threading.Lock()
+
+    def where(number):
+        with UNPICKLABLE:
+            return os.getppid()
+
+    if __name__ == "__main__":
+        with LocalCluster(n_workers=0, threads_per_worker=1, **{LOOPBACK}) as cluster:
+            cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=600)
+            client = Client(cluster)
+            result = ev.sweep(where, cases=[{{"input": 1}}], executor=client)
+            print(list(result.df.output) == list(client.run(os.getpid).values()))
+"""
+
+
+def test_an_adaptive_cluster_grows_from_no_workers(folder):
+    done = folder.python(folder.write("adaptive.py", ADAPTIVE))
+    assert done.stdout.split() == ["True"]
+    assert "waiting for a Dask worker" in done.stderr
 
 
 def test_calls_that_crash_both_processes_fail_alone(cluster):
