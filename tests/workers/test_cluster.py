@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import dask
 import pytest
+from distributed import get_task_stream
 from support.chat import ask, said, sweep
 from support.dask_cluster import LOOPBACK, DaskCluster
 from support.provider import Answer
@@ -302,7 +303,7 @@ def test_plain_calls_take_a_thread_each_and_keep_to_the_cap(cluster, tmp_path):
     assert [sign for _, sign in marks] == ["+", "-"] * 13
 
 
-def test_each_call_and_score_is_a_task_and_gets_its_own_types(cluster, tmp_path):
+def test_tasks_bear_the_evals_name_and_images_and_classes_arrive(cluster, tmp_path):
     @dataclass
     class Size:
         bytes: int
@@ -313,20 +314,13 @@ def test_each_call_and_score_is_a_task_and_gets_its_own_types(cluster, tmp_path)
     def small(ctx):
         return isinstance(ctx.output, Size) and ctx.inputs.data.startswith(b"\x89PNG")
 
-    def tasks_run(dask_scheduler):
-        return Counter(
-            entry[0].partition("-")[0]
-            for entry in dask_scheduler.transition_log
-            if entry[1:3] == ("released", "waiting")
-        )
-
     (tmp_path / "dot.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
     (tmp_path / "cases.csv").write_text("name,image\na,@dot.png\nb,@dot.png\nc,@dot.png")
     cases = ev.load_cases(tmp_path / "cases.csv", inputs="image")
-    df = ev.sweep(measure, cases=cases, evaluators=[small], executor=cluster.client).df
+    with get_task_stream(cluster.client) as dashboard:
+        df = ev.sweep(measure, cases=cases, evaluators=[small], executor=cluster.client).df
     assert (list(df.bytes), list(df.small)) == ([264] * 3, [True] * 3)
-    tasks = cluster.client.run_on_scheduler(tasks_run)
-    assert (tasks["measure"], tasks["small"]) == (3, 3)
+    assert "measure" in {dask.utils.key_split(task["key"]) for task in dashboard.data}
 
 
 def test_a_lost_worker_costs_only_the_request_in_flight(cluster, provider):

@@ -1,21 +1,23 @@
-"""The sweep's side of a Dask cluster: one task for each try of a call or a scorer.
+"""The sweep's side of a Dask cluster.
 
-The ledger admits a try before it gets here, and Dask chooses its worker. See `task` for the rest.
+Each try that the ledger has admitted waits here, and has a task waiting in Dask. Dask decides where
+and when a task starts. It then makes the oldest waiting try, and more if they are quick, since a
+task costs far more than a scorer does. See `task` for the worker's side.
 """
 
 import asyncio
 import pickle
 import threading
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
-from weakref import WeakSet
 
-from distributed import Client, KilledWorker
+from distributed import Client, Event, KilledWorker
 
 from oryxeval.engine.attempt import Attempt, Runtime
 from oryxeval.engine.events import tell
@@ -32,13 +34,26 @@ from oryxeval.workers.messages import Waiting, case_values
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.records import Read
 
+_NO_SCHEDULER = "The Dask scheduler was lost."
 _LOOK_EVERY = 1.0
-_FREE_TRIES = 3
-"""For what has cost nothing when its worker is lost: a task not yet begun, or a plain scorer."""
+_TASK_SECONDS = 1.0
+"""After this long a task takes no further try, and Dask may give its thread to other work."""
+_SCORER_TRIES = 3
+"""For a scorer that costs nothing and whose worker is lost. A judge has the sweep's retries."""
 
 
 class WorkerLostError(IncompleteError):
     """A worker or its process is gone, so nobody knows what became of the calls there."""
+
+
+class ProcessExitedError(WorkerLostError):
+    """The worker is still there."""
+
+
+class _Try(NamedTuple):
+    sender: Sender
+    ask: tuple[Any, ...]
+    result: "asyncio.Future[Attempt]"
 
 
 @asynccontextmanager
@@ -103,11 +118,10 @@ class _WorkerProcess(ProcessClient):
             differences = await asyncio.wrap_future(self.ask("load", setup))
             if self._check.accepts(self.worker, setup, differences):
                 return True
-            await asyncio.wrap_future(self.ask("end"))  # if it is exiting, let it make way first
-        except WorkerLostError:
-            pass
         except OryxError as error:
-            self._check.could_not_load(setup, error)
+            if type(error) is not WorkerLostError:  # which says nothing about the code
+                self._check.refuse(InputError(f"{error}{setup.cure}"))
+        self.ended(WorkerLostError("its process is of no use"))
         return False
 
 
@@ -116,109 +130,145 @@ class DaskCalls:
 
     def __init__(self, name: str, check: WorkerCheck, runtime: Runtime, client: Any) -> None:
         self._name, self._check, self._runtime, self._client = name, check, runtime, client
-        self._queue, self._loop = f"oryx-{uuid4().hex}", asyncio.get_running_loop()
+        self._sweep, self._loop = f"oryx-{uuid4().hex}", asyncio.get_running_loop()
         self._processes: dict[ProcessName, _WorkerProcess] = {}
-        self._submitted: dict[str, asyncio.Future[_WorkerProcess | None]] = {}
-        self._futures: WeakSet[Any] = WeakSet()
+        self._tries: deque[_Try] = deque()
+        self._unused: dict[str, Any] = {}
+        """The futures of the tasks that have not yet taken a try, by key."""
+        self._settled = asyncio.Event()
+        """Is set when there is no such task, or the sweep has to stop."""
+        self._running: Any = Event(self._sweep, client)  # type: ignore[no-untyped-call]
+        self._running.set()
         self._closed = False
-        self._watcher = asyncio.create_task(self._watch_workers())
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._jobs = {asyncio.create_task(self._watch_workers())}
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
 
     async def check_workers(self) -> None:
-        async def check(worker: str) -> None:
-            async with self._task("load", workers=[worker], allow_other_workers=True):
-                pass
-
-        await asyncio.gather(*map(check, await self._runtime.threads.run(self._client.nthreads)))
+        """Load the eval on each worker, and again if it then turns out to need pickling."""
+        checked = None
+        while checked is not self._check.setup():
+            checked = self._check.setup()
+            if workers := await self._runtime.threads.run(self._client.nthreads):
+                for worker in workers:
+                    self._submit(workers=[worker], allow_other_workers=True)
+                await self._settled.wait()
+            self._check.raise_refusal()
 
     async def call(self, arm: ArmPlan, item: Item, sender: Sender) -> Attempt:
         if arm.definition.caller:  # a commit's code, which has its own process on this machine
             return await arm.caller.attempt(item, sender)
-        ask = ("attempt", arm.name, sender, *case_values(item, 1))
-        return await self._attempt(self._name, sender, ask, tries=1)
+        return await self._attempt(sender, ("attempt", arm.name, sender, *case_values(item, 1)))
 
     async def score(self, scorer: Scorer, slot: Slot, shown: Shown, sender: Sender) -> Attempt:
         modules = slot.arm.caller.fingerprint.modules
         ask = ("score", scorer.key, shown, modules, sender, *case_values(slot.item, 3))
-        return await self._attempt(scorer.label, sender, ask, 1 if scorer.is_judge else _FREE_TRIES)
+        return await self._attempt(sender, ask, 1 if scorer.is_judge else _SCORER_TRIES)
 
     async def finish(self) -> None:
         """Hear the last of what each process read. Raises if any worker proved to differ."""
-        alive = [each for each in self._processes.values() if not each.end]
-        endings = [asyncio.wrap_future(each.ask("end")) for each in alive if each.loaded.done()]
+        alive = [each for each in self._processes.values() if each.loaded.done() and not each.end]
+        endings = [asyncio.wrap_future(each.ask("end")) for each in alive]
         await asyncio.gather(*endings, return_exceptions=True)
         self._check.conclude()
 
     def close(self) -> None:
         self._closed = True
-        self._watcher.cancel()
-        for future in list(self._futures):
-            future.release()
-        for process in self._processes.values():
-            process.ended(WorkerLostError("the sweep has ended"))
-            process.outbox.close()
+        for job in self._jobs:
+            job.cancel()
+        if self._client.status == "running":
+            self._running.clear()
+            for process in self._processes.values():
+                process.loaded.cancel()
+                process.outbox.close()
+            Outbox(self._client, self._sweep).close()  # wakes the listener
+            self._listener.join(SILENCE)
 
-    async def _attempt(
-        self, name: str, sender: Sender, ask: tuple[Any, ...], tries: int
-    ) -> Attempt:
+    async def _attempt(self, sender: Sender, ask: tuple[Any, ...], tries: int = 1) -> Attempt:
         for _ in range(tries):
-            async with self._task(name) as (process, task):
-                self._check.calls_began = True
-                process.tasks[sender.call] = task
-                try:
-                    attempt: Attempt = await asyncio.wrap_future(process.ask(*ask))
-                    return attempt
-                except WorkerLostError as error:
-                    message = f"WorkerLost: {error}"
-                finally:
-                    process.tasks.pop(sender.call, None)
+            self._tries.append(_Try(sender, ask, result := self._loop.create_future()))
+            self._keep_up()
+            try:
+                return await result
+            except WorkerLostError as error:
+                message = f"WorkerLost: {error}"
         return Attempt(failure=Failure(message, message, True, False, 0.0))
 
-    @asynccontextmanager
-    async def _task(self, name: str, **where: Any) -> AsyncIterator[tuple[_WorkerProcess, str]]:
-        """A task that lasts as long as the block, and the checked process on its worker."""
-        for _ in range(1 + _FREE_TRIES):
-            self._check.raise_refusal()
-            task = f"{name}-{uuid4().hex}"
-            if process := await self._submit(task, where):
-                try:
-                    loaded = await asyncio.shield(process.loaded)
-                    self._check.raise_refusal()
-                    if loaded and not process.end:
-                        yield process, task
-                        return
-                finally:
-                    process.outbox.put(FreeThread(task, done=True))
-        raise IncompleteError(f"The workers keep ending before they have loaded {self._name}.")
+    def _keep_up(self) -> None:
+        """Have a task for each waiting try, or fail them all if the sweep has to stop."""
+        refusal = self._check.refusal
+        while refusal and self._tries:
+            if not (result := self._tries.popleft().result).done():
+                result.set_exception(refusal)
+        while len(self._unused) < len(self._tries):
+            self._submit()
+        if refusal or not self._unused:
+            self._settled.set()
 
-    def _submit(self, task: str, where: dict[str, Any]) -> "asyncio.Future[_WorkerProcess | None]":
+    def _submit(self, **where: Any) -> None:
         def run(*arguments: str) -> None:  # pickled whole, so the scheduler does not need oryx
             import_module("oryxeval.workers.cluster.task").run_task(*arguments)
 
-        future = self._client.submit(run, self._queue, task, key=task, **where)
-        future.add_done_callback(lambda done: self._soon(self._task_over, task, _failure(done)))
-        self._futures.add(future)
-        started = self._submitted[task] = self._loop.create_future()
-        return started
+        key = f"{self._name}-{uuid4().hex}"
+        future = self._unused[key] = self._client.submit(run, self._sweep, key, key=key, **where)
+        future.add_done_callback(lambda done: self._soon(self._task_over, key, _failure(done)))
+        self._settled.clear()
 
-    def _task_over(self, task: str, error: BaseException | None) -> None:
-        if error and (started := self._submitted.pop(task, None)) and not started.done():
-            if isinstance(error, KilledWorker):
-                started.set_result(None)
-            elif isinstance(error, ImportError):
-                started.set_exception(InputError(f"Install this oryx on each worker: {error}."))
-            else:
-                started.set_exception(IncompleteError(f"Dask did not run a task: {error}"))
+    async def _use_task(self, key: str, process: _WorkerProcess) -> None:
+        """A task has started. It may be one that Dask runs again, which makes no difference."""
+        loaded = await asyncio.shield(process.loaded)
+        self._unused.pop(key, None)
+        until, holds_thread = time.monotonic() + _TASK_SECONDS, True
+        while loaded and holds_thread and self._tries and time.monotonic() < until:
+            if process.end or self._check.refusal:
+                break
+            sender, ask, result = self._tries.popleft()
+            self._check.calls_began = True
+            process.tasks[sender.call] = key
+            with suppress(asyncio.InvalidStateError):  # the sweep no longer waits for it
+                try:
+                    result.set_result(await asyncio.wrap_future(process.ask(*ask)))
+                except Exception as error:
+                    result.set_exception(error)
+            holds_thread = bool(process.tasks.pop(sender.call, None))
+        process.outbox.put(FreeThread(key, done=True))
+        self._keep_up()
+
+    def _task_over(self, key: str, error: BaseException | None) -> None:
+        if isinstance(error, KilledWorker):
+            self._unused.pop(key, None)
+        elif isinstance(error, ImportError):
+            self._check.refuse(InputError(f"Install this release of oryx on each worker: {error}."))
+        elif error:
+            self._check.refuse(IncompleteError(f"Dask did not run a task: {error}."))
+        self._keep_up()
+
+    def _stop(self, reason: OryxError) -> None:
+        """Give up the calls in flight too, since their results can no longer be had."""
+        self._check.refuse(reason)
+        for process in self._processes.values():
+            process.ended(reason)
+        self._keep_up()
 
     def _listen(self) -> None:
-        for name, batch in inbox(self._client, self._queue, timeout=None):
+        for name, batch in inbox(self._client, self._sweep, timeout=None):
+            if name is None:
+                return
             self._soon(self._receive, name, batch)
-        self._soon(self._scheduler_lost)
+        self._soon(self._stop, IncompleteError(_NO_SCHEDULER))
 
     def _soon(self, function: Callable[..., None], *arguments: Any) -> None:
         """Run it on the sweep's event loop, unless the sweep is over by then."""
+
+        def run() -> None:
+            try:
+                if not self._closed:
+                    function(*arguments)
+            except OryxError as error:  # such as a full disk
+                self._stop(error)
+
         with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(lambda: None if self._closed else function(*arguments))
+            self._loop.call_soon_threadsafe(run)
 
     def _receive(self, name: ProcessName, batch: list[TaskStarted | bytes | None]) -> None:
         if name not in self._processes:
@@ -227,19 +277,21 @@ class DaskCalls:
         process.heard_at = time.monotonic()
         for message in batch:
             if message is None:
-                process.ended(WorkerLostError(f"the process on worker {name.worker} ended"))
+                process.ended(ProcessExitedError(f"the process on worker {name.worker} ended"))
             elif isinstance(message, bytes):
                 process.receive(pickle.loads(message))
-            elif (started := self._submitted.pop(message.task, None)) and not started.done():
-                started.set_result(process)
-            else:  # Dask runs a lost worker's task again. Its call was made, and counts as lost.
-                process.outbox.put(FreeThread(message.task, done=True))
+            else:
+                self._jobs.add(job := asyncio.create_task(self._use_task(message.key, process)))
+                job.add_done_callback(self._jobs.discard)
 
     async def _watch_workers(self) -> None:
         had_workers = True
         while True:
             alive = [each for each in self._processes.values() if not each.end]
-            workers = await self._runtime.threads.run(self._client.nthreads)
+            try:
+                workers = await self._runtime.threads.run(self._client.nthreads)
+            except Exception:  # Dask tells of it in many ways
+                return self._stop(IncompleteError(_NO_SCHEDULER))
             for process in alive:
                 if process.worker not in workers or time.monotonic() > process.heard_at + SILENCE:
                     tell(f"  worker {process.worker} has left")
@@ -248,13 +300,6 @@ class DaskCalls:
                 tell("  waiting for a Dask worker")
             had_workers = bool(workers)
             await asyncio.sleep(_LOOK_EVERY)
-
-    def _scheduler_lost(self) -> None:
-        self._check.refusal = error = IncompleteError("The Dask scheduler was lost.")
-        for process in self._processes.values():
-            process.ended(error)
-        for task in list(self._submitted):
-            self._task_over(task, error)
 
 
 def _failure(future: Any) -> BaseException | None:

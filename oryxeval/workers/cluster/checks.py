@@ -3,7 +3,7 @@
 from oryxeval.engine.plan import Plan
 from oryxeval.escape import terminal
 from oryxeval.identity import Checker, probes
-from oryxeval.workers.cluster.setup import PICKLING_CURE, Script, Setup, pickled, setup_for
+from oryxeval.workers.cluster.setup import Script, Setup, pickled, setup_for
 from oryxstore.errors import InputError, OryxError
 from oryxstore.git import Repository
 from oryxstore.records import Read
@@ -48,11 +48,11 @@ class WorkerCheck:
         """Judge a process's answer to `setup`. None says that the script never reached the eval."""
         if differences is None and isinstance(self._setup.source, Script):
             self._setup = self._setup._replace(source=pickled(self._plan))
-        self._refuse_if(worker, differences or [], _cure(setup))
+        self._refuse_if(worker, differences or [], setup.cure)
         return differences == []
 
-    def could_not_load(self, setup: Setup, error: OryxError) -> None:
-        self.refusal = self.refusal or InputError(f"{error}{_cure(setup)}")
+    def refuse(self, reason: OryxError) -> None:
+        self.refusal = self.refusal or reason
 
     def note_read(self, worker: str, read: Read) -> None:
         if read.released:
@@ -91,7 +91,3 @@ class WorkerCheck:
             with Repository(self._project.root) as git:
                 files = {read for read in files if git.versions(read.name)}
         return files | {read for read in reads if read.kind == probes.ENV}
-
-
-def _cure(setup: Setup) -> str:
-    return "" if isinstance(setup.source, Script) else f"\n{PICKLING_CURE}"

@@ -37,7 +37,7 @@ class _WorkerServer(Server):
             for each in code.evaluators
             if not is_report_evaluator(each)
         ]
-        self._setup, self._code = setup, code
+        self._setup = setup
         self._scorers = {scorer.key: scorer for scorer in scorers}
         self._classes: dict[frozenset[str], Classes] = {}
 
@@ -72,8 +72,9 @@ class _WorkerServer(Server):
         return with_credentials(await self._scorers[scorer].attempt(item, shown, classes, sender))
 
     def _tell_when_waiting(self, job: Job, sender: Sender) -> None:
-        if job.where == "loop":
-            asyncio.get_running_loop().call_soon(self.parent.send, Waiting(sender))
+        """A function on the event loop has begun to wait if it is unfinished at the next turn."""
+        if job.where == "loop" and (task := asyncio.current_task()):
+            task.get_loop().call_soon(lambda: task.done() or self.parent.send(Waiting(sender)))
 
 
 def _differences(role: str, wanted: Expected, found: Fingerprint | None) -> list[str]:

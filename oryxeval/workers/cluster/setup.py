@@ -26,7 +26,7 @@ from oryxstore.keys import Key
 from oryxstore.project import Project
 from oryxstore.records import Read
 
-PICKLING_CURE = (
+_PICKLING_CURE = (
     "Code from a notebook or a test is pickled, and some objects do not survive that. "
     "Move them to a module that the workers can import."
 )
@@ -81,6 +81,11 @@ class Setup(NamedTuple):
     """Files and variables that the worker must have as they are here."""
     traced: bool
     limits: Limits
+
+    @property
+    def cure(self) -> str:
+        """What to add to the message if the worker cannot use it."""
+        return "" if isinstance(self.source, Script) else f"\n{_PICKLING_CURE}"
 
 
 def setup_for(plan: Plan, reads: list[Read]) -> Setup:
@@ -153,5 +158,5 @@ def pickled(plan: Plan) -> Pickled:
     try:
         return Pickled.of(EvalCode.of(plan.eval, shaped.values()))
     except Exception as error:
-        problem = f"{plan.eval.name} cannot be sent to the workers: {error}. {PICKLING_CURE}"
+        problem = f"{plan.eval.name} cannot be sent to the workers: {error}. {_PICKLING_CURE}"
         raise InputError(secrets.message(problem)) from None

@@ -3,9 +3,9 @@
 User code never runs in the worker itself. Each sweep gets a new process there, which imports the
 project as it is now, sees every read from its first line on, and can crash without harm.
 
-A task does not carry its call. It tells the sweep where it has started, the sweep sends the call
-to that worker's process, and the task lasts until the call is over. So a task that Dask runs a
-second time, after losing a worker, cannot pay for anything by itself.
+A task does not carry a call. It tells the sweep where it has started, and holds a thread while the
+sweep sends calls to that worker's process. So a task that Dask runs a second time, after losing a
+worker, cannot repeat one.
 """
 
 import threading
@@ -13,7 +13,7 @@ from queue import SimpleQueue
 from typing import NamedTuple
 from uuid import uuid4
 
-from distributed import get_client, get_worker, secede
+from distributed import Event, get_client, get_worker, secede
 
 from oryxeval.workers.cluster.queues import SILENCE, Outbox, inbox
 from oryxeval.workers.pipes import Child
@@ -26,13 +26,13 @@ class ProcessName(NamedTuple):
 
 
 class TaskStarted(NamedTuple):
-    task: str
+    key: str
 
 
 class FreeThread(NamedTuple):
     """The task's call is waiting, so the worker may start another. With `done`, the task ends."""
 
-    task: str
+    key: str
     done: bool
 
 
@@ -40,13 +40,15 @@ _lock = threading.Lock()
 _processes: dict[tuple[str, str], "_SweepProcess"] = {}
 
 
-def run_task(sweep: str, task: str) -> None:
-    """`sweep` names the queue that the sweep reads."""
+def run_task(sweep: str, key: str) -> None:
+    """`sweep` names the queue that the sweep reads, and an event that is set while it lasts."""
     place = sweep, get_worker().address
     with _lock:
         if place not in _processes:
+            if not Event(sweep, get_client()).is_set():  # type: ignore[no-untyped-call]
+                return
             _processes[place] = _SweepProcess(*place)
-        done = _processes[place].announce(task)
+        done = _processes[place].announce(key)
     while not done.get():
         secede()  # type: ignore[no-untyped-call]
 
@@ -62,9 +64,9 @@ class _SweepProcess:
         self._child = Child("oryxeval.workers.cluster.child", self._from_child)
         threading.Thread(target=self._from_sweep, args=[name.queue], daemon=True).start()
 
-    def announce(self, task: str) -> SimpleQueue[bool]:
-        done = self._tasks[task] = SimpleQueue()
-        self._outbox.put(TaskStarted(task))
+    def announce(self, key: str) -> SimpleQueue[bool]:
+        done = self._tasks[key] = SimpleQueue()
+        self._outbox.put(TaskStarted(key))
         return done
 
     def _from_child(self, message: bytes | None) -> None:
@@ -82,6 +84,6 @@ class _SweepProcess:
                 break
             if isinstance(message, bytes):
                 self._child.send(message)
-            elif done := (self._tasks.pop if message.done else self._tasks.get)(message.task, None):
+            elif done := (self._tasks.pop if message.done else self._tasks.get)(message.key, None):
                 done.put(message.done)
         self._child.close()
