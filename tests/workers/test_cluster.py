@@ -1,4 +1,4 @@
-"""Sweeps on a real Dask scheduler with two worker processes."""
+"""Sweeps on a real Dask scheduler with one or two worker processes."""
 
 import asyncio
 import json
@@ -25,6 +25,13 @@ import oryxeval as ev
 def scheduler(tmp_path_factory):
     with DaskCluster(tmp_path_factory.mktemp("dask")) as cluster:
         yield cluster
+
+
+@pytest.fixture
+def small(scheduler):
+    """Each worker starts a process for each sweep, so the tests that need only one come first."""
+    scheduler.grow_to(1)
+    return scheduler
 
 
 @pytest.fixture
@@ -92,6 +99,149 @@ def noted(root):
     return Counter(what for what, _ in lines), {int(pid) for _, pid in lines}
 
 
+def numbers(count):
+    return [{"input": n} for n in range(count)]
+
+
+SCRIPT = """
+    import sys
+    from dask.distributed import Client
+    import app
+    import oryxeval as ev
+
+    def right(ctx):
+        return ctx.output.startswith("a:")
+
+    with Client(sys.argv[1]) as client:
+        log = app.HERE / "calls.log"
+        client.run_on_scheduler(lambda: open(log, "a").write("used 0\\n"))
+        given = dict(cases=[{"input": "x"}], evaluators=[right], executor=client)
+        first = ev.sweep(app.reply, style="one", **given)
+        print(first.metrics[0].estimate)
+        print(ev.sweep(app.reply, style="two", **given).metrics[0].estimate)
+"""
+
+
+def test_a_script_makes_its_own_client_and_uses_one_result_before_the_next(project, small):
+    project.write("script.py", SCRIPT)
+    assert project.python("script.py", small.address).stdout.split() == ["1.0", "0.0"]
+    assert noted(project.root)[0] == {"used": 1, "call": 2}
+
+
+NOTEBOOK = '''
+    import sys
+    from IPython.core.interactiveshell import InteractiveShell
+
+    cells = ["""
+    import threading
+    from pydantic import BaseModel
+    import app
+    import oryxeval as ev
+
+    class Ticket(BaseModel):
+        text: str
+        def loud(self):
+            return self.text + SUFFIX
+
+    SUFFIX = "!"
+    cases = ev.load_cases([{"text": "x"}], inputs=Ticket)
+    def run(function):
+        print(ev.sweep(function, cases=cases, executor=ADDRESS).df.output[0])
+    """, """
+    async def answer(ticket):
+        return app.reply(ticket.loud(), "one")
+    run(answer)
+    """, """
+    lock = threading.Lock()
+    def guarded(ticket):
+        with lock:
+            return app.reply("", "one")
+    try:
+        run(guarded)
+    except ev.OryxError as error:
+        print(error)
+    """]
+    shell = InteractiveShell.instance(user_ns={"ADDRESS": sys.argv[1]})
+    for cell in cells:
+        shell.run_cell(cell).raise_error()
+'''
+
+
+def test_a_notebook_function_runs_or_is_refused_before_any_call(project, small, tmp_path):
+    project.write("notebook.py", NOTEBOOK)
+    done = project.python("notebook.py", small.address, env={"IPYTHONDIR": str(tmp_path)})
+    output, refusal = done.stdout.splitlines()
+    assert output == "a:X!"
+    assert refusal.startswith("guarded cannot be sent to the workers: cannot pickle '_thread.lock'")
+    assert noted(project.root)[0] == {"call": 1}
+
+
+def test_calls_that_wait_overlap_on_a_single_threaded_worker(small, provider):
+    """After the preflight, no call of either kind is answered until six are waiting."""
+    six_requests = threading.Barrier(6, timeout=60)
+
+    def answer_together(request):
+        if request.number > 1:
+            six_requests.wait()
+
+    provider.steer = answer_together
+    options = {"cases": 7, "concurrency": 6, "retries": 0, "executor": small.address}
+    assert sweep(lambda text, url: ask(url, text), provider, **options).df.error.isna().all()
+
+    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
+        server.settimeout(60)
+        address = server.getsockname()
+
+        async def waits(text, url):
+            reader, writer = await asyncio.open_connection(*address)
+            await reader.read()
+            writer.close()
+            return text
+
+        def hang_up_together():
+            for count in (1, 6):
+                for connection, _ in [server.accept() for _ in range(count)]:
+                    connection.close()
+
+        hung_up = pool.submit(hang_up_together)
+        assert sweep(waits, provider, timeout=60, **options).df.error.isna().all()
+        hung_up.result()
+
+
+def test_tasks_bear_the_evals_name_and_images_and_classes_arrive(small, tmp_path):
+    @dataclass
+    class Size:
+        bytes: int
+
+    def measure(image):
+        return Size(len(image.data))
+
+    def is_png(ctx):
+        return isinstance(ctx.output, Size) and ctx.inputs.data.startswith(b"\x89PNG")
+
+    (tmp_path / "dot.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
+    (tmp_path / "cases.csv").write_text("name,image\na,@dot.png\nb,@dot.png\nc,@dot.png")
+    cases = ev.load_cases(tmp_path / "cases.csv", inputs="image")
+    with get_task_stream(small.client) as dashboard:
+        df = ev.sweep(measure, cases=cases, evaluators=[is_png], executor=small.client).df
+    assert (list(df.bytes), list(df.is_png)) == ([264] * 3, [True] * 3)
+    assert "measure" in {dask.utils.key_split(task["key"]) for task in dashboard.data}
+
+
+def test_a_lost_call_counts_against_the_cost_cap(small, tmp_path):
+    log = tmp_path / "calls.log"
+
+    def dear(number):
+        with open(log, "a") as file:
+            print(number, file=file)
+        ev.current_case().record_usage(cost=1)
+        return os._exit(1) if number == 1 else number
+
+    with pytest.raises(ev.CapReachedError, match="2 spent"):
+        ev.sweep(dear, cases=numbers(8), concurrency=1, max_cost=2.5, executor=small.address)
+    assert log.read_text().split() == ["0", "1"]
+
+
 def test_workers_share_keys_with_a_local_run_and_follow_edits(project, cluster):
     command = ("sweep", "eval.py", "--format", "json")
     on_cluster = (*command, "--scheduler", cluster.address)
@@ -145,83 +295,6 @@ def test_a_worker_that_differs_is_refused(project, cluster, copy):
     assert noted(copy)[0]["call"]
 
 
-SCRIPT = """
-    import sys
-    from dask.distributed import Client
-    import app
-    import oryxeval as ev
-
-    def right(ctx):
-        return ctx.output.startswith("a:")
-
-    with Client(sys.argv[1]) as client:
-        log = app.HERE / "calls.log"
-        client.run_on_scheduler(lambda: open(log, "a").write("used 0\\n"))
-        given = dict(cases=[{"input": "x"}], evaluators=[right], executor=client)
-        first = ev.sweep(app.reply, style="one", **given)
-        print(first.metrics[0].estimate)
-        print(ev.sweep(app.reply, style="two", **given).metrics[0].estimate)
-"""
-
-
-def test_a_script_makes_its_own_client_and_uses_one_result_before_the_next(project, cluster):
-    project.write("script.py", SCRIPT)
-    assert project.python("script.py", cluster.address).stdout.split() == ["1.0", "0.0"]
-    assert noted(project.root)[0] == {"used": 1, "call": 2}
-
-
-NOTEBOOK = '''
-    import sys
-    from IPython.core.interactiveshell import InteractiveShell
-
-    cells = ["""
-    import threading
-    from pydantic import BaseModel
-    import app
-    import oryxeval as ev
-
-    class Ticket(BaseModel):
-        text: str
-        def loud(self):
-            return self.text + SUFFIX
-
-    SUFFIX = "!"
-    cases = ev.load_cases([{"text": "x"}], inputs=Ticket)
-    def run(function):
-        print(ev.sweep(function, cases=cases, executor=ADDRESS).df.output[0])
-    """, """
-    async def answer(ticket):
-        return app.reply(ticket.loud(), "one")
-    run(answer)
-    """, """
-    lock = threading.Lock()
-    def guarded(ticket):
-        with lock:
-            return app.reply("", "one")
-    try:
-        run(guarded)
-    except ev.OryxError as error:
-        print(error)
-    """]
-    shell = InteractiveShell.instance(user_ns={"ADDRESS": sys.argv[1]})
-    for cell in cells:
-        shell.run_cell(cell).raise_error()
-'''
-
-
-def test_a_notebook_function_runs_or_is_refused_before_any_call(project, cluster, tmp_path):
-    project.write("notebook.py", NOTEBOOK)
-    done = project.python("notebook.py", cluster.address, env={"IPYTHONDIR": str(tmp_path)})
-    output, refusal = done.stdout.splitlines()
-    assert output == "a:X!"
-    assert refusal.startswith("guarded cannot be sent to the workers: cannot pickle '_thread.lock'")
-    assert noted(project.root)[0] == {"call": 1}
-
-
-def numbers(count):
-    return [{"input": n} for n in range(count)]
-
-
 def test_requests_are_capped_shared_recorded_and_replayed(cluster, provider):
     url = provider.url
 
@@ -255,38 +328,6 @@ def test_requests_are_capped_shared_recorded_and_replayed(cluster, provider):
     assert provider.paid() == 0
 
 
-def test_calls_that_wait_overlap_on_single_threaded_workers(cluster, provider):
-    """After the preflight, no call of either kind is answered until six are waiting."""
-    six_requests = threading.Barrier(6, timeout=60)
-
-    def answer_together(request):
-        if request.number > 1:
-            six_requests.wait()
-
-    provider.steer = answer_together
-    options = {"cases": 7, "concurrency": 6, "retries": 0, "executor": cluster.address}
-    assert sweep(lambda text, url: ask(url, text), provider, **options).df.error.isna().all()
-
-    with socket.create_server(("127.0.0.1", 0)) as server, ThreadPoolExecutor() as pool:
-        server.settimeout(60)
-        address = server.getsockname()
-
-        async def waits(text, url):
-            reader, writer = await asyncio.open_connection(*address)
-            await reader.read()
-            writer.close()
-            return text
-
-        def hang_up_together():
-            for count in (1, 6):
-                for connection, _ in [server.accept() for _ in range(count)]:
-                    connection.close()
-
-        hung_up = pool.submit(hang_up_together)
-        assert sweep(waits, provider, timeout=60, **options).df.error.isna().all()
-        hung_up.result()
-
-
 def test_plain_calls_take_a_thread_each_and_keep_to_the_cap(cluster, tmp_path):
     log = tmp_path / "calls.log"
 
@@ -301,26 +342,6 @@ def test_plain_calls_take_a_thread_each_and_keep_to_the_cap(cluster, tmp_path):
         ev.sweep(work, cases=numbers(20), concurrency=8, max_calls=13, executor=cluster.client)
     marks = sorted(map(str.split, log.read_text().splitlines()), key=lambda mark: mark[0])
     assert [sign for _, sign in marks] == ["+", "-"] * 13
-
-
-def test_tasks_bear_the_evals_name_and_images_and_classes_arrive(cluster, tmp_path):
-    @dataclass
-    class Size:
-        bytes: int
-
-    def measure(image):
-        return Size(len(image.data))
-
-    def small(ctx):
-        return isinstance(ctx.output, Size) and ctx.inputs.data.startswith(b"\x89PNG")
-
-    (tmp_path / "dot.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))
-    (tmp_path / "cases.csv").write_text("name,image\na,@dot.png\nb,@dot.png\nc,@dot.png")
-    cases = ev.load_cases(tmp_path / "cases.csv", inputs="image")
-    with get_task_stream(cluster.client) as dashboard:
-        df = ev.sweep(measure, cases=cases, evaluators=[small], executor=cluster.client).df
-    assert (list(df.bytes), list(df.small)) == ([264] * 3, [True] * 3)
-    assert "measure" in {dask.utils.key_split(task["key"]) for task in dashboard.data}
 
 
 def test_a_lost_worker_costs_only_the_request_in_flight(cluster, provider):
@@ -378,20 +399,6 @@ def test_calls_that_crash_both_processes_fail_alone(cluster):
     errors = ev.sweep(fragile, cases=numbers(10), **options).df.error.dropna()
     assert list(errors.index) == [2, 3]
     assert errors[2].startswith("WorkerLost")
-
-
-def test_a_lost_call_counts_against_the_cost_cap(cluster, tmp_path):
-    log = tmp_path / "calls.log"
-
-    def dear(number):
-        with open(log, "a") as file:
-            print(number, file=file)
-        ev.current_case().record_usage(cost=1)
-        return os._exit(1) if number == 1 else number
-
-    with pytest.raises(ev.CapReachedError, match="2 spent"):
-        ev.sweep(dear, cases=numbers(8), concurrency=1, max_cost=2.5, executor=cluster.address)
-    assert log.read_text().split() == ["0", "1"]
 
 
 @pytest.mark.parametrize("executor", ["", 4, ThreadPoolExecutor])

@@ -138,7 +138,7 @@ class DaskCalls:
         self._settled = asyncio.Event()
         """Is set when there is no such task, or the sweep has to stop."""
         self._running: Any = Event(self._sweep, client)  # type: ignore[no-untyped-call]
-        self._running.set()
+        self._running.set()  # type: ignore[no-untyped-call]
         self._closed = False
         self._jobs = {asyncio.create_task(self._watch_workers())}
         self._listener = threading.Thread(target=self._listen, daemon=True)
@@ -186,7 +186,8 @@ class DaskCalls:
 
     async def _attempt(self, sender: Sender, ask: tuple[Any, ...], tries: int = 1) -> Attempt:
         for _ in range(tries):
-            self._tries.append(_Try(sender, ask, result := self._loop.create_future()))
+            result: asyncio.Future[Attempt] = self._loop.create_future()
+            self._tries.append(_Try(sender, ask, result))
             self._keep_up()
             try:
                 return await result

@@ -74,7 +74,9 @@ class _WorkerServer(Server):
     def _tell_when_waiting(self, job: Job, sender: Sender) -> None:
         """A function on the event loop has begun to wait if it is unfinished at the next turn."""
         if job.where == "loop" and (task := asyncio.current_task()):
-            task.get_loop().call_soon(lambda: task.done() or self.parent.send(Waiting(sender)))
+            task.get_loop().call_soon(
+                lambda: None if task.done() else self.parent.send(Waiting(sender))
+            )
 
 
 def _differences(role: str, wanted: Expected, found: Fingerprint | None) -> list[str]:
