@@ -1,6 +1,6 @@
 """What a client and a server send each other. Each message is one pickle.
 
-The client sends `Ask`, and `Decision` in answer to a `Claim`. The server sends `Returned`, the
+The client sends `Ask`, and `ClaimAnswered` in answer to a `Claim`. The server sends `Returned`, the
 `Claim` and `Settled` of each model request, and each `Read` ahead of the try that rests on it.
 """
 
@@ -29,7 +29,7 @@ class Returned(NamedTuple):
     problem: str | None = None
 
 
-class Decision(NamedTuple):
+class ClaimAnswered(NamedTuple):
     """The ledger's answer to a claim."""
 
     claim: int

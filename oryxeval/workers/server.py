@@ -18,7 +18,7 @@ from oryxeval.engine.failures import user_traceback
 from oryxeval.engine.items import Encoded, Item, prepare
 from oryxeval.identity import Fingerprinter
 from oryxeval.requests.claims import Answer, Claim, Outcome, Sender
-from oryxeval.workers.messages import Ask, Decision, Returned, Settled
+from oryxeval.workers.messages import Ask, ClaimAnswered, Returned, Settled
 from oryxeval.workers.pipes import parent_pipes
 from oryxstore import secrets
 from oryxstore.errors import OryxError
@@ -38,7 +38,7 @@ class Parent:
     def asks(self) -> Iterator[Ask]:
         """What it asks, until it goes away. Its decisions on claims are delivered meanwhile."""
         for message in map(pickle.loads, self._incoming):
-            if isinstance(message, Decision):
+            if isinstance(message, ClaimAnswered):
                 self._claims.pop(message.claim).set_result(message.answer)
             else:
                 yield message

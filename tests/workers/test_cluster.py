@@ -237,7 +237,7 @@ def test_a_lost_call_counts_against_the_cost_cap(small, tmp_path):
         ev.current_case().record_usage(cost=1)
         return os._exit(1) if number == 1 else number
 
-    with pytest.raises(ev.CapReachedError, match="2 spent"):
+    with pytest.raises(ev.CapReachedError, match="Kept 1 new output"):
         ev.sweep(dear, cases=numbers(8), concurrency=1, max_cost=2.5, executor=small.address)
     assert log.read_text().split() == ["0", "1"]
 
