@@ -1,8 +1,8 @@
-"""oryx beside its peers, as whole processes: `make bench`.
+"""oryx's overhead beside its peers', as whole processes.
 
-The workload is two arms of a classifier that takes no time, with an exact-match scorer, so all
-that is timed is each tool's own work. Each peer is installed by name into an environment of its
-own. A figure is the fastest of `--runs` runs.
+The workload is two arms of a classifier that takes a pydantic model and no time, with an
+exact-match scorer, so all that is timed is each tool's own work. Each peer is installed by name
+into an environment of its own. A figure is the fastest of `--runs` runs.
 """
 
 import argparse
@@ -43,31 +43,49 @@ TOOLS = [
 ]
 
 
+class Measured(NamedTuple):
+    seconds: float
+    cpu: float
+    megabytes: float
+    printed: str
+
+
+def python_with(package):
+    """The Python of a peer's own environment, or for None, this one."""
+    if package is None:
+        return sys.executable
+    home = ROOT / ".bench" / package
+    if not (home / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        install = [home / "bin/pip", "install", "--quiet", package, "openai"]
+        subprocess.run(install, check=True, env=ENV)
+        (home / "ready").touch()
+    return home / "bin/python"
+
+
 def command_of(tool):
     if tool.package is None:
         return [BIN / "oryx", "sweep", tool.script]
-    home = ROOT / ".bench" / tool.package
-    if not (home / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        subprocess.run([home / "bin/pip", "install", "--quiet", tool.package], check=True, env=ENV)
-        (home / "ready").touch()
-    return [home / "bin/python", tool.script]
+    return [python_with(tool.package), tool.script]
 
 
-def measure(command, folder):
-    """Seconds, peak megabytes and what it printed."""
+def compile_bytecode():
+    packages = [ROOT / "oryxeval", ROOT / "oryxstore"]
+    subprocess.run([sys.executable, "-m", "compileall", "-q", *packages], check=True)
+
+
+def measure(command, folder, **variables):
     with tempfile.TemporaryFile("w+") as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         started = time.perf_counter()
-        process = subprocess.Popen(
-            command, cwd=folder, env=ENV, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-        )
+        process = subprocess.Popen(command, cwd=folder, env=ENV | variables, **streams)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         output.seek(0)
-        printed = output.read()
+        printed = output.read(1 << 20)
     if status:
         sys.exit(f"{command} failed:\n{printed[-2000:]}")
-    return seconds, usage.ru_maxrss / 1024, printed
+    return Measured(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, printed)
 
 
 def lay_out(folder, cases):
@@ -86,32 +104,34 @@ def time_tool(tool, calls, runs):
     for _ in range(runs):
         with tempfile.TemporaryDirectory() as folder:
             lay_out(folder, calls // 2)
-            cold, memory, _ = measure(command, folder)
+            cold = measure(command, folder)
             stored = sum(path.stat().st_size for path in Path(folder).glob(".*/**/*"))
-            again = measure(command, folder)[0] if tool.caches else cold
-            samples.append((cold, again, memory, stored / 1e6))
+            again = measure(command, folder) if tool.caches else cold
+            times = cold.seconds, cold.cpu, again.seconds, again.cpu
+            samples.append((*times, cold.megabytes, stored / 1e6))
     return [min(column) for column in zip(*samples, strict=True)]
 
 
 def compare(sizes, runs):
-    print("| calls | tool | cold s | re-run s | peak MB | store MB |\n|--:|---|--:|--:|--:|--:|")
+    print("| calls | tool | cold s | CPU s | re-run s | CPU s | peak MB | store MB |")
+    print("|--:|---|--:|--:|--:|--:|--:|--:|")
     for calls in sizes:
         for tool in TOOLS:
             if calls <= tool.most_calls:
-                cold, again, memory, stored = time_tool(tool, calls, runs if calls < 10**5 else 1)
-                figures = f"{cold:.2f} | {again:.2f} | {memory:.0f} | {stored:.1f}"
-                print(f"| {calls:,} | {tool.name} | {figures} |", flush=True)
+                *times, memory, stored = time_tool(tool, calls, runs if calls < 10**5 else 1)
+                figures = [*(f"{each:.2f}" for each in times), f"{memory:.0f}", f"{stored:.1f}"]
+                print(f"| {calls:,} | {tool.name} | {' | '.join(figures)} |", flush=True)
 
 
-def start_up_and_pace():
+def start_up_and_scheduling():
     with tempfile.TemporaryDirectory() as folder:
         lay_out(folder, 1000)
         ours, clicks = (
-            min(measure(command, folder)[0] for _ in range(15))
+            min(measure(command, folder).seconds for _ in range(15))
             for command in ([BIN / "oryx", "--help"], [sys.executable, "-c", "import click"])
         )
         print(f"\noryx --help: {ours:.3f} s, {ours / clicks:.2f} times `import click`")
-        print(measure([sys.executable, "slow_calls.py"], folder)[2].splitlines()[-1])
+        print(measure([sys.executable, "slow_calls.py"], folder).printed.splitlines()[-1])
 
 
 if __name__ == "__main__":
@@ -119,7 +139,6 @@ if __name__ == "__main__":
     parser.add_argument("--calls", type=int, nargs="+", default=[200, 20_000, 200_000])
     parser.add_argument("--runs", type=int, default=2)
     arguments = parser.parse_args()
-    packages = [ROOT / "oryxeval", ROOT / "oryxstore"]
-    subprocess.run([sys.executable, "-m", "compileall", "-q", *packages], check=True)
+    compile_bytecode()
     compare(arguments.calls, arguments.runs)
-    start_up_and_pace()
+    start_up_and_scheduling()

@@ -42,8 +42,8 @@ def row(shape, cases):
         for words in ("init -q", "add .", "-c user.name=b -c user.email=b@b.invalid commit -qm b"):
             subprocess.run(["git", *words.split()], cwd=folder, check=True)
         for words in COMMANDS.values():
-            seconds, memory, _ = measure([BIN / "oryx", *words.split()], folder)
-            yield f"{seconds:.1f} s, {memory:.0f} MB"
+            run = measure([BIN / "oryx", *words.split()], folder)
+            yield f"{run.seconds:.1f} s, {run.megabytes:.0f} MB"
 
 
 if __name__ == "__main__":

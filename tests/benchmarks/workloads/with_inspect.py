@@ -1,6 +1,6 @@
 import json
 
-from classifier import classify
+from classifier import Ticket, classify
 from inspect_ai import Task, eval_set, task
 from inspect_ai.dataset import Sample
 from inspect_ai.model import ModelOutput
@@ -14,7 +14,7 @@ with open("cases.jsonl") as lines:
 @solver
 def answer(variant):
     async def solve(state, generate):
-        label = classify({"question": state.input_text}, variant)["label"]
+        label = classify(Ticket(question=state.input_text), variant)["label"]
         state.output = ModelOutput.from_content("classifier", label)
         return state
 

@@ -1,16 +1,16 @@
-from classifier import classify
+from classifier import Ticket, classify
 from oloproof import evaluate, system
 from oloproof.evaluators import ExactMatch
 
 
 @system(name="v1", version="1")
 def first(inputs):
-    return classify(inputs, "v1")
+    return classify(Ticket(**inputs), "v1")
 
 
 @system(name="v2", version="1")
 def second(inputs):
-    return classify(inputs, "v2")
+    return classify(Ticket(**inputs), "v2")
 
 
 for answer in (first, second):

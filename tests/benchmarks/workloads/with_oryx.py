@@ -1,10 +1,10 @@
-from classifier import classify
+from classifier import Ticket, classify
 
 import oryxeval as ev
 from oryxeval.evaluators import ExactMatch
 
 
-async def answer(inputs, variant):
+async def answer(inputs: Ticket, variant):
     return classify(inputs, variant)
 
 

@@ -1,10 +1,10 @@
-from classifier import classify
+from classifier import Ticket, classify
 from pydantic_evals.evaluators import EqualsExpected
 
 import oryxeval as ev
 
 
-async def answer(inputs, variant):
+async def answer(inputs: Ticket, variant):
     return classify(inputs, variant)
 
 

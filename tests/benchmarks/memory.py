@@ -1,0 +1,86 @@
+"""Peak memory of whole commands: after many edits to a prompt, and with very large outputs."""
+
+import argparse
+import subprocess
+import tempfile
+from pathlib import Path
+
+from peers import BIN, compile_bytecode, measure
+
+EVAL = """
+import random
+from pathlib import Path
+import oryxeval as ev
+
+def answer(n, arm):
+    seed = Path("prompt.txt").read_text() + f"{{n}} {{arm}}"
+    return {{"text": random.Random(seed).randbytes({size} // 2).hex(), "arm_name": arm}}
+
+def low(ctx):
+    return ctx.output["text"][0] < "8"
+
+ev.sweep(answer, cases=[{{"input": n}} for n in range({cases})], arm=["a", "b"], evaluators=[low])
+"""
+LENGTHS = "SELECT arm, avg(length(output)) FROM results GROUP BY arm"
+
+
+class Project:
+    def __init__(self, folder, megabytes, size):
+        self.folder = folder
+        cases = round(megabytes * 1e6 / size / 2)
+        Path(folder, "eval.py").write_text(EVAL.format(cases=cases, size=size))
+        self.git("init -q")
+
+    def git(self, words):
+        subprocess.run(["git", *words.split()], cwd=self.folder, check=True)
+
+    def edit(self, edition):
+        Path(self.folder, "prompt.txt").write_text(f"edition {edition}")
+
+    def oryx(self, *words):
+        run = measure([BIN / "oryx", *words], self.folder)
+        return f"{run.megabytes:.0f} MB, {run.cpu:.1f} s"
+
+    def sweep(self, *flags):
+        return self.oryx("sweep", "eval.py", "--yes", *flags)
+
+
+def after_edits(edits):
+    print("| edits | a cached sweep of 15 MB: peak, CPU |\n|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(folder, 15, size=10_000)
+        for edition in range(edits + 1):
+            project.edit(edition)
+            project.sweep()
+            if edition in (3, edits):
+                print(f"| {edition} | {project.sweep()} |", flush=True)
+
+
+def with_outputs(megabytes):
+    """One side of the diff is a commit, and the other an edit since."""
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(folder, megabytes, size=100_000)
+        project.edit(0)
+        project.git("add .")
+        project.git("-c user.name=b -c user.email=b@b.invalid commit -qm b")
+        yield project.sweep()
+        yield project.sweep()
+        yield project.sweep("--rescore")
+        yield project.oryx("query", LENGTHS)
+        project.edit(1)
+        project.sweep()
+        yield project.oryx("diff")
+        yield project.oryx("view", "--no-open")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--edits", type=int, default=30)
+    parser.add_argument("--megabytes", type=int, nargs="*", default=[250, 2500])
+    arguments = parser.parse_args()
+    compile_bytecode()
+    if arguments.edits:
+        after_edits(arguments.edits)
+    print(f"\n| outputs | sweep | re-run | rescore | query | diff | view |\n{'|--:' * 7}|")
+    for megabytes in arguments.megabytes:
+        print(f"| {megabytes:,} MB | {' | '.join(with_outputs(megabytes))} |", flush=True)
