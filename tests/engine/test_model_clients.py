@@ -1,22 +1,48 @@
 """The real OpenAI client, a pydantic-ai agent and `LLMJudge`, against a service that falters."""
 
 import json
-import threading
+import time
 
 import pytest
-from model_server import ModelServer
+from support.provider import Answer
 
 KEY = "sk-planted-0123456789abcdefghij"
 
 
+class Faltering:
+    """Uses the first tool once, if there is one, and then repeats the last message in capitals.
+
+    `faults` maps a request's number to a status, or to "hang".
+    """
+
+    def __init__(self):
+        self.faults, self.arrivals, self.answers = {}, [], []
+
+    @property
+    def answered(self):
+        return len(self.answers)
+
+    def __call__(self, request):
+        self.arrivals.append(time.monotonic())
+        if fault := self.faults.get(request.number):
+            headers = {"Retry-After": "1"} if fault == 429 else {}
+            refusal = Answer(f"not now, {KEY}", status=fault, headers=headers)
+            return Answer(delay=60) if fault == "hang" else refusal
+        self.answers.append(request)
+        last = request.data["messages"][-1]
+        if not request.data.get("tools") or last["role"] == "tool":
+            return last["content"].upper()
+        tool = request.data["tools"][0]["function"]
+        grade = {"reason": "loud", "pass": True, "score": 1.0}
+        grading = "pass" in tool["parameters"]["properties"]
+        return Answer(tools=[(tool["name"], grade if grading else {"city": "Oslo"})])
+
+
 @pytest.fixture
-def server(folder):
-    with ModelServer() as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        folder.env |= {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": KEY}
-        yield server
-        server.closing.set()
-        server.shutdown()
+def server(folder, provider):
+    folder.env |= {"OPENAI_BASE_URL": f"{provider.url}/v1", "OPENAI_API_KEY": KEY}
+    provider.steer = Faltering()
+    return provider.steer
 
 
 def sweep(folder):
@@ -39,7 +65,7 @@ CLIENT = """
         return ctx.output == ctx.inputs.upper()
 
     ev.sweep(shout, cases=[{"input": f"case {n}"} for n in range(20)], evaluators=[correct],
-             timeout=4, concurrency=2)
+             timeout=2, concurrency=2)
 """
 
 

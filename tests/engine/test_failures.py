@@ -5,8 +5,8 @@ import threading
 import time
 
 import pytest
+from support.parity import sweep
 from support.tally import Tally
-from test_sweep import sweep
 
 import oryxeval as ev
 
@@ -110,12 +110,16 @@ def test_an_outage_stops_the_sweep_early():
 @pytest.mark.parametrize("form", ["async", "plain"])
 def test_timeout_bounds_a_call(form):
     async def waits(n):
-        await asyncio.sleep(60 * (n == 4))
+        if n == 4:
+            await asyncio.Event().wait()
 
     def blocks(n):
-        threading.Event().wait(60 * (n == 4))
+        if n == 4:
+            ended.wait(60)
 
+    ended = threading.Event()
     df = sweep(waits if form == "async" else blocks, timeout=1, retries=0).df
+    ended.set()
     assert list(df.error.dropna()) == ["TimeoutError: no answer within the timeout of 1 s"]
 
 
@@ -155,7 +159,7 @@ def test_a_cap_is_hard_and_the_next_run_goes_on(cap, capsys):
 
     async def priced(n, arm):
         calls.append(n)
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(0)
         ev.current_case().record_usage(cost=0.1)
 
     for made in (7, 14):

@@ -20,18 +20,9 @@ from pydantic_evals.evaluators import (
     HasMatchingSpan,
     MaxToolCalls,
 )
+from support.parity import ACCURACY, correct, numbers, sweep
 
 import oryxeval as ev
-
-ACCURACY = ev.Metric("accuracy", "correct")
-
-
-def numbers(count):
-    return [{"name": f"c{n}", "input": n, "expected": n % 2} for n in range(count)]
-
-
-def correct(ctx):
-    return ctx.output == ctx.expected_output
 
 
 @pytest.fixture
@@ -46,11 +37,6 @@ def parity(calls):
         return n % 2 if style == "right" else 0
 
     return parity
-
-
-def sweep(function, count=10, **options):
-    defaults = {"cases": numbers(count), "evaluators": [correct], "metric": ACCURACY}
-    return ev.sweep(function, **defaults | options)
 
 
 def test_lists_are_axes_and_other_keywords_are_settings():
@@ -209,26 +195,24 @@ def test_evaluators_see_the_original_type_fresh_or_cached(calls):
 
 @pytest.mark.parametrize("form", ["async", "plain"])
 def test_concurrency_holds_across_arms_and_judges(form):
-    lock, flying, peaks = threading.Lock(), [], []
-
-    def enter(arm):
-        with lock:
-            flying.append(arm)
-            peaks.append(list(flying))
-
-    async def waits(n, arm):
-        enter(arm)
-        await asyncio.sleep(0.03)
-        flying.remove(arm)
+    lock, flying, peaks, full = threading.Lock(), [], [], threading.Event()
 
     def blocks(n, arm="judge"):
-        enter(arm)
-        time.sleep(0.03)
+        with lock:
+            is_preflight = len(peaks) < 4  # two calls and their scores
+            flying.append(arm)
+            peaks.append(list(flying))
+            if len(flying) == 5:
+                full.set()
+        assert is_preflight or full.wait(30)
         flying.remove(arm)
         return True
 
-    target = waits if form == "async" else blocks
-    sweep(target, 12, arm=["a", "b"], concurrency=5, evaluators=[blocks], metric=None)
+    async def waits(n, arm):
+        await asyncio.to_thread(blocks, n, arm)
+
+    options = {"concurrency": 5, "evaluators": [blocks], "metric": None}
+    sweep(waits if form == "async" else blocks, 12, arm=["a", "b"], **options)
     assert max(map(len, peaks)) == 5
     assert any({"a", "b"} <= set(peak) for peak in peaks)
 
