@@ -1,6 +1,6 @@
 """Turning a table's rows back into records. A column is converted only if a row needs it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from operator import itemgetter
 from typing import Any, TypeVar
@@ -10,26 +10,41 @@ from oryxstore.tables import Record, Table, unescape
 
 R = TypeVar("R", bound=Record)
 
+_ROWS_A_FETCH = 64
+
 
 def select(now: StoreState, record: type[R], table: Table, clause: str, **instead: str) -> list[R]:
     """The records that `clause` picks. `instead` gives SQL to take in a column's place."""
+    return list(stream(now, record, table, clause, **instead))
+
+
+def stream(
+    now: StoreState, record: type[R], table: Table, clause: str, **instead: str
+) -> Iterator[R]:
+    """As `select`, holding few records at a time."""
     if not now.segments(table):
-        return []
+        return
     kinds = {name: table.columns[name].kind for name in record._fields if name in table.columns}
     columns = (
         instead.get(name, f'unhex("{name}")' if kind == "key" else f'"{name}"')
         for name, kind in kinds.items()
     )
-    rows = now.fetch(f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}")
-    for at, kind in enumerate(kinds.values()):
+    with now.objects.database.cursor() as cursor:
+        cursor.execute(f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}")
+        while rows := cursor.fetchmany(_ROWS_A_FETCH):
+            yield from _records(record, kinds.values(), rows)
+
+
+def _records(record: type[R], kinds: Collection[str], rows: list[tuple[Any, ...]]) -> Iterable[R]:
+    for at, kind in enumerate(kinds):
         values = map(itemgetter(at), rows)
         if kind == "text" and any("\uffff" in text for text in filter(None, values)):
             _convert(rows, at, unescape)
         elif kind == "ids" and any(ids is not None for ids in values):
             _convert(rows, at, tuple)
     if len(kinds) < len(record._fields):  # the last fields are stored elsewhere
-        return [record(*row) for row in rows]
-    return list(map(partial(tuple.__new__, record), rows))
+        return (record(*row) for row in rows)
+    return map(partial(tuple.__new__, record), rows)
 
 
 def _convert(rows: list[tuple[Any, ...]], at: int, convert: Callable[[Any], Any]) -> None:

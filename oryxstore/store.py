@@ -22,7 +22,8 @@ from oryxstore.keys import Key
 from oryxstore.objects import Objects, StoreState
 from oryxstore.project import Project
 from oryxstore.records import Arm, Case, Label, Media, Output, Read, Request, Row, Run, Score
-from oryxstore.selecting import select
+from oryxstore.selecting import select, stream
+from oryxstore.spool import Spool
 from oryxstore.tables import (
     CASES,
     LABELS,
@@ -47,6 +48,7 @@ class Store:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.objects = Objects(project.store_dir)
+        self.spool = Spool()
         self._latest = self.objects.local / "latest"
         self._open: set[Path] = set()
         self._warned: set[str] = set()
@@ -54,8 +56,16 @@ class Store:
     def outputs(self, scopes: Iterable[Key], traces: bool = False) -> list[Output]:
         """Oldest first. Without `traces`, a stored trace comes back as ""."""
         clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
-        found = self.read(lambda now: self._outputs(now, clause, traces))
+        found = self.read(lambda now: self.outputs_where(now, clause, traces))
         return sorted(found, key=_AGE)  # sorting in SQL would copy every output
+
+    def traces(self, outputs: Collection[Output]) -> dict[int, str]:
+        """By id, the traces that these outputs came without."""
+        scopes = sql.among("scope", {output.scope.hex() for output in outputs})
+        clause = f"WHERE {scopes} AND {sql.among('id', (output.id for output in outputs))}"
+        return dict(
+            self.read(lambda now: now.fetch(f"SELECT id, trace FROM {now.scan(OUTPUTS)} {clause}"))
+        )
 
     def scores(self, scopes: Iterable[Key]) -> list[Score]:
         """Oldest first."""
@@ -284,7 +294,7 @@ class Store:
         entries = now.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
         scopes = now.fetch(f"SELECT DISTINCT scope {mine}")
         in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND id IN"
-        outputs = self._outputs(now, f"{in_scope} (SELECT output {mine})", traces)
+        outputs = self.outputs_where(now, f"{in_scope} (SELECT output {mine})", traces)
         scores = select(now, Score, SCORES, f"{in_scope} (SELECT unnest(scores) {mine})")
         used = f'WHERE id IN (SELECT "case" {mine}) ORDER BY id'
         case_ids = now.fetch(f"SELECT id FROM {now.scan(CASES)} {used}")
@@ -304,8 +314,10 @@ class Store:
             "and `oryx pull` restores them from a remote."
         )
 
-    def _outputs(self, now: StoreState, clause: str, traces: bool) -> list[Output]:
-        return select(now, Output, OUTPUTS, clause, trace="trace" if traces else "left(trace, 0)")
+    def outputs_where(self, now: StoreState, clause: str, traces: bool) -> list[Output]:
+        """Those that an SQL clause picks. Long ones may be kept in the spool."""
+        found = stream(now, Output, OUTPUTS, clause, trace="trace" if traces else "left(trace, 0)")
+        return list(map(self.spool.lightened, found))
 
 
 def _text_of(mark: Path) -> str:

@@ -129,7 +129,8 @@ def _estimate(plan: Plan, arm: ArmPlan, past: Past, calls: int, judge_calls: int
     scores = arm.scores if arm.outputs else [s for row in past.rows(arm) for s in row.scores]
     given = plan.options.cost_per_call
     per_call = _mean_cost(outputs) if given is None else given
-    per_judge_call = _mean_cost(scores) or per_call
+    asks = 2 if any(scorer.needs_baseline for scorer in plan.scorers) else 1  # once in each order
+    per_judge_call = _mean_cost(scores) or (per_call and per_call * asks)
     if (calls and per_call is None) or (judge_calls and per_judge_call is None):
         return None
     return calls * (per_call or 0.0) + judge_calls * (per_judge_call or 0.0)
@@ -198,8 +199,8 @@ def _why_scored(plan: Plan, arm: ArmPlan, slots: list[Slot], past: Past) -> list
                 why = [f"{scorer.label} {'is unfinished' if scorer.key in used else change}"]
             elif old.error is not None:
                 why = [f"{scorer.label} failed last time"]
-            elif scorer.needs_baseline and old.against != slot.against:
-                why = ["the baseline's outputs changed"]
+            elif scorer.needs_baseline:
+                why = plan.score_freshness.why_not(old) or ["the baseline or the case changed"]
             else:
                 why = plan.score_freshness.why_not(old) or ["expected values or metadata changed"]
             reasons |= dict.fromkeys(why)

@@ -55,11 +55,11 @@ def _with_records(store: Store, given: Iterable[Output]) -> list[tuple[Output, l
     outputs = list(given)
     ids = {id for output in outputs for id in output.requests or ()}
     requests = {request.id: request for request in store.requests(ids)} if ids else {}
-    unread = {output.scope for output in outputs if output.trace == "" and not output.requests}
-    whole = {output.id: output for output in store.outputs(unread, traces=True)} if unread else {}
+    unread = [output for output in outputs if output.trace == "" and not output.requests]
+    traces = store.traces(unread) if unread else {}
     return [
         (
-            whole.get(output.id, output),
+            output._replace(trace=traces[output.id]) if output.id in traces else output,
             [requests[id] for id in output.requests or () if id in requests],
         )
         for output in outputs

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from oryxeval.engine.runner import Runner
     from oryxeval.verdict.policy import Policy
 
+MOST_REPEATS = 10_000
 USUAL_CONCURRENCY = 4
 """How many calls run at once, not counting those that wait for a model."""
 
@@ -91,6 +92,7 @@ class Options:
         whole = {"repeats": 1, "concurrency": 1, "max_calls": 0, "retries": 0}
         for name, least in whole.items():
             self._check(name, f"a whole number, {least} or more", int, least)
+        self._check("repeats", f"at most {MOST_REPEATS:,}", int, 1, MOST_REPEATS)
         for name in ("cost_per_call", "max_cost"):
             self._check(name, "a number, 0 or more", int | float, 0)
         self._check("timeout", "a number of seconds above 0", int | float, 1e-9)

@@ -2,24 +2,24 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import Protocol
 
-from oryxeval.engine.attempt import Attempt, Job, Limits, runtime, where_to_run
-from oryxeval.engine.columns import check_sample
+from oryxeval.engine.attempt import Attempt, Limits, runtime
 from oryxeval.engine.crew import Crew
 from oryxeval.engine.definition import USUAL_CONCURRENCY
-from oryxeval.engine.errors import EvalFailureRateError, PreflightError
 from oryxeval.engine.events import tell
-from oryxeval.engine.failures import Failure
+from oryxeval.engine.failure_rate import FailureRate
 from oryxeval.engine.items import Item
+from oryxeval.engine.locking import sole_payer
 from oryxeval.engine.outputs import as_output, as_score
-from oryxeval.engine.plan import ArmPlan, Plan, Slot
+from oryxeval.engine.plan import ArmPlan, Plan, Slot, failed_before
+from oryxeval.engine.preflight import preflight
 from oryxeval.engine.progress import Progress
 from oryxeval.engine.scorer import Scorer, Shown
 from oryxeval.engine.stopping import Stopping
+from oryxeval.engine.threads import MOST_CALLS_AT_ONCE
 from oryxeval.engine.tries import Tries
 from oryxeval.requests.claims import Sender
 from oryxeval.requests.ledger import Ledger
@@ -31,10 +31,6 @@ from oryxstore.keys import Key
 from oryxstore.records import Output, Read, Score
 from oryxstore.secrets import revealed
 
-# This many failures in a row, in an arm that is over its failure rate, mean an outage.
-_OUTAGE = 10
-_MOST_CALLS_AT_ONCE = 1024
-
 
 class Cluster(Protocol):
     """Makes single tries on other machines."""
@@ -45,7 +41,7 @@ class Cluster(Protocol):
 
 
 async def execute(plan: Plan, stopping: Stopping | None) -> None:
-    async with _sole_payer(plan):
+    async with sole_payer(plan):
         with ExitStack() as stack:
             execution = Execution(plan, stopping, stack.enter_context(plan.store.journal()), stack)
             try:
@@ -59,28 +55,6 @@ async def execute(plan: Plan, stopping: Stopping | None) -> None:
                 raise
 
 
-@asynccontextmanager
-async def _sole_payer(plan: Plan) -> AsyncIterator[None]:
-    """Hold each arm's lock, so that two processes never both pay for it."""
-    from filelock import Timeout
-
-    waited = False
-    with ExitStack() as held:
-        for scope in sorted({slot.arm.scope for slot in plan.pending()}):  # one order: no deadlock
-            lock = plan.store.lock(scope)
-            while not lock.is_locked:
-                try:
-                    held.enter_context(lock.acquire(blocking=False))
-                except Timeout:
-                    if not waited:
-                        tell("  waiting for another process that is running the same arm")
-                    waited = True
-                    await asyncio.sleep(0.1)
-        if waited or plan.store.revision() != plan.revision:
-            plan.look_up()
-        yield
-
-
 class Execution:
     def __init__(
         self, plan: Plan, stopping: Stopping | None, journal: Journal, stack: ExitStack
@@ -90,15 +64,14 @@ class Execution:
         self._journal = journal
         self._cluster: Cluster | None = None
         self._stopping = stopping
-        self._tally: Counter[tuple[ArmPlan, str]] = Counter()
-        self._failures: dict[ArmPlan, Failure] = {}
+        self._tally = FailureRate(plan)
         self._reads: dict[int, list[Read]] = {0: []}
         scopes = Counter(arm.scope for arm in plan.arms)
         self._twinned = {scope for scope, arms in scopes.items() if arms > 1}
         self._twins: dict[Key, tuple[asyncio.Lock, list[Slot]]] = {}
         self._pending = plan.pending()
         if not stopping:  # which needs the plan's own order
-            self._pending.sort(key=_failed_before)
+            self._pending.sort(key=failed_before)
 
         self._conversations = None
         if plan.shows_conversations:
@@ -130,7 +103,6 @@ class Execution:
         self._runtime = stack.enter_context(runtime(project, self._note_read, ledger, limits))
         self._runtime.ending = lambda: bool(sweep and sweep.cancelling())
         for arm in plan.arms:
-            self._tally[arm, "cached"] = sum(slot.output is not None for slot in arm.slots)
             arm.caller.open(self._runtime, plan.earlier_reads(arm), plan.traced)
             stack.callback(arm.caller.close)
         for scorer in plan.scorers:
@@ -145,55 +117,16 @@ class Execution:
 
     async def _run(self) -> None:
         if self._options.preflight:
-            await self._preflight()
+            await preflight(self._plan, self._runtime, self._ledger, self._tally, self._work)
         await self._work([slot for slot in self._pending if not slot.done])
         if not (self._stopping and self._stopping.advance()) and self._ledger.stop:
             raise self._ledger.stop
-        for arm in self._plan.arms:
-            failed = sum(bool(slot.output and slot.output.error) for slot in arm.slots)
-            if self._too_many(failed, len(arm.slots)):
-                raise self._failure_rate_error(arm, failed, len(arm.slots))
+        self._tally.check()
 
     def kept(self) -> str:
-        stored = sum(self._tally[arm, "worked"] for arm in self._plan.arms)
+        stored = self._tally.worked.total()
         left = sum(not slot.output or bool(slot.output.error) for slot in self._plan.slots())
         return f"Kept {count(stored, 'new output')}; the next run makes the other {left:,}."
-
-    async def _preflight(self) -> None:
-        """Try one case on each new arm. Its output counts like any other."""
-        new = [arm for arm in self._plan.arms if not self._tally[arm, "cached"]]
-        probes = {slot.arm: slot for slot in sorted(self._pending, key=_failed_before)[::-1]}
-        for arm in new:
-            if arm.definition.preflight:
-                await self._own_preflight(probes[arm])
-        if self._plan.is_debugging:
-            return
-        slots = [probes[arm] for arm in new if not arm.definition.preflight]
-        await self._work(slots)
-        for slot in slots:
-            if failure := self._failures.get(slot.arm):
-                raise PreflightError(
-                    f"Preflight failed on arm {slot.arm.name!r}, "
-                    f"case {slot.item.case.name!r}:\n{failure.frames}"
-                )
-        if self._ledger.stop:
-            raise self._ledger.stop
-        if slots:
-            table = self._plan.table({slot.arm.name: [slot.row()] for slot in slots})
-            check_sample(self._plan, table, slots)
-
-    async def _own_preflight(self, first: Slot) -> None:
-        arm = first.arm
-        probe = arm.definition.preflight
-        assert probe is not None
-        # Whatever it loads may be memoised, and used by the calls that follow.
-        reader = self._runtime.tracker.reader(arm.caller.fingerprint, ())
-        job = Job(reader, where_to_run(probe), False, lambda _: None, arm.definition.label)
-        sender = self._plan.sender(first)._replace(case_name="preflight")
-        failure = (await self._runtime.attempt(probe, sender, job)).failure
-        if failure:
-            problem = f"Preflight failed on arm {arm.name!r}:\n{failure.frames}"
-            raise self._ledger.stop or PreflightError(problem)
 
     async def _work(self, slots: list[Slot]) -> None:
         # By a baseline's slot, those that cannot be scored until it has an output.
@@ -212,7 +145,7 @@ class Execution:
             return self._options.concurrency
         if self._stopping:  # whatever is in flight when the verdict settles was not needed
             return max(USUAL_CONCURRENCY, self._progress.done // 8)
-        return _MOST_CALLS_AT_ONCE
+        return MOST_CALLS_AT_ONCE
 
     def _grow_soon(self, loop: asyncio.AbstractEventLoop) -> None:
         def grow() -> None:
@@ -281,10 +214,13 @@ class Execution:
             attempt.trace = None  # it repeats the requests, and replay can make it again for free
         output = as_output(slot, attempt)
         self._journal.append(output)
-        self._count(arm, attempt.failure)
+        if outage := self._tally.note(arm, attempt.failure):
+            self._ledger.halt(outage)
         if self._conversations and attempt.failure is None:
             self._conversations.add(output, attempt.requests.requests if attempt.requests else ())
-        return output if plan.traced or not output.trace else output._replace(trace="")
+        if output.trace and not plan.traced:
+            output = output._replace(trace="")
+        return plan.store.spool.lightened(output)
 
     async def _score_all(self, slot: Slot, crew: Crew[Slot]) -> None:
         assert slot.output is not None
@@ -316,35 +252,6 @@ class Execution:
         self._reads.setdefault(read.group, []).append(read)
         self._journal.append(read)
 
-    def _count(self, arm: ArmPlan, failure: Failure | None) -> None:
-        tally = self._tally
-        if failure is None:
-            tally[arm, "worked"] += 1
-            tally[arm, "streak"] = 0
-            return
-        self._failures[arm] = failure
-        tally.update([(arm, "failed"), (arm, "streak")])
-        failed = tally[arm, "failed"]
-        tried = tally[arm, "cached"] + tally[arm, "worked"] + failed
-        if tally[arm, "streak"] >= _OUTAGE and self._too_many(failed, tried):
-            self._ledger.halt(self._failure_rate_error(arm, failed, tried))
-
-    def _too_many(self, failed: int, tried: int) -> bool:
-        most = self._options.max_failure_rate
-        return most is not None and not self._plan.is_debugging and failed > most * tried + 1e-9
-
-    def _failure_rate_error(self, arm: ArmPlan, failed: int, tried: int) -> EvalFailureRateError:
-        return EvalFailureRateError(
-            f"{failed:,} of {count(tried, 'call')} failed on arm {arm.name!r}, which is over "
-            f"max_failure_rate={self._options.max_failure_rate:g}, so nothing was measured. "
-            f"The last failure:\n{self._failures[arm].frames}"
-        )
-
 
 def _shown_ids(slot: Slot) -> list[int | None]:
     return [output and output.id for output in (slot.output, slot.baseline_output)]
-
-
-def _failed_before(slot: Slot) -> bool:
-    """Such a slot goes last, so that one bad case cannot block a sweep for good."""
-    return bool(slot.passed_over and slot.passed_over.error)

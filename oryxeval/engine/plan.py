@@ -14,12 +14,17 @@ from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.identity import Fingerprinter, Freshness, probes
 from oryxeval.requests.budget import Budget
 from oryxeval.requests.claims import Sender, nothing_spent
+from oryxeval.verdict.numbers import count
 from oryxstore import secrets
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
+from oryxstore.lookup import Found, Lookup
 from oryxstore.records import Output, Read, Row, Score, eval_title, new_id
 from oryxstore.store import Store
 from oryxstore.values import Classes
+
+MOST_CALLS = 2_000_000
+"""In one sweep. Each takes about 3 kB of memory."""
 
 
 def output_key(scope: Key, item: Item, rep: int) -> Key:
@@ -89,6 +94,11 @@ class Slot:
         return Row(self.item.record, self.rep, self.output, tuple(filter(None, self.scores)))
 
 
+def failed_before(slot: Slot) -> bool:
+    """Such a slot goes last, so that one bad case cannot block a sweep for good."""
+    return bool(slot.passed_over and slot.passed_over.error)
+
+
 class ArmPlan:
     """One arm's share of the plan."""
 
@@ -100,7 +110,7 @@ class ArmPlan:
         self.slots: list[Slot] = []
         self.outputs: list[Output] = []
         self.scores: list[Score] = []
-        """With `outputs`, all that the store holds under this scope, whether or not it stands."""
+        """With `outputs`, the newest records under this scope, whether or not they still hold."""
         self.freshness: Freshness
         self.rechecked = 0
         self.voided = 0
@@ -144,6 +154,7 @@ class Plan:
         self._scorers_of(each for case in active for each in case.evaluators)  # picked or not
         items, self.partial = options.selection.pick(prepare(active), self.store, definition.title)
         self._all_items = items
+        _check_size(definition, len(items))
         if self.options.early_stop:
             items.sort(key=shuffled)
         self._scorers_by_item = [
@@ -208,27 +219,39 @@ class Plan:
         """Fill each slot with the newest stored records that still hold."""
         self.last_removal = self.store.last_removal()
         self.revision = self.store.revision()
-        scopes = {arm.scope for arm in self.arms}
-        outputs = self.store.outputs(scopes, traces=self.traced)
-        self.scores = self.store.scores(scopes) if outputs and self.scorers else []
-        self.score_freshness = Freshness(self.store, self.scores)
-        self.reads = dict(self.score_freshness.reads)
-
-        outputs_of, scores_of = _by("scope", outputs), _by("scope", self.scores)
-        scores = _by("key", [] if self.options.rescore else self.scores)
+        found = self._stored_records()
+        usable, others = _by("key", found.outputs), {each.key: each for each in found.others}
+        scores = _by("key", [] if self.options.rescore else found.scores)
+        outputs_of = _by("scope", [*found.others, *found.outputs])
+        scores_of = _by("scope", found.scores)
+        if self.options.reset:
+            usable, others = {}, {}
         # Baselines go first, since their outputs are in the keys of other arms' scores.
         for arm in sorted(self.arms, key=lambda arm: self._baselines.get(arm) is not arm):
-            arm.outputs = outputs_of.get(arm.scope, [])
-            arm.scores = scores_of.get(arm.scope, [])
-            arm.freshness = Freshness(self.store, arm.outputs, arm.caller.stale, arm.voided)
-            self.reads |= arm.freshness.reads
-            candidates = _by("key", [] if self.options.reset else arm.outputs)
+            arm.outputs, arm.scores = outputs_of.get(arm.scope, []), scores_of.get(arm.scope, [])
             for slot in arm.slots:
-                self._fill(slot, candidates.get(slot.key, ()), scores)
-        self._standing_scores: dict[Key, dict[int, Score]] = {}
-        for score in self.scores:
-            if self.score_freshness.holds(score):
-                self._standing_scores.setdefault(score.scorer, {})[score.reads] = score
+                self._fill(slot, usable.get(slot.key, ()), scores)
+                if slot.output is None:
+                    slot.passed_over = others.get(slot.key, slot.passed_over)
+
+    def _stored_records(self) -> Found:
+        """Learn which groups of reads still hold, and load the records that rest on those."""
+        lookup = Lookup(self.store, {arm.scope for arm in self.arms})
+        outputs, self.scores = lookup.samples()
+        self.score_freshness = Freshness(self.store, self.scores)
+        self.reads = dict(self.score_freshness.reads)
+        in_use = {scorer.key for scorer in self.scorers}
+        scores = (score for score in self.scores if score.scorer in in_use)
+        self._standing_scores = list(filter(self.score_freshness.holds, scores))
+        outputs_of, standing = _by("scope", outputs), list[Output]()
+        for arm in self.arms:
+            own = outputs_of.get(arm.scope, [])
+            arm.freshness = Freshness(self.store, own, arm.caller.stale, arm.voided)
+            self.reads |= arm.freshness.reads
+            standing += filter(arm.freshness.holds, own)
+        if not outputs:
+            return Found([], [], [])
+        return lookup.candidates(standing, self._standing_scores, self.traced)
 
     def why_not(self, slot: Slot, output: Output) -> list[str]:
         """Why a stored output cannot fill a slot that has its key; nothing if it can."""
@@ -237,7 +260,6 @@ class Plan:
         return slot.arm.freshness.why_not(output, slot.item.case.name)
 
     def _fill(self, slot: Slot, outputs: Sequence[Output], scores: dict[Key, list[Score]]) -> None:
-        slot.output, slot.passed_over = None, outputs[-1] if outputs else None
         slot.scores = [None] * len(slot.scorers)
         for output in reversed(outputs):
             if not self.why_not(slot, output):
@@ -248,6 +270,7 @@ class Plan:
                     continue
                 slot.output, slot.scores, slot.passed_over = output, found, None
                 return
+        slot.output, slot.passed_over = None, outputs[-1] if outputs else None
 
     def _score_of(
         self, slot: Slot, output: Output, scorer: Scorer, scores: dict[Key, list[Score]]
@@ -294,7 +317,7 @@ class Plan:
         """What the stored records of an arm or a scorer read, if they still stand."""
         if isinstance(of, ArmPlan):
             return self.reads_of(slot.output for slot in of.slots)
-        return self.reads_of(self._standing_scores.get(of.key, {}).values())
+        return self.reads_of(score for score in self._standing_scores if score.scorer == of.key)
 
     def keep_first(self, cases: int) -> None:
         del self.items[cases:]
@@ -315,6 +338,16 @@ def _name_among(scorers: Sequence[Scorer], scorer: Scorer) -> str:
         return scorer.label
     earlier = takewhile(lambda each: each is not scorer, scorers)
     return eval_title(scorer.label, sum(each.label == scorer.label for each in earlier))
+
+
+def _check_size(definition: Eval, cases: int) -> None:
+    arms, repeats = len(definition.arms), definition.options.repeats
+    if (calls := cases * arms * repeats) > MOST_CALLS:
+        raise InputError(
+            f"{definition.name}: {count(cases, 'case')} × {count(arms, 'arm')} × "
+            f"{count(repeats, 'repeat')} is {calls:,} calls, and a sweep takes at most "
+            f"{MOST_CALLS:,}. Use fewer repeats, or split the cases or the arms."
+        )
 
 
 def _by(field_name: str, records: Iterable[Any]) -> dict[Key, list[Any]]:

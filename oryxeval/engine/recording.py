@@ -23,6 +23,7 @@ from oryxstore.values import to_json
 
 _JUDGING = (
     "engine/table.py",
+    "engine/long_cells.py",
     "engine/columns.py",
     "engine/stored.py",
     "stats/*.py",

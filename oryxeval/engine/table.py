@@ -6,12 +6,14 @@ takes a longer one and the short name is ambiguous, unless one only echoes an ax
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
+from oryxeval.engine.long_cells import LongCell, LongColumn, outline
 from oryxeval.verdict.labellers import Question, column_by, combined, standing
 from oryxeval.verdict.pairs import pair_key
 from oryxstore.keys import digest
-from oryxstore.records import Label, Row
+from oryxstore.records import Label, Output, Row
+from oryxstore.spool import SpooledOutput
 from oryxstore.values import decode, from_json
 
 Column = list[Any]
@@ -19,7 +21,10 @@ _SCORE = "score:"
 
 
 class CaseTable(dict[str, Column]):
-    """One list a column, one entry a row. None is "not measured"."""
+    """One list a column, one entry a row. None is "not measured".
+
+    In a large run, a column of long outputs is a `LongColumn`, which can only be read.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -53,19 +58,26 @@ def case_table(
 
     found = _Columns(len(flat))
     parse = cache(lambda text: text and from_json(text))  # most texts recur
-    output = cache(lambda text, shape: text and decode(text, shape))
+    decoded = cache(lambda text, shape: text and decode(text, shape))
+    outputs = [row.output for row in flat]
+
+    def part(name: str, whole: Callable[[Output], Any]) -> Column:
+        return [outline(o, name) if type(o) is SpooledOutput else whole(o) for o in outputs]
+
     found.whole("case", "inputs", inputs := [parse(row.case.inputs) for row in flat])
     found.fields("inputs", inputs)
-    found.value("output", [output(row.output.value, row.output.shape) for row in flat], "output")
+    found.value("output", part("value", lambda o: decoded(o.value, o.shape)), "output")
     found.value("expected", [parse(row.case.expected) for row in flat], None, "expected.")
     found.value("metadata", [parse(row.case.metadata) for row in flat])
     _add_scores(found, flat, parse, scorers)
     found.fields("metrics", [parse(row.output.metrics) for row in flat])
-    found.fields("attributes", [parse(row.output.attributes) for row in flat])
-    found.fields("artifacts", [parse(row.output.artifacts) for row in flat], "artifacts.")
+    found.fields("attributes", part("attributes", lambda o: parse(o.attributes)))
+    found.fields("artifacts", part("artifacts", lambda o: parse(o.artifacts)), "artifacts.")
     found.whole("call", "duration", [row.output.duration for row in flat])
     if answers := standing(labels):
         _add_labels(found, flat, answers)
+    if SpooledOutput in set(map(type, outputs)):
+        found.wrap_long_cells()
     found.settle(table)
     return table
 
@@ -102,6 +114,12 @@ class _Columns:
         if kinds - records or (always and not records):
             rest = [None if type(value) in records else value for value in values]
             self.whole(origin, origin, rest)
+
+    def wrap_long_cells(self) -> None:
+        for origins in self._columns.values():
+            for origin, cells in origins.items():
+                if LongCell in set(map(type, cells)):
+                    origins[origin] = cast(Column, LongColumn(cells))
 
     def settle(self, table: CaseTable) -> None:
         for name, origins in self._columns.items():

@@ -85,7 +85,7 @@ def test_only_pairs_with_a_new_output_are_billed_and_judged(sweep, provider, cap
     assert result.to_dict()["primary"]["comparisons"][0]["alpha"] == 0.025
     bill = capsys.readouterr().err
     assert "judge calls 6" in bill
-    assert "the baseline's outputs changed" in bill
+    assert "the baseline or the case changed" in bill
 
     provider.paid()
     assert sweep([WIN, LOSS, SAME]).run_id == first.run_id
