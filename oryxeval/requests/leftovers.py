@@ -52,7 +52,10 @@ def end_if_forked(pid: int) -> None:
 
 @cache
 def _wait_at_exit() -> None:
-    atexit.register(lambda: [thread.join() for thread in list(_awaited) if thread.is_alive()])
+    @atexit.register
+    def wait() -> None:
+        for thread in filter(threading.Thread.is_alive, list(_awaited)):
+            thread.join()
 
 
 def _give_up(pid: int, started: Collection[Any]) -> None:
