@@ -1,6 +1,9 @@
-"""How `oryx view` and its page grow with the cases: `python tests/benchmarks/view_scale.py`."""
+"""How `oryx view` and its page grow with the run: `python tests/benchmarks/view_scale.py`.
 
-import resource
+`--large` adds a run with 2.5 GB of outputs.
+"""
+
+import os
 import subprocess
 import sys
 import tempfile
@@ -10,12 +13,16 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.view_projects import chromium
 
 ORYX = str(Path(sys.executable).with_name("oryx"))
+SIZES = [(1_000, 400), (10_000, 400), (12_500, 10_000)]
+LARGE = (12_500, 100_000)
 EVAL = """
 import oryxeval as ev
 
+WORDS = " ".join(f"word{{at * at % 997}}" for at in range({characters}))
+
 async def reply(n, style):
-    words = " ".join(f"word{{(n + at) % 997}}" for at in range(50))
-    return dict(right=(n + len(style)) % 5 > 0, reply=f"{{style}}: {{words}}")
+    words = WORDS[n % 100 :][:{characters}]
+    return dict(right=(n + len(style)) % 5 > 0, reply=f"{{style}} {{n}}: {{words}}")
 
 cases = [dict(inputs=n, topic=f"topic {{n % 7}}") for n in range({cases})]
 ev.sweep(reply, cases=cases, style=["terse", "detailed"], metric="right", slices=["topic"])
@@ -30,28 +37,35 @@ SEARCH = """text => {
 }"""
 
 
-def cpu_of(folder, *args):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run([ORYX, *args], cwd=folder, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+def cost_of(folder, *args):
+    """CPU seconds and peak MB."""
+    quiet = subprocess.DEVNULL
+    process = subprocess.Popen([ORYX, *args], cwd=folder, stdout=quiet, stderr=quiet)
+    _, status, used = os.wait4(process.pid, 0)
+    assert status == 0, args
+    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
 
 
 def main():
-    print("2 arms, 400 characters an output")
-    print("cases   write (CPU s)   file (MB)   load (ms)   slowest keystroke (ms)")
+    print("2 arms")
+    print(" cases  outputs (MB)  write (CPU s)  memory (MB)  file (MB)  load (ms)  keystroke (ms)")
     with chromium() as browser:
-        for cases in (1_000, 10_000):
+        for cases, characters in SIZES + [LARGE] * ("--large" in sys.argv):
             with tempfile.TemporaryDirectory() as folder:
-                Path(folder, "scale.py").write_text(EVAL.format(cases=cases))
-                cpu_of(folder, "sweep", "scale.py")
+                Path(folder, "scale.py").write_text(EVAL.format(cases=cases, characters=characters))
+                cost_of(folder, "sweep", "scale.py")
                 file = Path(folder, "page.html")
-                written = cpu_of(folder, "view", "--no-open", "--output", file)
+                seconds, memory = cost_of(folder, "view", "--no-open", "--output", file)
                 page = browser.new_page()
                 page.goto(file.as_uri())
                 typed = max(page.evaluate(SEARCH, "word996 x"[:end]) for end in range(1, 10))
                 size, loaded = file.stat().st_size / 1e6, page.evaluate(LOADED)
-                print(f"{cases:>6,} {written:14.2f} {size:11.1f} {loaded:11.0f} {typed:24.0f}")
+                print(
+                    f"{cases:>6,} {2 * cases * characters / 1e6:13,.0f} {seconds:14.2f} "
+                    f"{memory:12.0f} {size:10.1f} {loaded:10.0f} {typed:15.0f}",
+                    flush=True,
+                )
+                page.close()
 
 
 if __name__ == "__main__":

@@ -427,6 +427,9 @@ def test_the_example_agent_shows_its_traced_tool_calls(shapes, show):
 def test_nine_long_names_are_readable_and_plotted_against_cost(shapes, show):
     page = show(shapes, "--eval", "nine")
     assert texts(page, ".reading .name")[0] == "claude-sonnet-4-5 · terse"
+    page.select_option("[name=arm]", label="gpt-4o-mini · terse")
+    page.fill("[name=search]", "length: 1")
+    assert names(page) == ["c9", "c20"]
     assert "20250929" not in page.inner_text("main")
     lines = "all => all.map(name => name.getClientRects().length)"
     assert max(page.locator(".reading .name span[title]").evaluate_all(lines)) <= 2

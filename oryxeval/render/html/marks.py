@@ -8,12 +8,16 @@ import numpy as np
 
 from oryxeval import escape
 from oryxeval.render.html.texts import LONGEST_TAG, as_text
+from oryxeval.verdict import pairs
 from oryxeval.verdict.columns import Columns
 from oryxeval.verdict.metric import AMOUNTS, Spec
 from oryxeval.verdict.types import Reading
 
 Mark = tuple[str, str, str]
 """A score's column, its value, and its tone: good, bad or plain."""
+
+_PREFERENCE_WORDS = {value: word for word, value in pairs.LABELS.items()}
+_PREFERENCE_TONES = {pairs.WIN: "good", pairs.LOSS: "bad"}
 
 
 class Marks:
@@ -24,14 +28,24 @@ class Marks:
         self._table, columns = table, Columns(table)
         read = [column for reading in readings if (column := reading["column"])]
         named = dict.fromkeys([*read, *spec.scores, *spec.labelled])
-        self._shown = [name for name in named if name in table]
+        self._preferences = {name for name in named if pairs.is_preference(name, table)}
+        # The verdict sums these up, and a preference's reason gives both orders.
+        workings = {
+            column(name)
+            for name in self._preferences
+            for column in (pairs.orders_column, pairs.longer_column)
+        }
+        self._shown = [name for name in named if name in table and name not in workings]
         self._explained = [name for name in named if f"{name}_reason" in table]
         self._numbers = {
             name: columns.numbers(name)
             for name in dict.fromkeys([*self._shown, *AMOUNTS])
             if name in table and columns.is_numeric(name) and columns.filled(name).any()
         }
-        self._tones: dict[str, list[str]] = {}
+        self._tones = {
+            name: [_PREFERENCE_TONES.get(cell, "plain") for cell in table[name]]
+            for name in self._preferences
+        }
         for reading in readings:
             name = reading["column"]
             if name and name in table and name not in self._tones and columns.is_boolean(name):
@@ -78,7 +92,15 @@ class Marks:
 
     def _scores(self, row: int) -> Iterator[tuple[str, str]]:
         cells = ((name, self._table[name][row]) for name in self._shown)
-        return ((name, _score_text(cell)) for name, cell in cells if cell is not None)
+        return ((name, self._text(name, cell, row)) for name, cell in cells if cell is not None)
+
+    def _text(self, name: str, cell: Any, row: int) -> str:
+        if name in self._preferences and cell in _PREFERENCE_WORDS:
+            is_baseline = self._table[pairs.orders_column(name)][row] == "baseline"
+            return "baseline" if is_baseline else _PREFERENCE_WORDS[cell]
+        if isinstance(cell, bool):
+            return "yes" if cell else "no"
+        return f"{cell:.6g}" if isinstance(cell, float) else as_text(cell)
 
 
 def _tones(columns: Columns, name: str, reading: Reading, praise: str) -> list[str]:
@@ -87,9 +109,3 @@ def _tones(columns: Columns, name: str, reading: Reading, praise: str) -> list[s
         counted &= columns.flags(where.removeprefix("~").strip()) != where.startswith("~")
     passed = columns.flags(name) == reading["higher_is_better"]
     return list(np.where(counted, np.where(passed, praise, "bad"), "plain").tolist())
-
-
-def _score_text(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return f"{value:.6g}" if isinstance(value, float) else as_text(value)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from oryxeval.history.types import Point, Series
 from oryxeval.render.html.axes import Axis, value_axis
-from oryxeval.verdict.types import Score, Unit
+from oryxeval.verdict.types import Level, Unit
 
 _MOST_COMMITS = 40
 _MOST_LABELS = 8
@@ -21,7 +21,7 @@ class ChartCommit(NamedTuple):
     name: str
     subject: str
     changed: list[str]
-    scores: dict[str, Score]
+    scores: dict[str, Level]
     unswept: list[str]
     """The arms that it changed and has no result for."""
     imported: list[str]
@@ -31,7 +31,7 @@ class ChartCommit(NamedTuple):
 class Dot(NamedTuple):
     x: float
     value: float
-    score: Score
+    score: Level
     commit: ChartCommit
     comparable: bool
     """False when its cases or scorers are not those of the dot before."""

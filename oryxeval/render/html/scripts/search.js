@@ -9,7 +9,7 @@ const TERM = new RegExp(`"([^"]+)"?|(${sortable.map(literal).join("|") || "(?!)"
 export class Search {
   constructor(typed) {
     const sources = [...typed.matchAll(TERM)].map(([word, phrase, score, value]) =>
-      score ? `${literal(score)}: ${literal(value)}` : literal(phrase ?? word),
+      score ? `\\b${literal(score)}: ${literal(value)}(?![\\d.])` : literal(phrase ?? word),
     );
     // Many cases share a text, so each term remembers which texts have it.
     this.terms = sources.map((source) => ({ pattern: new RegExp(source, "iu"), known: new Map() }));
