@@ -465,6 +465,31 @@ def test_cases_sort_by_a_score_or_by_a_gap(shapes, show):
     assert texts(page, ".case:first-child h4") == pair
 
 
+def test_a_preference_reads_as_a_win_a_tie_or_a_loss(shapes, show):
+    page = show(shapes, "--eval", "preferred")
+    words = [tag.removeprefix("preference: ") for tag in texts(page, ".case .tag")]
+    assert words == ["baseline", "loss", "baseline", "tie", "baseline", "win"]
+    page.select_option("[name=misses]", "new")
+    assert names(page) == ["c0"]
+
+
+def test_partial_and_imported_runs_say_so(quiz, show, tmp_path):
+    project = Workspace(shutil.copytree(quiz.root, tmp_path / "copy"))
+    project.edit("calm.md", "calm", "very calm")
+    project.oryx("sweep", "quiz.py", "--sample", "15")
+    page = show(project)
+    assert (texts(page, ".standing"), texts(page, "#history")) == (["Only 15 of 40 cases"], [])
+    assert texts(show(project, "HEAD.."), ".standing") == ["Only some of the cases"]
+
+    rows = [f"q{n},{n},{tone},yes,{n < 20}" for n in range(40) for tone in ("calm", "keen")]
+    project.write("old.csv", "\n".join(["name,input,arm,output,right", *rows]))
+    oryx(project, "import", "old.csv", "--eval", "quiz", "--commit", "HEAD~1")
+    assert "imported from" in texts(show(project), ".lead .notes")[0]
+    page = show(project, "HEAD~1", "HEAD")
+    assert "imported" in texts(page, ".entry .notes")[0]
+    assert (page.locator(".hollow").count(), page.locator(".gap").count()) == (2, 0)
+
+
 def test_a_trailing_space_shows_and_no_emoji_is_cut(shapes, show):
     page = show(shapes, "--eval", "edges")
     exact, spaced, folded, cut = page.locator(".case .answer").all()[:4]

@@ -15,10 +15,13 @@ PHOTO = b64decode(
 FAMILY = "👨‍👩‍👧"
 
 SHAPES = f"""
+from pydantic_ai.messages import ModelResponse, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
 from pydantic_evals import Dataset, increment_eval_metric
 from pydantic_evals.evaluators import ConfusionMatrixEvaluator, EvaluationReason
 
 import oryxeval as ev
+from oryxeval.evaluators import Preference
 
 MARKUP = {MARKUP!r}
 CASES = [dict(name=f"c{{n}}", inputs=n, topic=["odd", "even"][n % 2 == 0]) for n in range(30)]
@@ -101,6 +104,20 @@ async def spaced(n):
 
 ev.sweep(spaced, name="edges", cases=[dict(case, expected="yes") for case in CASES],
          evaluators=[lambda ctx: dict(right=ctx.output == "yes")], metric=RIGHT)
+
+
+async def starred(n, draft):
+    return "*" * (2 if draft == "old" else n + 1)
+
+
+async def by_stars(messages, info):
+    first, second = messages[-1].parts[-1].content.split("<output_B>")
+    answer = dict(reason="stars", better="A" if first.count("*") > second.count("*") else "B")
+    return ModelResponse([ToolCallPart(info.output_tools[0].name, answer)])
+
+
+ev.sweep(starred, name="preferred", cases=CASES[:3], draft=["old", "new"], baseline="old",
+         evaluators=[Preference(FunctionModel(by_stars), "Which has more stars?")])
 """
 
 AGENT = """

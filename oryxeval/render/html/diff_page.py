@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 from oryxeval.history.commits import commit_of
 from oryxeval.history.diff import diff
-from oryxeval.history.pairing import AFTER, BEFORE, Pair, joint_table
+from oryxeval.history.pairing import AFTER, BEFORE, Pair, joint_table, spec_of
 from oryxeval.history.results import Measured
 from oryxeval.history.types import ArmDiff, Diff, Origin
 from oryxeval.render import history_diff, phrases
@@ -36,7 +36,7 @@ class _ComparedArm(NamedTuple):
 
     @property
     def spec(self) -> Spec:
-        return Spec.from_json(self.pair.after.run.spec)
+        return spec_of(self.pair.before, self.pair.after)
 
 
 def diff_page(store: Store, words: Sequence[str], eval: str | None) -> HtmlFile:
@@ -81,7 +81,7 @@ def _compared_arms(store: Store, found: Diff, words: Sequence[str]) -> list[_Com
     for entry, *origins in [each for each in both if each[0]["status"] != "identical"] or both:
         before, after = (_measured(store, origin) for origin in origins)
         compared.append(
-            _ComparedArm(entry, Pair(store, before, after, Spec.from_json(after.run.spec)))
+            _ComparedArm(entry, Pair(store, before, after, spec_of(before, after)))
         )
     return compared
 

@@ -23,11 +23,10 @@ def run_headline(verdict: Verdict, styles: Mapping[str, ArmStyle]) -> Headline:
     headline = _of_cases_run(verdict, styles)
     if not (partial := verdict.get("partial")):
         return headline
-    return Headline(
-        "bad" if headline.tone == "bad" else "wary",
-        f"Only {verdict['cases']:,} of {numbers.count(partial['of'], 'case')}",
-        "Cases that were picked out get no verdict" if partial["picked"] else headline.title,
-    )
+    if partial["picked"]:
+        headline = headline._replace(title="Cases that were picked out get no verdict")
+    cases = numbers.count(partial["of"], "case")
+    return _of_a_part(headline, f"Only {verdict['cases']:,} of {cases}")
 
 
 def _of_cases_run(verdict: Verdict, styles: Mapping[str, ArmStyle]) -> Headline:
@@ -51,6 +50,19 @@ def _of_cases_run(verdict: Verdict, styles: Mapping[str, ArmStyle]) -> Headline:
 
 
 def diff_headline(diff: Diff) -> Headline:
+    headline = _of_cases_paired(diff)
+    origins = (origin for entry in diff["arms"] for origin in (entry["before"], entry["after"]))
+    if any(origin and origin["left_out_by"] for origin in origins):
+        return _of_a_part(headline, "Only some of the cases")
+    return headline
+
+
+def _of_a_part(headline: Headline, standing: str) -> Headline:
+    """Some of the cases can show that something is wrong, but not that all is well."""
+    return Headline("bad" if headline.tone == "bad" else "wary", standing, headline.title)
+
+
+def _of_cases_paired(diff: Diff) -> Headline:
     before, after = _name(diff["before"]), _name(diff["after"])
     entries = [entry for entry in diff["arms"] if entry["status"] != "identical"]
     settled = [(entry, found) for entry in entries if (found := _conclusion(entry))]

@@ -24,7 +24,7 @@ def series_up_to(
     except GitError:  # a teammate's commit that was never fetched, or one rebased away
         return []
     logged = {series["arm"]: series for series in log}
-    if commit or not log:
+    if commit or run.imported or not log:
         return [logged[measured.name] for measured in results if measured.name in logged]
     found, scores = [], Scores(store)
     for measured in results:
@@ -46,7 +46,8 @@ def _uncommitted(store: Store, scores: Scores, measured: Measured, series: Serie
         corrected=corrected,
         yardstick="its own",
     )
-    if last := next((earlier for earlier in series["points"] if earlier["run"]), None):
+    swept = (earlier for earlier in series["points"] if not earlier.get("imported"))
+    if last := next((earlier for earlier in swept if earlier["run"]), None):
         run = store.run(last["run"] or "")
         earlier = next(m for arm in run.arms if (m := Measured(run, arm)).name == measured.name)
         changes = changes_between(earlier, measured, [])

@@ -24,8 +24,8 @@ class ChartCommit(NamedTuple):
     scores: dict[str, Level]
     unswept: list[str]
     """The arms that it changed and has no result for."""
-    imported: list[str]
-    """The arms whose result came from another tool."""
+    caveats: dict[str, str]
+    """By arm, that its result was imported or is of only some cases."""
 
 
 class Dot(NamedTuple):
@@ -118,8 +118,12 @@ def _commit(x: float, points: Mapping[str, Point]) -> ChartCommit:
         changed=list(dict.fromkeys(name for point in points.values() for name in point["changed"])),
         scores={arm: p["score"] for arm, p in points.items() if p["score"] and _has_value(p)},
         unswept=[arm for arm, point in points.items() if not _has_value(point)],
-        imported=[arm for arm, point in points.items() if point.get("imported")],
+        caveats={arm: caveat for arm, point in points.items() if (caveat := _caveat(point))},
     )
+
+
+def _caveat(point: Point) -> str | None:
+    return "imported" if point.get("imported") else point.get("partial")
 
 
 def _dots(
