@@ -463,6 +463,8 @@ def test_cases_sort_by_a_score_or_by_a_gap(shapes, show):
     everything.sort(key=lambda name: length(name, "terse") - length(name, "detailed"))
     assert names(page) == everything[:25]
     assert texts(page, ".case:first-child h4") == pair
+    page.select_option("[name=sort]", "cost")
+    assert texts(page, ".case:first-child .repeats") == ["cost 0.00036", "cost 0.0015"]
 
 
 def test_a_preference_reads_as_a_win_a_tie_or_a_loss(shapes, show):
@@ -513,6 +515,13 @@ def test_past_its_limits_the_page_keeps_what_went_wrong_and_says_so(shapes, show
     assert "Of 5 cases, 1 have their inputs and outputs here" in limits
     assert "no room" in texts(page, "#given")[0]
     assert texts(page, ".command")[0].endswith(" --case c4")
+
+    monkeypatch.setattr("oryxeval.render.html.texts.MOST_IMAGE_BYTES", 1)
+    page = show(shapes, "--eval", "agent")
+    assert page.locator("img").count() == 0 and "only names the rest" in page.text_content(
+        "#limits"
+    )
+    assert f"[image/png, {len(PHOTO)} bytes]" in texts(page, ".case")[0]
 
 
 def test_errors_come_first_and_repeats_fold(shapes, show):

@@ -78,7 +78,7 @@ class CaseView(TypedDict):
     calls: list[list[CallView]]
     """By column."""
     given: NotRequired[Fields]
-    images: NotRequired[list[str | None]]
+    images: NotRequired[list[str]]
 
 
 class ListedCall(NamedTuple):

@@ -20,7 +20,7 @@ from oryxeval.verdict import numbers
 from oryxstore.media import images_of
 from oryxstore.store import Store
 
-_FIRST_BATCH, _LARGEST_BATCH = 4, 1000  # cases
+_FIRST_BATCH, _LARGEST_BATCH = 4, 256  # cases
 _BATCH_CHARACTERS = 4_000_000
 _FLAGS = ("synthetic", "holdout")
 _TURN_FIGURES = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost")
@@ -63,11 +63,12 @@ class _Filler:
         return cases
 
     def add_outputs(self, batch: Sequence[ListedCase]) -> Iterable[int]:
-        images = images_of((listed.case for listed in batch), self._store.media)
+        cases = [] if self._embedded.images_left_out else [listed.case for listed in batch]
+        images = images_of(cases, self._store.media)
         for listed in batch:
             self._add_given(listed)
             if own := images.get(listed.case.key):
-                listed.view["images"] = list(map(self._embedded.image, own))
+                listed.view["images"] = list(filter(None, map(self._embedded.image, own)))
             for call in listed.calls:
                 self._add_output(call)
             yield sum(len(image.data) for image in own or ())

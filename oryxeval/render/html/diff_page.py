@@ -80,9 +80,7 @@ def _compared_arms(store: Store, found: Diff, words: Sequence[str]) -> list[_Com
     compared = []
     for entry, *origins in [each for each in both if each[0]["status"] != "identical"] or both:
         before, after = (_measured(store, origin) for origin in origins)
-        compared.append(
-            _ComparedArm(entry, Pair(store, before, after, spec_of(before, after)))
-        )
+        compared.append(_ComparedArm(entry, Pair(store, before, after, spec_of(before, after))))
     return compared
 
 

@@ -24,7 +24,7 @@ from oryxeval.render.html import axes
 from oryxeval.render.html.arms import ArmStyle, with_labels
 from oryxeval.render.html.cases import MOST_CALLS, CaseList
 from oryxeval.render.html.contents import PageContents, fill
-from oryxeval.render.html.texts import MOST_CHARACTERS
+from oryxeval.render.html.texts import MOST_CHARACTERS, MOST_IMAGE_BYTES
 from oryxeval.render.html.timeline import timeline
 from oryxeval.verdict import numbers
 from oryxstore.errors import InputError
@@ -107,6 +107,8 @@ def _limits(cases: CaseList, contents: PageContents) -> Iterator[str]:
             f"{listed:,} cases, {contents.with_outputs:,} have their inputs and outputs here, and "
             f"{contents.with_conversations:,} their conversations too. Search covers only those."
         )
+    if contents.embedded.images_left_out:
+        yield f"A page holds {MOST_IMAGE_BYTES // 1_000_000} MB of images, and only names the rest."
     if cases.left_out or contents.with_conversations < listed:
         yield "Errors, differences and misses came first. `oryx show --case NAME` prints any case."
 

@@ -27,6 +27,7 @@ class Embedded:
         """By position, the length of each text that was cut."""
         self.images: dict[str, str] = {}
         """Data addresses, by the hex of the image's key."""
+        self.images_left_out = False
         self.characters = 0
         self._positions: dict[tuple[str, int], int] = {}
         self._image_bytes = 0
@@ -51,6 +52,7 @@ class Embedded:
         name = media.key.hex()
         if name not in self.images:
             if self._image_bytes + len(media.data) > MOST_IMAGE_BYTES:
+                self.images_left_out = True
                 return None
             self._image_bytes += len(media.data)
             self.images[name] = f"data:{media.media_type};base64,{b64encode(media.data).decode()}"

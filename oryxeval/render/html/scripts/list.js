@@ -1,10 +1,10 @@
 // The list of cases. Only one page of them is in the document at a time, however many there are.
 import { addressOf, go } from "./address.js";
 import { toolsCalled, turnName } from "./conversation.js";
-import { columns, fieldsOf, texts } from "./data.js";
+import { columns, fieldsOf, sortable, texts } from "./data.js";
 import { armTitle, byId, element, figure } from "./dom.js";
 import { answerView, givenView, tagsView } from "./parts.js";
-import { SIDE_BY_SIDE } from "./selection.js";
+import { SIDE_BY_SIDE, meanOf } from "./selection.js";
 import { clipped, highlighted, textBlock } from "./text.js";
 
 const PAGE = 25;
@@ -45,7 +45,8 @@ export function listenToPager() {
   };
 }
 
-function caseRow(item, { shown, search }) {
+function caseRow(item, selection) {
+  const { shown, search } = selection;
   const link = Object.assign(element("a", "", highlighted(item.name, search)), { href: addressOf({ case: item.id }) });
   link.dataset.case = item.id;
   const lengthOf = (call) => fieldsOf(call).reduce((sum, [, position]) => sum + texts[position].length, 0);
@@ -54,11 +55,11 @@ function caseRow(item, { shown, search }) {
     "article",
     long ? "case long" : "case",
     element("div", "", element("h3", "", link, tagsView(item, search)), givenView(item, search)),
-    element("div", "answers", shown.map((column) => armCell(item, column, search))),
+    element("div", "answers", shown.map((column) => armCell(item, column, selection))),
   );
 }
 
-function armCell(item, column, search) {
+function armCell(item, column, { search, score }) {
   const calls = item.calls[column];
   const groups = alike(calls);
   const all = groups.length === 1 && calls.length > 1 && ` · all ${calls.length} repeats`;
@@ -75,7 +76,18 @@ function armCell(item, column, search) {
       answerView(group[0], search),
     );
   });
-  return element("div", "", armTitle("h4", columns[column], all), calls.length ? answers : element("i", "soft", "not run"));
+  const title = armTitle("h4", columns[column], all);
+  return element("div", "", title, calls.length ? answers : element("i", "soft", "not run"), sortValue(calls, score));
+}
+
+/** What the list is sorted by, if no tag says it: a mean over repeats, a cost or a time. */
+function sortValue(calls, score) {
+  if (score < 0) return null;
+  const mean = meanOf(calls, score);
+  const tagged = calls.length === 1 && calls[0].marks.some(([name]) => name === sortable[score]);
+  if (tagged || Number.isNaN(mean)) return null;
+  const written = mean.toLocaleString("en-US", { maximumSignificantDigits: 4 });
+  return element("div", "repeats", `${calls.length > 1 ? "mean " : ""}${sortable[score]} ${written}`);
 }
 
 /** Repeats that came out the same are shown once. */

@@ -8,9 +8,7 @@ export const tagsView = (item, search) => item.tags.map((tag) => element("span",
 export function givenView(item, search) {
   if (!item.given) return element("i", "soft", "The page had no room for this case's text.");
   const pictures = item.images?.map((name, at) =>
-    name
-      ? Object.assign(element("img"), { src: images[name], alt: `Image ${at + 1} of ${item.name}` })
-      : element("i", "soft", "The page had no room for this image."),
+    Object.assign(element("img"), { src: images[name], alt: `Image ${at + 1} of ${item.name}` }),
   );
   return [textBlocks(item.given, search, "exact"), pictures && element("div", "images", pictures)];
 }

@@ -48,10 +48,10 @@ export function select(asked) {
       byGap ? mean(item, [pair[1]]) - mean(item, [pair[0]]) : sign * mean(item, shown),
     );
   }
-  return { view, shown, pair, byGap, search, pool, matches };
+  return { view, shown, pair, score, byGap, search, pool, matches };
 }
 
-function meanOf(calls, score) {
+export function meanOf(calls, score) {
   const values = calls.map((call) => call.numbers[score]).filter((value) => value !== null);
   return values.reduce((sum, value) => sum + value, 0) / values.length;
 }
