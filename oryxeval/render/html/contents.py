@@ -5,6 +5,7 @@ crowd other cases out. Records are read a batch at a time, and none is read past
 """
 
 import json
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -145,11 +146,13 @@ class _Filler:
         return view
 
 
-def _usage(figures: Mapping[str, Any], seconds: float) -> str:
+def _usage(figures: Mapping[str, Any], seconds: float | None) -> str:
     def written(name: str, value: float) -> str:
         if name.endswith("cost"):
             return phrases.used(name, value)
         return f"{name.replace('_', ' ')} {numbers.exact(value, 'number')}"
 
     amounts = [written(name, value) for name, value in figures.items() if value]
-    return escape.terminal(" · ".join([*amounts, f"{seconds:.2f} s"]))
+    if seconds is not None and math.isfinite(seconds):  # an imported call may have no time
+        amounts.append(f"{seconds:.2f} s")
+    return escape.terminal(" · ".join(amounts))

@@ -29,7 +29,7 @@ class Tradeoffs(NamedTuple):
 
 
 def tradeoffs(reading: Reading | None, table: Mapping[str, list[Any]]) -> Tradeoffs | None:
-    """None unless two arms or more record a cost."""
+    """None unless two arms or more record a cost and a time."""
     columns = Columns(table)
     if not (reading and all(n in columns and columns.is_numeric(n) for n in ("cost", "duration"))):
         return None
@@ -37,7 +37,7 @@ def tradeoffs(reading: Reading | None, table: Mapping[str, list[Any]]) -> Tradeo
     costs, durations = columns.numbers("cost"), columns.numbers("duration")
     arms = []
     for score in reading["arms"]:
-        priced = (arm_of_row == score["arm"]) & np.isfinite(costs)
+        priced = (arm_of_row == score["arm"]) & np.isfinite(costs) & np.isfinite(durations)
         if priced.any() and (estimate := numbers.best_estimate(score))["value"] is not None:
             cost, seconds = float(costs[priced].mean()), float(np.median(durations[priced]))
             written = phrases.used("cost", cost), f"{numbers.amount(seconds, 'number')} s"
