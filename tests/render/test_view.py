@@ -485,8 +485,10 @@ def test_partial_and_imported_runs_say_so(quiz, show, tmp_path):
 
     rows = [f"q{n},{n},{tone},yes,{n < 20}" for n in range(40) for tone in ("calm", "keen")]
     project.write("old.csv", "\n".join(["name,input,arm,output,right", *rows]))
-    oryx(project, "import", "old.csv", "--eval", "quiz", "--commit", "HEAD~1")
-    assert "imported from" in texts(show(project), ".lead .notes")[0]
+    oryx(project, "import", "old.csv", "--eval=quiz", "--score=right", "--commit=HEAD~1")
+    runs = json.loads(oryx(project, "runs", "--format", "json"))
+    (imported,) = (run["run"] for run in runs if run["imported"])
+    assert "imported from" in texts(show(project, imported), ".lead .notes")[0]
     page = show(project, "HEAD~1", "HEAD")
     assert "imported" in texts(page, ".entry .notes")[0]
     assert (page.locator(".hollow").count(), page.locator(".gap").count()) == (2, 0)
