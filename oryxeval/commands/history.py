@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from oryxeval.commands.options import format_option, measuring_options, overrides
+from oryxeval.commands.options import current_store, format_option, measuring_options, overrides
 from oryxeval.commands.printing import echo, written
 from oryxstore.errors import Exit, IncompleteError
 
@@ -30,6 +30,7 @@ file_option = click.option(
 @click.command()
 @click.argument("versions", nargs=-1, metavar="[A [B] | A..B | A...B]")
 @eval_option
+@click.option("--case", metavar="NAME", help="Show where this case's conversations part.")
 @click.option("--patch", is_flag=True, help="Show how the prompts changed.")
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 on a drop or a broken guardrail.")
 @click.option("--run", is_flag=True, help="Measure what is missing, after a bill.")
@@ -39,6 +40,7 @@ file_option = click.option(
 def diff(
     versions: tuple[str, ...],
     name: str | None,
+    case: str | None,
     patch: bool,
     fail_on_regression: bool,
     run: bool,
@@ -52,6 +54,15 @@ def diff(
     """
     if not run:
         _travel_light()
+    if case is not None:
+        if patch or fail_on_regression or run or files or overrides(flags):
+            raise click.UsageError("--case goes only with --eval and --format.")
+        from oryxeval.history.case_sides import case_diff
+        from oryxeval.render.case_diff import case_diff_document
+
+        sides = case_diff(current_store(), versions, case, name)
+        echo(form, sides, case_diff_document(sides), level=3)
+        return
     from oryxeval.history.diff import diff, what_is_lacking
     from oryxeval.render.history_diff import diff_document
     from oryxstore.project import Project

@@ -21,6 +21,7 @@ from oryxeval.engine.selection import NoCaseError
 from oryxeval.escape import terminal
 from oryxeval.gating import last_sweep
 from oryxeval.render.bill import bill_text, dependencies_text
+from oryxeval.render.document import Block, Conclusion
 from oryxeval.verdict.types import Verdict
 from oryxstore.errors import Exit, InputError, OryxError
 from oryxstore.project import Project
@@ -138,9 +139,7 @@ class Verdicts(_Printer):
             self._gated = True
             self._exits.add(gate.exit_code)
             data["gate"] = gate.to_dict()
-        self.show(
-            data, "" if self._form == "json" else written(self._form, None, document_of(result))
-        )
+        self.show(data, "" if self._form == "json" else written(self._form, None, _report(result)))
         for problem in result.outages or _without_values(verdict):
             _warn(f"NOT MEASURED  {result.name}: {problem}")
             self._exits.add(Exit.INCOMPLETE)
@@ -165,6 +164,18 @@ class Verdicts(_Printer):
             from oryxeval.verdict.gate import worst_exit
 
             sys.exit(worst_exit(self._exits))
+
+
+def _report(result: EvalResult) -> list[Block]:
+    """Whoever runs a single case wants to read it, and not its statistics."""
+    stored, document = result._stored, document_of(result)
+    if not stored or stored.verdict["cases"] > 1 or "partial" not in stored.verdict:
+        return document
+    from oryxeval.history.case_reports import case_reports
+    from oryxeval.render.cases import cases_document
+
+    ending = [block for block in document if isinstance(block, Conclusion)]
+    return [*cases_document(*case_reports(stored)), *ending, *document[-1:] * bool(result.gate)]
 
 
 def _without_values(verdict: Verdict) -> list[str]:

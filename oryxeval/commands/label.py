@@ -8,6 +8,7 @@ import click
 
 from oryxeval.commands.options import current_store, format_option
 from oryxeval.escape import terminal
+from oryxeval.verdict.numbers import count
 
 _SHEET = click.Path(dir_okay=False, path_type=Path)
 _by_option = click.option(
@@ -49,7 +50,6 @@ def export(
     """Write a random sample of RUN's outputs (default: the latest), blind to arm and judge."""
     from oryxeval.engine.stored import find_run
     from oryxeval.labels.exporting import export_labels
-    from oryxeval.verdict.numbers import count
 
     done = export_labels(find_run(current_store(), run), output, cases, names, seed, _labeller(by))
     drawn = count(done.cases, "random case")
@@ -77,7 +77,6 @@ def export(
 def import_(file: Path, by: str | None, form: str) -> None:
     """Store the labels in FILE against the exact outputs that it shows."""
     from oryxeval.labels.importing import import_labels
-    from oryxeval.verdict.numbers import count
 
     done = import_labels(current_store(), file, _labeller(by))
     if form == "json":

@@ -1,5 +1,7 @@
 """`oryx runs` and `oryx show`: stored runs, without the code that made them."""
 
+import os
+
 import click
 
 from oryxeval.commands.options import current_store, format_option
@@ -27,14 +29,52 @@ def runs(name: str | None, limit: int, form: str) -> None:
 
 @click.command()
 @click.argument("run", required=False)
+@click.option("--failed", is_flag=True, help="List the failing cases, and why each fails.")
+@click.option(
+    "--case",
+    "cases",
+    metavar="NAME",
+    multiple=True,
+    help="Print all of a case on each arm. Takes a glob. Repeatable.",
+)
+@click.option("--arm", "arms", metavar="NAME", multiple=True, help="Only this arm's calls.")
+@click.option(
+    "--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="Cases to print."
+)
 @format_option("text", "markdown", "json")
-def show(run: str | None, form: str) -> None:
-    """Print a stored verdict. RUN is the start of a run's id; the default is the latest."""
-    from oryxeval.engine.stored import find_run
-    from oryxeval.history.commits import commit_of
-    from oryxeval.render.runs import run_document, run_summary
+def show(
+    run: str | None,
+    failed: bool,
+    cases: tuple[str, ...],
+    arms: tuple[str, ...],
+    limit: int,
+    form: str,
+) -> None:
+    """Print a stored verdict, its failing cases, or one case with its conversations.
 
-    stored = find_run(current_store(), run)
-    commit, verdict = commit_of(stored.store, stored.run), stored.verdict
-    data = {**verdict, **run_summary(stored.run, commit), "arms": verdict["arms"]}
-    echo(form, data, run_document(stored.run, commit, verdict))
+    RUN is the start of a run's id. The default is the latest, or the latest that has the case.
+    """
+    from oryxeval.engine.stored import find_run
+    from oryxeval.history.case_reports import case_reports, run_with
+    from oryxeval.history.commits import commit_of
+    from oryxeval.render.cases import cases_document, failures_document
+    from oryxeval.render.runs import run_document, run_summary, run_title
+
+    if arms and not (failed or cases):
+        raise click.UsageError("--arm goes with --failed or --case.")
+    store = current_store()
+    stored = run_with(store, cases) if cases and not run else find_run(store, run)
+    commit, verdict = commit_of(store, stored.run), stored.verdict
+    summary = run_summary(stored.run, commit)
+    if not (failed or cases):
+        data = {**verdict, **summary, "arms": verdict["arms"]}
+        return echo(form, data, run_document(stored.run, commit, verdict))
+    reports, total = case_reports(stored, cases, arms, failed, limit)
+    file = stored.run.file and os.path.relpath(store.project.root / stored.run.file)
+    body = (
+        failures_document(reports, total, len(verdict["arms"]), file)
+        if failed
+        else cases_document(reports, total)
+    )
+    data = {**summary, "matching": total, "cases": reports}
+    return echo(form, data, [run_title(stored.run, commit, verdict), *body])

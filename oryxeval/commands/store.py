@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from oryxeval.commands.options import current_store, format_option, yes_option
+from oryxeval.escape import terminal
+from oryxeval.verdict.numbers import count
 from oryxstore.errors import Exit, InputError
 
 if TYPE_CHECKING:
@@ -59,8 +61,6 @@ def verify(form: str) -> None:
 
     Exits 1 if anything is damaged or missing.
     """
-    from oryxeval.escape import terminal
-    from oryxeval.verdict.numbers import count
     from oryxstore.verify import verify as check
 
     store = current_store()
@@ -130,7 +130,6 @@ def gc(before: datetime | None, name: str | None, damaged: bool, dry_run: bool, 
 
 
 def _report(done: "Transfer", form: str, verb: str, way: str, cure: str) -> None:
-    from oryxeval.verdict.numbers import count
 
     if form == "json":
         click.echo(json.dumps(asdict(done), indent=2))
@@ -148,8 +147,6 @@ def _report(done: "Transfer", form: str, verb: str, way: str, cure: str) -> None
 
 def _show(removal: "Removal") -> bool:
     """Say what would go, and whether that is anything."""
-    from oryxeval.escape import terminal
-    from oryxeval.verdict.numbers import count
 
     if not removal.rows and not removal.files:
         click.echo("Nothing matches.")

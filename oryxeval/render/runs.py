@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, cast
 
 from oryxeval.render.document import Block, Paragraph, Table, Title
-from oryxeval.render.phrases import some_cases
+from oryxeval.render.phrases import size, some_cases
 from oryxeval.render.verdicts import verdict_document
 from oryxeval.verdict.numbers import best_estimate, count, value_of
 from oryxeval.verdict.types import Verdict
@@ -31,6 +31,10 @@ def run_document(run: Run, commit: str | None, verdict: Verdict) -> list[Block]:
     assert isinstance(title, Title)
     title.body = [Paragraph(provenance(run, commit)), *title.body]
     return [title, *rest]
+
+
+def run_title(run: Run, commit: str | None, verdict: Verdict) -> Block:
+    return Title(f"{verdict['name']} · {size(verdict)}", [Paragraph(provenance(run, commit))])
 
 
 def provenance(run: Run, commit: str | None) -> str:

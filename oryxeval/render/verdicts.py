@@ -7,8 +7,8 @@ from oryxeval.render import phrases
 from oryxeval.render.document import (
     Alarms,
     Block,
-    Code,
     Conclusion,
+    Facts,
     Folded,
     Notes,
     Paragraph,
@@ -138,7 +138,8 @@ def _failures(verdict: Verdict, run: str | None) -> Iterator[Block]:
         del cells["arm"]
     body: list[Block] = [Table(("case", "arm", "why"), rows, cells)]
     if run:
-        case = shlex.quote(" ".join(first[0]["case"].splitlines()))
-        body.append(Code(f"oryx show {run[:8]} --failed\noryx show {run[:8]} --case {case}", "sh"))
+        show = f"oryx show {run[:8]}"
+        one = f"{show} --case {shlex.quote(first[0]['case'])}"
+        body.append(Facts([("list them:", f"{show} --failed"), ("read one:", one)]))
     title = f"{failures['cases']:,} of {numbers.count(verdict['cases'], 'case')}"
     yield Section(f"Failing: {title}", body, f"FAILING  {title}")

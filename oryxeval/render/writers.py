@@ -88,7 +88,7 @@ def _text_facts(pairs: Sequence[tuple[str, str]], margin: str, columns: int | No
     start = len(margin) + max(map(width, names), default=0) + 2
     found = []
     for name, (_, value) in zip(names, pairs, strict=True):
-        lines = escape.block(value).split("\n")
+        lines = escape.block(value).rstrip("\n").split("\n")
         if columns:
             room = max(_NARROWEST, columns - start)
             lines = [part for line in lines for part in textwrap.wrap(line, room) or [""]]
@@ -144,7 +144,7 @@ def _markdown(blocks: Iterable[Block], level: int) -> Iterator[str]:
 def _markdown_value(value: str) -> str:
     if "\n" not in value:
         return f" {escape.markdown(value)}"
-    return "\n" + textwrap.indent(escape.fenced(value), "  ", lambda _: True)
+    return "\n" + textwrap.indent(escape.fenced(value.rstrip("\n")), "  ", lambda _: True)
 
 
 def _html(blocks: Iterable[Block]) -> Iterator[str]:

@@ -52,10 +52,11 @@ def _metrics(rows: Rows) -> list[Metric]:
     spec = rows.spec
     if spec.metric and not spec.metric.is_function:
         return [spec.metric, *spec.guardrails]
-    named = {metric.column: metric for metric in spec.metrics()}
+    named = {metric.column_name: metric for metric in spec.metrics()}
     numeric = (x for x in spec.scores if x in rows.columns and rows.columns.is_numeric(x))
-    scores = (named.get(name, Metric(name, name)) for name in numeric)
-    return list(dict.fromkeys([*scores, *spec.guardrails]))
+    others = {x.where_column for x in spec.metrics()} | {x.column_name for x in spec.guardrails}
+    scores = (named.get(name) or Metric(name, name) for name in numeric if name not in others)
+    return [*scores, *spec.guardrails]
 
 
 def _wrong(rows: Rows, metric: Metric) -> Flags:

@@ -48,4 +48,4 @@ def _counts_only(reading: Reading) -> Reading:
         for arm in reading["arms"]
     ]
     coverage = reading["coverage"] and _counts_only(reading["coverage"])
-    return {**reading, "arms": arms, "comparisons": [], "coverage": coverage}
+    return {**reading, "arms": arms, "comparisons": [], "coverage": coverage, "notes": []}
