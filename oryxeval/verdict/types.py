@@ -66,9 +66,6 @@ class Level(Estimate):
     """For a preference, whose value is the share of wins with a tie as half."""
 
 
-Score = Level
-
-
 class JudgeCheck(TypedDict):
     """A judge against human labels, for one arm."""
 

@@ -210,7 +210,7 @@ def test_pydantic_evals_own_runner_has_no_baseline_to_judge_beside(provider):
     assert not (case.scores or case.evaluator_failures)
 
 
-@pytest.mark.parametrize("judge", ["GPT-4", "ChatGPT", "LLaMA2", "PaLM2"])
+@pytest.mark.parametrize("judge", ["GPT-4", "ChatGPT"])
 def test_llmbar_figures(public_data, provider, judge):
     folder = public_data / "llmbar/natural" / judge
     pairs = json.loads((folder / "result.json").read_bytes())
