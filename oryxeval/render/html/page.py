@@ -4,6 +4,7 @@ Verdicts and plots are plain HTML, so they read without a script. Cases travel a
 drawn a page at a time. A content security policy lets only our own script run, and nothing load.
 """
 
+import codecs
 import re
 from base64 import b64encode
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -31,6 +32,7 @@ from oryxstore.errors import InputError
 from oryxstore.store import Store
 
 _STYLES = ("base", "verdict", "charts", "cases")
+_PIECE = 1 << 20
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+)\.js";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export ", re.MULTILINE)
 
@@ -74,7 +76,7 @@ def render(
     )
 
 
-def _data(cases: CaseList, contents: PageContents) -> Markup:
+def _data(cases: CaseList, contents: PageContents) -> Iterator[Markup]:
     """What scripts/data.js reads, as JSON that cannot end the element that holds it."""
     data = {
         "columns": [
@@ -90,7 +92,9 @@ def _data(cases: CaseList, contents: PageContents) -> Markup:
         "images": contents.embedded.images,
     }
     encoded = orjson.dumps(data, option=orjson.OPT_NON_STR_KEYS)
-    return Markup(encoded.replace(b"<", rb"\u003c").decode())
+    # In pieces, since one emoji would make a whole string take four bytes a character.
+    pieces = (encoded[at : at + _PIECE] for at in range(0, len(encoded), _PIECE))
+    return (Markup(text.replace("<", r"\u003c")) for text in codecs.iterdecode(pieces, "utf-8"))
 
 
 def _limits(cases: CaseList, contents: PageContents) -> Iterator[str]:
