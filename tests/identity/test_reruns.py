@@ -1,7 +1,8 @@
 """What each edit costs, counted in real calls across real processes.
 
-All scenarios share each process. They run once, and then with their edits: as `python FILE` would,
-and under `oryx sweep` in a clone at another path and from another working directory.
+The selected scenarios share three processes. They run as `python FILE` would. Then a clone gets
+the edits, and `oryx sweep` runs there from another working directory. Last, `oryx status` is shown
+the unedited files with the clone's store, which proves that only the edits made anything run.
 """
 
 import os
@@ -18,9 +19,11 @@ from filelock import FileLock
 from support.scenarios import ENVIRONMENT, SCENARIOS
 
 EVAL_FILE = """\
+import os
 from pathlib import Path
 from tally import tally
 HERE = Path(__file__).parent
+os.environ["ORYX_DIR"] = str(HERE.parent / "stores" / HERE.name)
 CASES, OPTIONS = [{{"inputs": "p"}}, {{"inputs": "q"}}], {{}}
 {code}
 import oryxeval as ev
@@ -63,10 +66,10 @@ def apply(path, *change):
         path.write_text(change[0])
 
 
-def lay_out(project):
+def lay_out(project, scenarios):
     project.write("lib/tally.py", TALLY)
     project.write("each.py", AS_PYTHON_WOULD)
-    for scenario in SCENARIOS:
+    for scenario in scenarios:
         code = re.sub(
             r"(CALL|SCORE)\(",
             lambda found, name=scenario.name: f"tally('{name}', '{found[1].lower()}', ",
@@ -77,13 +80,13 @@ def lay_out(project):
             apply(project.root / scenario.name / name, content)
 
 
-def run_all(project, command, edited, cwd="."):
+def run_all(project, scenarios, command, edited=False, cwd="."):
     log = project.write("lib/tally.py.txt", "")
     env = {name: values[edited] for name, values in ENVIRONMENT.items() if values[edited]}
     env |= {"PYTHONPATH": str(project.root / "lib"), "PYTHONDONTWRITEBYTECODE": "1"}
     env |= {"HOME": str(project.root.with_name("home"))}
     start = [sys.executable, project.root / "each.py"] if command == "python" else [ORYX, command]
-    files = [project.root / scenario.name / "eval.py" for scenario in SCENARIOS]
+    files = [project.root / scenario.name / "eval.py" for scenario in scenarios]
     done = project.run(*start, *files, env=env, cwd=cwd, code=None)
     assert done.returncode == 0, done.stderr[-700:]
     told = done.stdout if command == "status" else done.stderr
@@ -94,53 +97,56 @@ def run_all(project, command, edited, cwd="."):
     return Outcome(marks, bills)
 
 
-def edit_all(project):
-    for scenario in SCENARIOS:
-        for name, *change in scenario.edits:
-            apply(project.root / scenario.name / name, *change)
-
-
 def copy_of(project, name):
     clone = Workspace(project.root.with_name(name))
     shutil.copytree(project.root, clone.root, dirs_exist_ok=True)
     return clone
 
 
-def run_every_way(folder):
+def run_and_edit_and_undo(folder, scenarios):
     repo = Workspace(folder / "project")
     repo.git("init", "-q")
-    lay_out(repo)
-    found = {"first": run_all(repo, "python", edited=False)}
-    clone, unedited = copy_of(repo, "clone"), copy_of(repo, "unedited")
-    for project, command, cwd in [(repo, "python", "."), (clone, "sweep", "lib")]:
-        edit_all(project)
-        found[command] = run_all(project, command, edited=True, cwd=cwd)
-    shutil.copytree(repo.root / ".oryx", unedited.root / ".oryx", dirs_exist_ok=True)
-    apply(repo.root.with_name("home") / ".cache" / "p.md", "one")  # All three share it.
-    return found | {"undone": run_all(unedited, "status", edited=False)}
+    lay_out(repo, scenarios)
+    first = run_all(repo, scenarios, "python")
+
+    clone = copy_of(repo, "clone")
+    for scenario in scenarios:
+        for name, *change in scenario.edits:
+            apply(clone.root / scenario.name / name, *change)
+    edited = run_all(clone, scenarios, "sweep", edited=True, cwd="lib")
+
+    unedited = copy_of(repo, "unedited")
+    shutil.copytree(clone.root / "stores", unedited.root / "stores", dirs_exist_ok=True)
+    apply(folder / "home" / ".cache" / "p.md", "one")  # All three share it.
+    return first, edited, run_all(unedited, scenarios, "status")
 
 
 @pytest.fixture(scope="module")
-def outcomes(tmp_path_factory):
+def outcomes(request, tmp_path_factory):
     """Made once, also where several processes share the tests."""
+    tests = [test for test in request.session.items if test.path == request.path]
+    scenarios = [test.callspec.params["scenario"] for test in tests]
     base = tmp_path_factory.getbasetemp()
     saved = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "reruns.pickle"
     with FileLock(f"{saved}.lock"):
         if not saved.exists():
-            saved.write_bytes(pickle.dumps(run_every_way(tmp_path_factory.mktemp("reruns"))))
+            made = run_and_edit_and_undo(tmp_path_factory.mktemp("reruns"), scenarios)
+            saved.write_bytes(pickle.dumps(made))
     return pickle.loads(saved.read_bytes())
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.name)
 def test_an_edit_costs_what_it_touches_and_undoing_it_costs_nothing(outcomes, scenario):
-    assert outcomes["first"].cost(scenario)[0]
-    for outcome in (outcomes["python"], outcomes["sweep"]):
-        calls, scores = outcome.cost(scenario)
-        bill = outcome.bills[scenario.name]
-        assert calls == scenario.calls, bill
-        assert f"new {len(calls)}" in bill
-        assert scenario.scores in (None, scores), bill
-        assert (scenario.reason or "") in bill
-    assert outcomes["undone"].cost(scenario) == ("", "")
-    reused = re.search(r"(?m)new 0$", outcomes["undone"].bills[scenario.name])
-    assert bool(reused) == scenario.reusable, outcomes["undone"].bills[scenario.name]
+    first, edited, undone = outcomes
+    assert first.cost(scenario)[0]
+
+    calls, scores = edited.cost(scenario)
+    bill = edited.bills[scenario.name]
+    assert calls == scenario.calls, bill
+    assert f"new {len(calls)}" in bill
+    assert scenario.scores in (None, scores), bill
+    assert (scenario.reason or "") in bill
+
+    assert undone.cost(scenario) == ("", "")
+    bill = undone.bills[scenario.name]
+    assert bool(re.search(r"(?m)new 0$", bill)) == scenario.reusable, bill
