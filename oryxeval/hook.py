@@ -35,6 +35,7 @@ _GLOBBERS = frozenset(
 # These only wrap the user's threads and clients, so what is read beneath them is not oryx's.
 _WRAPPERS = ("oryxeval.requests.threads", "oryxeval.requests.adapters")
 _KEPT_OUTSIDE = frozenset({"file", "folder", "glob", "env", "append"})
+_SETTING_UP = ("file", "env", "setenv")
 _MOST_KEPT, _MOST_COPIED, _LARGEST_COPIED = 200_000, 2_000, 1 << 18
 _MOST_ASKED = 50
 
@@ -266,7 +267,10 @@ def _trace(action: str, target: str, frame: FrameType | None) -> tuple[Stack, st
             if whose == LIBRARY:
                 libraries.add(package)
             elif _is_housekeeping(action, package, code):
-                return None
+                # A library that a call imports may take its settings then, or load a .env file.
+                importing = code.co_filename.startswith("<frozen importlib")
+                if not (importing and libraries and action in _SETTING_UP and CALL.get()):
+                    return None
             if package in ("linecache", "inspect") and target.endswith(".py"):
                 quoting = code.co_name != "getsource"
         frame = frame.f_back

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 from oryxeval.hook import OWN, PROJECT, origin
 from oryxeval.identity import natives, syntax
-from oryxeval.identity.graph import Findings, Namespace
+from oryxeval.identity.graph import Namespace, Reached
 from oryxeval.identity.keyed import Keyed, unkeyed
 from oryxeval.identity.libraries import home_of
 
 _MEANINGFUL = frozenset({"__private_attributes__", "__required_keys__", "__slots__"})
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _DATA = (type(None), bool, int, float, str, bytes, list, tuple, dict, set, frozenset)
 
 
@@ -38,9 +39,18 @@ def is_ours(kind: Any) -> bool:
     module = sys.modules.get(kind.__module__)
     # Classes made by `type()`, `make_dataclass` or `exec` claim a module that does not hold them.
     if kind.__module__ in ("builtins", "types", "abc", "pydantic.main"):
-        made_in_python = kind.__flags__ & (1 << 9) and not kind.__flags__ & (1 << 8)
-        return bool(made_in_python) and getattr(module, kind.__name__, None) is not kind
+        return is_made_in_python(kind) and getattr(module, kind.__name__, None) is not kind
     return home_of(str(kind.__module__)) in (PROJECT, None)
+
+
+def is_made_in_python(kind: type) -> bool:
+    return bool(kind.__flags__ & _HEAP_TYPE and not kind.__flags__ & _IMMUTABLE_TYPE)
+
+
+def is_record(kind: type) -> bool:
+    """A standard class whose objects only hold the project's own fields."""
+    argparse = sys.modules.get("argparse")
+    return kind in (types.SimpleNamespace, getattr(argparse, "Namespace", None))
 
 
 def namespace_of(kind: type) -> Namespace:
@@ -52,7 +62,7 @@ def namespace_of(kind: type) -> Namespace:
     return vars(module) if module and home_of(kind.__module__) == PROJECT else {}
 
 
-def describe(kind: type, named: Callable[[str, object], object], found: Findings) -> object:
+def describe(kind: type, named: Callable[[str, object], object], found: Reached) -> object:
     """The class as plain data. `named` encodes a value that is held under a name."""
     encode, skipped = functools.partial(named, ""), unkeyed(kind)
     own = {n: v for n, v in sorted(vars(kind).items()) if _is_declared(kind, n, v)}
@@ -128,10 +138,7 @@ def _is_written(function: types.FunctionType) -> bool:
 def is_plain_instance(value: object) -> bool:
     """Whether its attributes can be taken one by one."""
     kind = type(value)
-    if kind is types.SimpleNamespace or (kind.__module__, kind.__name__) == (
-        "argparse",
-        "Namespace",
-    ):
+    if is_record(kind):
         return True
     if issubclass(kind, type | enum.Enum | Keyed):
         return False

@@ -14,7 +14,7 @@ from itertools import pairwise
 
 from oryxeval import hook
 from oryxeval.identity import left_out, named, probes, syntax
-from oryxeval.identity.graph import Findings
+from oryxeval.identity.graph import Reached
 from oryxeval.identity.probes import Thing
 from oryxstore.project import Project
 
@@ -80,8 +80,8 @@ def _search_path() -> list[str]:
     return [place for place in places if hook.origin(os.path.join(place, "")) == hook.PROJECT]
 
 
-def _reached_by(source: str, search: list[str]) -> Findings:
-    found = Findings()
+def _reached_by(source: str, search: list[str]) -> Reached:
+    found = Reached()
     pending = [(source, search[0])]
     for text, folder in pending:  # Grows by the modules that are imported.
         tree = syntax.parse(text) or ast.Module([], [])

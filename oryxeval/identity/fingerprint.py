@@ -12,7 +12,7 @@ from typing import Any
 from oryxeval import hook
 from oryxeval.identity import classes, graph, loaded, named, origins, probes
 from oryxeval.identity.declared import Declared, resolve
-from oryxeval.identity.graph import Findings, Node
+from oryxeval.identity.graph import Node, Reached
 from oryxeval.identity.keyed import Keyed
 from oryxeval.identity.libraries import home_of, release
 from oryxeval.identity.reach import Reach
@@ -24,13 +24,6 @@ from oryxstore.project import Project
 
 # How the digest of a field starts, and the digest of a part that cannot be seen into.
 _FIELD, _DOUBT = ".", "?"
-
-
-class Local(Findings):
-    """Findings hold live objects, which mean nothing in another process."""
-
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Local, ()
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ class Fingerprint:
     """Files whose content is in the key, with their digests."""
     behind: dict[tuple[str, str], str] = field(default_factory=dict)
     """What values in the key were read from: the digest for each kind and name."""
-    found: Local = field(default_factory=Local, compare=False, repr=False)
+    found: Reached = field(default_factory=Reached, compare=False, repr=False)
 
     @property
     def pieces(self) -> list[str]:
@@ -140,9 +133,9 @@ class Fingerprinter:
             found=found,
         )
 
-    def _explore(self, roots: list[Node]) -> tuple[dict[Node, int], Local]:
+    def _explore(self, roots: list[Node]) -> tuple[dict[Node, int], Reached]:
         self._reach.settle()
-        nodes, found = graph.walk(roots), Local()
+        nodes, found = graph.walk(roots), Reached()
         for node in nodes:
             found.absorb(node.found)
         return nodes, found
@@ -159,7 +152,7 @@ class Fingerprinter:
         name = name or f"{getattr(function, '__name__', type(function).__name__)}'s settings"
         return reach.of_value(name, "", function, _home_of(function))
 
-    def _unnamed(self, found: Findings) -> list[Node]:
+    def _unnamed(self, found: Reached) -> list[Node]:
         """What the code depends on though no chain of names leads to it."""
         kinds = list(found.classes) if "__subclasses__" in found.attributes else []
         for kind in kinds:
@@ -189,7 +182,7 @@ class Fingerprinter:
                     apart |= dict.fromkeys(map(id, same), key)
         return apart
 
-    def _trace(self, found: Findings) -> tuple[set[str], dict[probes.Thing, str]]:
+    def _trace(self, found: Reached) -> tuple[set[str], dict[probes.Thing, str]]:
         """The modules reached or behind a value, and the files behind a value."""
         key = frozenset(found.globals)
         if key not in self._traced:
@@ -279,13 +272,13 @@ def _home_of(value: object, *namespaces: graph.Namespace) -> tuple[graph.Namespa
     return None
 
 
-def _vendored(found: Findings) -> set[str]:
+def _vendored(found: Reached) -> set[str]:
     """Packages outside site-packages may still have been installed, with `--target` for one."""
     packages = {module.partition(".")[0] for module in found.modules} - {"__main__"}
     return {name for name in packages if name in sys.modules and home_of(name) == hook.PROJECT}
 
 
-def _doubts(found: Findings) -> list[str]:
+def _doubts(found: Reached) -> list[str]:
     cure = 'Create it inside the function, or pass version="1" and change that when it changes.'
     return [
         f"{label} is {what}, so every sweep runs again. {cure}"

@@ -11,8 +11,8 @@ Namespace = dict[str, Any]
 
 
 @dataclass
-class Findings:
-    """What was met on the way, besides the digests."""
+class Reached:
+    """What the walk met besides digests: it tells which files and variables calls may read."""
 
     files: set[str] = field(default_factory=set)
     """Project modules."""
@@ -51,10 +51,13 @@ class Findings:
     def texts(self) -> set[str]:
         return self.names | self.keys
 
-    def absorb(self, other: "Findings") -> None:
+    def absorb(self, other: "Reached") -> None:
         for name, found in vars(other).items():
             if found:
                 getattr(self, name).update(found)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Reached, ()  # Live objects mean nothing in another process.
 
 
 @dataclass(eq=False)
@@ -64,7 +67,7 @@ class Node:
     digest: Key = b""
     """Of this node alone; what it refers to is in `edges`."""
     edges: dict["Node", int] = field(default_factory=dict)
-    found: Findings = field(default_factory=Findings)
+    found: Reached = field(default_factory=Reached)
     fields: dict[str, Key] = field(default_factory=dict)
     """The digests of a value's attributes and items, to say which one changed."""
 

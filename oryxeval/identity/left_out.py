@@ -38,7 +38,7 @@ LIBRARY_ATTRIBUTES = {
     "_exit_stack": ("pydantic_ai",),
     "last_model_request_parameters": ("pydantic_ai",),
     "stage": ("dspy.Predict",),
-    "history": ("dspy.BaseLM",),
+    "history": ("dspy.BaseLM", "dspy.Predict"),
     "trace": ("dspy.dotdict",),
     "id": ("langchain_core.SystemMessage",),
 }

@@ -23,7 +23,8 @@ class Statement:
 
     def __init__(self, node: ast.stmt) -> None:
         self.node = node
-        self.first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
+        self.calls = ""
+        """The function that it calls for its effect alone, if it has a plain name."""
         self.binds: set[str] = set()
         self.changes: set[str] = set()
         self.imports: dict[str, list[tuple[str, int, syntax.Chain]]] = {}
@@ -56,6 +57,8 @@ class Statement:
         self.changes.update(value.id for value in given if isinstance(value, ast.Name))
         if isinstance(call.func, ast.Attribute):
             self.changes.add(_root(call.func))
+        else:
+            self.calls = _root(call.func)
 
     @property
     def is_import(self) -> bool:
@@ -76,7 +79,7 @@ class Statement:
 
     @property
     def lines(self) -> range:
-        return range(self.first, (self.node.end_lineno or self.first) + 1)
+        return _lines(self.node)
 
 
 class Module:
@@ -153,11 +156,10 @@ class Module:
         while pending:
             node = pending.pop()
             if hasattr(node, "lineno"):
-                first = min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
-                if not first <= line <= node.end_lineno:  # type: ignore[attr-defined]
+                if line not in (lines := _lines(node)):
                     continue
                 named = getattr(node, "name", "<lambda>") == code.co_name
-                if isinstance(node, Function) and first == line and named:
+                if isinstance(node, Function) and lines.start == line and named:
                     found.append(node)
             pending += ast.iter_child_nodes(node)
         if len(found) > 1:
@@ -207,6 +209,11 @@ def read_function(code: CodeType) -> tuple[Key, Uses]:
 def parsed(source: bytes | str) -> Module | None:
     tree = syntax.parse(source)
     return Module(source, tree) if tree else None
+
+
+def _lines(node: Any) -> range:
+    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+    return range(first, node.end_lineno + 1)
 
 
 def _spans(node: Function, code: CodeType) -> bool:

@@ -8,12 +8,14 @@ import glob
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from fnmatch import fnmatch
+from pathlib import PurePath
 from typing import NamedTuple
 
 from oryxeval import hook
 from oryxeval.identity import left_out, probes
-from oryxeval.identity.graph import Findings
+from oryxeval.identity.graph import Reached
 from oryxeval.identity.probes import ENV, Thing
 from oryxstore.project import Project
 
@@ -24,6 +26,9 @@ _NOT_DATA = (".py", ".log", "-wal", "-shm", "-journal")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
 _WORD = re.compile(r"[\w.~/*-]*[./][\w./*-]*\w")
 _ENDING = re.compile(r"([_-][\w-]*)?\.\w{1,8}")
+_PATH = re.compile(r".*\.\w{1,8}|[\w.-]+/[\w./-]*")
+_CONFIGURATION = (".env", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg")
+_LARGEST_CONFIGURATION = 1 << 16
 _MOST_FILES, _MOST_BYTES = 5_000, 1 << 28
 
 
@@ -33,12 +38,15 @@ class Presumed(NamedTuple):
     """Set if it counts only for lying in this folder, or ("") only for its name's ending."""
 
 
-def presumed(project: Project, found: Findings, *, anything: bool = False) -> list[Presumed]:
+def presumed(project: Project, found: Reached, *, anything: bool = False) -> list[Presumed]:
     """What the reached code names. With `anything`, as if any read of its could go unseen."""
-    native = anything or bool(found.libraries) or spawns(found)
+    native = anything or may_read_unseen(found)
+    mentioned = [thing for thing in variables(found.names) if thing[1] in os.environ]
+    settings = mentioned + [(ENV, name) for name in sorted(found.variables)]
     # A command or a query has paths in it, but plain Python that mentions a file does not read it.
     texts = {text for text in found.names if native or " " not in text or os.path.isabs(text)}
-    files, folders = places(project, texts | found.paths, found.files)
+    values = _values_of(settings) if native else set()
+    files, folders = places(project, texts | values | found.paths, found.files)
     bases = _bases(project, found.files)
     things = [Presumed(probes.file_at(file)) for file in files]
     for text in sorted(found.paths):
@@ -51,12 +59,49 @@ def presumed(project: Project, found: Findings, *, anything: bool = False) -> li
         things += [Presumed(probes.file_at(file), "") for file in ending_so]
     for folder in sorted({*(folders if native else ()), *filter(os.path.isdir, found.arguments)}):
         things += _in_folder(folder)
-    mentioned = [thing for thing in variables(found.names) if thing[1] in os.environ]
-    declared = [(ENV, name) for name in sorted(found.variables)]
-    return things + list(map(Presumed, mentioned + declared))
+    return things + list(map(Presumed, settings))
 
 
-def spawns(found: Findings) -> bool:
+def presumed_from(project: Project, found: Reached, texts: set[str]) -> list[Presumed]:
+    """What these texts name, which the code comes by only while it runs."""
+    return presumed(project, Reached(files=found.files, names=texts), anything=True)
+
+
+def paths_in(inputs: object, depth: int = 4) -> Iterator[str]:
+    """The strings in a case's inputs that look like paths."""
+    if isinstance(inputs, str | PurePath):
+        inputs = str(inputs)
+        looks_so = len(inputs) < 300 and _PATH.fullmatch(inputs)
+        # Inputs are anybody's text, which must not set off a walk through the machine's folders.
+        if looks_so and (not inputs.startswith(("/", "~", "..")) or os.path.isfile(inputs)):
+            yield inputs
+    elif depth:
+        held = getattr(inputs, "__dict__", inputs)
+        held = list(held.values()) if isinstance(held, dict) else held
+        for each in held if isinstance(held, list | tuple) else ():
+            yield from paths_in(each, depth - 1)
+
+
+def values_in(file: str) -> set[str]:
+    """What a small configuration file sets its entries to."""
+    signature = hook.signature(file) if file.endswith(_CONFIGURATION) else None
+    if not signature or signature[0] > _LARGEST_CONFIGURATION:
+        return set()
+    with open(file, errors="replace") as text:
+        return {value.strip("\"' ") for _, value in probes.ASSIGNMENT.findall(text.read())}
+
+
+def _values_of(settings: list[Thing]) -> set[str]:
+    patterns = [name.upper() for _, name in settings]
+    names = [name for name in list(os.environ) if any(fnmatch(name.upper(), p) for p in patterns)]
+    return {os.environ[name] for name in names if left_out.counts_variable(name)}
+
+
+def may_read_unseen(found: Reached) -> bool:
+    return bool(found.libraries) or spawns(found)
+
+
+def spawns(found: Reached) -> bool:
     """Whether the code starts processes or loads native code, which may open any file."""
     return not _SPAWNING.isdisjoint(found.modules | {m.partition(".")[0] for m in found.modules})
 

@@ -10,17 +10,17 @@ from typing import Any
 from xxhash import xxh3_128_digest
 
 from oryxeval.identity import syntax
-from oryxeval.identity.graph import Findings
+from oryxeval.identity.graph import Reached
 
 
-def stand_in(value: Any, found: Findings) -> list[object]:
+def plain_form(value: Any, found: Reached) -> list[object]:
     """A list of one value that has the same state in plain sight, or none for any other type."""
     for base in type(value).__mro__:
         name = str(base.__module__).partition(".")[0].lstrip("_"), base.__name__
         if name in _NAMING_FILES:
             return [_NAMING_FILES[name](value, found.paths)]
-        if name in _STAND_INS:
-            return [_STAND_INS[name](value)]
+        if name in _PLAIN_FORMS:
+            return [_PLAIN_FORMS[name](value)]
     return []
 
 
@@ -131,7 +131,7 @@ _NAMING_FILES: dict[tuple[str, str], Callable[[Any, set[str]], object]] = {
     ("sqlite3", "Connection"): _connection,
     ("jinja2", "Template"): _template,
 }
-_STAND_INS: dict[tuple[str, str], Callable[[Any], object]] = {
+_PLAIN_FORMS: dict[tuple[str, str], Callable[[Any], object]] = {
     ("numpy", "ndarray"): _array,
     ("numpy", "generic"): lambda number: number.item(),
     ("numpy", "dtype"): str,

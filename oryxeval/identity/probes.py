@@ -47,7 +47,7 @@ _SETTINGS = re.compile(
     r"^\.env|\.env$|^\.?(secrets?|credentials?|config|settings)\b.*\.(ya?ml|toml|ini|json|cfg)$"
     r"|(^|[_.-])(key|token)(\.txt)?$"
 )
-_ASSIGNMENT = re.compile(r"""\b([\w.-]{1,80})["']?[ \t]*[=:][ \t]*("[^"\n]*"|'[^'\n]*'|[^\n,{]*)""")
+ASSIGNMENT = re.compile(r"""\b([\w.-]{1,80})["']?[ \t]*[=:][ \t]*("[^"\n]*"|'[^'\n]*'|[^\n,{]*)""")
 _SETTLED_NS = 50_000_000
 _LARGE = 1 << 20
 _BEING_SET = object()
@@ -174,7 +174,7 @@ def stored_digests(kind: str, content: bytes) -> set[str]:
 
 
 def _settings_digest(text: str, is_key: Callable[[str, str], bool]) -> str:
-    blanked = _ASSIGNMENT.sub(lambda p: p[1] if is_key(p[1], p[2].strip("\"'")) else p[0], text)
+    blanked = ASSIGNMENT.sub(lambda p: p[1] if is_key(p[1], p[2].strip("\"'")) else p[0], text)
     return digest(blanked).hex()
 
 

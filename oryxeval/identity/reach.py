@@ -23,7 +23,7 @@ from oryxeval.identity import classes, imports, loaded, natives, syntax
 from oryxeval.identity.graph import Namespace, Node
 from oryxeval.identity.keyed import Keyed
 from oryxeval.identity.libraries import home_of
-from oryxeval.identity.syntax import Chain, Item, Lookup, Uses
+from oryxeval.identity.syntax import ArgumentKey, Chain, ConstantKey, Uses
 from oryxeval.identity.texts import Texts
 from oryxeval.identity.values import Encoder
 from oryxstore.keys import digest
@@ -195,6 +195,10 @@ class Reach:
             self._widen(node, namespace, start)
         if uses.dynamic:
             node.link(self.of_module(namespace))
+        for name in _globals_in_queries(uses, namespace):
+            self._follow_global(node, namespace, (name,), True, {})
+        if not uses.attributes.isdisjoint(("parse_args", "parse_known_args")):
+            self._follow_library(node, "sys", ("argv",))
 
     def _enter(self, node: Node, namespace: Namespace, file: str | None) -> None:
         node.found.namespaces[id(namespace)] = namespace
@@ -328,9 +332,10 @@ class Reach:
             node.found.modules.update(_submodules(module, taken))
         if name != "__name__":
             node.link(self.node(("library", module, name), "", build))
-        if (module, name) == ("sys", "modules") and (namespace := _first(node.found.namespaces)):
-            node.link(self.of_module(namespace))
-            self._widen(node, namespace, "")
+        if (module, name) == ("sys", "modules"):
+            for namespace in list(node.found.namespaces.values())[:1]:  # the function's own
+                node.link(self.of_module(namespace))
+                self._widen(node, namespace, "")
 
     def _follow_import(
         self,
@@ -357,6 +362,10 @@ class Reach:
                 node.link(self.of_statement(statement, namespace))
             for source, level, taken in statement.imports_of(name):
                 self._follow_import(node, namespace, source, level, taken)
+        for statement in module.statements:  # such as `fill()`, where `fill` names the global
+            code = getattr(namespace.get(statement.calls), "__code__", None)
+            if code and any(name in each.co_names for each in syntax.nested_code(code)):
+                node.link(self.of_statement(statement, namespace))
 
     def _widen(self, node: Node, namespace: Namespace, start: str) -> None:
         """Every module that a computed import could name."""
@@ -369,6 +378,18 @@ def _maker_of(namespace: Namespace, name: str) -> loaded.Module | None:
     """The module, if it has top-level statements that could have made this global."""
     module = loaded.module_of(namespace)
     return module if module and (module.shaping(name) or module.shaping("*")) else None
+
+
+def _globals_in_queries(uses: Uses, namespace: Namespace) -> list[str]:
+    """pandas takes `@name` from its caller's globals, and DuckDB takes any table from them."""
+    if uses.attributes.isdisjoint(("query", "eval", "sql", "execute")):
+        return []
+    names = re.findall(r"@(\w+)", " ".join(uses.literals))
+    module = loaded.module_of(namespace)
+    if "duckdb" in namespace or (module and module.mentions("duckdb")):
+        tables = [name for name, held in list(namespace.items()) if hasattr(type(held), "columns")]
+        names += sorted(name for name in tables if not name.startswith("_"))
+    return names
 
 
 def _submodules(module: str, taken: Chain) -> list[str]:
@@ -388,10 +409,10 @@ def _whole(file: str, node: Node) -> object:
     return module.digest if module else hook.loaded.get(file)
 
 
-def _key(step: object, known: Mapping[str, Any]) -> Item | None:
+def _key(step: object, known: Mapping[str, Any]) -> ConstantKey | None:
     """The key that a step takes from a dict, if it is the same in every call."""
-    if not isinstance(step, Lookup):
-        return step if isinstance(step, Item) else None
+    if not isinstance(step, ArgumentKey):
+        return step if isinstance(step, ConstantKey) else None
     if not step.argument or step.argument[0] not in known or len(step.argument) > 2:
         return None
     key = known[step.argument[0]]
@@ -400,8 +421,4 @@ def _key(step: object, known: Mapping[str, Any]) -> Item | None:
         if home_of(type(declared).__module__) != OWN:  # a Parameter
             return None
         key = getattr(key, step.argument[1])
-    return Item(key) if isinstance(key, str | int | float | None) else None
-
-
-def _first(namespaces: dict[int, Namespace]) -> Namespace | None:
-    return next(iter(namespaces.values()), None)
+    return ConstantKey(key) if isinstance(key, str | int | float | None) else None

@@ -51,6 +51,9 @@ class _Reading:
 _Readings = dict[tuple[Thing, object, bytes], _Reading]
 _kept: _Readings = {}
 """Reads of this process's earlier sweeps that may still sit in a cache."""
+_set_from: dict[str, tuple[Fingerprint, Thing]] = {}
+"""For each variable that a call has set: its code, and the last file that it read, such as .env."""
+_SIZE_OR_TIME = frozenset({"st_size", "st_mtime", "st_mtime_ns", "getsize", "getmtime", "getctime"})
 
 
 class Tracker:
@@ -165,6 +168,9 @@ class Reader:
         self._earlier = {read.name for read in earlier}
         self._named: set[Thing] = set()
         self._in_folders: dict[Thing, str] = {}
+        self._texts: set[str] = set()
+        self._held: set[tuple[Thing, str]] = set()
+        self._may_read_unseen = named.may_read_unseen(code.found)
 
     def call(self) -> "Call":
         """A context manager around one call. Afterwards its `group` is what the record names."""
@@ -174,13 +180,7 @@ class Reader:
         """Look at what the code names, which a reader that makes no call never needs."""
         self.started = True
         tracker, found = self.tracker, self.code.found
-        for thing, folder in named.presumed(tracker.project, found):
-            if folder is None:
-                self._named.add(thing)
-            else:
-                self._in_folders.setdefault(thing, folder)
-            if not (tracker.is_output(thing) or thing[1] in self.code.covered):
-                self.groups.watch(thing)
+        self.presume(named.presumed(tracker.project, found))
         for thing, digest in named.read_by(tracker.project, found.statements).items():
             self.own.add(thing)
             self.groups.hold(thing, digest, None, own=False)
@@ -192,6 +192,29 @@ class Reader:
                 self.share(reading)
         for reading in tracker.readings.values():
             self.share(reading)
+
+    def presume(self, things: Iterable[named.Presumed]) -> None:
+        """Depend on what may be read unseen, until `conclude` shows that it is not."""
+        for thing, folder in things:
+            is_new = thing not in self._named and thing not in self._in_folders
+            if folder is None:
+                self._named.add(thing)
+            else:
+                self._in_folders.setdefault(thing, folder)
+            counted = thing in self.own or thing[1] in self.code.covered
+            if is_new and not (counted or self.tracker.is_output(thing)):
+                self.groups.watch(thing)
+
+    def note_inputs(self, inputs: object) -> None:
+        """A case may name a file, such as a scan, that only native code opens."""
+        if self._may_read_unseen and (paths := set(named.paths_in(inputs))):
+            with self.tracker.lock:
+                hook.unobserved(self._presume_named_by, paths)
+
+    def _presume_named_by(self, texts: set[str]) -> None:
+        if texts := texts - self._texts:
+            self._texts |= texts
+            self.presume(named.presumed_from(self.tracker.project, self.code.found, texts))
 
     def _holds(self, reading: _Reading) -> bool:
         return probes.look(self.tracker.project, *reading.thing) == reading.digest
@@ -226,6 +249,12 @@ class Reader:
             replaces = own or bool(reading.stack.libraries)
             function = "".join(code.co_qualname for code in reading.stack.functions[:1])
             self.groups.hold(reading.thing, reading.digest, function, replaces)
+        if (reading.thing, reading.digest) not in self._held:
+            self._held.add((reading.thing, reading.digest))
+            if kind in CONTENTS and self._may_read_unseen:
+                self._presume_named_by(named.values_in(target))
+            elif reading.digest == probes.FILE and self.code.found.attributes & _SIZE_OR_TIME:
+                self.presume([named.Presumed(probes.file_at(target))])
 
     def forget_output(self, path: str) -> None:
         for kind in (*CONTENTS, EXISTS):
@@ -267,7 +296,7 @@ class Reader:
         others = alone + [each.code for each in seen]
         # Only the same code, seen to read it in Python, shows that no native code does.
         presumed = thing in self._named or thing in self._in_folders
-        if presumed and (found.libraries or named.spawns(found)):
+        if presumed and self._may_read_unseen:
             others = [code for code in others if code.found.functions == found.functions]
         return bool(others) or self._is_unread(thing, endings)
 
@@ -321,6 +350,8 @@ class Call(hook.Listener):
                 secrets.learn({name: value})
                 probes.call_sets(name)
                 self._set.append(name)
+                for thing in list(self._signatures)[-1:]:
+                    _set_from[name] = self._reader.code, thing
             elif action in ("write", "append", "mkdir"):
                 # A default that is written for want of a file is an input from then on.
                 is_default = probes.MISSING in self._found.get((EXISTS, target), ())
@@ -334,7 +365,7 @@ class Call(hook.Listener):
     def _things(self, event: Event) -> list[Thing]:
         action, target, found = event.action, event.target, self._reader.code.found
         if action == ENV:
-            return [(ENV, target)] if left_out.counts_variable(target) else []
+            return self._variable(target) if left_out.counts_variable(target) else []
         if action == "spawn":
             folder, *words = target.split("\0")
             things = self._reader.tracker.commands.things(folder, words)
@@ -346,6 +377,12 @@ class Call(hook.Listener):
             return [(ENV, "*")]
         return [probes.file_at(target) if action == probes.FILE else (action, target)]
 
+    def _variable(self, name: str) -> list[Thing]:
+        """A variable counts as it was before calls set it, so other code needs its source too."""
+        setter, source = _set_from.get(name, (self._reader.code, (ENV, name)))
+        is_own = setter.found.functions == self._reader.code.found.functions
+        return [(ENV, name)] if is_own else [(ENV, name), source]
+
     def _read(self, thing: Thing, event: Event) -> bool:
         """Depend on a thing. True once later calls need not report it."""
         tracker, (kind, target) = self._reader.tracker, thing
@@ -355,8 +392,9 @@ class Call(hook.Listener):
             return True
         if any(is_within(target, made) for made in self._made):
             return False
-        if kind in CONTENTS:
+        if kind != EXISTS:
             tracker.read.add(target)
+        if kind in CONTENTS:
             self._signatures.setdefault(thing, probes.signature(target))
         if kind == probes.FILE and event.relative:
             tracker.relative[target] = secrets.text(event.relative)

@@ -19,7 +19,7 @@ from typing import Any
 
 from oryxeval import hook
 from oryxeval.identity import loaded, syntax
-from oryxeval.identity.graph import Findings, Namespace, Node
+from oryxeval.identity.graph import Namespace, Node, Reached
 from oryxeval.identity.reach import Reach
 from oryxeval.identity.syntax import Chain, dotted
 
@@ -54,7 +54,7 @@ class Settings:
                 files.setdefault(os.path.abspath(file), namespace)
         return [files[file] for file in sorted(files)]
 
-    def behind(self, found: Findings) -> list[Node]:
+    def behind(self, found: Reached) -> list[Node]:
         packages = {module.partition(".")[0] for module in found.modules}
         nodes = []
         for package in sorted((found.libraries | (packages & _STANDARD)) - _ONLOOKERS):
@@ -104,7 +104,7 @@ class Settings:
             yield from (self._value(label, state[label]) for label in sorted(state))
 
     def _patches_to(self, package: str) -> list[Node]:
-        """Stand-ins put into the library, and its context variables that are set."""
+        """Mocks put into the library, and its context variables that are set."""
         foreign = {"unittest.mock", "__main__", *(each.get("__name__", "") for each in self._ours)}
         context, found = copy_context(), {}
         for name, module in list(sys.modules.items()):
@@ -113,13 +113,11 @@ class Settings:
             for key, value in list(object.__getattribute__(module, "__dict__").items()):
                 if type(value) is ContextVar and value in context:
                     found[f"{package}.{value.name}"] = value
-                elif _is_stand_in(value, foreign):
+                elif _is_patch(value, foreign):
                     found[f"{name}.{key}"] = value
                 elif issubclass(type(value), type) and vars(value).get("__module__") == name:
                     members = list(vars(value).items())
-                    found |= {
-                        f"{name}.{key}.{k}": v for k, v in members if _is_stand_in(v, foreign)
-                    }
+                    found |= {f"{name}.{key}.{k}": v for k, v in members if _is_patch(v, foreign)}
         return [self._value(label, found[label]) for label in sorted(found)]
 
     def _value(self, label: str, value: object) -> Node:
@@ -128,7 +126,8 @@ class Settings:
             encoder.in_library = True
             return label, encoder.whole(label.rpartition(".")[2], value)
 
-        return self._reach.node(("setting", label), label, build)
+        # Labelled like a project's global, `where: name`, since it is an object's state too.
+        return self._reach.node(("setting", label), label.replace(".", ": ", 1), build)
 
 
 _NAMESPACES = (types.ModuleType, type)
@@ -267,7 +266,7 @@ def _name_of(holder: Any) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def _is_stand_in(value: Any, foreign: Collection[str]) -> bool:
+def _is_patch(value: Any, foreign: Collection[str]) -> bool:
     """`foreign` names the modules whose classes no library would hold."""
     kind = type(value)
     if kind is types.FunctionType:

@@ -20,11 +20,7 @@ def sources(project: Project, role: str, fp: Fingerprint, reads: Iterable[Read])
     found |= {(kind, name, digest) for (kind, name), digest in fp.behind.items()}
     found |= {(probes.FILE, project.name_of(path), digest) for path, digest in fp.covered.items()}
     found |= {(read.kind, read.name, read.digest) for read in reads if not read.released}
-    return sorted(
-        Source("prompt" if role == "code" and kind != probes.CODE else role, kind, name, digest)
-        for kind, name, digest in found
-        if kind not in _NOT_PATHS and not os.path.isabs(name)
-    )
+    return _in_project(role, found)
 
 
 def script_sources(project: Project, eval_file: str | os.PathLike[str]) -> list[Source]:
@@ -47,9 +43,13 @@ def _script_sources(project: Project, file: str) -> list[Source]:
     traced.statements.add((file, range(sys.maxsize)))
     found = {(probes.CODE, project.name_of(f)): loaded.digest_at(f) for f in {file, *traced.files}}
     found |= origins.read_in(project, traced, traced.texts)
+    return _in_project("eval", [(*thing, digest) for thing, digest in found.items()])
+
+
+def _in_project(role: str, found: Iterable[tuple[str, str, str]]) -> list[Source]:
     return sorted(
-        Source("eval", kind, name, digest)
-        for (kind, name), digest in found.items()
+        Source("prompt" if role == "code" and kind != probes.CODE else role, kind, name, digest)
+        for kind, name, digest in found
         if kind not in _NOT_PATHS and not os.path.isabs(name)
     )
 

@@ -20,13 +20,13 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 IsKey = Callable[[Any, Any], bool]
 
 
-class Item(NamedTuple):
+class ConstantKey(NamedTuple):
     """A step `[key]` with a constant key."""
 
     key: Any
 
 
-class Lookup(NamedTuple):
+class ArgumentKey(NamedTuple):
     """A step `[name]` or `[name.attribute]`, whose key is one of the function's arguments."""
 
     argument: tuple[str, ...]
@@ -212,13 +212,15 @@ class _Reader:
                 steps.append(node.attr)
                 self.uses.attributes.add(node.attr)
             elif isinstance(node.slice, ast.Constant):
-                steps.append(Item(key := node.slice.value))
+                steps.append(ConstantKey(key := node.slice.value))
                 if isinstance(key, str) and key.isupper():  # perhaps of a copy of the environment
                     self.uses.literals.append(key)
             else:
                 self.read(node.slice)
                 argument = dotted(node.slice)
-                steps.append(Lookup(argument if argument and self._is_argument(argument) else ()))
+                steps.append(
+                    ArgumentKey(argument if argument and self._is_argument(argument) else ())
+                )
             node = node.value
         is_local = any(getattr(node, "id", None) in scope.names for scope in self._scopes)
         self.uses.assigns |= stored and (not is_local or any(isinstance(s, str) for s in steps))

@@ -12,7 +12,6 @@ import json
 import marshal
 import os
 import re
-import sys
 import threading
 import types
 import typing
@@ -44,7 +43,6 @@ _DEEPEST = 120
 _MOST_FIELDS, _MOST_FIELDS_KEPT = 5_000, 120
 _BULK = 2_000
 _LONGEST_PATH = 300
-_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 
 
 class Encoder:
@@ -141,9 +139,9 @@ class Encoder:
             return self._class(kind), [None]
         if natives.is_generator_of_numbers(value):
             return self._class(kind), [self._generator(value)]
-        if stand_in := natives.stand_in(value, self._found):
+        if plain := natives.plain_form(value, self._found):
             self._found.holders.add(id(value))
-            return self._class(kind), [self.encode(stand_in[0])]
+            return self._class(kind), [self.encode(plain[0])]
         if _PLUMBING.match(module):
             return self._plumbing(value, kind)
         return self._class(kind), self._object(value, kind)
@@ -201,6 +199,8 @@ class Encoder:
     def from_library(self, module: object, name: str) -> object:
         package = str(module).partition(".")[0]
         self._found.modules.add(str(module))
+        if name.startswith("get"):  # `from os.path import getmtime` leaves no attribute to see
+            self._found.attributes.add(name)
         # These two only take notes, so a new release of their library changes no output.
         if home_of(str(module)) == LIBRARY and name not in _RECORDERS:
             self._found.libraries.add(package)
@@ -284,13 +284,16 @@ class Encoder:
 
     def _plumbing(self, value: Any, kind: type) -> object:
         self._found.stateless.add(id(value))
-        if not self.in_library:
-            self._found.modules.add(kind.__module__)
         if "Weak" in kind.__name__:
             self._found.holders.add(id(value))
         name = getattr(value, "name", None) if kind.__module__ == "_io" else None
         if isinstance(name, str) and not value.closed and not value.writable():
             self._found.names.add(name)
+        if self.in_library:
+            return "plumbing"
+        self._found.modules.add(kind.__module__)
+        if kind.__name__ in ("Future", "Task") and value.done() and not value.cancelled():
+            return "finished", self.encode(value.exception() or value.result())
         return "plumbing"
 
     def _object(self, value: Any, kind: type) -> object:
@@ -305,7 +308,7 @@ class Encoder:
             return self._reduced(value)
         self._found.holders.add(id(value))
         state = natives.attributes(value, slots=base is None)
-        if classes.is_ours(kind) or home_of(kind.__module__) == OWN or _is_record(value):
+        if classes.is_ours(kind) or home_of(kind.__module__) == OWN or classes.is_record(kind):
             self._found.unkeyed |= {
                 (n, id(state[n])): state.pop(n) for n in unkeyed(kind) if n in state
             }
@@ -322,8 +325,9 @@ class Encoder:
         fields = []
         was, self.in_library = self.in_library, True
         for name, value in sorted(state.items()):
-            derived = isinstance(getattr(kind, name, None), functools.cached_property)
-            if not (derived or left_out.is_bookkeeping(kind, name)):
+            if _is_derived(kind, name) and not (value := _patches_in(value)):
+                continue
+            if not left_out.is_bookkeeping(kind, name):
                 if isinstance(value, str) and re.search("path|file|dir|folder", name):
                     self._found.names.add(value)
                 fields.append((name, self._field(f".{name}", name, value)))
@@ -379,19 +383,33 @@ def _stable_name(item: object) -> str:
     return str(getattr(item, "__qualname__", None) or repr(item))
 
 
-def _is_record(value: object) -> bool:
-    """A library's object that only holds the project's own fields."""
-    argparse = sys.modules.get("argparse")
-    return type(value) in (types.SimpleNamespace, getattr(argparse, "Namespace", None))
+def _is_derived(kind: type, attribute: str) -> bool:
+    return isinstance(getattr(kind, attribute, None), functools.cached_property)
+
+
+def _patches_in(value: Any) -> list[object]:
+    """The mocks in something that a library builds on first use, such as `client.chat`."""
+    if _is_patch(value):
+        return [value]
+    return [
+        (name, patches)
+        for name, held in sorted(natives.attributes(value, slots=False).items())
+        if (_is_patch(held) or _is_derived(type(value), name)) and (patches := _patches_in(held))
+    ]
+
+
+def _is_patch(value: Any) -> bool:
+    kind = type(value)
+    if kind in (types.MethodType, functools.partial):
+        return _is_patch(value.__func__ if kind is types.MethodType else value.func)
+    if kind is types.FunctionType:
+        return classes.is_ours(value)
+    return kind.__module__ == "unittest.mock" or classes.is_record(kind) or classes.is_ours(kind)
 
 
 def _is_native(value: object, kind: type) -> bool:
-    if kind is object or _is_record(value) or isinstance(value, BaseException):
+    if kind is object or classes.is_record(kind) or isinstance(value, BaseException):
         return False
     if not hasattr(value, "__dict__") and not hasattr(kind, "__slots__"):
         return True
-    return any(
-        (base.__flags__ & _IMMUTABLE_TYPE or not base.__flags__ & _HEAP_TYPE)
-        for base in kind.__mro__[:-1]
-        if base is not typing.Generic
-    )
+    return not all(map(classes.is_made_in_python, set(kind.__mro__) - {object, typing.Generic}))

@@ -95,10 +95,32 @@ def setting(name, code, edit):
     return reruns(name, code, edit, files=files)
 
 
+def importing(library):
+    """The library is first imported by a call."""
+    start = "import sys\nsys.path.append(str(HERE / 'site-packages'))\n"
+    return f"{start}def answer(x):\n    import {library}\n    CALL()\n    return {library}.ask()"
+
+
+def library_that_loads_dotenv(name):
+    source = f"""import os
+os.environ['{name}_word'] = open(os.path.dirname(os.path.dirname(__file__)) + '/.env').read()
+def ask():
+    return os.environ['{name}_word']"""
+    return {f"site-packages/{name}.py": source, ".env": "one"}
+
+
 def keeping_size_and_time(path):
     before = path.stat()
     path.write_text("two")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def dated(text, seconds):
+    def write(path):
+        path.write_text(text)
+        os.utime(path, (seconds, seconds))
+
+    return write
 
 
 CODE = "eval.py", "one", "two"
@@ -152,6 +174,7 @@ ENVIRONMENT = {
     "shop_voice": ("one", "two"),
     "APP_AUTH": ("oauth2_pkce", "oauth2_device"),
     "UNRELATED": ("one", "two"),
+    "SHOP_INDEX": ("shelf/0f3a", "shelf/0f3a"),
 }
 """Each variable before and after the edits."""
 
@@ -633,6 +656,98 @@ RERUNS = [
         files={"index/0f3a": "one", "index/meta.json": "{}"},
     ),
     reruns(
+        "native_file_that_a_variable_names",
+        returning("pa.OSFile(str(HERE / os.environ['SHOP_INDEX'])).read()", "import pyarrow as pa"),
+        ("shelf/0f3a", "two"),
+        files={"shelf/0f3a": "one"},
+    ),
+    reruns(
+        "native_file_that_a_settings_file_names",
+        returning(
+            "pa.OSFile(str(HERE / json.loads((HERE / 'app.json').read_text())['index'])).read()",
+            "import json, pyarrow as pa",
+        ),
+        ("shelf/0f3a", "two"),
+        files={"shelf/0f3a": "one", "app.json": '{"index": "shelf/0f3a"}'},
+    ),
+    reruns(
+        "cached_listing_of_a_folder_that_calls_make_sure_of",
+        two_arms(
+            "count()",
+            "import functools\n@functools.cache\ndef count():\n"
+            "    (HERE / 'docs').mkdir(exist_ok=True)\n    return len(os.listdir(HERE / 'docs'))",
+        ),
+        ("docs/new.md", "new"),
+        files={"docs/old.md": "old"},
+        calls="aabb",
+    ),
+    reruns(
+        "newest_file_of_a_folder",
+        returning("max(HERE.glob('docs/*.md'), key=os.path.getmtime).read_text()"),
+        ("docs/a.md", dated("two", 3000)),
+        files={"docs/a.md": dated("one", 1000), "docs/b.md": dated("b", 2000)},
+    ),
+    reruns(
+        "size_of_a_file",
+        returning("(HERE / 'P.MD'.lower()).stat().st_size"),
+        ("p.md", "longer"),
+        files=ONE,
+    ),
+    reruns(
+        "variable_that_an_earlier_sweep_loaded",
+        "import oryxeval as ev\ndef load(x):\n    os.environ['LOADED'] = (HERE / 'p.md').read_text()\n"
+        "ev.sweep(load, name='loader', cases=[{'inputs': 0}])" + returning("os.getenv('LOADED')"),
+        PROMPT,
+        files=ONE,
+    ),
+    reruns(
+        "dotenv_that_a_library_loads_on_import",
+        importing("loader"),
+        (".env", "one", "two"),
+        files=library_that_loads_dotenv("loader"),
+        reason=".env changed",
+    ),
+    reruns(
+        "command_line_parsed_in_the_call",
+        "import argparse, sys\nparser = argparse.ArgumentParser()\nparser.add_argument('--word')\n"
+        "sys.argv = ['eval.py', '--word', 'one']" + returning("parser.parse_args().word"),
+        CODE,
+    ),
+    reruns(
+        "global_in_a_pandas_query",
+        returning(
+            "len(df.query('text == @WORD'))",
+            "import pandas as pd\ndf, WORD = pd.DataFrame({'text': ['two']}), 'one'",
+        ),
+        CODE,
+    ),
+    reruns(
+        "global_in_a_duckdb_query",
+        returning(
+            "duckdb.connect().sql('select * from facts').fetchall()[0][0]",
+            "import duckdb, pyarrow as pa\nfacts = pa.table({'text': ['one']})",
+        ),
+        CODE,
+    ),
+    reruns(
+        "native_object_that_a_function_fills",
+        returning(
+            "db.cursor().execute('from t').fetchall()[0][0]",
+            "import duckdb\ndb = duckdb.connect()\n"
+            "def fill():\n    db.sql(\"create table t as select 'one'\")\nfill()",
+        ),
+        CODE,
+    ),
+    reruns(
+        "result_of_a_future",
+        returning(
+            "word.result()",
+            "from concurrent.futures import ThreadPoolExecutor\n"
+            "with ThreadPoolExecutor() as pool:\n    word = pool.submit(str, 'one')",
+        ),
+        CODE,
+    ),
+    reruns(
         "module_run_by_a_subprocess",
         RUN_APP,
         ("app/cli.py", "print(", "print(2, "),
@@ -866,6 +981,17 @@ FREE = [
         ("logs/calls.txt", "cleared"),
     ),
     free(
+        "log_whose_size_is_asked",
+        "def answer(x):\n    CALL()\n    with open(log := HERE / 'calls.csv', 'a') as file:\n"
+        "        file.write(x if log.stat().st_size else 'input')\n    return x",
+        ("calls.csv", "cleared"),
+    ),
+    free(
+        "variable_that_a_library_sets_on_import",
+        importing("setter"),
+        files=library_that_loads_dotenv("setter"),
+    ),
+    free(
         "temporary_files",
         "import tempfile\ndef answer(x):\n    CALL()\n    with tempfile.TemporaryDirectory() as d:\n"
         "        Path(d, 't').write_text(x)\n        return Path(d, 't').read_text()",
@@ -960,6 +1086,14 @@ _OWN_MODEL = _JUDGE + "OPTIONS = dict(evaluators=[LLMJudge('Is polite.', model=m
 WITH_MODEL_LIBRARIES = [
     free("client_with_a_rotated_key", returning("client.base_url.path", _CLIENT)),
     reruns("client_address", returning("client.base_url.path", _CLIENT), CODE),
+    reruns(
+        "mock_on_a_clients_method",
+        returning(
+            "client.chat.completions.create()",
+            f"{_CLIENT.replace('one', 'v1')}\nclient.chat.completions.create = lambda: 'one'",
+        ),
+        CODE,
+    ),
     free("agent_with_a_rotated_key", _AGENT),
     reruns("agent_tool", _AGENT, ("eval.py", "sunny", "rainy"), reason="look_up changed"),
     reruns("agent_tool_description", _AGENT, ("eval.py", "Tool doc", "Other doc")),
