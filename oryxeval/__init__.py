@@ -25,7 +25,7 @@ _EXPORTS = {
     "oryxeval.verdict.metric": ("Metric",),
     "oryxeval.cases.load": ("load_cases",),
     "oryxeval.identity.declared": ("hash_files",),
-    "oryxeval.identity.prompts": ("git_tree", "git_sha", "PromptArm", "Variant"),
+    "oryxeval.api.prompts": ("git_tree", "git_sha", "PromptArm", "Variant"),
     "oryxeval.engine.current": ("current_case",),
     "oryxeval.engine.errors": ("EvalFailureRateError", "PreflightError"),
     "oryxeval.requests.budget": ("CapReachedError",),

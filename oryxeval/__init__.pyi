@@ -12,6 +12,10 @@ from oryxeval.api.parameters import ChoiceParameter as ChoiceParameter
 from oryxeval.api.parameters import FloatParameter as FloatParameter
 from oryxeval.api.parameters import IntParameter as IntParameter
 from oryxeval.api.parameters import Parameter as Parameter
+from oryxeval.api.prompts import PromptArm as PromptArm
+from oryxeval.api.prompts import Variant as Variant
+from oryxeval.api.prompts import git_sha as git_sha
+from oryxeval.api.prompts import git_tree as git_tree
 from oryxeval.api.request import request as request
 from oryxeval.api.result import EvalResult as EvalResult
 from oryxeval.api.steps import step as step
@@ -24,10 +28,6 @@ from oryxeval.engine.current import current_case as current_case
 from oryxeval.engine.errors import EvalFailureRateError as EvalFailureRateError
 from oryxeval.engine.errors import PreflightError as PreflightError
 from oryxeval.identity.declared import hash_files as hash_files
-from oryxeval.identity.prompts import PromptArm as PromptArm
-from oryxeval.identity.prompts import Variant as Variant
-from oryxeval.identity.prompts import git_sha as git_sha
-from oryxeval.identity.prompts import git_tree as git_tree
 from oryxeval.render.html.view import view as view
 from oryxeval.requests.budget import CapReachedError as CapReachedError
 from oryxeval.requests.settings import Requests as Requests

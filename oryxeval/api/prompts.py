@@ -7,10 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from oryxeval.hook import note
-from oryxeval.identity import probes
+from oryxeval.identity import Keyed, note, probes
 from oryxeval.identity.declared import file_behind_version
-from oryxeval.identity.keyed import Keyed
 from oryxstore.errors import InputError
 from oryxstore.git import GitError, Repository
 from oryxstore.git.folders import export, local_folder
