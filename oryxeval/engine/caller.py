@@ -81,7 +81,8 @@ class LocalCaller:
         )
 
     async def attempt(self, item: Item, sender: Sender) -> "Attempt":
-        work = partial(self._arm.function, item.inputs(), **self._keywords)
+        self.job.reader.note_inputs(inputs := item.inputs())
+        work = partial(self._arm.function, inputs, **self._keywords)
         return await self._runtime.attempt(work, sender, self.job)
 
     def close(self) -> None:

@@ -1,7 +1,17 @@
 """What an arm or a scorer depends on: its code key, and what its calls read.
 
-`Fingerprinter` works out the key before any call, `Tracker` follows the calls' reads, and
-`Freshness` says whether a stored record still holds. Where any of them is in doubt, the call runs.
+There are three steps, and where any of them is in doubt, the call runs.
+
+1. Before any call, `Fingerprinter` works out the key. `reach` follows names from the function,
+   through source (`loaded`, `syntax`) and live objects (`values`, `classes`, `natives`), into a
+   `graph`. `settings` adds what the project did to its libraries, and `declared` the rest.
+2. While calls run, `Tracker` (in `reads`) notes the files and variables that `oryxeval.hook` sees
+   them use, and those that they may use unseen (`unseen`, `named`, `commands`). `probes` gives
+   each a digest, and `groups` stores them.
+3. In a later sweep, `Freshness` says whether a record found by its key still holds.
+
+`left_out` lists all that never counts. `origins` and `sources` decide nothing: they name the files
+behind a key, for the bill and for matching runs to commits.
 """
 
 from oryxeval import hook

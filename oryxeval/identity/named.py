@@ -8,9 +8,8 @@ import glob
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatch
-from pathlib import PurePath
 from typing import NamedTuple
 
 from oryxeval import hook
@@ -26,9 +25,6 @@ _NOT_DATA = (".py", ".log", "-wal", "-shm", "-journal")
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
 _WORD = re.compile(r"[\w.~/*-]*[./][\w./*-]*\w")
 _ENDING = re.compile(r"([_-][\w-]*)?\.\w{1,8}")
-_PATH = re.compile(r".*\.\w{1,8}|[\w.-]+/[\w./-]*")
-_CONFIGURATION = (".env", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg")
-_LARGEST_CONFIGURATION = 1 << 16
 _MOST_FILES, _MOST_BYTES = 5_000, 1 << 28
 
 
@@ -40,7 +36,7 @@ class Presumed(NamedTuple):
 
 def presumed(project: Project, found: Reached, *, anything: bool = False) -> list[Presumed]:
     """What the reached code names. With `anything`, as if any read of its could go unseen."""
-    native = anything or may_read_unseen(found)
+    native = anything or bool(found.libraries) or spawns(found)
     mentioned = [thing for thing in variables(found.names) if thing[1] in os.environ]
     settings = mentioned + [(ENV, name) for name in sorted(found.variables)]
     # A command or a query has paths in it, but plain Python that mentions a file does not read it.
@@ -62,43 +58,10 @@ def presumed(project: Project, found: Reached, *, anything: bool = False) -> lis
     return things + list(map(Presumed, settings))
 
 
-def presumed_from(project: Project, found: Reached, texts: set[str]) -> list[Presumed]:
-    """What these texts name, which the code comes by only while it runs."""
-    return presumed(project, Reached(files=found.files, names=texts), anything=True)
-
-
-def paths_in(inputs: object, depth: int = 4) -> Iterator[str]:
-    """The strings in a case's inputs that look like paths."""
-    if isinstance(inputs, str | PurePath):
-        inputs = str(inputs)
-        looks_so = len(inputs) < 300 and _PATH.fullmatch(inputs)
-        # Inputs are anybody's text, which must not set off a walk through the machine's folders.
-        if looks_so and (not inputs.startswith(("/", "~", "..")) or os.path.isfile(inputs)):
-            yield inputs
-    elif depth:
-        held = getattr(inputs, "__dict__", inputs)
-        held = list(held.values()) if isinstance(held, dict) else held
-        for each in held if isinstance(held, list | tuple) else ():
-            yield from paths_in(each, depth - 1)
-
-
-def values_in(file: str) -> set[str]:
-    """What a small configuration file sets its entries to."""
-    signature = hook.signature(file) if file.endswith(_CONFIGURATION) else None
-    if not signature or signature[0] > _LARGEST_CONFIGURATION:
-        return set()
-    with open(file, errors="replace") as text:
-        return {value.strip("\"' ") for _, value in probes.ASSIGNMENT.findall(text.read())}
-
-
 def _values_of(settings: list[Thing]) -> set[str]:
     patterns = [name.upper() for _, name in settings]
     names = [name for name in list(os.environ) if any(fnmatch(name.upper(), p) for p in patterns)]
     return {os.environ[name] for name in names if left_out.counts_variable(name)}
-
-
-def may_read_unseen(found: Reached) -> bool:
-    return bool(found.libraries) or spawns(found)
 
 
 def spawns(found: Reached) -> bool:

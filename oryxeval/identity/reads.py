@@ -21,6 +21,7 @@ from oryxeval.identity.commands import Commands
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxeval.identity.groups import Groups
 from oryxeval.identity.probes import CONTENTS, ENV, EXISTS, Thing, is_within
+from oryxeval.identity.unseen import UnseenReads, paths_in
 from oryxstore import secrets
 from oryxstore.project import Project
 from oryxstore.records import Read
@@ -53,7 +54,6 @@ _kept: _Readings = {}
 """Reads of this process's earlier sweeps that may still sit in a cache."""
 _set_from: dict[str, tuple[Fingerprint, Thing]] = {}
 """For each variable that a call has set: its code, and the last file that it read, such as .env."""
-_SIZE_OR_TIME = frozenset({"st_size", "st_mtime", "st_mtime_ns", "getsize", "getmtime", "getctime"})
 
 
 class Tracker:
@@ -68,6 +68,7 @@ class Tracker:
         self.readers: list[Reader] = []
         self.readings: _Readings = {}
         self.relative: dict[str, str] = {}
+        """For files opened from the working directory, the path as it was given."""
         self.read: set[str] = set()
         self.written: set[str] = set()
         self._learned: dict[str, hook.Signature] = {}
@@ -162,15 +163,13 @@ class Reader:
         self.started = False
         self.running: set[Call] = set()
         self.own: set[Thing] = set()
+        """What its own calls were seen to read."""
         self.settled: dict[object, object] = {}
         self.groups = Groups(tracker.project, tracker.sink, tracker.name, tracker.relative)
         self.read_alone = {read.name for read in earlier if read.kind == probes.REREAD}
+        """What its calls read anew each time in an earlier sweep, so that nobody got a copy."""
         self._earlier = {read.name for read in earlier}
-        self._named: set[Thing] = set()
-        self._in_folders: dict[Thing, str] = {}
-        self._texts: set[str] = set()
-        self._held: set[tuple[Thing, str]] = set()
-        self._may_read_unseen = named.may_read_unseen(code.found)
+        self._unseen = UnseenReads(tracker.project, code.found)
 
     def call(self) -> "Call":
         """A context manager around one call. Afterwards its `group` is what the record names."""
@@ -180,7 +179,7 @@ class Reader:
         """Look at what the code names, which a reader that makes no call never needs."""
         self.started = True
         tracker, found = self.tracker, self.code.found
-        self.presume(named.presumed(tracker.project, found))
+        self._watch(self._unseen.named_by_code())
         for thing, digest in named.read_by(tracker.project, found.statements).items():
             self.own.add(thing)
             self.groups.hold(thing, digest, None, own=False)
@@ -188,49 +187,43 @@ class Reader:
             if reading.code.key == self.code.key:
                 self.hold(reading, own=True)
             # Other code's copy of an older text is in the key, unless a library has it.
-            elif reading.stack.libraries or (reading.may_reach(self.code) and self._holds(reading)):
+            elif reading.stack.libraries or (
+                reading.may_reach(self.code) and self._is_current(reading)
+            ):
                 self.share(reading)
         for reading in tracker.readings.values():
             self.share(reading)
 
-    def presume(self, things: Iterable[named.Presumed]) -> None:
-        """Depend on what may be read unseen, until `conclude` shows that it is not."""
-        for thing, folder in things:
-            is_new = thing not in self._named and thing not in self._in_folders
-            if folder is None:
-                self._named.add(thing)
-            else:
-                self._in_folders.setdefault(thing, folder)
-            counted = thing in self.own or thing[1] in self.code.covered
-            if is_new and not (counted or self.tracker.is_output(thing)):
-                self.groups.watch(thing)
-
     def note_inputs(self, inputs: object) -> None:
         """A case may name a file, such as a scan, that only native code opens."""
-        if self._may_read_unseen and (paths := set(named.paths_in(inputs))):
+        if self._unseen.possible and (paths := set(paths_in(inputs))):
             with self.tracker.lock:
-                hook.unobserved(self._presume_named_by, paths)
+                hook.unobserved(lambda: self._watch(self._unseen.named_by(paths)))
 
-    def _presume_named_by(self, texts: set[str]) -> None:
-        if texts := texts - self._texts:
-            self._texts |= texts
-            self.presume(named.presumed_from(self.tracker.project, self.code.found, texts))
+    def _watch(self, things: list[Thing]) -> None:
+        """Depend on what may be read unseen, until `conclude` shows that it is not."""
+        for thing in things:
+            counted = thing in self.own or thing[1] in self.code.covered
+            if not (counted or self.tracker.is_output(thing)):
+                self.groups.watch(thing)
 
-    def _holds(self, reading: _Reading) -> bool:
+    def _is_current(self, reading: _Reading) -> bool:
         return probes.look(self.tracker.project, *reading.thing) == reading.digest
 
     def names(self, thing: Thing) -> bool:
-        known = thing in self._named or self.tracker.name(thing) in self._earlier
+        known = thing in self._unseen.named or self.tracker.name(thing) in self._earlier
         return known or self.was_given(thing[1])
 
     def was_given(self, path: str) -> bool:
         return any(is_within(path, place) for place in self.code.found.arguments)
 
     def runs(self, functions: Iterable[object]) -> bool:
+        """Whether its code could be running any of these."""
         found = self.code.found
         return not found.functions.isdisjoint(functions) or hook.IMPORTS in found.modules
 
     def share(self, reading: _Reading) -> None:
+        """Depend on another's read, if a cache could hand it on."""
         if self._may_have_copy(reading) and not self.tracker.is_output(reading.thing):
             self.hold(reading, own=False)
 
@@ -249,12 +242,7 @@ class Reader:
             replaces = own or bool(reading.stack.libraries)
             function = "".join(code.co_qualname for code in reading.stack.functions[:1])
             self.groups.hold(reading.thing, reading.digest, function, replaces)
-        if (reading.thing, reading.digest) not in self._held:
-            self._held.add((reading.thing, reading.digest))
-            if kind in CONTENTS and self._may_read_unseen:
-                self._presume_named_by(named.values_in(target))
-            elif reading.digest == probes.FILE and self.code.found.attributes & _SIZE_OR_TIME:
-                self.presume([named.Presumed(probes.file_at(target))])
+        self._watch(self._unseen.behind(reading.thing, reading.digest))
 
     def forget_output(self, path: str) -> None:
         for kind in (*CONTENTS, EXISTS):
@@ -269,22 +257,17 @@ class Reader:
             for (kind, path), seen in readings.items()
             if kind in CONTENTS and any(each.code.found.functions == functions for each in seen)
         }
-        endings = {
-            folder: {_ending(path) for path in opened if not folder or is_within(path, folder)}
-            for folder in set(self._in_folders.values())
-        }
+        unread = self._unseen.unread(opened)
         for thing in self.groups.things():
             seen = readings.get(thing, [])
             if thing in self.own:
                 if seen and not any(each.may_reach(each.code) for each in seen):
                     self.groups.mark_read_alone(thing)
-            elif self._is_unneeded(thing, seen, endings):
+            elif self._is_unneeded(thing, seen, thing in unread):
                 self.groups.release(thing)
         self.groups.check_watched(now=True)
 
-    def _is_unneeded(
-        self, thing: Thing, seen: list[_Reading], endings: dict[str, set[str]]
-    ) -> bool:
+    def _is_unneeded(self, thing: Thing, seen: list[_Reading], is_unread: bool) -> bool:
         """Whether nobody reads it, or only others for themselves, now or in an earlier sweep."""
         name, found = self.tracker.name(thing), self.code.found
         alone = [reader.code for reader in self.tracker.readers if name in reader.read_alone]
@@ -294,20 +277,10 @@ class Reader:
         if any(each.code.key not in keys and self._may_have_copy(each) for each in seen):
             return False
         others = alone + [each.code for each in seen]
-        # Only the same code, seen to read it in Python, shows that no native code does.
-        presumed = thing in self._named or thing in self._in_folders
-        if presumed and self._may_read_unseen:
+        # That a scorer opens it in Python does not show that this code has no native reader.
+        if thing in self._unseen and self._unseen.possible:
             others = [code for code in others if code.found.functions == found.functions]
-        return bool(others) or self._is_unread(thing, endings)
-
-    def _is_unread(self, thing: Thing, endings: dict[str, set[str]]) -> bool:
-        """Where Python opens files like it, it would have been seen opening this one too."""
-        found = self.code.found
-        if thing not in self._in_folders or thing in self._named or named.spawns(found):
-            return False
-        opened = endings[self._in_folders[thing]]
-        any_will_do = thing[0] == probes.FOLDER or not found.libraries
-        return bool(opened) if any_will_do else _ending(thing[1]) in opened
+        return bool(others) or is_unread
 
 
 class Call(hook.Listener):
@@ -422,7 +395,3 @@ def note_again(project: Project, reads: Iterable[Read]) -> None:
     for kind, name in dict.fromkeys((read.kind, read.name) for read in reads if not read.released):
         if kind not in probes.BOOKKEEPING:
             note(kind, name if kind in (ENV, probes.REF) else os.path.join(project.root, name))
-
-
-def _ending(path: str) -> str:
-    return os.path.splitext(path)[1]

@@ -656,6 +656,15 @@ RERUNS = [
         files={"index/0f3a": "one", "index/meta.json": "{}"},
     ),
     reruns(
+        "native_file_that_a_case_names",
+        returning("pa.OSFile(str(HERE / x['scan'])).read()", "import pyarrow as pa")
+        + "CASES = [{'inputs': {'scan': 'scans/1.pdf'}}]",
+        ("scans/1.pdf", "two"),
+        files={"scans/1.pdf": "one"},
+        calls=".",
+        reason="scans/1.pdf changed",
+    ),
+    reruns(
         "native_file_that_a_variable_names",
         returning("pa.OSFile(str(HERE / os.environ['SHOP_INDEX'])).read()", "import pyarrow as pa"),
         ("shelf/0f3a", "two"),
