@@ -36,6 +36,7 @@ LIBRARY_ATTRIBUTES = {
     "_lazy_tracer": ("anthropic",),
     "_entered_count": ("pydantic_ai",),
     "_exit_stack": ("pydantic_ai",),
+    "_own_client_loop": ("pydantic_ai",),
     "last_model_request_parameters": ("pydantic_ai",),
     "stage": ("dspy.Predict",),
     "history": ("dspy.BaseLM", "dspy.Predict"),

@@ -84,6 +84,17 @@ def test_a_client_has_the_same_key_before_and_after_it_is_used():
     assert not before.doubts
 
 
+def test_a_pydantic_ai_model_has_the_same_key_before_and_after_it_is_used(provider):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    model = OpenAIChatModel("m", provider=OpenAIProvider(provider.url + "/v1", api_key="sk-1"))
+    before = fingerprint(len, model=model)
+    asyncio.run(Agent(model).run("hi"))
+    assert changes(before.parts, fingerprint(len, model=model).parts) == []
+
+
 @pytest.mark.parametrize(
     "tokens",
     [
@@ -219,6 +230,20 @@ def test_what_a_patched_library_answered_is_not_served_for_the_real_one(target, 
     with patch(target, **stand_in):
         assert outputs(answer) == ["fake"] * 3
     assert outputs(answer) == ["p", "q", "r"]
+
+
+@pytest.mark.parametrize("options", [{}, {"autospec": True}])
+def test_what_a_patched_client_answered_is_not_served_for_another_patch(provider, options):
+    from openai import OpenAI
+
+    client = OpenAI(api_key="sk-1", base_url=provider.url)
+
+    def answer(x):
+        return client.chat.completions.create(model="m", messages=[])
+
+    for word in ("one", "two"):
+        with patch.object(client.chat.completions, "create", return_value=word, **options):
+            assert outputs(answer) == [word] * 3
 
 
 @pytest.mark.parametrize("name", ["REPLY_STYLE", "SHOP_TONE"])
