@@ -179,7 +179,7 @@ def test_new_errors_are_an_alarm(quiz):
         r"ALARM  New errors in 4 cases \(q5, q15, q25 and 1 more\).*\n.*boom", done.stdout
     )
     html = page("HEAD~1", "HEAD")
-    assert "<h1>HEAD has errors in 4 cases that ran in HEAD~1</h1>" in html
+    assert re.search(r"<h1>HEAD \(\w+\) has errors in 4 cases that ran in HEAD~1 ", html)
     assert "Read first" in html
     assert entry(quiz, "HEAD", "HEAD~1")["alarms"] == []
 
@@ -238,4 +238,4 @@ def test_human_labels_correct_the_log_the_diff_and_the_page(quiz):
     assert (arm["better"], arm["regression"], len(rows)) == ([], True, 2 * CASES)
     assert "40% corrected (judge 70%)" in as_text(diff_document(found))
     assert "accuracy: default 40%" in quiz.oryx("runs").stdout
-    assert "HEAD is worse than HEAD~1" in page("HEAD~1", "HEAD")
+    assert re.search(r"<h1>HEAD \(\w+\) is worse than HEAD~1 ", page("HEAD~1", "HEAD"))
