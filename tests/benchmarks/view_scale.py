@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import pairwise
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -27,13 +28,11 @@ async def reply(n, style):
 cases = [dict(inputs=n, topic=f"topic {{n % 7}}") for n in range({cases})]
 ev.sweep(reply, cases=cases, style=["terse", "detailed"], metric="right", slices=["topic"])
 """
-LOADED = "performance.getEntriesByType('navigation')[0].domContentLoadedEventEnd"
 SEARCH = """text => {
-    const box = document.querySelector("[name=search]"), start = performance.now();
+    const box = document.querySelector("[name=search]");
     box.value = text;
     box.dispatchEvent(new Event("input", {bubbles: true}));
     document.body.offsetHeight;
-    return performance.now() - start;
 }"""
 
 
@@ -46,6 +45,25 @@ def cost_of(folder, *args):
     return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
 
 
+def in_browser(browser, file):
+    """CPU milliseconds of the page's thread: to open it, and for the slowest key of a search."""
+    page = browser.new_page()
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def so_far():
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return next(1000 * each["value"] for each in metrics if each["name"] == "ThreadTime")
+
+    page.goto(file.as_uri())
+    times = [so_far()]
+    for end in range(1, 10):
+        page.evaluate(SEARCH, "word996 x"[:end])
+        times.append(so_far())
+    page.close()
+    return times[0], max(later - earlier for earlier, later in pairwise(times))
+
+
 def main():
     print("2 arms")
     print(" cases  outputs (MB)  write (CPU s)  memory (MB)  file (MB)  load (ms)  keystroke (ms)")
@@ -56,16 +74,12 @@ def main():
                 cost_of(folder, "sweep", "scale.py")
                 file = Path(folder, "page.html")
                 seconds, memory = cost_of(folder, "view", "--no-open", "--output", file)
-                page = browser.new_page()
-                page.goto(file.as_uri())
-                typed = max(page.evaluate(SEARCH, "word996 x"[:end]) for end in range(1, 10))
-                size, loaded = file.stat().st_size / 1e6, page.evaluate(LOADED)
+                size, (loaded, typed) = file.stat().st_size / 1e6, in_browser(browser, file)
                 print(
                     f"{cases:>6,} {2 * cases * characters / 1e6:13,.0f} {seconds:14.2f} "
                     f"{memory:12.0f} {size:10.1f} {loaded:10.0f} {typed:15.0f}",
                     flush=True,
                 )
-                page.close()
 
 
 if __name__ == "__main__":
