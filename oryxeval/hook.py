@@ -137,16 +137,23 @@ def listen(sweep: Callable[[Event], None]) -> None:
     if os.stat is not stat:
         return
     _moved = False
-    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        if stat in able:
-            able.add(_stat)
-    _replaced.append((os, "stat", stat))
-    os.stat = _stat
+    _replace(os, "stat", _stat)
+    _replace(os, "access", _access)
+    _replace(os.path, "lexists", _lexists)
     for name in ("exists", "isfile", "isdir"):
         # From Python 3.12, Windows has native ones that do not go through `os.stat`.
-        if getattr(native := getattr(os.path, name), "__module__", None) == "nt":
-            _replaced.append((os.path, name, native))
-            setattr(os.path, name, getattr(genericpath, name))
+        if getattr(getattr(os.path, name), "__module__", None) == "nt":
+            _replace(os.path, name, getattr(genericpath, name))
+
+
+def _replace(module: object, name: str, wrapper: Callable[..., Any]) -> None:
+    original = getattr(module, name)
+    _replaced.append((module, name, original))
+    setattr(module, name, wrapper)
+    # The standard library looks a function up in these before it passes such an option.
+    for option in ("dir_fd", "fd", "follow_symlinks", "effective_ids"):
+        if original in (able := getattr(os, f"supports_{option}")):
+            able.add(wrapper)
 
 
 def stop_listening(sweep: Callable[[Event], None]) -> None:
@@ -366,6 +373,18 @@ def _stat(path: Any, *args: Any, **options: Any) -> os.stat_result:
                 _report("exists", name, sys._getframe(1), mode)
 
 
+def _reporting(ask: Callable[..., bool]) -> Callable[..., bool]:
+    """Wraps a question about a path that does not go through `os.stat`."""
+
+    def wrapper(path: Any, *args: Any, **options: Any) -> bool:
+        if options.get("dir_fd") is None:
+            _report("exists", path, sys._getframe(1))
+        return ask(path, *args, **options)
+
+    return wrapper
+
+
+_access, _lexists = _reporting(os.access), _reporting(os.path.lexists)
 _variable = os._Environ.__getitem__
 
 

@@ -158,8 +158,8 @@ def test_sources_that_format_1_stored_still_match_their_files(kind, content, sto
 
 
 def test_exists_is_followed_where_it_does_not_go_through_stat(tmp_path, monkeypatch):
-    def native(path):
-        return os.access(path, os.F_OK)
+    def native(path, access=os.access):
+        return access(path, os.F_OK)
 
     native.__module__ = "nt"
     monkeypatch.setattr(os.path, "exists", native)
@@ -171,6 +171,16 @@ def test_exists_is_followed_where_it_does_not_go_through_stat(tmp_path, monkeypa
     assert os.path.exists is native
     (tmp_path / "extra").touch()
     assert outputs(answer) == [True] * 3
+
+
+@pytest.mark.parametrize("ask", [lambda p: os.access(p, os.R_OK), lambda p: os.path.lexists(p)])
+def test_every_way_of_asking_after_a_file_is_followed(tmp_path, ask):
+    def answer(x):
+        return ask(tmp_path / x)
+
+    assert outputs(answer) == [False] * 3
+    (tmp_path / "q").touch()
+    assert outputs(answer) == [False, True, False]
 
 
 @pytest.mark.parametrize(("module", "reached"), [("urllib.parse", False), ("urllib.request", True)])
