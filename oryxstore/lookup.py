@@ -45,7 +45,7 @@ class Lookup:
         def read(now: StoreState) -> tuple[list[Output], list[Score]]:
             outputs = self._newest(now, OUTPUTS, "scope, reads, voids, error IS NULL")
             scores = self._newest(now, SCORES, "scorer, label, reads, error IS NULL")
-            return self._outlines(now, f"id IN ({outputs})"), self._scores(now, f"id IN ({scores})")
+            return self._outlines(now, _ids(outputs)), self._scores(now, _ids(scores))
 
         return self._store.read(read)
 
@@ -56,20 +56,30 @@ class Lookup:
         output_holds, score_holds = _like(outputs, "scope"), _like(scores, "scorer")
 
         def read(now: StoreState) -> Found:
-            usable = self._newest(now, OUTPUTS, "key", output_holds, _NEWEST_KEPT)
-            last = self._newest(now, OUTPUTS, "key")
-            of_those = f"output IN ({usable} UNION ALL {last})"
-            holding = f"{score_holds} AND {of_those}"
-            may_hold = self._newest(now, SCORES, "key", holding, _NEWEST_KEPT)
-            named = self._newest(now, SCORES, "output, label", of_those)
-            clause = f"WHERE {self._in_scope} AND {output_holds} AND id IN ({usable})"
+            usable, others, scored = "true", f"NOT ({output_holds})", "true"
+            if self._repeats(now, OUTPUTS, "key") or self._repeats(now, SCORES, "output, label"):
+                few = self._newest(now, OUTPUTS, "key", output_holds, _NEWEST_KEPT)
+                last = self._newest(now, OUTPUTS, "key")
+                of_those = f"output IN ({few} UNION ALL {last})"
+                holding = f"{score_holds} AND {of_those}"
+                may_hold = self._newest(now, SCORES, "key", holding, _NEWEST_KEPT)
+                named = self._newest(now, SCORES, "output, label", of_those)
+                usable, others = _ids(few), _ids(f"{last} EXCEPT {few}")
+                scored = _ids(f"{may_hold} UNION ALL {named}")
+            clause = f"WHERE {self._in_scope} AND {output_holds} AND {usable}"
             return Found(
                 sorted(self._store.outputs_where(now, clause, traces), key=_AGE),
-                self._outlines(now, f"id IN ({last} EXCEPT {usable})"),
-                self._scores(now, f"id IN ({may_hold} UNION ALL {named})"),
+                self._outlines(now, others),
+                self._scores(now, scored),
             )
 
         return self._store.read(read)
+
+    def _repeats(self, now: StoreState, table: Table, columns: str) -> bool:
+        """Whether any rows share these columns. If none do, there is no history to leave out."""
+        rows = f"{now.scan(table)} WHERE {self._in_scope}"
+        ((repeats,),) = now.fetch(f"SELECT count(*) - count(DISTINCT hash({columns})) FROM {rows}")
+        return bool(repeats)
 
     def _newest(
         self, now: StoreState, table: Table, each: str, where: str = "true", number: int = 1
@@ -87,9 +97,13 @@ class Lookup:
         return sorted(select(now, Score, SCORES, f"WHERE {self._in_scope} AND {where}"), key=_AGE)
 
 
+def _ids(query: str) -> str:
+    return sql.found_by("id", query)
+
+
 def _like(samples: Collection[Output] | Collection[Score], owner: str) -> str:
     """The successes that share a sample's group of reads, and its scope or scorer."""
     pairs = {f"{getattr(sample, owner).hex()} {sample.reads}" for sample in samples}
-    listed = ", ".join(map(sql.literal, pairs)) or "NULL"
+    listed = ", ".join(map(sql.literal, pairs)) or "''"
     groups = sql.among("reads", {sample.reads for sample in samples})  # it skips row groups
     return f"error IS NULL AND {groups} AND {owner} || ' ' || reads IN ({listed})"

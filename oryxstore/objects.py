@@ -58,6 +58,8 @@ class StoreState(NamedTuple):
 
 
 class Objects:
+    """The segments of one store, and the locks and checks that guard them."""
+
     def __init__(self, store_dir: Path) -> None:
         self.home = store_dir
         self.folder = store_dir / "objects"

@@ -7,8 +7,9 @@ cannot write. All that it can write to is a temporary folder of its own, for wha
 import difflib
 import json
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -21,6 +22,7 @@ from oryxstore.errors import InputError
 from oryxstore.files import replacing
 from oryxstore.objects import StoreState
 from oryxstore.reading import Segments
+from oryxstore.spool import Spool
 from oryxstore.store import Store
 from oryxstore.tables import SHEETS, Table, escape
 
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_ROWS_A_FETCH = 64
+
 Matches = Mapping[tuple[str, str | None], Sequence[str]]
 """The commits that hold what an arm ran, by run id and arm name; by run id and None for a run."""
 Commits = Callable[[Store], Matches]
@@ -36,20 +40,26 @@ Commits = Callable[[Store], Matches]
 
 
 class QueryResult(NamedTuple):
+    """The names of a result's columns, and its rows."""
+
     columns: list[str]
-    rows: Sequence[Sequence[Any]]
+    rows: Iterable[Sequence[Any]]
+    """They can be read more than once."""
 
 
 def as_text(store: Store, query: str, commits: Commits) -> QueryResult:
     """Each value as DuckDB spells it, or None."""
-    return _run(store, query, commits, lambda found: _fetch(found, "COLUMNS(*)::VARCHAR"))
+    return _run(store, query, commits, lambda found: _fetch(found, "COLUMNS(*)::VARCHAR", tuple))
 
 
 def as_data(store: Store, query: str, commits: Commits) -> QueryResult:
     """Each value as JSON data. JSON has no NaN or infinity, so those become None."""
-    columns, rows = _run(store, query, commits, lambda found: _fetch(found, "to_json(COLUMNS(*))"))
     decode = json.JSONDecoder(parse_constant=lambda _: None).decode
-    return QueryResult(columns, [[cell and decode(cell) for cell in row] for row in rows])
+
+    def decoded(row: Sequence[str | None]) -> list[Any]:
+        return [cell and decode(cell) for cell in row]
+
+    return _run(store, query, commits, lambda found: _fetch(found, "to_json(COLUMNS(*))", decoded))
 
 
 def as_arrow(store: Store, query: str, commits: Commits) -> "pa.Table":
@@ -79,9 +89,13 @@ def columns_of_views(store: Store) -> dict[str, dict[str, str]]:
     return {view: {name: kind for of, name, kind in rows if of == view} for view in views.VIEWS}
 
 
-def _fetch(relation: DuckDBPyRelation, converted: str) -> QueryResult:
-    relation = relation.project(converted)
-    return QueryResult(relation.columns, relation.fetchall())
+def _fetch(
+    relation: DuckDBPyRelation, as_texts: str, convert: Callable[[Any], Sequence[Any]]
+) -> QueryResult:
+    relation = relation.project(as_texts)
+    rows = relation.iter_rows(_ROWS_A_FETCH)
+    batches = iter(lambda: list(islice(rows, _ROWS_A_FETCH)), [])
+    return QueryResult(relation.columns, Spool().rows(batches, convert))
 
 
 def _zoned(relation: DuckDBPyRelation) -> DuckDBPyRelation:

@@ -5,19 +5,23 @@ an output still gives its whole `value`, by reading it from there each time. Cod
 outputs one by one thus runs in bounded memory, and code that needs them all is still right.
 """
 
+import json
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Generic, NamedTuple, TypeVar
 
 from oryxstore.errors import StoreError
 from oryxstore.records import Output
 
 LONG = 1024
 IN_MEMORY = 16 << 20
+
+T = TypeVar("T")
 
 _TEXTS = ("value", "shape", "attributes", "artifacts", "trace")
 _texts_of = attrgetter(*_TEXTS)
@@ -40,6 +44,20 @@ class Spool:
         texts = zip(_TEXTS, _texts_of(output), strict=True)
         places: dict[str, Any] = {name: self._write(text) for name, text in texts if text}
         return SpooledOutput._make(output._replace(**places))
+
+    def rows(
+        self, batches: Iterable[list[Any]], convert: Callable[[Any], T]
+    ) -> "list[T] | SpooledRows[T]":
+        """Rows of texts, each converted. They come as a plain list if there is room for them."""
+        held: list[Any] = []
+        places = []
+        for batch in batches:
+            self._room -= sum(map(len, filter(None, chain.from_iterable(batch))))
+            if self._room >= 0:
+                held += batch
+            else:
+                places.append(self._write(json.dumps(batch)))
+        return SpooledRows(held, places, convert) if places else list(map(convert, held))
 
     def read(self, start: int, length: int) -> str:
         with self._mutex:
@@ -74,6 +92,17 @@ class _Place(NamedTuple):
 
 def _loaded(field: Any) -> Any:
     return field.spool.read(field.start, field.length) if type(field) is _Place else field
+
+
+class SpooledRows(Generic[T]):
+    """A long result, which can be read from start to end any number of times."""
+
+    def __init__(self, held: list[Any], places: list[_Place], convert: Callable[[Any], T]) -> None:
+        self._held, self._places, self._convert = held, places, convert
+
+    def __iter__(self) -> Iterator[T]:
+        batches = (json.loads(_loaded(place)) for place in self._places)
+        return map(self._convert, chain(self._held, chain.from_iterable(batches)))
 
 
 def _read_on_access(name: str) -> Any:

@@ -21,6 +21,11 @@ def connect(spill: str | None = None) -> duckdb.DuckDBPyConnection:
             "autoload_known_extensions": False,
             "allow_community_extensions": False,
             "python_enable_replacements": False,
+            # DuckDB takes checked segments for remote files, to be cached and fetched ahead.
+            "enable_external_file_cache": False,
+            "read_ahead_depth": 0,
+            # It would gather small batches into ones of 2,048 rows, however long those rows are.
+            "enable_caching_operators": False,
             # DuckDB makes this folder if a query outgrows memory, and removes it afterwards.
             "temp_directory": spill
             or str(Path(tempfile.gettempdir(), f"oryx-{os.urandom(8).hex()}")),
@@ -33,12 +38,19 @@ def connect(spill: str | None = None) -> duckdb.DuckDBPyConnection:
 
 
 def literal(value: str | int) -> str:
+    """A value as SQL text."""
     return str(value) if isinstance(value, int) else "'" + value.replace("'", "''") + "'"
 
 
 def among(column: str, values: Iterable[str | int]) -> str:
+    """A condition that a column has one of these values."""
     listed = ", ".join(map(literal, values))
     return f'"{column}" IN ({listed})' if listed else "false"
+
+
+def found_by(column: str, query: str) -> str:
+    """As `IN`. That alone becomes a join, for which DuckDB may hold every outer row in memory."""
+    return f'coalesce("{column}" IN ({query}), false)'
 
 
 def names(columns: Iterable[str]) -> str:

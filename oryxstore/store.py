@@ -45,6 +45,8 @@ _log = logging.getLogger("oryx")
 
 
 class Store:
+    """A project's stored records."""
+
     def __init__(self, project: Project) -> None:
         self.project = project
         self.objects = Objects(project.store_dir)
@@ -293,9 +295,10 @@ class Store:
         mine = f"FROM {now.scan(SHEETS)} WHERE sheet = '{sheet.hex()}'"
         entries = now.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
         scopes = now.fetch(f"SELECT DISTINCT scope {mine}")
-        in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND id IN"
-        outputs = self.outputs_where(now, f"{in_scope} (SELECT output {mine})", traces)
-        scores = select(now, Score, SCORES, f"{in_scope} (SELECT unnest(scores) {mine})")
+        in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND"
+        used = sql.found_by("id", f"SELECT output {mine}")
+        outputs = self.outputs_where(now, f"{in_scope} {used}", traces)
+        scores = select(now, Score, SCORES, f"{in_scope} id IN (SELECT unnest(scores) {mine})")
         used = f'WHERE id IN (SELECT "case" {mine}) ORDER BY id'
         case_ids = now.fetch(f"SELECT id FROM {now.scan(CASES)} {used}")
         cases = select(now, Case, CASES, used)
@@ -316,7 +319,11 @@ class Store:
 
     def outputs_where(self, now: StoreState, clause: str, traces: bool) -> list[Output]:
         """Those that an SQL clause picks. Long ones may be kept in the spool."""
-        found = stream(now, Output, OUTPUTS, clause, trace="trace" if traces else "left(trace, 0)")
+        trace = "trace" if traces else "left(trace, 0)"
+        # An imported call may have no duration.
+        found = stream(
+            now, Output, OUTPUTS, clause, trace=trace, duration="coalesce(duration, 'NaN')"
+        )
         return list(map(self.spool.lightened, found))
 
 

@@ -67,6 +67,7 @@ def with_outputs(megabytes):
         yield project.sweep()
         yield project.sweep("--rescore")
         yield project.oryx("query", LENGTHS)
+        yield project.oryx("query", "SELECT case_name, output FROM results", "--format", "json")
         project.edit(1)
         project.sweep()
         yield project.oryx("diff")
@@ -81,6 +82,6 @@ if __name__ == "__main__":
     compile_bytecode()
     if arguments.edits:
         after_edits(arguments.edits)
-    print(f"\n| outputs | sweep | re-run | rescore | query | diff | view |\n{'|--:' * 7}|")
+    print(f"\n| outputs | sweep | re-run | rescore | query | export | diff | view |\n{'|--:' * 8}|")
     for megabytes in arguments.megabytes:
         print(f"| {megabytes:,} MB | {' | '.join(with_outputs(megabytes))} |", flush=True)

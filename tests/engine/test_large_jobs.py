@@ -10,7 +10,10 @@ from support.tally import Tally
 
 import oryxeval as ev
 from oryxstore import spool
+from oryxstore.project import Project
+from oryxstore.query import as_data
 from oryxstore.records import Output
+from oryxstore.store import Store
 
 
 def peak_of(work):
@@ -105,6 +108,14 @@ def test_a_spooled_output_copies_as_a_plain_one(monkeypatch):
     light = spool.Spool().lightened(output)
     assert type(light) is spool.SpooledOutput
     assert pickle.loads(pickle.dumps(light)) == light._replace(id=1) == Output(*light) == output
+
+
+def test_a_query_too_long_to_hold_gives_every_row_in_order(monkeypatch):
+    monkeypatch.setattr(spool, "IN_MEMORY", 1000)
+    sql = "SELECT n, if(n % 2 = 0, 'é' || n, NULL) FROM range(500) t(n)"
+    rows = as_data(Store(Project.find()), sql, dict).rows
+    assert type(rows) is spool.SpooledRows
+    assert list(rows) == list(rows) == [[n, None if n % 2 else f"é{n}"] for n in range(500)]
 
 
 @pytest.mark.parametrize(
