@@ -14,6 +14,7 @@ from oryxstore.secrets import hide
 from oryxstore.values import UnstorableError, encode, from_json
 
 Encoded = tuple[str, str | None]
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _NOTHING: Encoded = ("null", None)
 
 
@@ -36,10 +37,19 @@ class Item(NamedTuple):
 def _copy(value: Any, encoded: Encoded) -> Any:
     text, shape = encoded
     if shape:
-        return deepcopy(value)
+        return value.model_copy() if _is_flat_model(value) else deepcopy(value)
     if text[0] not in "[{":
         return value
     return value.copy() if text.count("{") + text.count("[") == 1 else from_json(text)
+
+
+def _is_flat_model(value: Any) -> bool:
+    """A pydantic model that holds nothing mutable, for which a deep copy would only be slower."""
+    return (
+        hasattr(value, "__pydantic_private__")
+        and not (value.__pydantic_private__ or value.__pydantic_extra__)
+        and _SCALARS.issuperset(map(type, vars(value).values()))
+    )
 
 
 def is_held_out(case: PlainCase) -> bool:

@@ -111,6 +111,23 @@ def test_a_function_that_edits_its_input_spoils_no_other_call():
     assert list(df.output) == [2, 2, 2]
 
 
+class Note(BaseModel):
+    text: str
+    tags: list[str] | None
+
+
+@pytest.mark.parametrize("tags", [None, []])
+def test_nor_does_one_that_edits_a_model(tags):
+    def append(note):
+        note.text += "!"
+        if note.tags is not None:
+            note.tags.append("seen")
+        return note.text, note.tags
+
+    df = sweep(append, cases=[Case(inputs=Note(text="a", tags=tags))], repeats=2).df
+    assert list(df.output) == [("a!", None if tags is None else ["seen"])] * 2
+
+
 @dataclasses.dataclass
 class Several(Evaluator):
     def evaluate(self, ctx):

@@ -10,7 +10,7 @@ async def answer(inputs: Ticket, variant):
 
 ev.sweep(
     answer,
-    cases=ev.load_cases("cases.jsonl"),
+    cases=ev.load_cases("cases.jsonl", inputs=Ticket),
     variant=["v1", "v2"],
     evaluators=[ExactMatch(criterion="exact", field="label")],
     metric=ev.Metric("accuracy", "exact"),
