@@ -4,7 +4,7 @@ import csv
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +15,7 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 
 
-def write_csv(columns: Mapping[str, Sequence[Any]], file: str | os.PathLike[str] | IO[str]) -> None:
+def write_csv(columns: Mapping[str, Iterable[Any]], file: str | os.PathLike[str] | IO[str]) -> None:
     """Write to a path or an open text file. Text that would run as a formula gets a leading `'`."""
     if isinstance(file, str | os.PathLike):
         # Without the byte-order mark, Excel reads UTF-8 as a legacy encoding.

@@ -4,7 +4,8 @@ import io
 import json
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -51,17 +52,19 @@ def query(sql: str | None, form: str, output: Path | None) -> None:
         _print(*(as_data if form == "json" else as_text)(store, sql, commits_of), form)
 
 
-def _print(columns: Sequence[str], rows: Sequence[Sequence[Any]], form: str) -> None:
+def _print(columns: Sequence[str], rows: Iterable[Sequence[Any]], form: str) -> None:
     from oryxeval.render.tables import markdown_table, text_table
     from oryxeval.spreadsheet import write_csv
 
     if form == "json":
-        lines = (json.dumps(dict(zip(columns, row, strict=True))) for row in rows)
-        click.echo("[" + ",\n ".join(lines) + "]")
+        sys.stdout.write("[")
+        for at, row in enumerate(rows):
+            sys.stdout.write(",\n " * bool(at) + json.dumps(dict(zip(columns, row, strict=True))))
+        click.echo("]")
     elif form == "csv":
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(newline="")  # or Windows would end each row with \r\r\n
-        write_csv({name: [row[at] for row in rows] for at, name in enumerate(columns)}, sys.stdout)
+        write_csv({name: map(itemgetter(at), rows) for at, name in enumerate(columns)}, sys.stdout)
     elif form == "markdown":
         click.echo(markdown_table(columns, rows))
     else:
