@@ -1,11 +1,11 @@
 """`oryx cases check`."""
 
-import json
 from pathlib import Path
 
 import click
 
 from oryxeval.commands.options import format_option
+from oryxeval.commands.printing import echo
 from oryxstore.errors import Exit, InputError
 
 
@@ -59,7 +59,7 @@ def check(
     from oryxeval.cases.review import has_faults, review
     from oryxeval.cases.routing import ColumnOptions
     from oryxeval.cases.sheet import ReadOptions
-    from oryxeval.render.case_review import review_text
+    from oryxeval.render.case_review import review_document
     from oryxstore.project import Project
 
     if not all("=" in pair for pair in rename):
@@ -82,6 +82,6 @@ def check(
         if path.resolve() not in own
     }
     found = review(loaded, texts)
-    click.echo(json.dumps(found, indent=2) if form == "json" else review_text(found))
+    echo(form, found, review_document(found))
     if has_faults(found):
         raise SystemExit(Exit.FAILED)

@@ -1,12 +1,12 @@
 """`oryx plan`."""
 
-import json
 import math
 from typing import Any
 
 import click
 
 from oryxeval.commands.options import current_store, format_option
+from oryxeval.commands.printing import echo
 
 
 def share(text: str) -> float:
@@ -35,9 +35,9 @@ def plan(run: str | None, form: str, **asked: Any) -> None:
 
     What is not given comes from RUN, or from the latest run if there is one.
     """
-    from oryxeval.render.sizing import sizing_text
+    from oryxeval.render.sizing import sizing_document
     from oryxeval.verdict.sizing import size_up
 
     store = current_store()
     size = size_up(store.run(run) if run else store.latest(), **asked)
-    click.echo(json.dumps(size, indent=2) if form == "json" else sizing_text(size))
+    echo(form, size, sizing_document(size))

@@ -1,35 +1,26 @@
 """The report of `oryx cases check`."""
 
 from collections.abc import Iterator, Sequence
-from textwrap import indent
 
 from oryxeval.cases.review import Review
-from oryxeval.escape import terminal
-from oryxeval.render.tables import text_table
+from oryxeval.render.document import Block, Notes, Paragraph, Section, Table, Title
 
 SHOWN = 10
 
 
-def review_text(found: Review) -> str:
-    routing = [(column, "->", target) for column, target in found["routing"].items()]
-    sections = [
-        f"{terminal(found['file'])} · {found['cases']:,} cases · {found['holdout']:,} held out · "
-        f"{found['synthetic']:,} synthetic ({found['synthetic_share']:.0%})",
-        "ROUTING\n" + indent(text_table((), routing), "  "),
-        *(_balance(column, counts) for column, counts in found["labels"].items()),
-        _section("DUPLICATES", _duplicates(found) or ["none"]),
-        _section(
-            "EMPTY INPUTS", [f"!! {name}" for name in _first(found["empty_inputs"])] or ["none"]
-        ),
-        _section("CASES QUOTED IN A PROMPT", _leaks(found)),
-    ]
+def review_document(found: Review) -> Iterator[Block]:
+    yield Title(
+        f"{found['file']} · {found['cases']:,} cases · {found['holdout']:,} held out · "
+        f"{found['synthetic']:,} synthetic ({found['synthetic_share']:.0%})"
+    )
+    yield Section("ROUTING", [Table((), [(x, "->", to) for x, to in found["routing"].items()])])
+    yield from (_balance(column, counts) for column, counts in found["labels"].items())
+    yield Section("DUPLICATES", [Notes(_duplicates(found) or ["none"])])
+    empty = [f"!! {name}" for name in _first(found["empty_inputs"])]
+    yield Section("EMPTY INPUTS", [Notes(empty or ["none"])])
+    yield Section("CASES QUOTED IN A PROMPT", [Notes(_leaks(found))])
     if notes := list(_notes(found)):
-        sections.append(_section("NOTES", notes))
-    return "\n\n".join(sections)
-
-
-def _section(title: str, lines: Sequence[str]) -> str:
-    return "\n  ".join(map(terminal, [title, *lines]))
+        yield Section("NOTES", [Notes(notes)])
 
 
 def _first(items: Sequence[str]) -> list[str]:
@@ -37,15 +28,13 @@ def _first(items: Sequence[str]) -> list[str]:
     return [*items[:SHOWN], f"and {more:,} more"] if more > 1 else list(items)
 
 
-def _balance(column: str, counts: dict[str, int]) -> str:
+def _balance(column: str, counts: dict[str, int]) -> Section:
     total = sum(counts.values())
     rows = [(label[:60], f"{count:,}", f"{count / total:.0%}") for label, count in counts.items()]
     if len(rows) > SHOWN + 1:
         rows[SHOWN - 3 : -3] = [(f"({len(rows) - SHOWN} more)", "", "")]
-    return (
-        f"LABELS in {terminal(column)}\n{indent(text_table((), rows), '  ')}\n"
-        f"  Always giving the commonest label scores {rows[0][2]}."
-    )
+    floor = Paragraph(f"Always giving the commonest label scores {rows[0][2]}.")
+    return Section(f"LABELS in {column}", [Table((), rows), floor])
 
 
 def _duplicates(found: Review) -> list[str]:

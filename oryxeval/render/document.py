@@ -4,11 +4,10 @@ Blocks hold plain text, users' and models' included. Each writer escapes it for 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass
-class Section:
+class Section(NamedTuple):
     title: str
     body: Sequence["Block"] = ()
     terminal_title: str | None = None
@@ -21,36 +20,30 @@ class Title(Section):
     """A report's first section, one level above the others."""
 
 
-@dataclass
-class Paragraph:
+class Paragraph(NamedTuple):
     text: str
 
 
-@dataclass
-class Notes:
+class Notes(NamedTuple):
     lines: Sequence[str]
 
 
-@dataclass
-class Alarms:
+class Alarms(NamedTuple):
     lines: Sequence[str]
     mark: str = "!!"
 
 
-@dataclass
-class Conclusion:
+class Conclusion(NamedTuple):
     lines: Sequence[str]
 
 
-@dataclass
-class Facts:
+class Facts(NamedTuple):
     """Names and their values, which may have several lines."""
 
     pairs: Sequence[tuple[str, str]]
 
 
-@dataclass
-class Table:
+class Table(NamedTuple):
     """A cell that is a list of sentences takes a line for each in a terminal."""
 
     header: Sequence[str]
@@ -59,14 +52,12 @@ class Table:
     """For a terminal, in place of the header: the columns to show, each with a format."""
 
 
-@dataclass
-class Code:
+class Code(NamedTuple):
     text: str
     language: str = "text"
 
 
-@dataclass
-class Folded:
+class Folded(NamedTuple):
     """Blocks that a terminal sums up in a few lines, or in none."""
 
     summary: Sequence[str]

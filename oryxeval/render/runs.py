@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, cast
 
-from oryxeval.render.document import Block, Paragraph, Table, Title
+from oryxeval.render.document import Block, Folded, Paragraph, Table, Title
 from oryxeval.render.phrases import size, some_cases
 from oryxeval.render.verdicts import verdict_document
 from oryxeval.verdict.numbers import best_estimate, count, value_of
@@ -27,10 +27,8 @@ def runs_document(runs: Sequence[tuple[Run, str | None]]) -> list[Block]:
 
 
 def run_document(run: Run, commit: str | None, verdict: Verdict) -> list[Block]:
-    title, *rest = verdict_document(verdict, run.id)
-    assert isinstance(title, Title)
-    title.body = [Paragraph(provenance(run, commit)), *title.body]
-    return [title, *rest]
+    line = provenance(run, commit)
+    return [Folded([line], []), *verdict_document(verdict, run.id), Folded([], [Paragraph(line)])]
 
 
 def run_title(run: Run, commit: str | None, verdict: Verdict) -> Block:

@@ -1,41 +1,34 @@
-"""The answer of `oryx plan`, as text."""
+"""The answer of `oryx plan`, as a document."""
 
 from collections.abc import Iterator
-from textwrap import indent
 
-from oryxeval.escape import terminal
-from oryxeval.render.tables import text_table
+from oryxeval.render.document import Block, Notes, Section, Table, Title
 from oryxeval.verdict.numbers import amount, apart, count, exact, money
 from oryxeval.verdict.sizing import BudgetSize, Sizing
 from oryxeval.verdict.types import Unit
 
 
-def sizing_text(size: Sizing) -> str:
+def sizing_document(size: Sizing) -> list[Block]:
     source = f"{size['eval']}, run {size['run'][:8]}" if size["run"] else "No stored run"
     basis = (
         "measured variance"
         if size["assumed_rate"] is None
         else f"assuming a pass rate near {size['assumed_rate']:.0%}"
     )
-    lines = [
-        terminal(f"{source} · {basis}"),
-        "",
-        f"TO FIND A GAP four times in five, with {count(size['arms'], 'arm')} × "
-        + count(size["repeats"], "rep"),
-        indent(_gap_table(size), "  "),
-        *(f"  {terminal(note)}" for note in _notes(size)),
-        "",
-        "TO SHOW THAT A GUARDRAIL HOLDS",
-        *(f"  {terminal(_budget(budget))}" for budget in size["budgets"]),
+    shape = f"{count(size['arms'], 'arm')} × {count(size['repeats'], 'rep')}"
+    gaps: list[Block] = [_gap_table(size), Notes(list(_notes(size)))]
+    return [
+        Title(f"{source} · {basis}"),
+        Section(f"TO FIND A GAP four times in five, with {shape}", gaps),
+        Section("TO SHOW THAT A GUARDRAIL HOLDS", [Notes(list(map(_budget, size["budgets"])))]),
     ]
-    return "\n".join(lines)
 
 
 def _gap(value: float, unit: Unit) -> str:
     return f"{value * 100:.3g}" + ("pp" if unit == "rate" else "% of the range")
 
 
-def _gap_table(size: Sizing) -> str:
+def _gap_table(size: Sizing) -> Table:
     gaps = size["gaps"]
     columns = {
         "gap": [_gap(row["gap"], size["unit"]) for row in gaps],
@@ -46,7 +39,7 @@ def _gap_table(size: Sizing) -> str:
     columns["calls"] = [f"{row['calls']:,}" for row in gaps]
     if size["cost_per_call"] is not None:
         columns["cost"] = [money(row["cost"] or 0) for row in gaps]
-    return text_table(list(columns), zip(*columns.values(), strict=True))
+    return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
 
 def _partial(size: Sizing) -> bool:
