@@ -26,6 +26,8 @@ def case_diff_document(diff: CaseDiff) -> Iterator[Block]:
 
 def _arm(pair: CasePair) -> Section:
     (old,), (new,) = pair["before"]["calls"], pair["after"]["calls"]
+    if old["error"] == new["error"]:  # line numbers may have moved, which is no news
+        old, new = old | {"frames": None}, new | {"frames": None}
     before, after = turns(old), turns(new)
     asked, asked_now = list(question(pair["before"])), list(question(pair["after"]))
     facts = [

@@ -38,6 +38,11 @@ Weakest slices for new:
   topic=billing  100%  (42/42)
 
 measured usage: cost $1.32
+
+FAILING  14 of 22 cases
+  c0    new  misfires
+  c1    new  misfires
+  c10   old  accuracy
 """
 
 
