@@ -9,7 +9,8 @@ from oryxeval.api import running
 from oryxeval.api.arms import check_signature, expand, takes
 from oryxeval.api.result import EvalResult
 from oryxeval.cases.load import CaseSet, as_cases
-from oryxeval.engine.definition import Arm, Eval, Options
+from oryxeval.engine.definition import Arm, Eval
+from oryxeval.engine.options import Options
 from oryxeval.gating.policies import PolicySource, load_policy
 from oryxeval.requests.settings import Requests
 from oryxeval.verdict.metric import Metric, Spec

@@ -10,9 +10,10 @@ from weakref import WeakSet
 
 from oryxeval.api import running, sweeps
 from oryxeval.api.parameters import REQUIRED, Parameter
-from oryxeval.engine.definition import Arm, Eval, Options, TakesParameters, versions
+from oryxeval.engine.definition import Arm, Eval, TakesParameters, versions
 from oryxeval.engine.events import tell
 from oryxeval.engine.items import is_held_out
+from oryxeval.engine.options import Options
 from oryxeval.engine.script import current_host
 from oryxeval.identity import PartlyKeyed
 from oryxeval.verdict.metric import Metric, require
@@ -181,7 +182,10 @@ def _with_runner(task: type[TaskEval], definition: Eval) -> Eval:
         encode([case.name, case.inputs, case.expected_output, case.metadata], modules=False)
         for case in definition.cases.rows
     ]
-    arms = [replace(arm, version=versions(arm.version, digest(cases))) for arm in definition.arms]
+    arms = [
+        replace(arm, version=versions(arm.version, digest(cases)), recheckable=False)
+        for arm in definition.arms
+    ]
     # The usual probe would pay for the whole run, and drop it if the first row held an error.
     probed = any(arm.preflight for arm in arms)
     options = replace(definition.options, retries=0, preflight=probed)

@@ -8,7 +8,7 @@ import inspect
 import threading
 from collections import Counter
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from oryxeval.engine.current import current_case
 from oryxeval.engine.failures import Failure
@@ -19,7 +19,6 @@ from oryxstore.errors import InputError, OryxError
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from oryxeval.api.tasks import TaskEval
     from oryxeval.engine.plan import ArmPlan
     from oryxeval.engine.runner import Place
     from oryxeval.engine.table import CaseTable
@@ -29,13 +28,22 @@ class RunnerError(OryxError):
     """Another runner raised, or gave an error or no row for a case."""
 
 
+class _Task(Protocol):
+    """What a runner uses of its `TaskEval`."""
+
+    _stored: tuple[Any, Any] | None
+
+    def _evaluate(self) -> Any: ...
+    def _to_frame(self, report: Any) -> "DataFrame": ...
+
+
 class _Methods(PartlyKeyed):
     """Only the two methods count in the key, with whatever they reach."""
 
     _unkeyed = ("_task", "_lock", "_rounds", "_turns")
     __name__ = "runner"
 
-    def __init__(self, task: "TaskEval") -> None:
+    def __init__(self, task: _Task) -> None:
         self._task = task
         self._methods = [own for own in (task._evaluate, task._to_frame) if _is_users(own)]
 
@@ -65,7 +73,7 @@ class ScoringRunner(_Methods):
 class WholeRunner(_Methods):
     """Answers for one case at a time, from one run of the runner for each repeat."""
 
-    def __init__(self, task: "TaskEval") -> None:
+    def __init__(self, task: _Task) -> None:
         super().__init__(task)
         self._lock = threading.Lock()
         self._rounds: list[Future[dict[Place, dict[str, Any]]]] = []

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from oryxeval.engine.current import READER, RUNNING, CurrentCase
-from oryxeval.engine.definition import USUAL_CONCURRENCY, Options
 from oryxeval.engine.failures import Failure
+from oryxeval.engine.options import USUAL_CONCURRENCY, Options
 from oryxeval.engine.threads import Threads
 from oryxeval.identity import Reader, Tracker
 from oryxeval.requests import adapters, leftovers, threads

@@ -1,49 +1,16 @@
-"""What a plan will cost, and why."""
+"""Working out the bill for a plan."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable
-from typing import TypedDict
 
+from oryxeval.engine.bill import ArmBill, Bill
 from oryxeval.engine.past import Past
 from oryxeval.engine.plan import ArmPlan, Plan, Slot, dependencies_among
 from oryxeval.identity import Fingerprint, changes, differing
 from oryxeval.verdict.numbers import count
 from oryxstore.keys import Key
 from oryxstore.records import Output, Score
-
-
-class ArmBill(TypedDict):
-    name: str
-    cached: int
-    new: int
-    rescored: int
-    judge_calls: int
-    rechecked: int
-    """How many stored calls were run again on their recorded replies, and found unchanged."""
-    replays: bool
-    """Its new calls may find their requests in the store, and so cost less than estimated."""
-    reasons: list[str]
-    advice: list[str]
-    """How to stop it running again on every sweep."""
-    scoring_reasons: list[str]
-    cost: float | None
-
-
-class Bill(TypedDict):
-    eval: str
-    cases: int
-    all_cases: int
-    """More than `cases` if only some were picked."""
-    held_out: int
-    repeats: int
-    arms: list[ArmBill]
-    cached: int
-    new: int
-    rescored: int
-    judge_calls: int
-    cost: float | None
-    early_stop: bool
 
 
 def cost_of(record: Output | Score) -> float | None:

@@ -1,27 +1,15 @@
-"""Where an arm's calls are made."""
+"""What the engine needs of whatever makes an arm's calls, here or in another process."""
 
-from collections.abc import Collection, Iterable
-from functools import partial
-from inspect import isbuiltin
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Protocol
 
-from oryxeval.engine.definition import Arm, TakesParameters
 from oryxeval.engine.items import Item
-from oryxeval.identity import Checker, Fingerprint, Fingerprinter, sources
+from oryxeval.identity import Fingerprint
 from oryxeval.requests.claims import Sender
 from oryxstore.records import Read, Source
-from oryxstore.secrets import hide_value
-from oryxstore.values import encode
 
 if TYPE_CHECKING:
     from oryxeval.engine.attempt import Attempt, Runtime
-
-# Code that names none of these has nothing for pydantic-evals to collect, and is spared its cost.
-OBSERVABLE = frozenset({"pydantic_ai", "pydantic_evals", "logfire", "opentelemetry"})
-_STOPWATCHES = frozenset(
-    {"perf_counter", "perf_counter_ns", "monotonic", "monotonic_ns", "time_ns", "default_timer"}
-    | {"time", "total_seconds"}
-)
 
 
 class Caller(Protocol):
@@ -42,55 +30,3 @@ class Caller(Protocol):
 
     def close(self) -> None:
         """No more calls follow. The journal is still open."""
-
-
-class LocalCaller:
-    ref: str | None = None
-
-    def __init__(
-        self, fingerprinter: Fingerprinter, arm: Arm, input_types: Collection[type]
-    ) -> None:
-        self._project = fingerprinter.project
-        self._keywords = arm.params
-        if isinstance(arm.function, TakesParameters):
-            arm, self._keywords = arm.function.bind(arm), {}
-        self._arm = arm
-        self._checker = Checker(self._project)
-        self.fingerprint = fingerprinter.of(
-            arm.function, arm.params, types=input_types, watch=arm.watch, version=arm.version
-        )
-
-    def stale(self, reads: Iterable[Read]) -> list[str]:
-        return self._checker.stale(reads)
-
-    def sources(self, reads: Iterable[Read]) -> list[Source]:
-        return sources(self._project, "code", self.fingerprint, list(reads))
-
-    def open(self, runtime: "Runtime", earlier: Iterable[Read], traced: bool) -> None:
-        from oryxeval.engine.attempt import Job, where_to_run
-
-        self._runtime = runtime
-        self.job = Job(
-            runtime.tracker.reader(self.fingerprint, earlier),
-            where_to_run(self._arm.function),
-            (traced or not OBSERVABLE.isdisjoint(self.fingerprint.libraries))
-            and self._arm.observed,
-            lambda output: hide_value(*encode(output, "output")),
-            self._arm.label,
-            _measures_time(self.fingerprint),
-        )
-
-    async def attempt(self, item: Item, sender: Sender) -> "Attempt":
-        self.job.reader.note_inputs(inputs := item.inputs())
-        work = partial(self._arm.function, inputs, **self._keywords)
-        return await self._runtime.attempt(work, sender, self.job)
-
-    def close(self) -> None:
-        pass
-
-
-def _measures_time(code: Fingerprint) -> bool:
-    found = code.found
-    reached = (namespace.get(name) for (_, name), namespace in found.globals.items())
-    names = found.attributes | {each.__name__ for each in reached if isbuiltin(each)}
-    return not _STOPWATCHES.isdisjoint(names)

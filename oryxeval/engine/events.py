@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from oryxstore.errors import IncompleteError
 
 if TYPE_CHECKING:
-    from oryxeval.engine.billing import Bill
+    from oryxeval.engine.bill import Bill
     from oryxeval.engine.progress import Progress
     from oryxeval.requests.claims import Spent
 

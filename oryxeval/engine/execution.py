@@ -2,17 +2,17 @@
 
 import asyncio
 from collections import Counter
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Protocol
 
 from oryxeval.engine.attempt import Attempt, Limits, runtime
 from oryxeval.engine.crew import Crew
-from oryxeval.engine.definition import USUAL_CONCURRENCY
-from oryxeval.engine.events import tell
+from oryxeval.engine.events import listener, tell
 from oryxeval.engine.failure_rate import FailureRate
 from oryxeval.engine.items import Item
 from oryxeval.engine.locking import sole_payer
+from oryxeval.engine.options import USUAL_CONCURRENCY
 from oryxeval.engine.outputs import as_output, as_score
 from oryxeval.engine.plan import ArmPlan, Plan, Slot, failed_before
 from oryxeval.engine.preflight import preflight
@@ -89,7 +89,8 @@ class Execution:
         )
         plan.spent = ledger.spent
         self._tries = Tries(ledger, options.retries)
-        self._progress = stack.enter_context(closing(Progress(len(self._pending), ledger)))
+        self._progress = Progress(len(self._pending), ledger, listener().advanced)
+        stack.callback(listener().stopped, self._progress)
         # Judges that wait on a model have a crew of their own, so as not to hold the arms back.
         self._slow_judges: set[Scorer] = set()
         size = options.concurrency or USUAL_CONCURRENCY

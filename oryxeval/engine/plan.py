@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
 from typing import Any
 
-from oryxeval.engine.caller import Caller, LocalCaller
+from oryxeval.engine.caller import Caller
 from oryxeval.engine.definition import Arm, Eval
 from oryxeval.engine.items import Item, is_held_out, prepare, refuse_reserved_columns
+from oryxeval.engine.local_caller import LocalCaller
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.selection import shuffled
 from oryxeval.engine.table import CaseTable, case_table
@@ -119,7 +120,8 @@ class ArmPlan:
 
     def recheckable(self) -> list[Slot]:
         """The slots whose stored call can be run again without paying."""
-        return [slot for slot in self.slots if slot.output and slot.output.requests]
+        slots = self.slots if self.definition.recheckable else ()
+        return [slot for slot in slots if slot.output and slot.output.requests]
 
 
 class Plan:

@@ -15,7 +15,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from oryxeval.engine.attempt import Attempt, Limits, runtime
-from oryxeval.engine.definition import USUAL_CONCURRENCY
+from oryxeval.engine.options import USUAL_CONCURRENCY
 from oryxeval.engine.plan import ArmPlan, Plan, Slot
 from oryxeval.requests.claims import NoClerk, Recording
 from oryxeval.requests.keys import undated

@@ -10,9 +10,9 @@ from enum import Enum
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from oryxeval.engine.caller import OBSERVABLE
 from oryxeval.engine.current import current_case
 from oryxeval.engine.items import Item
+from oryxeval.engine.local_caller import OBSERVABLE
 from oryxeval.identity import Fingerprinter
 from oryxeval.requests.claims import Sender
 from oryxstore.errors import InputError

@@ -7,7 +7,7 @@ from oryxeval.render.phrases import some_cases
 from oryxeval.verdict.numbers import count, money
 
 if TYPE_CHECKING:
-    from oryxeval.engine.billing import Bill
+    from oryxeval.engine.bill import Bill
     from oryxeval.requests.claims import Spent
 
 _REASONS_SHOWN = 4

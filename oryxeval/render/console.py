@@ -14,7 +14,7 @@ from oryxeval.verdict.numbers import money
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
 
-    from oryxeval.engine.billing import Bill
+    from oryxeval.engine.bill import Bill
     from oryxeval.requests.claims import Spent
 
 _LINE_EVERY = 5.0

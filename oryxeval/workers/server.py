@@ -12,10 +12,10 @@ from typing import Any
 
 from oryxeval.cases.case import PlainCase
 from oryxeval.engine.attempt import Attempt, Limits, runtime
-from oryxeval.engine.caller import LocalCaller
 from oryxeval.engine.definition import Arm
 from oryxeval.engine.failures import user_traceback
 from oryxeval.engine.items import Encoded, Item, prepare
+from oryxeval.engine.local_caller import LocalCaller
 from oryxeval.identity import Fingerprinter
 from oryxeval.requests.claims import Answer, Claim, Outcome, Sender
 from oryxeval.workers.messages import Ask, ClaimAnswered, Returned, Settled
