@@ -41,8 +41,7 @@ def presumed(project: Project, found: Reached, *, anything: bool = False) -> lis
     settings = mentioned + [(ENV, name) for name in sorted(found.variables)]
     # A command or a query has paths in it, but plain Python that mentions a file does not read it.
     texts = {text for text in found.names if native or " " not in text or os.path.isabs(text)}
-    values = _values_of(settings) if native else set()
-    files, folders = places(project, texts | values | found.paths, found.files)
+    files, folders = places(project, texts | found.paths, found.files)
     bases = _bases(project, found.files)
     things = [Presumed(probes.file_at(file)) for file in files]
     for text in sorted(found.paths):
@@ -55,7 +54,16 @@ def presumed(project: Project, found: Reached, *, anything: bool = False) -> lis
         things += [Presumed(probes.file_at(file), "") for file in ending_so]
     for folder in sorted({*(folders if native else ()), *filter(os.path.isdir, found.arguments)}):
         things += _in_folder(folder)
+    if native and settings:
+        things += presumed_from(project, found, _values_of(settings))
     return things + list(map(Presumed, settings))
+
+
+def presumed_from(project: Project, found: Reached, texts: Iterable[str]) -> list[Presumed]:
+    """What texts from outside the code name. A configuration also names the cases and the logs."""
+    files, folders = places(project, texts, found.files, exactly=True)
+    things = [Presumed(probes.file_at(file)) for file in _data(files)]
+    return things + [each for folder in folders for each in _in_folder(folder)]
 
 
 def _values_of(settings: list[Thing]) -> set[str]:

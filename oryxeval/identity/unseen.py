@@ -43,8 +43,7 @@ class UnseenReads:
         if not (texts := texts - self._texts):
             return []
         self._texts |= texts
-        found = Reached(files=self._found.files, names=texts)
-        return self._presume(named.presumed(self._project, found, anything=True))
+        return self._presume(named.presumed_from(self._project, self._found, texts))
 
     def behind(self, thing: Thing, digest: str) -> list[Thing]:
         """What a read that was seen may lead to."""

@@ -839,6 +839,19 @@ RERUNS = [
         calls="bb",
     ),
     reruns(
+        "single_arms_prompt_and_a_new_case_from_a_configuration",
+        two_arms(
+            "(HERE / yaml.safe_load((HERE / 'app.yaml').read_text())[arm]).read_text()",
+            "import oryxeval as ev, yaml\nCASES = ev.load_cases(HERE / 'cases.csv')",
+        ),
+        B,
+        ("cases.csv", "inputs\np\nq\nr"),
+        files=A_AND_B
+        | {"cases.csv": "inputs\np\nq"}
+        | {"app.yaml": "a: prompts/a.md\nb: prompts/b.md\ncases: cases.csv"},
+        calls="abbb",
+    ),
+    reruns(
         "single_arms_entry",
         two_arms("TEXTS[arm]", "TEXTS = {'a': '', 'b': 'one'}"),
         CODE,
