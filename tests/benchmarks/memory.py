@@ -21,6 +21,7 @@ def low(ctx):
 
 ev.sweep(answer, cases=[{{"input": n}} for n in range({cases})], arm=["a", "b"], evaluators=[low])
 """
+EVERY_OUTPUT = "SELECT case_name, output FROM results"
 LENGTHS = "SELECT arm, avg(length(output)) FROM results GROUP BY arm"
 
 
@@ -41,8 +42,8 @@ class Project:
         run = measure([BIN / "oryx", *words], self.folder)
         return f"{run.megabytes:.0f} MB, {run.cpu:.1f} s"
 
-    def sweep(self, *flags):
-        return self.oryx("sweep", "eval.py", "--yes", *flags)
+    def sweep(self):
+        return self.oryx("sweep", "eval.py", "--yes")
 
 
 def after_edits(edits):
@@ -63,15 +64,14 @@ def with_outputs(megabytes):
         project.edit(0)
         project.git("add .")
         project.git("-c user.name=b -c user.email=b@b.invalid commit -qm b")
-        yield project.sweep()
-        yield project.sweep()
-        yield project.sweep("--rescore")
-        yield project.oryx("query", LENGTHS)
-        yield project.oryx("query", "SELECT case_name, output FROM results", "--format", "json")
+        yield "sweep", project.sweep()
+        yield "re-run", project.sweep()
+        yield "query, a mean", project.oryx("query", LENGTHS)
+        yield "query, every output", project.oryx("query", EVERY_OUTPUT, "--format", "json")
         project.edit(1)
-        project.sweep()
-        yield project.oryx("diff")
-        yield project.oryx("view", "--no-open")
+        yield "sweep after an edit", project.sweep()
+        yield "diff", project.oryx("diff")
+        yield "view", project.oryx("view", "--no-open")
 
 
 if __name__ == "__main__":
@@ -82,6 +82,7 @@ if __name__ == "__main__":
     compile_bytecode()
     if arguments.edits:
         after_edits(arguments.edits)
-    print(f"\n| outputs | sweep | re-run | rescore | query | export | diff | view |\n{'|--:' * 8}|")
+    print("\n| outputs | command | peak, CPU |\n|--:|---|--:|")
     for megabytes in arguments.megabytes:
-        print(f"| {megabytes:,} MB | {' | '.join(with_outputs(megabytes))} |", flush=True)
+        for command, figures in with_outputs(megabytes):
+            print(f"| {megabytes:,} MB | {command} | {figures} |", flush=True)
