@@ -13,7 +13,7 @@ import shutil
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -70,6 +70,7 @@ class Objects:
         self.upkeep_lock = filelock.FileLock(self.local / "locks" / "upkeep")
         self.checks = Checks(self.folder, self.local)
         self._mutex = threading.Lock()
+        self._own_database: DuckDBPyConnection | None = None
         self.check_format()
         if self.folder.is_dir():  # it may be older than the shelter, or restored from a cache
             with suppress(OSError):
@@ -86,9 +87,10 @@ class Objects:
         if not marker.exists() or int(marker.read_bytes()) < FORMAT:
             write_text(marker, f"{FORMAT}\n")
 
-    @cached_property
+    @property
     def database(self) -> DuckDBPyConnection:
-        return sql.connect()
+        """Ask for it after any `address`, which may give this store a database of its own."""
+        return self._own_database or _shared_database(os.getpid())
 
     def fetch(self, query: str) -> list[Any]:
         with self.database.cursor() as cursor:
@@ -123,10 +125,12 @@ class Objects:
             self.checks.require_whole(segment.path)
             return self.folder / segment.path
         with self._mutex:
-            if not self.database.filesystem_is_registered(sql.PROTOCOL):
+            if self._own_database is None:
                 from oryxstore.reading import Segments  # fsspec takes as long as a small lookup
 
-                self.database.register_filesystem(Segments(self.checks))
+                database = sql.connect()
+                database.register_filesystem(Segments(self.checks))
+                self._own_database = database
         return sql.url(segment.path)
 
     @contextmanager
@@ -225,6 +229,12 @@ class Objects:
         taken = {segment.path for segment in self.admit(drafts, scratch)}
         if drafts or broken:
             self.commit(add=broken, drop=[s for _, s in drafts if s.path not in taken])
+
+
+@cache
+def _shared_database(pid: int) -> DuckDBPyConnection:
+    """Starting one takes longer than a small sweep. A forked child cannot use its parent's."""
+    return sql.connect()
 
 
 def _table_order(path: str) -> int:

@@ -29,8 +29,9 @@ def stream(
         instead.get(name, f'unhex("{name}")' if kind == "key" else f'"{name}"')
         for name, kind in kinds.items()
     )
+    query = f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}"
     with now.objects.database.cursor() as cursor:
-        cursor.execute(f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}")
+        cursor.execute(query)
         while rows := cursor.fetchmany(_ROWS_A_FETCH):
             yield from _records(record, kinds.values(), rows)
 
