@@ -19,6 +19,8 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python tests/benchmarks/peers.py
+	$(BIN)/python tests/benchmarks/pace.py
+	$(BIN)/python tests/benchmarks/memory.py
 
 test-live: .venv/.dev .bench/live/.ready
 	$(BIN)/pytest --capture=no tests/live/real_model.py
