@@ -42,29 +42,29 @@ class Spool:
         if self._room >= 0:
             return output
         texts = zip(_TEXTS, _texts_of(output), strict=True)
-        places: dict[str, Any] = {name: self._write(text) for name, text in texts if text}
-        return SpooledOutput._make(output._replace(**places))
+        spans: dict[str, Any] = {name: self._write(text) for name, text in texts if text}
+        return SpooledOutput._make(output._replace(**spans))
 
     def rows(
         self, batches: Iterable[list[Any]], convert: Callable[[Any], T]
     ) -> "list[T] | SpooledRows[T]":
         """Rows of texts, each converted. They come as a plain list if there is room for them."""
         held: list[Any] = []
-        places = []
+        spans = []
         for batch in batches:
             self._room -= sum(map(len, filter(None, chain.from_iterable(batch))))
             if self._room >= 0:
                 held += batch
             else:
-                places.append(self._write(json.dumps(batch)))
-        return SpooledRows(held, places, convert) if places else list(map(convert, held))
+                spans.append(self._write(json.dumps(batch)))
+        return SpooledRows(held, spans, convert) if spans else list(map(convert, held))
 
     def read(self, start: int, length: int) -> str:
         with self._mutex:
             self._file.seek(start)
             return self._file.read(length).decode()
 
-    def _write(self, text: str) -> "_Place":
+    def _write(self, text: str) -> "_Span":
         try:
             with self._mutex:
                 start = self._file.seek(0, 2)
@@ -75,7 +75,7 @@ class Spool:
                 f"Cannot keep long outputs in a temporary file: {error.strerror}. "
                 "Set TMPDIR to a folder with room for them."
             ) from None
-        return _Place(self, start, length)
+        return _Span(self, start, length)
 
     @cached_property
     def _file(self) -> IO[bytes]:
@@ -84,24 +84,24 @@ class Spool:
         return file
 
 
-class _Place(NamedTuple):
+class _Span(NamedTuple):
     spool: Spool
     start: int
     length: int
 
 
 def _loaded(field: Any) -> Any:
-    return field.spool.read(field.start, field.length) if type(field) is _Place else field
+    return field.spool.read(field.start, field.length) if type(field) is _Span else field
 
 
 class SpooledRows(Generic[T]):
     """A long result, which can be read from start to end any number of times."""
 
-    def __init__(self, held: list[Any], places: list[_Place], convert: Callable[[Any], T]) -> None:
-        self._held, self._places, self._convert = held, places, convert
+    def __init__(self, held: list[Any], spans: list[_Span], convert: Callable[[Any], T]) -> None:
+        self._held, self._spans, self._convert = held, spans, convert
 
     def __iter__(self) -> Iterator[T]:
-        batches = (json.loads(_loaded(place)) for place in self._places)
+        batches = (json.loads(_loaded(span)) for span in self._spans)
         return map(self._convert, chain(self._held, chain.from_iterable(batches)))
 
 

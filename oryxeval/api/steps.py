@@ -13,13 +13,18 @@ from copy import deepcopy
 from typing import Any, Generic, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
+from filelock import Timeout
+
 from oryxeval import hook
 from oryxeval.api.running import calling_script
 from oryxeval.engine.current import READER
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.tracked import tracked
 from oryxeval.identity import Fingerprinter, Freshness, Reader, note_again
+from oryxeval.requests.budget import Budget
 from oryxeval.requests.claims import Recording, Sender
+from oryxeval.requests.ledger import Ledger
+from oryxeval.requests.replies import Replies
 from oryxeval.requests.settings import Requests
 from oryxeval.requests.traffic import CALL, Traffic
 from oryxstore import secrets
@@ -57,8 +62,6 @@ class Step(Generic[R]):
 
     async def _later(self, job: "_Job") -> Any:
         import asyncio
-
-        from filelock import Timeout
 
         while not job.recall():
             try:
@@ -147,10 +150,7 @@ class _Job:
     @contextmanager
     def _requests(self, journal: Journal) -> Iterator[None]:
         """A step's requests are filed under its arguments, since all cases share its value."""
-        from oryxeval.requests import adapters
-        from oryxeval.requests.budget import Budget
-        from oryxeval.requests.ledger import Ledger
-        from oryxeval.requests.replies import Replies
+        from oryxeval.requests import adapters  # it loads asyncio
 
         own = Sender(new_id(), "", None, None, self._name, digest("step", self._asked[1]), 0)
         own = own._replace(spurned=self._spurned, fresh=bool(self._spurned))

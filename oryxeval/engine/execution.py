@@ -7,6 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from oryxeval.engine.attempt import Attempt, Limits, runtime
+from oryxeval.engine.conversations import ForScorers
 from oryxeval.engine.crew import Crew
 from oryxeval.engine.events import listener, tell
 from oryxeval.engine.failure_rate import FailureRate
@@ -75,8 +76,6 @@ class Execution:
 
         self._conversations = None
         if plan.shows_conversations:
-            from oryxeval.engine.conversations import ForScorers
-
             stored = [slot.output for slot in self._pending if slot.output]
             self._conversations = ForScorers(plan.store, stored)
 

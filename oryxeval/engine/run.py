@@ -3,12 +3,14 @@
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any
 
+from oryxeval.engine.adoption import adopt
 from oryxeval.engine.billing import bill_for
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.events import agree, listener, tell
 from oryxeval.engine.past import Past
 from oryxeval.engine.plan import Plan
 from oryxeval.engine.recording import record
+from oryxeval.engine.runner import score_arms
 from oryxeval.engine.scorer import is_report_evaluator
 from oryxeval.engine.stand_ins import StandIns
 from oryxeval.engine.stored import StoredRun
@@ -33,12 +35,9 @@ class Sweep:
         self._analysts = list(filter(is_report_evaluator, definition.evaluators))
         self._analyses: dict[str, list[dict[str, Any]]] = {}
         self._stopping: Stopping | None = None
-        if plan.options.adopt:
-            from oryxeval.engine.adoption import adopt
-
-            if adopted := adopt(plan):
-                self._notes["adopted"] = adopted
-                tell(f"Adopted {count(sum(adopted.values()), 'stored output')}.")
+        if plan.options.adopt and (adopted := adopt(plan)):
+            self._notes["adopted"] = adopted
+            tell(f"Adopted {count(sum(adopted.values()), 'stored output')}.")
         self._past = Past(plan)
         self._follow_early_stop()
         self.bill = bill_for(plan, self._past)
@@ -89,8 +88,6 @@ class Sweep:
 
     def _score_whole_arms(self) -> None:
         if self.plan.eval.runner:
-            from oryxeval.engine.runner import score_arms
-
             score_arms(self.plan, self.plan.eval.runner)
 
     def _follow_early_stop(self) -> None:

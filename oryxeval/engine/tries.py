@@ -43,7 +43,7 @@ class Tries:
         # Most calls work at once, and are spared the cost of the retry machinery.
         import tenacity
 
-        history = _History(sender, self._retries)
+        history = _Retries(sender, self._retries)
 
         async def again() -> Attempt:
             if not history.attempts:
@@ -62,7 +62,7 @@ class Tries:
             last.metrics["cost"] = last.metrics.get("cost", 0) + wasted
         return last
 
-    def _wait(self, history: "_History", backoff: float) -> float:
+    def _wait(self, history: "_Retries", backoff: float) -> float:
         attempt = history.attempts[-1]
         assert attempt.failure is not None
         wait = attempt.failure.retry_after
@@ -97,7 +97,7 @@ class Tries:
         return attempt
 
 
-class _History:
+class _Retries:
     """The tries of one call so far, and how the next should differ."""
 
     def __init__(self, sender: Sender, retries: int) -> None:

@@ -75,7 +75,7 @@ class Window:
         self._latencies, self.filled = [], False
 
 
-class Rate:
+class RateLimit:
     """Requests a second. There is no limit until the provider first objects."""
 
     def __init__(self) -> None:
@@ -120,7 +120,7 @@ class Pace:
     def __init__(self, size: int | None, most: int) -> None:
         self.in_flight = 0
         self._window = Window(size or FIRST_WINDOW, size or most)
-        self._rate = Rate()
+        self._rate = RateLimit()
         self._next_at = self._moved_at = 0.0
         self._fixed, self._stalls = size is not None, 0
 
