@@ -1,11 +1,11 @@
 """Finding the records that a sweep can use, without loading the rest of its arms' history.
 
 Every edit to a prompt file leaves a full set of stale records in the same scope. They are stale by
-the group of reads that they share, so a sweep first looks at one `sample` of each group, and then
+the group of reads that they share. So a sweep first looks at `samples`, one of each group, and then
 asks for the `candidates` of the groups that still hold.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class Found(NamedTuple):
     """Each list has its oldest first."""
 
     outputs: list[Output]
-    """For each key, the newest few successes of the groups that hold."""
+    """Whole. For each key they include the newest few successes of the groups that hold."""
     others: list[Output]
     """Each key's newest output, if it is not among those. They lack their values."""
     scores: list[Score]
@@ -35,51 +35,61 @@ class Found(NamedTuple):
 
 
 class Lookup:
-    def __init__(self, store: Store, scopes: Iterable[Key]) -> None:
-        self._store = store
+    """`traces` is as in `Store.outputs`."""
+
+    def __init__(self, store: Store, scopes: Collection[Key], traces: bool) -> None:
+        self._store, self._traces = store, traces
         self._in_scope = sql.among("scope", map(bytes.hex, scopes))
+        self._everything = None
+        if not store.read(self._has_history):  # then it is quicker to load all there is
+            outputs = store.outputs(scopes, traces)
+            self._everything = Found(outputs, [], store.scores(scopes) if outputs else [])
 
     def samples(self) -> tuple[list[Output], list[Score]]:
-        """The newest success and failure of each group of reads. Outputs lack their values."""
+        """The newest success and failure of each group of reads. Outputs may lack their values."""
+        if self._everything:
+            outputs, _, scores = self._everything
+            return (
+                [*{(o.scope, o.reads, o.voids, o.error is None): o for o in outputs}.values()],
+                [*{(s.scorer, s.label, s.reads, s.error is None): s for s in scores}.values()],
+            )
 
         def read(now: StoreState) -> tuple[list[Output], list[Score]]:
             outputs = self._newest(now, OUTPUTS, "scope, reads, voids, error IS NULL")
             scores = self._newest(now, SCORES, "scorer, label, reads, error IS NULL")
-            return self._outlines(now, _ids(outputs)), self._scores(now, _ids(scores))
+            return self._outlines(now, outputs), self._scores(now, scores)
 
         return self._store.read(read)
 
-    def candidates(
-        self, outputs: Collection[Output], scores: Collection[Score], traces: bool
-    ) -> Found:
-        """`outputs` and `scores` are the samples that hold. `traces` is as in `Store.outputs`."""
-        output_holds, score_holds = _like(outputs, "scope"), _like(scores, "scorer")
+    def candidates(self, outputs: Collection[Output], scores: Collection[Score]) -> Found:
+        """`outputs` and `scores` are the samples that hold."""
 
         def read(now: StoreState) -> Found:
-            usable, others, scored = "true", f"NOT ({output_holds})", "true"
-            if self._repeats(now, OUTPUTS, "key") or self._repeats(now, SCORES, "output, label"):
-                few = self._newest(now, OUTPUTS, "key", output_holds, _NEWEST_KEPT)
-                last = self._newest(now, OUTPUTS, "key")
-                of_those = f"output IN ({few} UNION ALL {last})"
-                holding = f"{score_holds} AND {of_those}"
-                may_hold = self._newest(now, SCORES, "key", holding, _NEWEST_KEPT)
-                named = self._newest(now, SCORES, "output, label", of_those)
-                usable, others = _ids(few), _ids(f"{last} EXCEPT {few}")
-                scored = _ids(f"{may_hold} UNION ALL {named}")
-            clause = f"WHERE {self._in_scope} AND {output_holds} AND {usable}"
+            output_holds = _like(outputs, "scope")
+            usable = self._newest(now, OUTPUTS, "key", output_holds, _NEWEST_KEPT)
+            last = self._newest(now, OUTPUTS, "key")
+            of_those = f"output IN ({usable} UNION ALL {last})"
+            score_holds = f"{_like(scores, 'scorer')} AND {of_those}"
+            may_hold = self._newest(now, SCORES, "key", score_holds, _NEWEST_KEPT)
+            named = self._newest(now, SCORES, "output, label", of_those)
+            clause = f"{self._among(usable)} AND {output_holds}"
             return Found(
-                sorted(self._store.outputs_where(now, clause, traces), key=_AGE),
-                self._outlines(now, others),
-                self._scores(now, scored),
+                sorted(self._store.outputs_where(now, clause, self._traces), key=_AGE),
+                self._outlines(now, f"{last} EXCEPT {usable}"),
+                self._scores(now, f"{may_hold} UNION ALL {named}"),
             )
 
-        return self._store.read(read)
+        return self._everything or self._store.read(read)
 
-    def _repeats(self, now: StoreState, table: Table, columns: str) -> bool:
-        """Whether any rows share these columns. If none do, there is no history to leave out."""
-        rows = f"{now.scan(table)} WHERE {self._in_scope}"
-        ((repeats,),) = now.fetch(f"SELECT count(*) - count(DISTINCT hash({columns})) FROM {rows}")
-        return bool(repeats)
+    def _has_history(self, now: StoreState) -> bool:
+        """Whether any call was made twice, or any output scored twice under one name."""
+
+        def repeats(table: Table, columns: str) -> str:
+            rows = f"{now.scan(table)} WHERE {self._in_scope}"
+            return f"(SELECT count(*) > count(DISTINCT hash({columns})) FROM {rows})"
+
+        either = f"SELECT {repeats(OUTPUTS, 'key')} OR {repeats(SCORES, 'output, label')}"
+        return bool(now.segments(OUTPUTS) and now.fetch(either)[0][0])
 
     def _newest(
         self, now: StoreState, table: Table, each: str, where: str = "true", number: int = 1
@@ -89,16 +99,15 @@ class Lookup:
         rows = f"{now.scan(table)} WHERE {self._in_scope} AND {where}"
         return f"SELECT {ids} FROM {rows} GROUP BY {each}"
 
-    def _outlines(self, now: StoreState, where: str) -> list[Output]:
-        clause = f"WHERE {self._in_scope} AND {where}"
-        return sorted(select(now, Output, OUTPUTS, clause, trace="''", **_WITHOUT_TEXTS), key=_AGE)
+    def _outlines(self, now: StoreState, ids: str) -> list[Output]:
+        found = select(now, Output, OUTPUTS, self._among(ids), trace="''", **_WITHOUT_TEXTS)
+        return sorted(found, key=_AGE)
 
-    def _scores(self, now: StoreState, where: str) -> list[Score]:
-        return sorted(select(now, Score, SCORES, f"WHERE {self._in_scope} AND {where}"), key=_AGE)
+    def _scores(self, now: StoreState, ids: str) -> list[Score]:
+        return sorted(select(now, Score, SCORES, self._among(ids)), key=_AGE)
 
-
-def _ids(query: str) -> str:
-    return sql.found_by("id", query)
+    def _among(self, ids: str) -> str:
+        return f"WHERE {self._in_scope} AND {sql.found_by('id', ids)}"
 
 
 def _like(samples: Collection[Output] | Collection[Score], owner: str) -> str:

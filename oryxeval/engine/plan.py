@@ -238,7 +238,7 @@ class Plan:
 
     def _stored_records(self) -> Found:
         """Learn which groups of reads still hold, and load the records that rest on those."""
-        lookup = Lookup(self.store, {arm.scope for arm in self.arms})
+        lookup = Lookup(self.store, {arm.scope for arm in self.arms}, self.traced)
         outputs, self.scores = lookup.samples()
         self.score_freshness = Freshness(self.store, self.scores)
         self.reads = dict(self.score_freshness.reads)
@@ -251,9 +251,7 @@ class Plan:
             arm.freshness = Freshness(self.store, own, arm.caller.stale, arm.voided)
             self.reads |= arm.freshness.reads
             standing += filter(arm.freshness.holds, own)
-        if not outputs:
-            return Found([], [], [])
-        return lookup.candidates(standing, self._standing_scores, self.traced)
+        return lookup.candidates(standing, self._standing_scores)
 
     def why_not(self, slot: Slot, output: Output) -> list[str]:
         """Why a stored output cannot fill a slot that has its key; nothing if it can."""
