@@ -33,7 +33,8 @@ def read_parquet(file: FileContent) -> Sheet:
     try:
         parquet = ParquetFile(pyarrow.BufferReader(file.content))
         _check_limits(file, parquet.metadata)
-        return sheet_of_columns(str(file.path), parquet.read())
+        # Arrow's threads can let go of the buffer as Python exits, which aborts the process.
+        return sheet_of_columns(str(file.path), parquet.read(use_threads=False))
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(
             f"{file.path} cannot be read as Parquet ({error}). Write or download it again."

@@ -16,6 +16,7 @@ _ENCODINGS = (
     *(f"cp{page}" for page in (437, 850, 874, 932, 949, *range(1250, 1259))),
     *("gb18030", "big5hkscs", "mac-roman"),
 )
+_LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\n(oid|ext-)")
 
 
 class FileContent(NamedTuple):
@@ -26,9 +27,12 @@ class FileContent(NamedTuple):
     def read(cls, path: Path) -> "FileContent":
         try:
             check_size(path, path.stat().st_size)
-            return cls(path, path.read_bytes())
+            content = path.read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {path.absolute()}: {error.strerror}.") from None
+        if _LFS_POINTER.match(content):
+            raise InputError(f"{path} is a Git LFS pointer. Fetch the file with `git lfs pull`.")
+        return cls(path, content)
 
     def gunzipped(self) -> "FileContent":
         try:

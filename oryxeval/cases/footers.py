@@ -1,14 +1,15 @@
-"""Leave out the totals and footnotes that people type below a table."""
+"""Leave out the totals, footnotes and spare numbered rows that people type below a table."""
 
 import re
 from collections.abc import Sequence
 
 from oryxeval.cases.routing import Route
-from oryxeval.cases.sheet import Sheet, brief
+from oryxeval.cases.sheet import NumberedRow, Sheet, brief
 
 _TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sum|average|mean|count)( \w+)?:?")
 _NUMBER = re.compile(r"[-+$€£]?\d[\d., ]*%?")
 _NOTE = re.compile(r"(?i)[*†#]+ ?\w|(notes?|sources?):")
+_ROW_NUMBER = re.compile(r"#?\d+\.?")
 _LONGEST = 10
 """A footer has at most this many rows."""
 
@@ -18,19 +19,24 @@ Cells = dict[int, str]
 
 def without_footer(sheet: Sheet, route: Route) -> Sheet:
     """The sheet without its last rows, where those are no cases, and with a warning for each."""
+    sheet = _without_spare_rows(sheet, route)
     records, end = sheet.records, len(sheet.records)
     while end > max(1, len(records) - _LONGEST) and _is_sparse(_cells(records[end - 1][2])):
         end -= 1
     if end == len(records):
         return sheet
-    columns = list(zip(*(values for _, _, values in records[:end]), strict=True))
-    body = [{cell.strip() for cell in column} for column in columns]
+    body, columns = _by_column(records[:end])
+    totals = (
+        at for at in range(end, len(records)) if _is_total(_cells(records[at][2]), body, columns)
+    )
+    total = next(totals, len(records))
     unbroken = records[end - 1][0] - records[0][0] == end - 1
     kept, warnings = len(records), []
     while kept > end:
         number, _, values = records[kept - 1]
         cells = _cells(values)
         apart = unbroken and number - records[end - 1][0] > kept - end
+        apart = apart or kept - 1 > total
         if not (_is_total(cells, body, columns) or _is_footnote(cells, body, route, apart)):
             break
         text = brief(" ".join(cells.values()))
@@ -40,6 +46,44 @@ def without_footer(sheet: Sheet, route: Route) -> Sheet:
         )
         kept -= 1
     return sheet._replace(records=records[:kept]).warn(*reversed(warnings))
+
+
+def total_rows(sheet: Sheet) -> list[NumberedRow]:
+    """The rows, anywhere in a table, that add up others."""
+    likely = {row[0]: row for row in sheet.records if _reads_as_total(_cells(row[2]))}
+    others = [row for row in sheet.records if row[0] not in likely]
+    if not (likely and others):
+        return []
+    body, columns = _by_column(others)
+    return [row for row in likely.values() if _is_total(_cells(row[2]), body, columns)]
+
+
+def _without_spare_rows(sheet: Sheet, route: Route) -> Sheet:
+    """Without the rows that were numbered in advance, such as `3,,`, and never filled in."""
+
+    def is_spare(values: Sequence[str]) -> bool:
+        return not "".join(values[1:]).strip() and bool(_ROW_NUMBER.fullmatch(values[0].strip()))
+
+    if 0 in route.input_columns or route.targets.get("expected") == 0:
+        return sheet
+    kept = [row for row in sheet.records if not is_spare(row[2])]
+    if not kept or len(kept) == len(sheet.records):
+        return sheet
+    # With no expected value to leave blank, one among the cases may be a test of an empty input.
+    last = 0 if route.has_expected else kept[-1][0]
+    spare = [number for number, _, values in sheet.records if number > last and is_spare(values)]
+    if not spare:
+        return sheet
+    left_out = set(spare)
+    return sheet._replace(records=[row for row in sheet.records if row[0] not in left_out]).warn(
+        f"{len(spare):,} row(s) with a number and nothing else, from row {spare[0]}, are left out."
+    )
+
+
+def _by_column(rows: Sequence[NumberedRow]) -> tuple[list[set[str]], list[tuple[str, ...]]]:
+    """Each column's distinct values, and all its cells."""
+    columns = list(zip(*(values for _, _, values in rows), strict=True))
+    return [{cell.strip() for cell in column} for column in columns], columns
 
 
 def _cells(values: Sequence[str]) -> Cells:
@@ -76,7 +120,7 @@ def _is_total(cells: Cells, body: list[set[str]], columns: list[tuple[str, ...]]
 def _is_footnote(cells: Cells, body: list[set[str]], route: Route, apart: bool) -> bool:
     """Whether a lone cell is a remark, and not a case that lacks its answer or its input.
 
-    `apart` says that the table's only blank row is above it.
+    `apart` says that the table's only blank row, or its total, is above it.
     """
     if len(cells) > 1 or not (gaps := _gaps(cells, body)):
         return False

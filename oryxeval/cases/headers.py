@@ -21,10 +21,21 @@ ANSWER_NAMES = {
     ),
 }
 """What people call the column of right answers."""
+_ANSWER_FORMS = re.compile(
+    r"(expected|gold|golden|ground_?truths?|gt)(_.+)?"
+    r"|(canonical|correct|final|ideal|reference|target|true)_(answer|output|solution)s?"
+    r"|solutions"
+)
 _USUAL_NAMES = ANSWER_NAMES | {
     *("name", "id", "input", "expected", "question", "text", "prompt", "query", "message"),
     *("sentence", "context", "category", "topic", "notes", "description", "_expected"),
 }
+
+
+def is_answer_name(column: object) -> bool:
+    """Whether a column is named like the right answer, as `expectedSql` or `answer_text` is."""
+    name = fold(re.sub("(?<=[a-z])(?=[A-Z])", "_", str(column)))
+    return name.removesuffix("_text") in ANSWER_NAMES or bool(_ANSWER_FORMS.fullmatch(name))
 
 
 def filled(row: list[str]) -> list[str]:

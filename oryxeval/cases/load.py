@@ -15,7 +15,14 @@ from oryxeval.cases.footers import without_footer
 from oryxeval.cases.names import assign_names
 from oryxeval.cases.readers import as_list, read_sheet, sheet_of_python
 from oryxeval.cases.references import References
-from oryxeval.cases.routing import ColumnOptions, Route, flag, listed, refuse_answer_among
+from oryxeval.cases.routing import (
+    ColumnOptions,
+    Route,
+    flag,
+    listed,
+    refuse_answer_among,
+    refuse_answer_inside,
+)
 from oryxeval.cases.sheet import CellError, Header, ReadOptions, Sheet, brief, fold
 from oryxstore.bulk import in_bulk
 from oryxstore.errors import InputError
@@ -136,9 +143,9 @@ def load(source: Any, options: ColumnOptions, reading: ReadOptions, files: bool)
 
 def _routes(sheet: Sheet, options: ColumnOptions) -> dict[Header, Route]:
     """A route for each header. A table has one, and objects have one for each set of keys."""
-    headers: dict[Header, int] = {}
-    for number, header, _ in sheet.records[:1] if sheet.tabular else sheet.records:
-        headers.setdefault(header, number)
+    headers: dict[Header, tuple[int, Sequence[Any]]] = {}
+    for number, header, values in sheet.records[:1] if sheet.tabular else sheet.records:
+        headers.setdefault(header, (number, values))
     written = {fold(str(column)): column for header in headers for column in header}
     columns = {fold(options.rename.get(column, column)) for column in written}
     name_col = options.name_col and fold(
@@ -160,8 +167,11 @@ def _routes(sheet: Sheet, options: ColumnOptions) -> dict[Header, Route]:
             for header, route in routes.items():
                 if route.guesses_inputs:
                     refuse_answer_among([header[index] for index in route.input_columns])
+                    for index in route.input_columns:
+                        refuse_answer_inside(header[index], headers[header][1][index])
     except CellError as error:
-        raise error.at(sheet.source if sheet.tabular else sheet.place(headers[header])) from None
+        place = sheet.source if sheet.tabular else sheet.place(headers[header][0])
+        raise error.at(place) from None
     return routes
 
 

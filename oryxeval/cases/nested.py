@@ -16,8 +16,8 @@ def find_list(source: str, document: Any, known: Collection[str]) -> str:
     if isinstance(document, dict):
         if isinstance(document.get("cases"), list):
             return "cases"
-        if "tests" in document and {"prompts", "providers", "defaultTest"} & document.keys():
-            return "tests"  # a promptfoo configuration, whose providers may be objects too
+        if _is_promptfoo(document):  # its providers and assertions are lists of objects too
+            return "tests"
     paths = list(dict.fromkeys(_lists(document)))
     outermost = [path for path, inside in paths if not inside]
     if not outermost or {"input", "inputs"} & document.keys():
@@ -57,6 +57,15 @@ def rows_at(source: str, document: Any, at: str) -> list[Any]:
         fields | row if fields and isinstance(row, dict) else row
         for row, fields in _spread(reached)
     ]
+
+
+def _is_promptfoo(document: dict[Any, Any]) -> bool:
+    if "tests" in document and {"prompts", "providers", "defaultTest"} & document.keys():
+        return True
+    tests = document.get("tests")
+    return isinstance(tests, list) and any(
+        isinstance(test, dict) and "assert" in test for test in tests[:_SEARCHED]
+    )
 
 
 def _spread(reached: list[tuple[Any, Any]]) -> Iterator[tuple[Any, Any]]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from oryxeval.cases.case import FLAGS, PlainCase
 from oryxeval.cases.declared_types import DeclaredType, missing, misspelling
-from oryxeval.cases.headers import ANSWER_NAMES
+from oryxeval.cases.headers import is_answer_name
 from oryxeval.cases.sheet import CellError, Header, brief, fold
 from oryxstore.errors import InputError
 
@@ -89,7 +89,7 @@ class ColumnOptions:
 
 def refuse_answer_among(inputs: Sequence[str]) -> None:
     """Nobody said what the inputs are, so don't hand the function what may be its answer."""
-    answers = [column for column in inputs if fold(column) in ANSWER_NAMES]
+    answers = [column for column in inputs if is_answer_name(column)]
     others = [column for column in inputs if column not in answers]
     if answers and len(inputs) > 1:
         raise CellError(
@@ -97,6 +97,17 @@ def refuse_answer_among(inputs: Sequence[str]) -> None:
             "this looks like the answer, and would be given to the function. Which column is "
             f"which? Say so with load_cases(..., inputs={others or answers[1:]!r}, "
             f"expected={answers[0]!r}), or, if it is an input, list it in inputs=.",
+        )
+
+
+def refuse_answer_inside(column: str, value: Any) -> None:
+    """The same for the fields of an object, as in `{"item": {"question": ..., "answer": ...}}`."""
+    if isinstance(value, dict) and (answer := next(filter(is_answer_name, value), None)):
+        raise CellError(
+            column,
+            f"its field {answer!r} looks like the answer, and would be given to the function. "
+            f"Move it out to a key named 'expected', or, if it is an input, pass "
+            f"inputs={[column]!r} with any other inputs.",
         )
 
 

@@ -184,3 +184,43 @@ def test_an_answer_is_not_given_to_the_function_unasked(load, answer):
 def test_an_answer_is_an_input_when_something_else_is_expected(load):
     (case,) = load("question,answer,expected\nWhy?,So,wrong\n")
     assert case.inputs == {"answer": "So", "question": "Why?"}
+
+
+def test_an_answer_is_known_in_any_spelling_and_inside_an_object():
+    names = "expectedOutput correctAnswer expected_sql ground_truths canonical_solution"
+    for name in [*names.split(), "answer_text", "target_text"]:
+        with pytest.raises(InputError, match=f"{name}.*looks like the answer"):
+            load_cases([{"question": "Why?", name: "So"}])
+    item = {"question": "Why?", "answer": "So"}
+    with pytest.raises(InputError, match="its field 'answer' looks like the answer"):
+        load_cases([{"item": item}])
+    assert load_cases([{"item": item}], inputs=["item"]).rows[0].inputs == {"item": item}
+    plain = {"text": "a", "target_language": "fr", "answer_format": "short", "user": {"tier": 1}}
+    assert load_cases([plain]).rows[0].inputs == plain
+
+
+@pytest.mark.parametrize(
+    ("text", "inputs"),
+    [
+        ("input,expected,n\nq1,a1,3\nq2,a2,4\nTotal,,7\nChecked in May,,\n", ["q1", "q2"]),
+        ("id,input,expected\n1,q1,a\n2,,\n3,q2,b\n" + "44,,\n" * 30, ["q1", "q2"]),
+        ("id,input,expected\n1,q1,a\n2,,b\n", ["q1", ""]),
+        ("id,input\n1,q1\n2,\n3,q2\n4,\n", ["q1", "", "q2"]),
+    ],
+)
+def test_notes_under_a_total_and_spare_numbered_rows_are_no_cases(load, caplog, text, inputs):
+    assert [case.inputs for case in load(text)] == inputs
+    assert ("left out" in caplog.text) == (len(inputs) < text.count("\n") - 1)
+
+
+def test_a_git_lfs_pointer_is_not_taken_for_its_file(load, tmp_path):
+    pointer = "version https://git-lfs.github.com/spec/v1\noid sha256:aa\nsize 3\n"
+    (tmp_path / "dot.png").write_text(pointer)
+    for text in ("input\n@dot.png\n", pointer):
+        with pytest.raises(InputError, match="git lfs pull"):
+            load(text)
+
+
+def test_promptfoo_tests_need_no_other_key(load):
+    text = "tests:\n- vars: {q: x}\n  assert: [{type: assert-set, assert: [{type: is-json}]}]\n"
+    assert [case.inputs for case in load(text, "tests.yaml")] == [{"q": "x"}]
