@@ -2,12 +2,14 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, time
 from typing import Any
 
 from oryxeval.cases.case import PlainCase
+from oryxeval.cases.footers import total_rows
 from oryxeval.cases.sheet import CellError, Sheet, brief
 from oryxeval.importing.columns import USAGE, Cells, Layout, cells_of, score_value
 from oryxeval.importing.options import ImportOptions
@@ -24,11 +26,14 @@ def read_table(sheet: Sheet, options: ImportOptions) -> list[ImportedRun]:
         raise InputError(f"There are no results in {sheet.source}. It needs one row for each call.")
     columns = list(dict.fromkeys(column for _, cells in rows for column in cells))
     _check_renames(sheet, columns, options)
-    reader = _TableReader(sheet, Layout(sheet.source, columns, options), options.repeats)
+    layout = Layout(sheet.source, columns, options)
+    _check_no_totals(sheet, dict(rows), layout)
+    reader = _TableReader(sheet, layout, options.repeats)
+    by_day = reader.has_only_days(rows)
     runs: dict[tuple[object, ...], Numbered] = {}
     for number, cells in rows:
         with reader.at(number):
-            runs.setdefault(reader.run_of(cells), []).append((number, cells))
+            runs.setdefault(reader.run_of(cells, by_day), []).append((number, cells))
     return list(map(reader.run, runs.values()))
 
 
@@ -39,6 +44,12 @@ def _check_renames(sheet: Sheet, columns: list[str], options: ImportOptions) -> 
             raise InputError(f"--rename: {sheet.source} has no column {old!r}.")
         if new in written - options.rename.keys():
             raise InputError(f"--rename: {sheet.source} already has a column {new!r}. Rename both.")
+
+
+def _check_no_totals(sheet: Sheet, rows: dict[int, Cells], layout: Layout) -> None:
+    for number, _, _ in total_rows(sheet) if sheet.tabular else ():
+        if layout.cell(rows[number], "output") is None:
+            raise InputError(f"{sheet.place(number)} is a total, not a call. Delete it.")
 
 
 class _TableReader:
@@ -52,11 +63,17 @@ class _TableReader:
         except CellError as error:
             raise error.at(self._sheet.place(number)) from None
 
-    def run_of(self, cells: Cells) -> tuple[object, ...]:
+    def has_only_days(self, rows: Numbered) -> bool:
+        """Workbooks and Parquet give a date as its midnight, but one midnight may be a time."""
+        dates = (moment(self._layout.text(cells, "date")) for _, cells in rows)
+        return all(when.time() == time() for when in dates if when)
+
+    def run_of(self, cells: Cells, by_day: bool) -> tuple[object, ...]:
         """What the rows of one run have in common. With no run column, so does a bare date."""
         eval, run, commit = (self._layout.text(cells, role) for role in ("eval", "run", "commit"))
         when = self._date(cells)
-        return eval, commit, run or (when and when.time() == time() and when)
+        is_day = by_day or len(self._layout.text(cells, "date")) <= len("2026-03-14")
+        return eval, commit, run or (when if is_day else None)
 
     def run(self, rows: Numbered) -> ImportedRun:
         layout = self._layout
@@ -164,7 +181,7 @@ class _TableReader:
 
 def _is_error(cell: Any) -> bool:
     """A column of errors may say "false", "0" or "none" where there was none."""
-    return str(cell).strip().lower() not in ("false", "no", "0", "none", "null", "nan", "n/a")
+    return not re.fullmatch(r"false|no|0(\.0*)?|none|null|nan|n/a", str(cell).strip().lower())
 
 
 def _as_text(value: Any) -> str:

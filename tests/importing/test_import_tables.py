@@ -9,6 +9,7 @@ import pytest
 
 import oryxeval as ev
 from oryxeval.history.diff import diff
+from oryxstore.errors import InputError
 from oryxstore.project import Project
 
 
@@ -134,3 +135,22 @@ def test_cases_pair_by_inputs_whatever_their_types_names_and_metadata():
     (entry,) = diff(Project.find(), [before, after])["arms"]
     counts = {name: number for name, number in entry["cases"].items() if number}
     assert counts == {"paired": 3, "added": 1, "removed": 1, "edited": 1}
+
+
+@pytest.mark.parametrize(
+    ("dates", "runs"),
+    [
+        (("2026-01-01T23:59:59", "2026-01-02T00:00:00"), 1),
+        (("2026-01-01 00:00:00", "2026-01-02 00:00:00"), 2),
+        (("2026-01-01", "2026-01-02T09:00:00"), 2),
+    ],
+)
+def test_days_divide_runs_and_a_time_at_midnight_does_not(dates, runs):
+    assert len(imported("input,correct,date\na,1,{}\nb,0,{}\n".format(*dates))) == runs
+
+
+def test_a_total_is_no_call_and_a_zero_is_no_error():
+    with pytest.raises(InputError, match="row 4 is a total"):
+        imported("input,output,correct\na,x,1\nb,y,0\nTotal,,1\n")
+    (result,) = imported("input,output,correct,error\nTotal,7,1,0.0\nb,y,1,0.0\nc,,,1.0\n")
+    assert ev.load_run(result.run_id).df.error.notna().tolist() == [False, False, True]
