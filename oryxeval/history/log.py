@@ -18,7 +18,7 @@ from oryxeval.history.results import (
 from oryxeval.history.types import Point, Series
 from oryxeval.history.versions import Tree, Trees, changed
 from oryxeval.verdict.metric import Metric, Spec, require
-from oryxeval.verdict.numbers import best_estimate, count
+from oryxeval.verdict.numbers import by_labels, count
 from oryxeval.verdict.types import ArmScore, Level
 from oryxstore.git import Commit, Repository
 from oryxstore.keys import Key, digest
@@ -48,7 +48,7 @@ class Scores:
                 if (key := (measured.arm.sheet, metric)) not in self._today:
                     self._today[key] = score_today(self._store, measured, metric)
                 score = self._today[key]
-        if (best := best_estimate(score)) is score:
+        if (best := by_labels(score)) is score:
             return score, False
         return cast(Level, {**score, **best, "passes": None}), True
 

@@ -7,8 +7,8 @@ from oryxeval.history.types import Bisection, Point, Series
 from oryxeval.render.document import Block, Facts, Paragraph, Section, Table, Title
 from oryxeval.render.phrases import clipped
 from oryxeval.verdict import numbers
-from oryxeval.verdict.numbers import best_estimate, count, some
-from oryxeval.verdict.types import Estimate, Unit
+from oryxeval.verdict.numbers import by_labels, count, some
+from oryxeval.verdict.types import ArmScore, Estimate, Unit
 
 _CHART_WIDTH = 20
 _SUBJECT_WIDTH = 40
@@ -29,11 +29,7 @@ def bisection_document(found: Bisection) -> list[Block]:
     rows = [
         (
             probe["commit"][:7],
-            *(
-                _level(best_estimate(probe["score"]), unit)
-                if probe["score"]
-                else ("n/a", "cannot run")
-            ),
+            *(_probed(probe["score"], unit) if probe["score"] else ("n/a", "cannot run")),
             numbers.gap_with_interval(gap, unit) if (gap := probe["against_good"]) else "",
             gap["state"] if gap else "",
             clipped(probe["subject"], _SUBJECT_WIDTH),
@@ -46,6 +42,11 @@ def bisection_document(found: Bisection) -> list[Block]:
     )
     header = ("commit", found["metric"], "95% CI", "Δ from good", "", "subject")
     return [Title(title), Table(header, rows), _conclusion(found)]
+
+
+def _probed(score: ArmScore, unit: Unit) -> tuple[str, str]:
+    value, interval = _level(shown := by_labels(score), unit)
+    return value, interval if shown is score else f"{interval} corrected"
 
 
 def heading(eval: str, arm: str | None) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from oryxeval.stats import judges
-from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints
+from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints, mean_interval
 from oryxeval.verdict.columns import Columns
 from oryxeval.verdict.labellers import agreements, column_by
 from oryxeval.verdict.measure import ColumnMeasure, Measure
@@ -59,7 +59,7 @@ class Labels:
         elif informative and tpr is not None and tnr is not None:
             value = judges.assuming_errors(judged.value, tpr, tnr)
             corrected = Estimate(value=value, low=None, high=None)
-        return JudgeCheck(
+        check = JudgeCheck(
             labels=n,
             tpr=tpr,
             tnr=tnr,
@@ -70,6 +70,11 @@ class Labels:
             on_outputs=self.described is None,
             assumed=source != arm,
         )
+        is_blind = not informative and agreement != 1
+        if is_blind and self.described is None and not isinstance(self, PairLabels):
+            _, human = self._answers(arm, self._cases(arm))
+            check["labels_alone"] = estimate(mean_interval(human, UNIT, confidence))
+        return check
 
     def _corrected(self, judged: Interval, arm: int, confidence: Confidence) -> Interval:
         return judges.corrected(judged, *self._answers(arm, self._cases(arm)), UNIT, confidence)

@@ -15,6 +15,12 @@ def best_estimate(score: ArmScore) -> Estimate:
     return judge["corrected"] if judge and judge["corrected"] and judge["on_outputs"] else score
 
 
+def by_labels(score: ArmScore) -> Estimate:
+    """`best_estimate`, or the labels' own rate where the judge shows no signal. For display."""
+    judge = score["judge"]
+    return (judge and judge.get("labels_alone")) or best_estimate(score)
+
+
 def amount(value: float | None, unit: Unit, digits: int = 0) -> str:
     """86% or 1.25. Only a true 0% or 100% is written as one."""
     if value is None:

@@ -76,6 +76,8 @@ class JudgeCheck(TypedDict):
     agreement: float | None
     informative: bool
     corrected: Estimate | None
+    labels_alone: NotRequired[Estimate]
+    """The rate among the labelled outputs, where the judge errs and shows no signal."""
     on_outputs: bool
     """The labels were made on this run's outputs. Only then does anything rest on `corrected`."""
     assumed: bool
@@ -136,7 +138,9 @@ class Reading(TypedDict):
 
 
 class Alarm(TypedDict):
-    kind: Literal["dead", "saturated", "denominator", "errors", "identical", "judge", "versions"]
+    kind: Literal[
+        "dead", "saturated", "denominator", "errors", "identical", "judge", "versions", "policy"
+    ]
     text: str
 
 

@@ -239,3 +239,11 @@ def test_human_labels_correct_the_log_the_diff_and_the_page(quiz):
     assert "40% corrected (judge 70%)" in as_text(diff_document(found))
     assert "accuracy: default 40%" in quiz.oryx("runs").stdout
     assert re.search(r"<h1>HEAD \(\w+\) is worse than HEAD~1 ", page("HEAD~1", "HEAD"))
+
+    # People now pass the first ten and the last ten, which leaves the judge no better than chance.
+    with quiz.store.journal() as journal:
+        for case, _, output, _ in rows:
+            right = json.dumps(not 10 <= int(case.name[1:]) < 30)
+            journal.append(Label(case.key, digest(output.value), "human", right, now()))
+    assert logged(quiz) == {"quiz": [0.5, 0.5]}
+    assert all(point["corrected"] for point in metric_log(quiz.store.project)[0]["points"])
