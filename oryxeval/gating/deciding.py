@@ -10,6 +10,7 @@ from oryxeval.gating.outages import outages, why_not_gated
 from oryxeval.gating.types import GatedRun
 from oryxeval.history.baseline import WithRef, compare_with_ref, refs_of, removed_evals
 from oryxeval.history.types import SinceRef
+from oryxeval.verdict.earlier import Earlier
 from oryxeval.verdict.gate import Decision, Gate, decide, worst_exit
 from oryxeval.verdict.judge import judge
 from oryxeval.verdict.metric import Spec
@@ -45,19 +46,24 @@ def gated_run(stored: StoredRun, policy: Policy, against: str | None) -> GatedRu
             verdict = judge(table, spec)
     else:
         gate = _decide(stored, stored.table, spec, policy)
-    since, primary, source = [each.since for each in compared], verdict["primary"], policy.source
+    since, primary = [each.since for each in compared], verdict["primary"]
     untouched = [pair for pair in spec.pairs if any({*pair} <= {*same} for same in spec.identical)]
     alarms = [alarm for alarm in verdict["alarms"] if not _only_untouched(alarm, untouched)]
     if primary and any(each["is_new"] for each in since):
         primary = _without_baselines(primary, stored.run)
-    name = stored.store.project.name_of(source) if isinstance(source, Path) else source
+    name = _policy_file(stored, policy) or str(policy.source)
+    for ref in (each.since["ref"] for each in compared if each.policy_changed):
+        alarms.append(Alarm(kind="policy", text=f"The policy changed since {ref} ({name})."))
     return GatedRun(stored.run.id, gate, name, primary, alarms, since, untouched)
 
 
-def removed_gates(store: Store, runs: Sequence[Run], against: str | None = None) -> list[Gate]:
+def removed_gates(
+    store: Store, runs: Sequence[Run], against: str | None = None, whole_sweep: bool = True
+) -> list[Gate]:
     """A blocked gate for each eval that is gone since a ref: no rule of its own is left to ask."""
     refs = [against] if against else dict.fromkeys(ref for run in runs for ref in refs_of(run))
-    gone = dict.fromkeys(name for ref in refs for name in removed_evals(store, ref, runs))
+    found = (removed_evals(store, ref, runs, whole_sweep) for ref in refs)
+    gone = dict.fromkeys(name for names in found for name in names)
     reason = "The baseline has this eval, and the project no longer runs it."
     review = Decision("eval removed", "MANUAL_REVIEW", [reason], "blocks", metric="", arm="")
     level = Policy.model_fields["confidence_level"].default
@@ -67,17 +73,28 @@ def removed_gates(store: Store, runs: Sequence[Run], against: str | None = None)
 def _compared(stored: StoredRun, policy: Policy, against: str | None) -> list[WithRef]:
     metrics = [rule.metric for rule in policy.rules]
     refs = [against] if against else refs_of(stored.run)
-    return [compare_with_ref(stored, ref, metrics) for ref in refs]
+    return [compare_with_ref(stored, ref, metrics, _policy_file(stored, policy)) for ref in refs]
+
+
+def _policy_file(stored: StoredRun, policy: Policy) -> str | None:
+    return stored.store.project.name_of(policy.source) if isinstance(policy.source, Path) else None
 
 
 def _against_refs(stored: StoredRun, policy: Policy, compared: Sequence[WithRef]) -> Gate:
     gates = []
-    for table, spec, since in compared:
+    for each in compared:
+        since = each.since
         new = f"This eval is new since {since['ref']}, so only its absolute rules apply."
         no_baseline = new if since["is_new"] else ""
-        gates.append(_decide(stored, table, spec, policy, no_baseline, _lost_cases(since)))
-    # An absolute rule gives the same decision beside every ref.
-    unique = {(x.rule_id, x.arm, x.against): x for gate in gates for x in gate.decisions}
+        earlier = Earlier(since["ref"], _lost_cases(since), each.earlier_spec, each.marks_changed)
+        gates.append(_decide(stored, each.table, each.spec, policy, no_baseline, earlier))
+    # An absolute rule is shown once, with the review that any ref calls for.
+    unique: dict[tuple[str, str, str | None], Decision] = {}
+    for item in (item for gate in gates for item in gate.decisions):
+        if (key := (item.rule_id, item.arm, item.against)) not in unique or (
+            item.state == "MANUAL_REVIEW"
+        ):
+            unique[key] = item
     code = worst_exit(gate.exit_code for gate in gates)
     return replace(gates[0], exit_code=code, decisions=list(unique.values()))
 
@@ -88,13 +105,13 @@ def _decide(
     spec: Spec,
     policy: Policy,
     no_baseline: str = "",
-    lost_cases: str = "",
+    earlier: Earlier | None = None,
 ) -> Gate:
     return decide(
         *_ready(table, spec, policy),
         policy,
         no_baseline=no_baseline,
-        lost_cases=lost_cases,
+        earlier=earlier,
         outages=list(outages(stored)),
     )
 

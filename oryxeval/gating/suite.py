@@ -1,13 +1,17 @@
 """The gates of every eval that a sweep ran."""
 
+from collections.abc import Iterable
+
 from oryxeval.engine.stored import find_run
 from oryxeval.gating import last_sweep
 from oryxeval.gating.deciding import gated_run, removed_gates
 from oryxeval.gating.outages import why_not_gated
 from oryxeval.gating.policies import policy_for
 from oryxeval.gating.types import Suite
+from oryxeval.history.versions import WorkingTree
 from oryxeval.verdict.policy import Policy
 from oryxstore.errors import IncompleteError
+from oryxstore.records import Run
 from oryxstore.store import Store
 
 
@@ -30,5 +34,13 @@ def gate_suite(
     removed = []
     if any_new or not (run or name):
         swept = [chosen[0].run] if run else last_sweep.finished_runs(store)
-        removed = removed_gates(store, swept, against)
-    return Suite(gated, removed, None if run else last_sweep.spending(store.project))
+        removed = removed_gates(store, swept, against, whole_sweep=not run)
+    if run:
+        return Suite(gated, removed)
+    left_out = [] if name else _left_out(store, [each.run for each in chosen])
+    return Suite(gated, removed, last_sweep.spending(store.project), left_out)
+
+
+def _left_out(store: Store, runs: Iterable[Run]) -> list[str]:
+    swept = {run.file for run in runs}
+    return [file for file in WorkingTree(store.project).configured_evals() if file not in swept]

@@ -29,6 +29,8 @@ class Suite(NamedTuple):
     """One for each eval that a ref has and the project lacks."""
     spent: Spent | None = None
     """What the sweep paid for. None for a run that was named by its id."""
+    left_out: Sequence[str] = ()
+    """The configured eval files that the sweep did not run, and that nothing here speaks for."""
 
     @property
     def gates(self) -> list[Gate]:

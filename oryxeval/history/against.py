@@ -14,7 +14,7 @@ from oryxeval.history.results import Differences, name_at
 from oryxeval.history.versions import Trees, WorkingTree
 from oryxeval.verdict.numbers import some
 from oryxeval.workers.checkout.arms import PastEval, eval_at
-from oryxeval.workers.checkout.contents import contents_of
+from oryxeval.workers.checkout.contents import changed_marks, contents_of
 from oryxstore.errors import InputError
 from oryxstore.git import Repository
 
@@ -92,6 +92,9 @@ def baseline_at(
             old, new = past.contents, contents_of(definition)
             differences["cases"] = lost_cases(old.cases, new.cases, new.held_out)
             differences["scorers"] = scorer_changes(old.scorers, new.scorers)
+            differences["spec"] = old.spec
+            differences["marks_changed"] = changed_marks(old, new)
+            differences["policy_changed"] = old.policy != new.policy
             remarks = [f"At {label} this eval is {then}."] if then != today else []
             remarks += _remarks(differences, label)
         elif not past.arms:

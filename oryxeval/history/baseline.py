@@ -16,7 +16,8 @@ from oryxeval.history.results import Matcher, Measured, measurements, name_at
 from oryxeval.history.scores import with_passes
 from oryxeval.history.sides import best_pair, results_of
 from oryxeval.history.types import SinceRef, WorseCase
-from oryxeval.history.versions import Tree, Trees, Version, WorkingTree
+from oryxeval.history.versions import Tree, Trees, Version, WorkingTree, is_in_project
+from oryxeval.identity import probes
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.numbers import some
 from oryxstore.errors import IncompleteError
@@ -32,6 +33,11 @@ class WithRef(NamedTuple):
     spec: Spec
     """Each of the run's arms has the ref's as its baseline, unless the eval is new."""
     since: SinceRef
+    earlier_spec: Spec | None = None
+    """The metrics as the ref has them."""
+    marks_changed: Mapping[str, Sequence[str]] = {}
+    """As in `Differences`."""
+    policy_changed: bool = False
 
 
 def refs_of(run: Run) -> list[str]:
@@ -40,10 +46,13 @@ def refs_of(run: Run) -> list[str]:
     return list(dict.fromkeys(shas))
 
 
-def compare_with_ref(stored: StoredRun, ref: str, columns: Sequence[str] = ()) -> WithRef:
+def compare_with_ref(
+    stored: StoredRun, ref: str, columns: Sequence[str] = (), policy_file: str | None = None
+) -> WithRef:
     """Set a run beside the stored results of a git ref.
 
     Raises unless the ref has results for all the run's cases, with `columns` scored alike.
+    `policy_file` is the file that the gate takes its rules from.
     """
     store, run = stored.store, stored.run
     with Repository(store.project.root) as git:
@@ -76,18 +85,47 @@ def compare_with_ref(stored: StoredRun, ref: str, columns: Sequence[str] = ()) -
                 problem = f"has only {paired:,} of its {cases:,} cases, alike and scored alike,"
                 raise _lacking(run, ref, problem)
         since = _since(store, tree, list(pairs.values()), earlier)
+        found = _beside(stored, since, [pair.before for pair in pairs.values()])
+        if policy_file and _is_edited(policy_file, tree, today):
+            found = found._replace(policy_changed=True)
     if {arm.ref for arm in run.arms} - {None} == {commit.sha}:
-        return WithRef(stored.table, stored.spec, since)
+        return found
     names = tuple((after, before) for before, after in pairs)
     identical = tuple(both for both, p in pairs.items() if p.before.arm.cell == p.after.arm.cell)
     spec = replace(stored.spec, baseline=names[0][1], pairs=names, identical=identical)
-    return WithRef(joint_table(store, pairs)[1], spec, since)
+    return found._replace(table=joint_table(store, pairs)[1], spec=spec)
 
 
-def removed_evals(store: Store, ref: str, runs: Sequence[Run] = ()) -> list[str]:
-    """The evals that a ref has and the working tree lacks, or no longer configures.
+def _beside(stored: StoredRun, since: SinceRef, earlier: Sequence[Measured]) -> WithRef:
+    """The run's own table, and what the arms that stand for the ref say of its metrics."""
+    found = WithRef(stored.table, stored.spec, since)
+    if not earlier:
+        return found
+    then = earlier[0]
+    if noted := then.differences:  # it ran at the ref, but under its run's metrics
+        return found._replace(
+            earlier_spec=Spec.from_json(noted["spec"]) if "spec" in noted else None,
+            marks_changed=noted.get("marks_changed", {}),
+            policy_changed=noted.get("policy_changed", False),
+        )
+    return found._replace(
+        earlier_spec=Spec.from_json(then.run.spec),
+        policy_changed=then.run.notes.get("policy") != stored.run.notes.get("policy"),
+    )
 
-    `runs` are all those of the last sweep, and show evals that no file's text names.
+
+def _is_edited(file: str, tree: Tree, today: WorkingTree) -> bool:
+    then = tree.digests(probes.FILE, file) if is_in_project(file) else None
+    return then is not None and then.isdisjoint(today.digests(probes.FILE, file) or ())
+
+
+def removed_evals(
+    store: Store, ref: str, runs: Sequence[Run] = (), whole_sweep: bool = True
+) -> list[str]:
+    """The evals that a ref has and the working tree lacks, or no longer configures or runs.
+
+    `runs` are of the last sweep, and show evals that no file's text names. Without `whole_sweep`,
+    their files may have run other evals too.
     """
     with Repository(store.project.root) as git:
         tree = Trees(store.project, git).at(git.resolve(ref), ref)
@@ -96,7 +134,8 @@ def removed_evals(store: Store, ref: str, runs: Sequence[Run] = ()) -> list[str]
         files = was_listed or edited_files(tree, today)
         theirs = {eval: None for file in files for eval in _declared(tree, file)}
         results = list(chain(*measurements(store.runs(imported=False)).values()))
-        theirs |= {measured.eval: None for measured in Matcher(results).belonging_to(tree)}
+        measured_there = {each.eval: None for each in Matcher(results).belonging_to(tree)}
+        theirs |= measured_there
         for run in runs:
             seen = run.notes.get("against", {}).get(tree.sha, {}).get("other_evals", ())
             theirs |= {EvalId(*eval): None for eval in seen}
@@ -107,8 +146,13 @@ def removed_evals(store: Store, ref: str, runs: Sequence[Run] = ()) -> list[str]
                 return False
             if now is None or (eval.file in was_listed and now.file not in is_listed):
                 return True
-            # The text may not name it. Then it is gone if its file was run and gave only others.
-            return now not in _declared(today, now.file) and any(now.file == e.file for e in ran)
+            if all(now.file != other.file for other in ran):
+                return False
+            if now not in _declared(today, now.file):  # the text may not name it
+                return True
+            # With no results at the ref and its file untouched, it may never have run.
+            may_have_run = eval in measured_there or _is_edited(now.file, tree, today)
+            return whole_sweep and may_have_run
 
         return sorted(str(eval) for eval in theirs if tree.has(eval.file) and is_gone(eval))
 

@@ -9,7 +9,7 @@ An imported result has no sources. It belongs to the one commit that it was impo
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 from oryxeval.engine.stored import left_out_by
 from oryxeval.history.case_changes import Lost
@@ -42,6 +42,12 @@ class Differences(TypedDict):
     scorers: list[str]
     other_evals: list[tuple[str, str]]
     """If the commit lacks the eval: the file and title of those that were found in its place."""
+    spec: NotRequired[dict[str, Any]]
+    """The commit's own metrics."""
+    marks_changed: NotRequired[dict[str, list[str]]]
+    """For `synthetic` and each `where=` column, the cases whose metadata has another value now."""
+    policy_changed: NotRequired[bool]
+    """Whether `policy=` gives other rules now."""
 
 
 class Measured(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from oryxeval.gating.types import GatedRun, Suite
 from oryxeval.render.bill import spent_text
 from oryxeval.render.document import Block, Paragraph, Table, Title
-from oryxeval.render.gates import gate_section, outcome, run_section
+from oryxeval.render.gates import gate_section, left_out, outcome, run_section
 from oryxeval.render.phrases import clipped, gap_state
 from oryxeval.render.writers import as_markdown
 from oryxeval.requests.claims import Spent
@@ -36,6 +36,7 @@ def suite_comment(suite: Suite) -> str:
     ]
     opening = [
         _heading(suite.exit_code, suite.spent),
+        *left_out(suite),
         Table(["eval", "gate", "metric", "baseline", "now", "change"], summary),
         *map(gate_section, suite.removed),
     ]

@@ -32,7 +32,13 @@ def suite_document(suite: Suite) -> list[Block]:
         code = suite.exit_code
         total = f"SUITE  {count(len(blocks), 'eval')}, {outcome(code)} (exit {code})"
         blocks.append(Paragraph(total))
-    return blocks
+    return [*blocks, *left_out(suite)]
+
+
+def left_out(suite: Suite) -> list[Block]:
+    files = some(suite.left_out, _FILES_SHOWN)
+    text = f"Not gated, because the last sweep left them out: {files}. `oryx sweep` runs them all."
+    return [Alarms([text])] if suite.left_out else []
 
 
 def gate_section(gate: Gate, alarms: Sequence[str] = (), more: Sequence[Block] = ()) -> Section:
@@ -79,6 +85,7 @@ def suite_json(suite: Suite) -> str:
             for decision in gate.to_dict()["decisions"]
         ],
         "spent": suite.spent,
+        "left_out": suite.left_out,
     }
     return json.dumps(page, indent=2)
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from oryxeval.verdict import numbers
 from oryxeval.verdict.columns import Table
 from oryxeval.verdict.compare import Contest, blind
+from oryxeval.verdict.earlier import Earlier
 from oryxeval.verdict.labels import estimate
 from oryxeval.verdict.metric import AMOUNTS, Metric, Spec
 from oryxeval.verdict.preference import NO_BASELINE
@@ -79,15 +80,15 @@ def decide(
     policy: "Policy",
     *,
     no_baseline: str = "",
-    lost_cases: str = "",
+    earlier: Earlier | None = None,
     outages: Sequence[str] = (),
 ) -> Gate:
-    """Apply each rule to each arm that it is for. The keywords are sentences for the user.
+    """Apply each rule to each arm that it is for.
 
     Args:
         no_baseline: Why there is nothing to compare with. Comparison rules are then skipped.
-        lost_cases: Which of the baseline's passing cases are gone. A comparison rule cannot see
-            those, so unless it fails, a person must review it.
+        earlier: The eval at the git ref that it is compared with. A rule cannot see a change to
+            what it measures, so unless it fails, a person must review that.
         outages: What failed every time. The gate is then incomplete, whatever its rules say.
     """
     rows = Rows(table, spec, alpha=round(1 - policy.confidence_level, 12))
@@ -95,7 +96,7 @@ def decide(
     decisions: list[Decision] = []
     for rule in policy.rules:
         with policy.blaming(rule):
-            decisions += _apply(rule, rows, policy, no_baseline, lost_cases)
+            decisions += _apply(rule, rows, policy, no_baseline, earlier)
     exits = {_EXITS[item.state] for item in decisions if item.effect == "blocks"}
     # No setting of block_on lets through a rule that had nothing to measure.
     unmeasured = any(item.value is None and item.state != "SKIPPED" for item in decisions)
@@ -110,10 +111,11 @@ def worst_exit(codes: Iterable[int]) -> int:
 
 
 def _apply(
-    rule: "Rule", rows: Rows, policy: "Policy", no_baseline: str, lost_cases: str
+    rule: "Rule", rows: Rows, policy: "Policy", no_baseline: str, earlier: Earlier | None
 ) -> Iterator[Decision]:
     contest = contest_for(rule, rows)
     skipped = (rule.compares or contest.measure.lacks_baseline) and bool(no_baseline)
+    redefined = _redefinition(rule, rows, earlier)
     for arm, against in _subjects(rule, rows, paired=rule.compares and not skipped):
         if skipped:
             state, evidence, reasons = _skipped(rule, contest, arm, no_baseline)
@@ -126,10 +128,14 @@ def _apply(
         if state == "PASS" and any(blind(contest.arms[x]) for x in {arm, against} if x is not None):
             reasons.append("Its judge agrees with the human labels no more than chance would.")
             state = "INSUFFICIENT_EVIDENCE"
-        if lost_cases and against is not None:
-            reasons.append(lost_cases)
+        gone = []
+        if earlier and against is not None:
+            gone = earlier.gone(contest, arm, against)
+        if redefined or gone:
+            reasons += [*redefined, *gone]
             if state != "FAIL":
-                reasons.append(f"The cases that remain give {state}.")
+                basis = "Today's metric gives" if redefined else "The cases that remain give"
+                reasons.append(f"{basis} {state}.")
                 state = "MANUAL_REVIEW"
         if rule.requires_manual_review and state != "SKIPPED":
             reasons.append(f"The rule asks for a person's review. The evidence gives {state}.")
@@ -163,6 +169,15 @@ def contest_for(rule: "Rule", rows: Rows) -> Contest:
             "Name such a column."
         )
     return contest
+
+
+def _redefinition(rule: "Rule", rows: Rows, earlier: Earlier | None) -> list[str]:
+    if not (earlier and earlier.spec):
+        return []
+    labels = [metric.label for metric in earlier.spec.metrics()]
+    if rule.metric not in (*labels, *rows.columns.names):  # the metric is new
+        return []
+    return earlier.redefinition(_metric_for(rule, earlier.spec), _metric_for(rule, rows.spec))
 
 
 def _metric_for(rule: "Rule", spec: Spec) -> Metric:

@@ -1,13 +1,16 @@
-"""An eval's cases and scorers in brief, to tell how a commit's differ from today's."""
+"""An eval's cases, scorers and rules in brief, to tell how a commit's differ from today's."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import is_held_out, prepare
 from oryxeval.engine.recording import scorer_versions
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.identity import Fingerprinter
+from oryxeval.verdict.metric import Spec
 from oryxstore.records import Case
+from oryxstore.values import from_json
 
 
 class Contents(NamedTuple):
@@ -16,6 +19,11 @@ class Contents(NamedTuple):
     held_out: list[str]
     scorers: dict[str, str]
     """As in `Run.scorers`."""
+    spec: dict[str, Any]
+    marks: dict[str, dict[str, str]]
+    """By metadata column and case, the values that decide whether a metric counts the case."""
+    policy: dict[str, Any] | None
+    """The rules given as `policy=`."""
 
 
 def contents_of(definition: Eval) -> Contents:
@@ -30,4 +38,29 @@ def contents_of(definition: Eval) -> Contents:
             for evaluator in definition.all_evaluators
             if not is_report_evaluator(evaluator)
         ),
+        definition.spec.to_json(),
+        _marks(definition.spec, (item.record for item in items)),
+        definition.policy.model_dump(mode="json") if definition.policy else None,
     )
+
+
+def changed_marks(old: Contents, new: Contents) -> dict[str, list[str]]:
+    """By column, the cases of both versions that are marked differently, under their new names."""
+    names = {case.key: case.name for case in old.cases}
+    kept = [(names[case.key], case.name) for case in new.cases if case.key in names]
+    return {
+        column: [now for then, now in kept if old.marks[column].get(then) != marked.get(now)]
+        for column, marked in new.marks.items()
+        if column in old.marks
+    }
+
+
+def _marks(spec: Spec, cases: Iterable[Case]) -> dict[str, dict[str, str]]:
+    columns = ["synthetic", *filter(None, (metric.where_column for metric in spec.metrics()))]
+    marks: dict[str, dict[str, str]] = {column: {} for column in columns}
+    for case in cases:
+        if isinstance(metadata := from_json(case.metadata or "null"), dict):
+            for column, marked in marks.items():
+                if value := metadata.get(column.removeprefix("metadata.")):
+                    marked[case.name] = str(value)
+    return marks
