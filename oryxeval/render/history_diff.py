@@ -9,7 +9,7 @@ from oryxeval.render import phrases
 from oryxeval.render.document import Alarms, Block, Code, Facts, Paragraph, Section, Table, Title
 from oryxeval.render.history import heading
 from oryxeval.verdict import numbers
-from oryxeval.verdict.numbers import best_estimate, count, some
+from oryxeval.verdict.numbers import by_labels, count, some
 from oryxeval.verdict.types import ArmScore, Reading, Unit
 
 _CHANGES_SHOWN = 6
@@ -90,7 +90,7 @@ def _rows(entry: ArmDiff) -> list[Sequence[str]]:
 
 
 def _level(score: ArmScore, unit: Unit) -> str:
-    best, measured = best_estimate(score), numbers.value_of(score, unit)
+    best, measured = by_labels(score), numbers.value_of(score, unit)
     if best is score:
         return f"{measured} {numbers.tally(score)}"
     return f"{numbers.value_of(best, unit)} corrected (judge {measured})"
@@ -125,7 +125,7 @@ def notes(entry: ArmDiff) -> Iterator[str]:
     yield from entry["notes"]
     if entry["status"] != "compared" or not (cases := entry["cases"]):
         return
-    if any(best_estimate(arm) is not arm for r in entry["metrics"][:1] for arm in r["arms"]):
+    if any(by_labels(arm) is not arm for r in entry["metrics"][:1] for arm in r["arms"]):
         yield "A case goes by its human label where it has one, and otherwise by the judge."
     if cases["added"] or cases["edited"] or cases["scored_differently"]:
         yield "Only paired cases count above. `--run` measures both sides on all of today's."
