@@ -131,9 +131,10 @@ def _sameness(measured: Measure, arm: int, other: int) -> str | None:
     if "output" not in rows.columns:
         return "scores"
     outputs = rows.columns.codes("output")[0]
+    answered = rows.by_arm(rows.run & ~rows.errored)  # whether or not the metric counts them
     first, second = (
-        np.sort(rows.case[used] * len(outputs) + outputs[used])
-        for used in (measured.used[arm], measured.used[other])
+        np.sort(rows.case[own] * len(outputs) + outputs[own])
+        for own in (answered[arm], answered[other])
     )
     return "outputs" if np.array_equal(first, second) else None
 

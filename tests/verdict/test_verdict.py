@@ -309,6 +309,9 @@ def test_top_marks_on_a_declared_scale_are_saturated():
 def test_equal_scores_from_different_outputs_raise_no_alarm():
     frame = table({"a": run(2, 1), "b": run(2, 1)}, output={"a": "xyz", "b": "xyw"})
     assert alarms_of(ev.EvalResult(frame, ACCURACY)) == []
+    outputs, synthetic = {"a": "xyzz", "b": "xyzw"}, [False, False, False, True]
+    frame = table({"a": run(2, 2), "b": run(2, 2)}, output=outputs, synthetic=synthetic)
+    assert alarms_of(ev.EvalResult(frame, ACCURACY)) == []
 
 
 def test_without_a_metric_every_score_is_reported():
