@@ -47,6 +47,8 @@ class _Note:
     """The flags that picked cases, and so may have passed over whole evals."""
     spent: Spent = field(default_factory=nothing_spent)
     """Not part of any run, since a sweep that pays nothing finds its run already stored."""
+    all_stored: bool = True
+    """Nothing was called or scored anew. `spent` cannot tell, as a call may record no cost."""
 
 
 _notes: dict[Project, _Note] = {}
@@ -73,7 +75,8 @@ def end(definition: Eval, run: Run) -> None:
     _save(definition.project)
 
 
-def add_spending(project: Project, spent: Spent) -> None:
+def add_spending(project: Project, spent: Spent, all_stored: bool = False) -> None:
+    _notes[project].all_stored &= all_stored
     totals: Any = _notes[project].spent
     for name, amount in spent.items():
         totals[name] += amount
@@ -83,6 +86,10 @@ def add_spending(project: Project, spent: Spent) -> None:
 def spending(project: Project) -> Spent | None:
     """What the last sweep paid for, whether or not it finished."""
     return (_load(project) or {}).get("spent")
+
+
+def paid_nothing(project: Project) -> bool:
+    return bool((_load(project) or {}).get("all_stored"))
 
 
 @contextmanager

@@ -38,7 +38,8 @@ def gate_suite(
     if run:
         return Suite(gated, removed)
     left_out = [] if name else _left_out(store, [each.run for each in chosen])
-    return Suite(gated, removed, last_sweep.spending(store.project), left_out)
+    spent, paid_nothing = last_sweep.spending(store.project), last_sweep.paid_nothing(store.project)
+    return Suite(gated, removed, spent, left_out, paid_nothing)
 
 
 def _left_out(store: Store, runs: Iterable[Run]) -> list[str]:

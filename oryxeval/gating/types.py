@@ -31,6 +31,8 @@ class Suite(NamedTuple):
     """What the sweep paid for. None for a run that was named by its id."""
     left_out: Sequence[str] = ()
     """The configured eval files that the sweep did not run, and that nothing here speaks for."""
+    paid_nothing: bool = False
+    """Every result of the sweep came from the store."""
 
     @property
     def gates(self) -> list[Gate]:

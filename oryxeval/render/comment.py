@@ -35,7 +35,7 @@ def suite_comment(suite: Suite) -> str:
         *(row for each in runs[len(blocked) :] for row in _summary_rows(each)),
     ]
     opening = [
-        _heading(suite.exit_code, suite.spent),
+        _heading(suite.exit_code, suite.spent, suite.paid_nothing),
         *left_out(suite),
         Table(["eval", "gate", "metric", "baseline", "now", "change"], summary),
         *map(gate_section, suite.removed),
@@ -52,8 +52,9 @@ def refusal_comment(error: OryxError, spent: Spent | None) -> str:
     return _fitted([_heading(error.exit_code, spent), Paragraph(clipped(str(error), 1_000))])[0]
 
 
-def _heading(exit_code: int, spent: Spent | None) -> Block:
-    cost = [Paragraph(f"This run {spent_text(spent) or 'recorded no cost'}.")] if spent else []
+def _heading(exit_code: int, spent: Spent | None, paid_nothing: bool = False) -> Block:
+    no_cost = "paid nothing" if paid_nothing else "recorded no cost"
+    cost = [Paragraph(f"This run {spent_text(spent) or no_cost}.")] if spent else []
     return Title(f"oryx gate {outcome(exit_code)}", cost)
 
 
