@@ -41,7 +41,7 @@ class Scores:
         if not (recorded := measured.recorded(label)):
             return None, False
         score = recorded[1]
-        for metric in Spec.from_json(measured.run.spec).metrics() if self._label_names else ():
+        for metric in _metrics(measured) if self._label_names else ():
             if metric.label == label and metric.human in self._label_names:
                 from oryxeval.history.scores import score_today  # loads numpy and scipy
 
@@ -87,6 +87,10 @@ def metric_log(
             for (name, _), results in groups.items()
         )
         return list(filter(None, found))
+
+
+def _metrics(measured: Measured) -> Iterator[Metric]:
+    return Spec.from_json(measured.run.spec).metrics()
 
 
 def _by_arm(results: list[Measured]) -> list[list[Measured]]:
@@ -138,9 +142,11 @@ def _series(
         rubrics = [s[1:] for s in measured.arm.sources if s.role == "scorer" and s.kind == "file"]
         cases = str(case_sets.get(measured.arm.sheet))
         asked = (reading["column"], reading["where"], reading.get("repeats"))
+        way = next((m.combined_by for m in _metrics(measured) if m.label == reading["label"]), None)
+        repeats = measured.run.verdict["repeats"] if way and way.uses_all else None
         unlike = sorted(conditions.of(measured).items() - latest.items())
         scorers = sorted(measured.run.scorers.items())
-        return digest(scorers, rubrics, cases, asked, unlike).hex()[:12]
+        return digest(scorers, rubrics, cases, asked, repeats, unlike).hex()[:12]
 
     bases = {id(m): measured_on(m) for m in results}
     results.sort(key=lambda m: (m.is_imported, not m.is_whole, bases[id(m)] != bases[id(newest)]))

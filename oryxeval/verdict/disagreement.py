@@ -45,7 +45,7 @@ def notable_cases(rows: Rows) -> Notable:
 
 
 def _differs(rows: Rows, column: str) -> Flags:
-    """Whether a case's mean differs between arms. Each distinct text stands for a number."""
+    """Whether a case's mean differs between the arms that ran it. A text stands for a number."""
     if rows.columns.is_numeric(column):
         values = rows.columns.numbers(column)
     else:
@@ -54,4 +54,6 @@ def _differs(rows: Rows, column: str) -> Flags:
     arms = rows.by_arm(rows.run & ~rows.errored & ~np.isnan(values))
     with np.errstate(invalid="ignore"):
         means = np.array([rows.per_case(arm, values) / rows.per_case(arm) for arm in arms])
-    return np.asarray(~np.isclose(means, means[:1], 1e-12, 0, equal_nan=True).all(axis=0))
+    ran = np.array([rows.per_case(arm) > 0 for arm in rows.by_arm(rows.run)])
+    first = np.take_along_axis(means, ran.argmax(axis=0)[None], axis=0)
+    return np.asarray((ran & ~np.isclose(means, first, 1e-12, 0, equal_nan=True)).any(axis=0))

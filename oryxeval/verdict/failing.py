@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oryxeval.stats.intervals import Flags
+from oryxeval.verdict.functions import measure
 from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import AMOUNTS, Metric
 from oryxeval.verdict.rows import Rows
@@ -61,10 +62,10 @@ def _metrics(rows: Rows) -> list[Metric]:
 
 def _wrong(rows: Rows, metric: Metric) -> Flags:
     if metric.column_name and metric.column_name not in AMOUNTS:
-        measure = ColumnMeasure(rows, metric, metric.column_name)
-        if not measure.scale.approximate or measure.scale.bounds == UNIT:
-            above = measure.values - sum(measure.scale.bounds) / 2
-            return measure.measured & (above * metric.direction < 0)
+        measured = measure(rows, metric)
+        has_range = not measured.scale.approximate or measured.scale.bounds == UNIT
+        if has_range and isinstance(measured, ColumnMeasure):
+            return measured.on_wrong_side()
     return np.zeros(rows.columns.size, bool)
 
 

@@ -11,6 +11,7 @@ but has no value: its call failed, its scorer failed, or nothing judged it.
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,13 @@ from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import Scale, scale_of
 from oryxeval.verdict.types import Outcomes
 from oryxstore.errors import InputError
+
+
+class Scored(NamedTuple):
+    """Some rows of a table, and a value for every row of it."""
+
+    positions: Ints
+    values: Floats
 
 
 class Measure(ABC):
@@ -101,6 +109,10 @@ class Measure(ABC):
         """An arm's value on each of these cases, if the metric is a mean of such values."""
         return None
 
+    def has_uneven_repeats(self, arm: int, other: int) -> bool:
+        """Whether a gap allows for unequal repeats, which the two arms' own values do not."""
+        return False
+
     def widened_gap(self, gap: Interval, arm: int, other: int, confidence: Confidence) -> Interval:
         """The gap, in an interval that holds whatever the missing rows would have scored."""
         return self.stretched_gap(gap, arm, other)
@@ -166,10 +178,23 @@ class ColumnMeasure(Measure):
         counts = self.rows.per_case(positions)
         return self.rows.per_case(positions, values) / np.maximum(counts, 1), counts
 
-    def _filled(self, arm: int, absent: Ints, fill: float) -> tuple[Floats, Floats]:
-        """The same for an arm whose absent rows all scored `fill`."""
+    def _filled(self, arm: int, absent: Ints, fill: float) -> Scored:
+        """An arm's rows, if the absent ones all scored `fill`."""
         positions = np.concatenate([self.used[arm], absent])
-        return self._by_case(positions, np.where(self._known, self.values, fill))
+        return Scored(positions, np.where(self._known, self.values, fill))
+
+    def _paired(self, *sides: Scored) -> tuple[Floats, Floats]:
+        """The values of two sides on each case that both have."""
+        (ours, weights), (theirs, others) = (self._by_case(*side) for side in sides)
+        both = weights * others > 0
+        return ours[both], theirs[both]
+
+    def paired_values(self, arm: int, other: int) -> tuple[Floats, Floats]:
+        """The values that the gap between two arms rests on, for each of their shared cases."""
+        if self.has_uneven_repeats(arm, other):
+            return self._paired(*(Scored(self.used[side], self.values) for side in (arm, other)))
+        cases = self.shared_cases(arm, other)
+        return self.case_values(arm, cases), self.case_values(other, cases)
 
     @cached_property
     def _case_values(self) -> list[Floats]:
@@ -191,8 +216,14 @@ class ColumnMeasure(Measure):
         return int(self.values[positions].sum()) if self.scale.binary else None
 
     def failing(self) -> Flags | None:
-        wrong = self.measured & (self.values != self.metric.higher_is_better)
-        return wrong if self.scale.binary else None
+        return self.on_wrong_side() if self.scale.binary else None
+
+    def on_wrong_side(self) -> Flags:
+        """The rows that lie in the worse half of the range."""
+        return self.measured & self._is_poor(self.values)
+
+    def _is_poor(self, values: Floats) -> Flags:
+        return (values - sum(self.scale.bounds) / 2) * self.metric.direction < 0
 
     def level(self, positions: Ints, confidence: Confidence) -> Interval | None:
         return self._pooled(*self._by_case(positions, self.values), confidence)
@@ -204,18 +235,16 @@ class ColumnMeasure(Measure):
 
     def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Interval:
         lowest, highest = (
-            self._pooled(*self._filled(arm, absent, end), confidence) for end in self.scale.bounds
+            self._pooled(*self._by_case(*self._filled(arm, absent, end)), confidence)
+            for end in self.scale.bounds
         )
         if not lowest or not highest:
             return Interval(np.nan, *self.scale.bounds)
         return Interval((lowest.value + highest.value) / 2, lowest.low, highest.high)
 
     def gap(self, arm: int, other: int, confidence: Confidence) -> Interval | None:
-        cases = self.shared_cases(arm, other)
-        if not cases.any():
-            return None
-        gaps = self.case_values(arm, cases) - self.case_values(other, cases)
-        return self._gap(gaps, (arm, other), confidence)
+        ours, theirs = self.paired_values(arm, other)
+        return self._gap(ours - theirs, (arm, other), confidence) if len(ours) else None
 
     def _gap(self, gaps: Floats, sides: tuple[int, int], confidence: Confidence) -> Interval:
         steps = None if self.scale.approximate else self._steps
@@ -227,8 +256,8 @@ class ColumnMeasure(Measure):
             return gap
 
         def filled(*fills: float) -> Interval:
-            (ours, weights), (theirs, others) = map(self._filled, (arm, other), absent, fills)
-            return self._gap((ours - theirs)[weights * others > 0], (arm, other), confidence)
+            ours, theirs = self._paired(*map(self._filled, (arm, other), absent, fills))
+            return self._gap(ours - theirs, (arm, other), confidence)
 
         low, high = self.scale.extent
         ends = (filled(low, high).low, gap.value, filled(high, low).high)
@@ -248,8 +277,7 @@ class ColumnMeasure(Measure):
         return Spread.measured(self._gap_variance(arm, other), noise, counts, self.scale.binary)
 
     def _gap_variance(self, arm: int, other: int) -> float:
-        cases = self.shared_cases(arm, other)
-        ours, theirs = self.case_values(arm, cases), self.case_values(other, cases)
+        ours, theirs = self.paired_values(arm, other)
         gaps = (ours * np.sqrt(2) if arm == other else ours - theirs) / self.scale.span
         return float(gaps.var(ddof=1)) if len(gaps) > 1 else 0.0
 
@@ -273,7 +301,9 @@ class RepeatsMeasure(ColumnMeasure):
         tries = np.bincount(self._arm_and_case, known)[self._arm_and_case]
         return np.asarray(known & (tries >= self._repeats.k))
 
-    def _by_case(self, positions: Ints, values: Floats) -> tuple[Floats, Floats]:
+    def _by_case(
+        self, positions: Ints, values: Floats, at_a_time: Floats | None = None
+    ) -> tuple[Floats, Floats]:
         tries: dict[int, list[float]] = defaultdict(list)
         cells = self._arm_and_case[positions].tolist()
         for cell, value in zip(cells, values[positions].tolist(), strict=True):
@@ -281,9 +311,30 @@ class RepeatsMeasure(ColumnMeasure):
         sums, arms = np.zeros((2, len(self.rows.case_names)))
         for cell, own in tries.items():
             if len(own) >= self._repeats.k:
-                sums[cell % len(sums)] += self._repeats.combine(own)
-                arms[cell % len(sums)] += 1
+                case = cell % len(sums)
+                size = 0 if at_a_time is None else int(at_a_time[case])
+                sums[case] += self._repeats.combine(own, size)
+                arms[case] += 1
         return sums / np.maximum(arms, 1), arms
+
+    def has_uneven_repeats(self, arm: int, other: int) -> bool:
+        uneven = self.shared_cases(arm, other) & (self.counts[arm] != self.counts[other])
+        return self._repeats.uses_all and bool(uneven.any())
+
+    def _paired(self, *sides: Scored) -> tuple[Floats, Floats]:
+        """A fair coin wins a majority of three twice as often as of two, so both take the fewer."""
+        fewest = np.min([self.rows.per_case(side.positions) for side in sides], axis=0)
+        (ours, _), (theirs, _) = (self._by_case(*side, fewest) for side in sides)
+        both = fewest >= self._repeats.k
+        return ours[both], theirs[both]
+
+    def on_wrong_side(self) -> Flags:
+        """Only where the case's repeats, once combined, are too."""
+        wrong = super().on_wrong_side()
+        for own in self.rows.by_arm(self.measured):
+            combined, _ = self._by_case(own, self.values)
+            wrong[own] &= self._is_poor(combined)[self.rows.case[own]]
+        return wrong
 
     @cached_property
     def _steps(self) -> int | None:

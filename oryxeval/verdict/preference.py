@@ -11,7 +11,7 @@ import numpy as np
 
 from oryxeval.stats.gaps import gap_interval
 from oryxeval.stats.intervals import Confidence, Floats, Interval, Ints, mean_interval
-from oryxeval.verdict.measure import ColumnMeasure
+from oryxeval.verdict.measure import ColumnMeasure, Scored
 from oryxeval.verdict.metric import Metric
 from oryxeval.verdict.numbers import amount, count
 from oryxeval.verdict.pairs import ASKED, LOSS, TIE, WIN, longer_column, orders_column
@@ -73,7 +73,7 @@ class PreferenceMeasure(ColumnMeasure):
             return self.level(self.used[arm], confidence) or Interval(np.nan, *UNIT)
         return super().widened(arm, absent, confidence)
 
-    def _filled(self, arm: int, absent: Ints, fill: float) -> tuple[Floats, Floats]:
+    def _filled(self, arm: int, absent: Ints, fill: float) -> Scored:
         return super()._filled(arm, absent, TIE if self.is_baseline(arm) else fill)
 
     def _gap(self, gaps: Floats, sides: tuple[int, int], confidence: Confidence) -> Interval:

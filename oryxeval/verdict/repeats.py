@@ -1,10 +1,11 @@
 """Ways to combine a case's repeats into one value, other than their mean.
 
-To add one, write a function of the repeats' values and list it in `_WAYS`. Raising a repeat's
-value must never lower the result, since missing rows are allowed for by filling in the extremes.
+Each way is an average over every choice of k of the repeats. To add one, write that function and
+list it in `_WAYS`. Raising a repeat's value must never lower the result, since missing rows are
+allowed for by filling in the extremes.
 """
 
-import statistics
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import comb
@@ -24,17 +25,36 @@ def _all_of(values: Sequence[float], k: int) -> float:
     return comb(values.count(1), k) / comb(len(values), k)
 
 
+def _majority(values: Sequence[float], k: int) -> float:
+    """More than half pass just when the middle one does, or the lower of two middle ones."""
+    return _ranked(values, k, (k - 1) // 2)
+
+
+def _median(values: Sequence[float], k: int) -> float:
+    return (_ranked(values, k, (k - 1) // 2) + _ranked(values, k, k // 2)) / 2
+
+
+def _ranked(values: Sequence[float], k: int, below: int) -> float:
+    """Over all ways to pick k of the repeats, the mean of the one with `below` others under it."""
+    n, ordered = len(values), sorted(values)
+    ways: Counter[float] = Counter()
+    for at in range(below, below + n - k + 1):
+        ways[ordered[at]] += comb(at, below) * comb(n - 1 - at, k - 1 - below)
+    return sum(value * (times / comb(n, k)) for value, times in ways.items())
+
+
 class _Way(NamedTuple):
     combine: Callable[[Sequence[float], int], float]
     title: str
     takes_numbers: bool = False
+    uses_all: bool = False
 
 
 _WAYS = {
     "pass_at": _Way(_any_of, "pass@{k}"),
     "pass_all": _Way(_all_of, "pass^{k}"),
-    "majority": _Way(lambda values, _: float(2 * sum(values) > len(values)), "majority"),
-    "median": _Way(lambda values, _: statistics.median(values), "median", takes_numbers=True),
+    "majority": _Way(_majority, "majority", uses_all=True),
+    "median": _Way(_median, "median", takes_numbers=True, uses_all=True),
 }
 
 
@@ -52,8 +72,15 @@ class Repeats:
             raise InputError(f"{self.way}() takes a whole number from 1 up, not {self.k!r}.")
         object.__setattr__(self, "k", int(self.k))
 
-    def combine(self, values: Sequence[float]) -> float:
-        return _WAYS[self.way].combine(values, self.k)
+    def combine(self, values: Sequence[float], at_a_time: int = 0) -> float:
+        """With `at_a_time`, what a case with only that many of these repeats gives on average."""
+        k = (at_a_time or len(values)) if self.uses_all else self.k
+        return _WAYS[self.way].combine(values, k)
+
+    @property
+    def uses_all(self) -> bool:
+        """Whether k is however many repeats there are. Only equal numbers of them then compare."""
+        return _WAYS[self.way].uses_all
 
     @property
     def takes_numbers(self) -> bool:

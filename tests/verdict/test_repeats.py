@@ -1,6 +1,7 @@
 """Repeats as trials: pass@k, pass^k, majority and median."""
 
 import json
+import statistics
 from itertools import combinations, product
 
 import numpy as np
@@ -10,7 +11,9 @@ from hypothesis import strategies as st
 from support.tables import gap_of
 
 import oryxeval as ev
+from oryxeval.verdict.disagreement import notable_cases
 from oryxeval.verdict.metric import Spec
+from oryxeval.verdict.rows import Rows
 
 
 def tries(**arms):
@@ -104,3 +107,43 @@ def test_they_are_stored_and_leave_other_specs_as_they_were():
     plain = Spec.of("x", "ok").to_json()
     assert "others" not in plain
     assert "repeats" not in plain["metric"]
+
+
+@pytest.mark.parametrize("way", ["majority", "median"])
+@pytest.mark.parametrize("fewer", [1, 2, 3])
+def test_more_repeats_of_the_same_coin_are_no_gain(way, fewer):
+    """Each side has every outcome of a coin that passes two times in three, in due proportion."""
+    many, few = (list(product([1, 1, 0], repeat=n)) for n in (4, fewer))
+    table = tries(a=many, b=few * (len(many) // len(few)))
+    gap = ev.delta_ci(table, metric(way), "a", "b")
+    assert (gap.value, gap.state) == (pytest.approx(0), "inside noise")
+    assert "takes the smaller number on both" in str(ev.EvalResult(table, metric(way)))
+
+
+@given(st.lists(st.integers(1, 5), min_size=2, max_size=7), st.integers(1, 7))
+def test_a_gap_in_medians_tries_every_choice_of_the_smaller_number(stars, fewer):
+    fewer = min(fewer, len(stars))
+    brute = np.mean(list(map(statistics.median, combinations(stars, fewer))))
+    table = tries(a=[stars], b=[[1] * fewer])
+    gap = ev.delta_ci(table, metric("median", range=(1, 5)), "a", "b")
+    assert gap.value == pytest.approx(brute - 1)
+
+
+def test_uneven_repeats_with_missing_rows_name_no_winner():
+    many, few = (list(product([1, 0], repeat=n)) for n in (3, 2))
+    table = tries(a=[*many * 20, [1, 1, None]], b=[*few * 40, [1, 1]])
+    assert ev.delta_ci(table, metric("majority"), "a", "b").state == "inside noise"
+
+
+@pytest.mark.parametrize(
+    ("way", "failing"), [(ev.pass_at(3), 1), ("majority", 2), (ev.pass_all(3), 3), (None, 3)]
+)
+def test_a_case_fails_by_its_combined_value(way, failing):
+    table = tries(a=[[1, 1, 1], [1, 0, 1], [0, 1, 0], [0, 0, 0]])
+    assert ev.EvalResult(table, metric(way)).to_dict()["failures"]["cases"] == failing
+
+
+def test_an_arm_that_did_not_run_a_case_does_not_disagree_on_it():
+    table = tries(dropped=[[0]], a=[[1], [1], [1], [1]], b=[[1], [1], [0], [None]])
+    found = notable_cases(Rows(table, Spec("", metric(None))))
+    assert found.disagree.tolist() == [True, False, True, True]
