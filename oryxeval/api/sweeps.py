@@ -9,7 +9,7 @@ from oryxeval.api import running
 from oryxeval.api.arms import check_signature, expand, takes
 from oryxeval.api.result import EvalResult
 from oryxeval.cases.load import CaseSet, as_cases
-from oryxeval.engine.definition import Arm, Eval
+from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.options import Options
 from oryxeval.gating.policies import PolicySource, load_policy
 from oryxeval.requests.settings import Requests
@@ -80,7 +80,7 @@ def define(
         project,
         file,
         [
-            Arm(arm, target, params, labels, watch=watch, version=version)
+            ArmDefinition(arm, target, params, labels, watch=watch, version=version)
             for arm, params, labels in expand(arms)
         ],
         case_set,

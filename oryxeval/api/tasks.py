@@ -10,7 +10,7 @@ from weakref import WeakSet
 
 from oryxeval.api import running, sweeps
 from oryxeval.api.parameters import REQUIRED, Parameter
-from oryxeval.engine.definition import Arm, Eval, TakesParameters, versions
+from oryxeval.engine.definition import ArmDefinition, Eval, TakesParameters, versions
 from oryxeval.engine.events import tell
 from oryxeval.engine.items import is_held_out
 from oryxeval.engine.options import Options
@@ -118,7 +118,7 @@ class _Arms(TakesParameters):
     def __call__(self, inputs: Any, **params: Any) -> Any:
         return self.task(**params).case(inputs)
 
-    def bind(self, arm: Arm) -> Arm:
+    def bind(self, arm: ArmDefinition) -> ArmDefinition:
         task = self.task(**arm.params)
         version = versions(arm.version, task.code_version)
         if _overrides(self.task, "case"):

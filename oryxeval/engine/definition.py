@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Arm:
+class ArmDefinition:
     """One way of answering the cases: `function(inputs, **params)`."""
 
     name: str
@@ -47,7 +47,7 @@ class TakesParameters(ABC):
     """An arm's function that takes the parameters once, as a `TaskEval` does, and not per call."""
 
     @abstractmethod
-    def bind(self, arm: Arm) -> Arm:
+    def bind(self, arm: ArmDefinition) -> ArmDefinition:
         """The arm with a function of the inputs alone."""
 
 
@@ -61,7 +61,7 @@ class Eval:
     project: Project
     file: Path | None
     """The script that defines the eval; None in a notebook."""
-    arms: Sequence[Arm]
+    arms: Sequence[ArmDefinition]
     cases: CaseSet
     evaluators: Sequence[Any]
     spec: Spec

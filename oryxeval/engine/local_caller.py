@@ -5,7 +5,7 @@ from functools import partial
 from inspect import isbuiltin
 from typing import TYPE_CHECKING
 
-from oryxeval.engine.definition import Arm, TakesParameters
+from oryxeval.engine.definition import ArmDefinition, TakesParameters
 from oryxeval.engine.items import Item
 from oryxeval.identity import Checker, Fingerprint, Fingerprinter, sources
 from oryxeval.requests.claims import Sender
@@ -28,7 +28,7 @@ class LocalCaller:
     ref: str | None = None
 
     def __init__(
-        self, fingerprinter: Fingerprinter, arm: Arm, input_types: Collection[type]
+        self, fingerprinter: Fingerprinter, arm: ArmDefinition, input_types: Collection[type]
     ) -> None:
         self._project = fingerprinter.project
         self._keywords = arm.params

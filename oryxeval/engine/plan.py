@@ -6,7 +6,7 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from oryxeval.engine.caller import Caller
-from oryxeval.engine.definition import Arm, Eval
+from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.items import Item, is_held_out, prepare, refuse_reserved_columns
 from oryxeval.engine.local_caller import LocalCaller
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
@@ -103,7 +103,7 @@ def failed_before(slot: Slot) -> bool:
 class ArmPlan:
     """One arm's share of the plan."""
 
-    def __init__(self, definition: Arm, caller: Caller, classes: Classes) -> None:
+    def __init__(self, definition: ArmDefinition, caller: Caller, classes: Classes) -> None:
         self.definition, self.name = definition, definition.name
         self.caller = caller
         self.classes = classes
@@ -203,7 +203,7 @@ class Plan:
         names = self.eval.spec.baseline_of_each(arms, scorer.label) if scorer else {}
         return {arms[name]: arms[baseline] for name, baseline in names.items()}
 
-    def _plan_for(self, arm: Arm, input_types: list[type]) -> ArmPlan:
+    def _plan_for(self, arm: ArmDefinition, input_types: list[type]) -> ArmPlan:
         caller = arm.caller or LocalCaller(self._fingerprinter, arm, input_types)
         return ArmPlan(arm, caller, Classes(caller.fingerprint.modules))
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from oryxeval.engine.definition import Arm, Eval
+from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.events import tell
 from oryxeval.history.case_changes import by_fate, case_changes, lost_cases
 from oryxeval.history.changes import scorer_changes
@@ -52,7 +52,7 @@ def with_baselines(definition: Eval, refs: Sequence[str]) -> Iterator[Eval]:
         yield beside(noted, pairs) if pairs else noted
 
 
-def beside(definition: Eval, pairs: Sequence[tuple[Arm, Arm]]) -> Eval:
+def beside(definition: Eval, pairs: Sequence[tuple[ArmDefinition, ArmDefinition]]) -> Eval:
     """The eval with these arms, the first of each pair being judged against the second."""
     arms = {arm.name: arm for side in (0, 1) for arm in (pair[side] for pair in pairs)}
     names = tuple((arm.name, twin.name) for arm, twin in pairs if arm.name != twin.name)
@@ -111,7 +111,7 @@ def baseline_at(
         yield Baseline(sha, past, differences, remarks)
 
 
-def counterpart(definition: Eval, baseline: Baseline, name: str) -> Arm:
+def counterpart(definition: Eval, baseline: Baseline, name: str) -> ArmDefinition:
     """The arm of that name. A newer arm stands against what was then the baseline, or the first."""
     sha, past = baseline.sha, baseline.past
     arms = {arm.name: arm for arm in past.arms}

@@ -12,7 +12,7 @@ from typing import Any
 
 from oryxeval.cases.case import PlainCase
 from oryxeval.engine.attempt import Attempt, Limits, runtime
-from oryxeval.engine.definition import Arm
+from oryxeval.engine.definition import ArmDefinition
 from oryxeval.engine.failures import user_traceback
 from oryxeval.engine.items import Encoded, Item, prepare
 from oryxeval.engine.local_caller import LocalCaller
@@ -88,7 +88,11 @@ class Server:
     """Each `Ask` names one of the coroutine methods. They run side by side."""
 
     def __init__(
-        self, parent: Parent, project: Project, arms: Iterable[Arm], samples: Iterable[Encoded]
+        self,
+        parent: Parent,
+        project: Project,
+        arms: Iterable[ArmDefinition],
+        samples: Iterable[Encoded],
     ) -> None:
         secrets.learn(os.environ.copy())
         self.parent, self.project = parent, project

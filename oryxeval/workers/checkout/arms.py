@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
-from oryxeval.engine.definition import Arm, Eval
+from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.events import tell
 from oryxeval.engine.items import Item
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
@@ -44,7 +44,7 @@ class CheckoutError(InputError):
 
 
 class PastEval(NamedTuple):
-    arms: list[Arm]
+    arms: list[ArmDefinition]
     baseline: str | None
     contents: Contents | None
     """None if the commit lacks the eval."""
@@ -223,7 +223,7 @@ class _CommitProcess(ProcessClient):
         ]
         script.append(Source(OWN_SCRIPT, "eval", wanted.file, wanted.eval))
         arms = [
-            Arm(
+            ArmDefinition(
                 arm.name,
                 _elsewhere,
                 arm.params,

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from oryxeval import hook
 from oryxeval.engine.attempt import Limits
-from oryxeval.engine.definition import Arm, Eval
+from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.items import Encoded
 from oryxeval.engine.plan import Plan
 from oryxeval.engine.script import current_host
@@ -42,7 +42,7 @@ class Script(NamedTuple):
 
 
 class EvalCode(NamedTuple):
-    arms: list[Arm]
+    arms: list[ArmDefinition]
     evaluators: list[Any]
     scorer_version: Any
     values: list[Any]
