@@ -8,8 +8,7 @@ import difflib
 import json
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
-from itertools import islice
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -49,7 +48,7 @@ class QueryResult(NamedTuple):
 
 def as_text(store: Store, query: str, commits: Commits) -> QueryResult:
     """Each value as DuckDB spells it, or None."""
-    return _run(store, query, commits, lambda found: _fetch(found, "COLUMNS(*)::VARCHAR", tuple))
+    return _run(store, query, commits, partial(_fetch, "COLUMNS(*)::VARCHAR", tuple))
 
 
 def as_data(store: Store, query: str, commits: Commits) -> QueryResult:
@@ -59,11 +58,11 @@ def as_data(store: Store, query: str, commits: Commits) -> QueryResult:
     def decoded(row: Sequence[str | None]) -> list[Any]:
         return [cell and decode(cell) for cell in row]
 
-    return _run(store, query, commits, lambda found: _fetch(found, "to_json(COLUMNS(*))", decoded))
+    return _run(store, query, commits, partial(_fetch, "to_json(COLUMNS(*))", decoded))
 
 
 def as_arrow(store: Store, query: str, commits: Commits) -> "pa.Table":
-    return _run(store, query, commits, lambda found: _zoned(found).to_arrow_table())
+    return _run(store, query, commits, lambda _, found: _zoned(found).to_arrow_table())
 
 
 def to_parquet(store: Store, query: str, commits: Commits, path: Path) -> None:
@@ -74,7 +73,7 @@ def to_parquet(store: Store, query: str, commits: Commits, path: Path) -> None:
         with replacing(path) as file:
             file.touch()
 
-            def write(found: DuckDBPyRelation) -> None:
+            def write(_: DuckDBPyConnection, found: DuckDBPyRelation) -> None:
                 _zoned(found).to_parquet(str(file), compression="zstd", use_tmp_file=False)
 
             _run(store, query, commits, write, writable=[str(file)])
@@ -90,12 +89,16 @@ def columns_of_views(store: Store) -> dict[str, dict[str, str]]:
 
 
 def _fetch(
-    relation: DuckDBPyRelation, as_texts: str, convert: Callable[[Any], Sequence[Any]]
+    as_texts: str,
+    convert: Callable[[Any], Sequence[Any]],
+    database: DuckDBPyConnection,
+    relation: DuckDBPyRelation,
 ) -> QueryResult:
     relation = relation.project(as_texts)
-    rows = relation.iter_rows(_ROWS_A_FETCH)
-    batches = iter(lambda: list(islice(rows, _ROWS_A_FETCH)), [])
-    return QueryResult(relation.columns, Spool().rows(batches, convert))
+    columns = relation.columns
+    database.execute(relation.sql_query())  # a relation's own methods hold the whole result
+    batches = iter(partial(database.fetchmany, _ROWS_A_FETCH), [])
+    return QueryResult(columns, Spool().rows(batches, convert))
 
 
 def _zoned(relation: DuckDBPyRelation) -> DuckDBPyRelation:
@@ -113,7 +116,7 @@ def _run(
     store: Store,
     query: str,
     commits: Commits,
-    finish: Callable[[DuckDBPyRelation], T],
+    finish: Callable[[DuckDBPyConnection, DuckDBPyRelation], T],
     writable: Sequence[str] = (),
 ) -> T:
     query = query.encode(errors="replace").decode()
@@ -132,7 +135,7 @@ def _run(
                 _add_whole_body(database, now)
             database.execute(views.definitions(scan, wanted))
             _confine(database, [*writable, *(sql.url(segment.path) for segment in now.intact)])
-            answer = finish(database.sql(_one_select(database, query)))
+            answer = finish(database, database.sql(_one_select(database, query)))
             _require_known_scores(database, query, scan(SHEETS))
             return answer
 
