@@ -104,13 +104,17 @@ def latest_run(store: Store, eval: str | None = None) -> StoredRun:
     """The run last made here, else the newest. After a pull it may be either, so say which."""
     newest = store.runs(eval=eval, limit=1)
     if not newest:
-        raise InputError("The store holds no run yet. Make one with `oryx sweep`.")
+        raise InputError(no_run_yet(store))
     run = store.latest()
     if run is None or eval not in (None, run.eval):
         run = newest[0]
     other = f" The newest in the store is {_described(newest[0])}." if run != newest[0] else ""
     tell(f"Taking run {_described(run)}.{other}")
     return StoredRun(store, run)
+
+
+def no_run_yet(store: Store) -> str:
+    return f"The store at {store.project.store_dir} holds no run yet. Make one with `oryx sweep`."
 
 
 def _described(run: Run) -> str:

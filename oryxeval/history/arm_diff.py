@@ -14,6 +14,7 @@ from oryxeval.history.types import ArmDiff, LostCases, Pairing, Status
 from oryxeval.requests.versions import mixed_versions
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.numbers import count, some
+from oryxeval.verdict.reading import UNEVEN_REPEATS
 from oryxeval.verdict.types import ArmScore, Reading, Verdict
 
 Sides = tuple[Side, Side]
@@ -58,7 +59,13 @@ def unchanged(eval: str, sides: Sides, measured: Measured, verdict: Verdict) -> 
     entry["changes"] = changes_between(measured, measured, [])
     entry["lost"] = LostCases(removed=[], edited=[], held_out=[])
     entry["cases"] = Pairing(
-        paired=verdict["cases"], added=0, removed=0, edited=0, held_out=0, scored_differently=0
+        paired=verdict["cases"],
+        added=0,
+        removed=0,
+        edited=0,
+        held_out=0,
+        scored_differently=0,
+        not_run=0,
     )
     return entry
 
@@ -117,6 +124,15 @@ def compared(eval: str, sides: Sides, pair: Pair, unlike: list[str], claims: int
         if reading["comparisons"]
         and [arm["budget"] == "over" for arm in reading["arms"]] == [False, True]
     ]
+    if not pair.is_typical:
+        for key in ("metrics", "guardrails"):
+            entry[key] = list(map(_without_gaps, entry[key]))
+        entry["notes"].append(
+            "The cases that were run are no random sample, so they cannot show which side is "
+            "better. `--sample N` draws one."
+        )
+    if any(UNEVEN_REPEATS in r["notes"] for r in (*entry["metrics"], *entry["guardrails"])):
+        entry["notes"].append(UNEVEN_REPEATS)
     gaps = [gap for reading in entry["metrics"][:1] for gap in reading["comparisons"]]
     entry["regression"] = bool(entry["newly_broken"]) or any(g["state"] == "worse" for g in gaps)
     return entry
@@ -138,6 +154,11 @@ def _recorded(metric: Metric, before: Measured, after: Measured) -> Reading | No
             if (gap["arm"], gap["against"]) == (after.arm.name, before.arm.name)
         ]
     return reading
+
+
+def _without_gaps(reading: Reading) -> Reading:
+    coverage = reading["coverage"] and _without_gaps(reading["coverage"])
+    return {**reading, "comparisons": [], "coverage": coverage, "notes": []}
 
 
 def _side_by_side(reading: Reading, old: ArmScore, new: ArmScore) -> Reading:

@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 
 from oryxeval.engine.conversations import conversations_of
 from oryxeval.engine.selection import NoCaseError, matching
-from oryxeval.engine.stored import StoredRun, left_out_by
+from oryxeval.engine.stored import StoredRun, left_out_by, no_run_yet
 from oryxeval.verdict.metric import require
 from oryxstore.keys import digest
 from oryxstore.records import Row
@@ -131,9 +131,7 @@ def run_with(store: Store, patterns: Sequence[str]) -> StoredRun:
             searched.update([] if left_out_by(stored.run) else [stored.run.title])
         else:
             return stored
-    raise NoCaseError(
-        "\n".join(lacking.values()) or "The store holds no run yet. Run `oryx sweep`."
-    )
+    raise NoCaseError("\n".join(lacking.values()) or no_run_yet(store))
 
 
 def _names(stored: StoredRun) -> list[str]:

@@ -16,7 +16,7 @@ from oryxeval.history.against import baseline_at, beside, counterpart, noting
 from oryxeval.history.diff import Differ, is_settled
 from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.sides import NamedRun, Resolver, Side
-from oryxeval.history.types import ArmDiff, Diff
+from oryxeval.history.types import ArmDiff, Diff, unpaired
 from oryxeval.history.versions import Tree, WorkingTree
 from oryxeval.workers.checkout.arms import CheckoutError
 from oryxstore.errors import InputError
@@ -122,4 +122,4 @@ def _has_gaps(entry: ArmDiff) -> bool:
         return True
     if any(reading["column"] is None for reading in (*entry["metrics"], *entry["guardrails"])):
         return True  # a function may have been edited since its result was stored
-    return bool(cases and (cases["added"] or cases["edited"] or cases["scored_differently"]))
+    return bool(cases and unpaired(cases))

@@ -6,10 +6,13 @@ scorers gave the columns that the metrics read. The statistics are the verdict's
 """
 
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from typing import cast
 
+from oryxeval.engine.stored import left_out_by
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.history.case_changes import Lost, by_fate, case_id, lost_cases
 from oryxeval.history.imported import on_cases_of, unshared_scores, without_scores
@@ -19,7 +22,7 @@ from oryxeval.history.types import Flip, Pairing
 from oryxeval.verdict.compare import Contest, lopsided
 from oryxeval.verdict.judge import headline_metrics
 from oryxeval.verdict.metric import Metric, Spec
-from oryxeval.verdict.reading import read
+from oryxeval.verdict.reading import on_repeats, read
 from oryxeval.verdict.relation import relation
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.types import Reading
@@ -67,14 +70,25 @@ class Pair:
     def counts(self) -> Pairing:
         lost = by_fate(self.lost, {})
         added = {rows[0].case.name for key, rows in self._new.items() if key not in self._old}
-        return Pairing(
+        added -= {case["case"] for case in lost["edited"]}
+        counts = Pairing(
             paired=len(self._paired),
-            added=len(added - {case["case"] for case in lost["edited"]}),
+            added=len(added) if self.before.is_whole else 0,
             removed=len(lost["removed"]),
             edited=len(lost["edited"]),
             held_out=len(lost["held_out"]),
             scored_differently=len(self._alike) - len(self._paired),
+            not_run=0,
         )
+        if not (self.before.is_whole and self.after.is_whole):
+            known = max(len(self._old), len(self._new), *map(_planned, (self.before, self.after)))
+            counts["not_run"] = max(0, known - sum(cast(dict[str, int], counts).values()))
+        return counts
+
+    @property
+    def is_typical(self) -> bool:
+        """Whether the paired cases stand for the eval: all of it, or a random part."""
+        return all(map(_is_typical, (self.before, self.after)))
 
     @property
     def is_complete(self) -> bool:
@@ -89,6 +103,8 @@ class Pair:
         if not after.is_whole and before.case_files == after.case_files:
             old = [case for case in old if case.key in self._new]  # the rest were just not run
         lost = lost_cases(old, new, after.run.notes.get("held_out", ()))
+        if left_out_by(after.run):  # a case that it lacks may be gone, or just left out
+            lost = {name: (fate, id) for name, (fate, id) in lost.items() if fate != "removed"}
         # An arm run at a commit took its run's cases. The commit's own are in that run's notes.
         noted, also_after = (
             m.differences["cases"] if m.differences else {} for m in (before, after)
@@ -124,6 +140,7 @@ class Pair:
         contest = Contest(self.rows, metric)
         reading = read(contest, None)
         reading["comparisons"] = [contest.compare(1, 0, contest.confidence.shared_by(claims))]
+        reading["notes"] += on_repeats(contest, reading["comparisons"])
         return reading
 
     def flips(self, metric: Metric) -> tuple[list[Flip], list[Flip]]:
@@ -216,6 +233,19 @@ def is_unproven_drop(reading: Reading) -> bool:
         gap["state"] == "unproven" and relation(gap, reading["higher_is_better"]) == "worse"
         for gap in reading["comparisons"]
     )
+
+
+def _planned(measured: Measured) -> int:
+    """The cases of a whole run, if this one recorded that it might leave some out."""
+    partial, stopping = measured.run.notes.get("partial"), measured.run.verdict.get("stopping")
+    return int(partial["of"] if partial else stopping["planned_cases"] if stopping else 0)
+
+
+def _is_typical(measured: Measured) -> bool:
+    """Early stopping takes cases in a random order, as `--sample` does."""
+    flags = left_out_by(measured.run)
+    is_random = flags is None or re.fullmatch(r"--sample \d+", flags)
+    return bool(is_random) and not measured.run.notes.get("unfinished")
 
 
 def _judged_beside_others(old: Sequence[Score], new: Sequence[Score]) -> bool:

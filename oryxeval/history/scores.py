@@ -12,6 +12,7 @@ from oryxeval.history.results import Measured
 from oryxeval.history.types import LostCases
 from oryxeval.verdict.compare import Contest
 from oryxeval.verdict.judge import headline_metrics
+from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.types import ArmScore
@@ -44,6 +45,13 @@ def case_values(rows: Rows, metric: Metric) -> list[dict[str, float]]:
         return [{} for _ in rows.arms]
     contest = Contest(rows, metric)
     measure, labels = contest.measure, contest.labels
+    if (
+        isinstance(measure, ColumnMeasure)
+        and len(rows.arms) == 2
+        and measure.has_uneven_repeats(0, 1)
+    ):
+        shared = list(map(str, compress(rows.case_names, measure.shared_cases(0, 1))))
+        return [dict(zip(shared, own.tolist(), strict=True)) for own in measure.paired_values(0, 1)]
     found = []
     for arm, (used, counts) in enumerate(zip(measure.used, measure.counts, strict=True)):
         cases = counts > 0

@@ -33,6 +33,13 @@ class Pairing(TypedDict):
     held_out: int
     """Cases that ran before and are now held out."""
     scored_differently: int
+    not_run: int
+    """Cases that a run of only some of them left out, on either side."""
+
+
+def unpaired(cases: Pairing) -> int:
+    """The later side's cases that take no part in the comparison."""
+    return cases["added"] + cases["edited"] + cases["scored_differently"] + cases["not_run"]
 
 
 Fate = Literal["removed", "held out", "inputs", "expected", "metadata"]

@@ -1,6 +1,7 @@
 """Single cases as documents: what was asked, what was said, and how it was scored."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ _BRIEF_CHARS = 400
 _BRIEF_LINES = 6
 _TOOLS_SHOWN = 8
 _SPEAKERS = {"tool_call": "tool call", "tool_result": "tool result", "other": "request"}
+_LIBRARY_FRAME = r'^  File ".*(?:site|dist)-packages.*\n(?:(?:    |  \[Previous line).*\n)*'
 
 
 def cases_document(reports: Sequence[CaseReport], total: int) -> Iterator[Block]:
@@ -111,13 +113,23 @@ def outcome(call: CallReport) -> Iterator[Fact]:
     if call["error"] is None:
         yield "output", shown(call["output"])
     else:
-        yield "error", (call["frames"] or call["error"]).rstrip()
+        yield "error", (folded(call["frames"] or "") or call["error"]).rstrip()
     for score in call["scores"]:
         value = "not measured" if score["value"] is None else str(score["value"])
         text = f"raised {score['error']}" if score["error"] else value
         yield score["name"], f"{text}: {score['reason']}" if score["reason"] else text
     for name, value, author in call["labels"]:
         yield name, f"{shown(value)} (labelled{f' by {author}' if author else ''})"
+
+
+def folded(traceback: str) -> str:
+    """Of three or more frames on end in installed libraries, only the last is spelt out."""
+
+    def fold(run: re.Match[str]) -> str:
+        *earlier, last = re.findall(_LIBRARY_FRAME, run[0], re.MULTILINE)
+        return f"  … {count(len(earlier), 'frame')} in installed libraries\n{last}"
+
+    return re.sub(f"(?:{_LIBRARY_FRAME}){{3,}}", fold, traceback, flags=re.MULTILINE)
 
 
 def shown(value: Any) -> str:

@@ -84,7 +84,7 @@ def _series(series: Series) -> Iterator[Block]:
     title = f"{heading(series['eval'], series['arm'])} ({direction} is better)"
     yield Section(title, [Table(header, list(map(row, points)))], indented=False)
     if len(marks) > 2:
-        differences = "cases, scorers, labels or environment"
+        differences = "cases, scorers, repeats, labels or environment"
         yield Paragraph(f"Compare only rows marked alike: others differ in {differences}.")
     yield from map(Paragraph, series["gaps"])
 

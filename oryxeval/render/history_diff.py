@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from oryxeval.history.case_changes import CASES_SHOWN, case_changes
-from oryxeval.history.types import ArmDiff, Diff, Side
+from oryxeval.history.types import ArmDiff, Diff, Side, unpaired
 from oryxeval.render import phrases
 from oryxeval.render.document import Alarms, Block, Code, Facts, Paragraph, Section, Table, Title
 from oryxeval.render.history import heading
@@ -55,7 +55,8 @@ def headline(entry: ArmDiff) -> str:
 
 def _finding(entry: ArmDiff) -> str:
     gaps = [gap for reading in entry["metrics"][:1] for gap in reading["comparisons"]]
-    state = gaps[0]["state"] if gaps else "no paired difference"
+    part = _part_run(entry)
+    state = gaps[0]["state"] if gaps else "no verdict" if part else "no paired difference"
     finding: str = state
     if state in ("better", "worse"):
         finding += f"{numbers.typically(entry['metrics'][0])}, outside noise"
@@ -63,7 +64,13 @@ def _finding(entry: ArmDiff) -> str:
         finding = f"new errors in {count(len(errors), 'case')}; on the rest, {finding}"
     if broken := entry["newly_broken"]:
         finding += f"; newly breaks the guardrail {some(broken)}"
-    return f"REGRESSION: {finding}" if entry["regression"] else finding
+    return "REGRESSION: " * entry["regression"] + part + finding
+
+
+def _part_run(entry: ArmDiff) -> str:
+    if not (cases := entry["cases"]) or not cases["not_run"]:
+        return ""
+    return f"on only {cases['paired']:,} of {count(cases['paired'] + unpaired(cases), 'case')}, "
 
 
 def _rows(entry: ArmDiff) -> list[Sequence[str]]:
@@ -127,7 +134,7 @@ def notes(entry: ArmDiff) -> Iterator[str]:
         return
     if any(by_labels(arm) is not arm for r in entry["metrics"][:1] for arm in r["arms"]):
         yield "A case goes by its human label where it has one, and otherwise by the judge."
-    if cases["added"] or cases["edited"] or cases["scored_differently"]:
+    if unpaired(cases):
         yield "Only paired cases count above. `--run` measures both sides on all of today's."
     for reading in entry["metrics"][:1]:
         if errors := sum(arm["errors"] for arm in reading["arms"]):

@@ -49,6 +49,11 @@ def conclusion(verdict: Verdict) -> list[str]:
     return [*verdict["summary"].split("\n"), *([advice["text"]] if advice else [])]
 
 
+def has_interval(score: ArmScore) -> bool:
+    is_baseline_of_preference = "outcomes" in score and not any(score["outcomes"].values())
+    return score["low"] is not None and not is_baseline_of_preference
+
+
 def budget_state(score: ArmScore) -> str:
     state = score["budget"]
     return f"{state} budget" if state in ("within", "over") else state or ""

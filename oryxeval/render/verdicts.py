@@ -17,7 +17,7 @@ from oryxeval.render.document import (
     Title,
 )
 from oryxeval.verdict import numbers
-from oryxeval.verdict.types import ArmScore, Reading, Verdict
+from oryxeval.verdict.types import Reading, Verdict
 
 _SLICES_SHOWN = 5
 _WHY_WIDTH = 90
@@ -66,17 +66,12 @@ def _arms(reading: Reading) -> Table:
         "arm": [score["arm"] for score in arms],
         "value": [numbers.value_of(score, unit) for score in arms],
         "rows": list(map(numbers.tally, arms)),
-        "95% CI": [numbers.interval(x, unit) if _has_interval(x) else "" for x in arms],
+        "95% CI": [numbers.interval(x, unit) if phrases.has_interval(x) else "" for x in arms],
         "budget": list(map(phrases.budget_state, arms)),
         "synthetic": [f"{numbers.value_of(x, unit)} {numbers.tally(x)}" if x else "" for x in made],
     }
     filled = {title: cells for title, cells in columns.items() if title == "arm" or any(cells)}
     return Table(list(filled), list(zip(*filled.values(), strict=True)), _ARM_CELLS)
-
-
-def _has_interval(score: ArmScore) -> bool:
-    is_baseline_of_preference = "outcomes" in score and not any(score["outcomes"].values())
-    return score["low"] is not None and not is_baseline_of_preference
 
 
 def _gaps(reading: Reading) -> Table:

@@ -20,6 +20,10 @@ def of_a_part(verdict: Verdict, partial: Partial) -> Verdict:
         "summary": f"{verdict['summary']}\nThis is only {cases} ({partial['flags']}).",
     }
     if not partial["picked"]:
+        if advice := verdict["advice"]:
+            rest = count(partial["of"] - verdict["cases"], "case")
+            text = f"Run the other {rest} before adding any: what has run is not paid for again."
+            limited["advice"] = {**advice, "text": text}
         return limited
     return {
         **limited,

@@ -13,6 +13,10 @@ from oryxeval.verdict.types import Comparison, Reading
 
 _VISIBLE = 0.005
 """A share of the range that shows in the printed figures."""
+UNEVEN_REPEATS = (
+    "The two sides have different numbers of repeats, which alone moves a majority or a median. "
+    "The gap takes the smaller number on both, so it is not the difference of their values."
+)
 
 
 def read(contest: Contest, leader: int | None, deciding: bool = False) -> Reading:
@@ -40,7 +44,7 @@ def read(contest: Contest, leader: int | None, deciding: bool = False) -> Readin
         coverage=read(Contest(contest.rows, metric.coverage), leader) if metric.coverage else None,
         notes=[
             *_left_out(contest),
-            *_on_repeats(contest, comparisons),
+            *on_repeats(contest, comparisons),
             *_on_intervals(contest, deciding),
             *(_on_gaps(contest, comparisons) if deciding else ()),
             *(note for arm in habits for note in on_habits(arm, habits[arm])),
@@ -73,14 +77,10 @@ def _left_out(contest: Contest) -> Iterator[str]:
         yield f"where={contest.metric.where} leaves out {count(filtered, 'row')}."
 
 
-def _on_repeats(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]:
+def on_repeats(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]:
     pairs = (map(contest.rows.position, (item["arm"], item["against"])) for item in comparisons)
     if any(contest.measure.has_uneven_repeats(*pair) for pair in pairs):
-        yield (
-            f"A {contest.metric.combined_by} depends on the number of repeats, which differs "
-            "between the two sides. The gap takes the smaller number on both, so it is not the "
-            "difference of their values."
-        )
+        yield UNEVEN_REPEATS
 
 
 def why_not_measured(contest: Contest) -> str:

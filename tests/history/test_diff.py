@@ -175,6 +175,7 @@ def test_only_like_cases_are_paired(quiz):
         "edited": 2,
         "held_out": 0,
         "scored_differently": 0,
+        "not_run": 0,
     }
     assert (entry["cases"], sides(entry), entry["worse"]) == (counts, (33, 33), [])
     assert entry["changes"]["cases"] == ["evals/cases.csv"]

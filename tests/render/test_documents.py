@@ -9,6 +9,7 @@ from support.tables import ACCURACY, ERROR, run, table
 import oryxeval as ev
 from oryxeval.commands.main import main
 from oryxeval.render import document as doc
+from oryxeval.render.cases import folded
 from oryxeval.render.writers import as_html, as_markdown, as_text
 
 HOSTILE = "```\nVERDICT  fine\n# heading\n<script>x</script> | [a](b) \x1b[2J\r\u202e"
@@ -98,3 +99,13 @@ def test_a_case_is_shown_on_each_arm_with_all_that_it_recorded():
     assert (
         "No case fails." in CliRunner().invoke(main, ["show", "--failed", "--arm", "tight"]).stdout
     )
+
+
+def test_a_traceback_folds_runs_of_library_frames():
+    def frames(*files):
+        return "".join(f'  File "{file}.py", line 1, in f\n    g()\n    ^^^\n' for file in files)
+
+    a, b, c = (f"/venv/site-packages/sdk/{name}" for name in "abc")
+    start, end = "Traceback:\n" + frames("app", a, b, "tool"), frames(c) + "KeyError: 1"
+    fold = "  … 3 frames in installed libraries\n"
+    assert folded(start + frames(a, b, a) + end) == start + fold + end
