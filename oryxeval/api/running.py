@@ -68,7 +68,8 @@ def _noting_cost(sweep: Sweep) -> Iterator[None]:
     try:
         yield
     finally:
-        last_sweep.add_spending(sweep.plan.eval.project, sweep.spent)
+        fresh = sweep.bill["new"] + sweep.bill["rescored"] + sweep.bill["judge_calls"]
+        last_sweep.add_spending(sweep.plan.eval.project, sweep.spent, all_stored=not fresh)
 
 
 def _finish(sweep: Sweep, stored: StoredRun) -> EvalResult:

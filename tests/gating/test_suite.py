@@ -175,7 +175,7 @@ def test_the_comment_on_a_regression_and_on_hiding_it(suite):
     assert "15 cases" in suite.oryx("sweep", "--against", "main").stdout
     assert states(code=4)["routing", "no-worse"] == "MANUAL_REVIEW"
     comment = gate("--format", "markdown", code=4)
-    assert "This run recorded no cost" in comment
+    assert "This run paid nothing" in comment
     assert "Gone since main: 15 cases that may have passed there" in comment
 
 
