@@ -62,6 +62,5 @@ if __name__ == "__main__":
         seconds(write, 4)  # loads the libraries
         for rows in map(int, sys.argv[1:] or (200, 2_000, 20_000)):
             taken = seconds(write, rows)
-            print(
-                f"{write.__name__:10}{rows:8,} rows {taken:7.2f} s {taken / rows * 1e6:7.0f} µs a row"
-            )
+            each = taken / rows * 1e6
+            print(f"{write.__name__:10}{rows:8,} rows {taken:7.2f} s {each:7.0f} µs a row")

@@ -56,7 +56,8 @@ def measure(name, send, size, edition):
         return {way: ways[way](body) for way in order} | {"edition": edition}
 
     cases = [{"input": number} for number in range(CASES)]
-    rows = ev.sweep(call, cases=cases, name=name, concurrency=1, confirm=False).df
+    # Under one name, the first edition would be re-checked as a stand-in for the second.
+    rows = ev.sweep(call, cases=cases, name=edition, concurrency=1, confirm=False).df
     return [median(rows[way]) for way in ("seen", "unseen")]
 
 
@@ -70,7 +71,7 @@ def main():
                     recorded, live = measure(name, send, size, "first")
                     assert provider.paid() == 2 * CASES
                     replayed, again = measure(name, send, size, "second")
-                    assert CASES <= provider.paid() < 2 * CASES  # a re-check sends unseen ones
+                    assert provider.paid() == CASES
                 lines.append(
                     f"{name:8}{size // 1000:5} kB{live:7.2f} ms{recorded - live:13.2f} ms"
                     f"{replayed / again:15.2f}"
