@@ -64,7 +64,7 @@ class Journal:
 
     def append(self, record: Request | Output | Score | Read | Label) -> None:
         table = TABLE_OF[type(record)]
-        row = tables.fields_of(table, record)
+        row = tables.fields_of(record)
         with self._mutex:  # so that a request's base is in the file before it
             if table is REQUESTS:
                 row = self._shortener.shortened(row)
@@ -84,7 +84,7 @@ class Journal:
 
     def add_run(self, run: Run) -> None:
         if run.id not in self._added and not self._held(RUNS, [run.id]):
-            self._write_all(RUNS, [tables.fields_of(RUNS, run)])
+            self._write_all(RUNS, [tables.fields_of(run)])
             self._added.add(run.id)
 
     def close(self) -> None:
@@ -100,14 +100,14 @@ class Journal:
         named = (media for row in rows for media in row.case.media)
         if new := {media.key.hex(): media for media in named if media.key not in self._added}:
             for name in sorted(new.keys() - self._held(MEDIA, new)):
-                self._write_all(MEDIA, [tables.fields_of(MEDIA, new[name])])
+                self._write_all(MEDIA, [tables.fields_of(new[name])])
             self._added.update(media.key for media in new.values())
 
     def _new_cases(self, rows: Sequence[Row]) -> Iterator[Fields]:
         for row in rows:
             if row.case not in self._case_ids:
                 self._case_ids[row.case] = case_id = tables.case_id(row.case)
-                yield tables.fields_of(CASES, row.case) | {"id": case_id}
+                yield tables.fields_of(row.case) | {"id": case_id}
 
     def _write_all(self, table: Table, rows: Iterable[Fields]) -> None:
         body = bytearray()  # a list of the lines would keep each one's spare capacity

@@ -120,6 +120,15 @@ class SpooledOutput(Output):
     def __iter__(self) -> Iterator[Any]:
         return map(_loaded, super().__iter__())
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Output) and tuple(iter(self)) == tuple(iter(other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(tuple(iter(self)))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Output, tuple(iter(self))
 

@@ -11,7 +11,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import NoneType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
@@ -154,8 +154,10 @@ _ESCAPED = re.compile("\uffff([0-9a-f]{4})")
 
 def escape(text: str) -> str:
     """Parquet cannot hold a lone surrogate: write it as U+FFFF and four hex digits."""
+    if text.isascii():
+        return text
     with suppress(UnicodeEncodeError):  # encoding finds a surrogate much sooner than the pattern
-        if text.isascii() or ("\uffff" not in text and text.encode()):
+        if "\uffff" not in text and text.encode():
             return text
     return _UNSTORABLE.sub(lambda found: f"\uffff{ord(found[0]):04x}", text)
 
@@ -172,21 +174,27 @@ _STORED_AS: dict[str, Callable[[Any], Any]] = {
     "text": escape,
     "data": json.dumps,
     "blob": lambda data: base64.b64encode(data).decode(),
-    "arms": lambda arms: [_fields(ARM_COLUMNS, arm) for arm in arms],
+    "arms": lambda arms: [fields_of(arm) for arm in arms],
 }
 
 
-def fields_of(table: Table, record: Record) -> Fields:
+def fields_of(record: Record | Arm) -> Fields:
     """A record as a row of JSON data, without its nulls."""
-    return _fields(table.columns, record)
-
-
-def _fields(columns: dict[str, Column], record: Record | Arm) -> Fields:
     return {
-        name: convert(value) if (convert := _STORED_AS.get(columns[name].kind)) else value
-        for name, value in zip(record._fields, record, strict=True)
-        if value is not None and name in columns
+        name: convert(value) if convert else value
+        for (name, convert), value in zip(_conversions(type(record)), record, strict=True)
+        if value is not None and name
     }
+
+
+@cache
+def _conversions(kind: Any) -> list[tuple[str | None, Callable[[Any], Any] | None]]:
+    """For each field of a record, its column if it has one, and how its value is stored."""
+    columns = _columns(*(base for base in kind.__mro__ if "_fields" in vars(base)))
+    return [
+        (name, _STORED_AS.get(columns[name].kind)) if name in columns else (None, None)
+        for name in kind._fields
+    ]
 
 
 def case_id(case: Case) -> int:

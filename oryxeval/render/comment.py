@@ -41,7 +41,12 @@ def suite_comment(suite: Suite) -> str:
         *map(gate_section, suite.removed),
     ]
     for cases in _CASES_SHOWN:
-        text, whole = _fitted([*opening, *(run_section(each, cases) for each in runs)])
+        blocks, size = list(opening), 0
+        for each in runs:
+            blocks.append(run_section(each, cases))
+            if (size := size + len(as_markdown(blocks[-1:]))) > LARGEST:
+                break  # the rest would only be cut
+        text, whole = _fitted(blocks)
         if whole:
             break
     return text

@@ -21,8 +21,8 @@ from oryxeval.requests.keys import (
     Headers,
     address_of,
     days_in,
+    headers_key,
     period_of,
-    split_headers,
     undated,
     without_credentials,
 )
@@ -64,19 +64,14 @@ def begin(method: str, url: str, headers: Headers, body: bytes | None) -> "Excha
     traffic = CALL.get()
     if traffic is None or SENDING.get() or (traffic.closed and not traffic.abandoned):
         return None
-    address = address_of(url)
-    keyed, credentials = split_headers(headers, address.host)
-    for credential in (*credentials, *address.credentials):
-        secrets.remember(credential)
+    context = headers_key(method, headers, address_of(url), traffic.settings)
     asked = None if body is None else recognise(method, url, body)
     if asked is None and traffic.settings.adds(url) and (body is not None or method == "GET"):
         asked = Asked("other")
     if asked is None:
         traffic.services = True
         return None
-    if traffic.settings.ignore:
-        keyed = [(name, traffic.settings.masked(value)) for name, value in keyed]
-    return Exchange(traffic, asked, url, (method.upper(), keyed), _text(body or b""))
+    return Exchange(traffic, asked, url, context, _text(body or b""))
 
 
 class Exchange:

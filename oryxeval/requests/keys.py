@@ -10,7 +10,9 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from oryxeval.requests.settings import Requests
 from oryxstore import secrets
+from oryxstore.keys import Key, digest
 from oryxstore.records import Request
 
 Headers = Iterable[tuple[str, str]]
@@ -67,21 +69,26 @@ def address_of(url: str) -> Address:
     return Address(clean, host, tuple(credentials))
 
 
-def split_headers(headers: Headers, host: str) -> tuple[list[tuple[str, str]], list[str]]:
-    """The headers that belong in a request's key, and the values of those that are credentials."""
-    keyed, credentials = [], []
-    for name, value in headers:
-        name = name.lower()
-        if name in TRANSPORT_HEADERS or (name, value) == ("host", host):
-            continue
-        if not _CREDENTIAL_NAME.fullmatch(name):
-            keyed.append((name, value))
+def headers_key(method: str, headers: Headers, address: Address, settings: Requests) -> Key:
+    """What a request's method and headers add to its key. Its credentials become known."""
+    kept = tuple(pair for pair in headers if pair[0].lower() not in TRANSPORT_HEADERS)
+    return _headers_key(method, kept, address, settings)
+
+
+@lru_cache(maxsize=256)
+def _headers_key(
+    method: str, headers: tuple[tuple[str, str], ...], address: Address, settings: Requests
+) -> Key:
+    keyed = []
+    for name, value in ((name.lower(), value) for name, value in headers):
+        if _CREDENTIAL_NAME.fullmatch(name):
+            secrets.remember(signed[1] if (signed := _AWS_SIGNATURE.match(value)) else value)
+        elif (name, value) != ("host", address.host):
+            keyed.append((name, settings.masked(value)))
             _learn(name, value)
-        elif signed := _AWS_SIGNATURE.match(value):
-            credentials.append(signed[1])
-        else:
-            credentials.append(value)
-    return sorted(keyed), credentials
+    for credential in address.credentials:
+        secrets.remember(credential)
+    return digest(method.upper(), sorted(keyed))
 
 
 def without_credentials(body: str) -> str:

@@ -23,7 +23,8 @@ def test_another_librarys_patch_outlasts_a_sweep(monkeypatch):
     original = httpx.HTTPTransport.handle_request
     with adapters.installed():
         ours = httpx.HTTPTransport.handle_request
-        monkeypatch.setattr(httpx.HTTPTransport, "handle_request", lambda *args: ours(*args))
+        # By name, or it would count as a setting of httpx in every other test of this process.
+        monkeypatch.setattr("httpx.HTTPTransport.handle_request", lambda *args: ours(*args))
         theirs = httpx.HTTPTransport.handle_request
     assert httpx.HTTPTransport.handle_request is theirs
     with Provider() as provider:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from oryxeval.requests.claims import NoClerk, Sender
 from oryxeval.requests.exchange import Exchange
 from oryxeval.requests.formats import Asked
-from oryxeval.requests.keys import address_of, undated
+from oryxeval.requests.keys import address_of, headers_key, undated
 from oryxeval.requests.settings import Requests
 from oryxeval.requests.traffic import Traffic
 
@@ -56,6 +56,7 @@ def test_the_date_here_and_the_date_in_utc_are_told_apart(monkeypatch):
 def test_a_requests_key_never_changes():
     sender = Sender(1, "eval", "arm", "name", "call", bytes(16), 0)
     traffic = Traffic(sender, NoClerk(), Requests())
-    context = "POST", [("content-type", "application/json")]
-    exchange = Exchange(traffic, Asked("chat"), "https://host/v1/chat/completions", context, "{}")
-    assert exchange._keys[0].hex() == "9d2d525e4bb3b6d60d7432d92044cff2"
+    url, headers = "https://host/v1/chat/completions", [("Content-Type", "application/json")]
+    context = headers_key("POST", headers, address_of(url), traffic.settings)
+    exchange = Exchange(traffic, Asked("chat"), url, context, "{}")
+    assert exchange._keys[0].hex() == "26b53ccb46e2923a447d4355f67aa138"
