@@ -60,7 +60,7 @@ class Event(NamedTuple):
     """The path as it was asked for, if that rested on the working directory."""
 
 
-class Listener:
+class ReadListener:
     """Is told of events. The dicts hold answers already heard, so that asking again is quick."""
 
     __slots__ = ("heard", "settled")
@@ -74,7 +74,7 @@ class Listener:
         raise NotImplementedError
 
 
-class _OwnThreads(Listener):
+class _OwnThreads(ReadListener):
     """Listens in threads that the user started, where no call's context reaches."""
 
     def notice(self, event: Event) -> bool:
@@ -88,7 +88,7 @@ class _Thread(threading.local):
     copying: list[str] | None = None
 
 
-CALL: ContextVar[Listener | None] = ContextVar("oryx_call", default=None)
+CALL: ContextVar[ReadListener | None] = ContextVar("oryx_call", default=None)
 thread = _Thread()
 own_threads = _OwnThreads({})
 loaded: dict[str, bytes] = {}
@@ -195,7 +195,7 @@ def keep_source(file: str) -> None:
         pass  # A notebook cell, or a module in a zip file.
 
 
-def _listener() -> Listener | None:
+def _listener() -> ReadListener | None:
     if listener := CALL.get():
         return listener
     in_own_thread = _sweeps and threading.get_ident() != threading.main_thread().ident
@@ -235,7 +235,7 @@ def _event(action: str, target: str, frame: FrameType | None) -> Event | None:
     return Event(action, os.path.abspath(target), stack, None if os.path.isabs(target) else target)
 
 
-def _deliver(event: Event, listener: Listener | None) -> bool:
+def _deliver(event: Event, listener: ReadListener | None) -> bool:
     if listener:
         return listener.notice(event)
     by_project = event.stack.functions or event.stack.statements

@@ -283,7 +283,7 @@ class Reader:
         return bool(others) or is_unread
 
 
-class Call(hook.Listener):
+class Call(hook.ReadListener):
     """One call's reads and writes, from its start until its record can be stored."""
 
     def __init__(self, reader: Reader) -> None:

@@ -36,7 +36,7 @@ class _Revision(BaseModel):
     dirty: bool | None = None
 
 
-class _Task(BaseModel):
+class _Header(BaseModel):
     task: str
     created: datetime
     model: str
@@ -49,7 +49,7 @@ class _Task(BaseModel):
 
 class _LogHeader(BaseModel):
     status: str = "started"
-    eval: _Task
+    eval: _Header
 
 
 class _ChatMessage(BaseModel):

@@ -33,7 +33,7 @@ _LABEL_HEADER = re.compile(r"label\.(.+)", re.IGNORECASE)
 _VERDICTS = {"pass": True, "fail": False, "x": None}  # a cross means yes to some and no to others
 
 
-class Imported(NamedTuple):
+class LabelsRead(NamedTuple):
     new: int
     changed: int
     unchanged: int
@@ -43,7 +43,7 @@ class Imported(NamedTuple):
     """A sentence for each two labellers who have labelled the same outputs."""
 
 
-def import_labels(store: Store, path: Path, author: str | None) -> Imported:
+def import_labels(store: Store, path: Path, author: str | None) -> LabelsRead:
     """Store the labels in a filled-in sheet: all of them, or none if one cannot be read."""
     sheet = read_sheet(FileContent.read(path), ReadOptions(known={"id"}))
     header = sheet.records[0][1] if sheet.tabular and sheet.records else ()
@@ -84,7 +84,7 @@ def import_labels(store: Store, path: Path, author: str | None) -> Imported:
     blank = len(sheet.records) - len(filled)
     agreement = list(_agreement(store, {name for _, _, name in given}))
     unchanged = len(given) - len(fresh)
-    return Imported(len(fresh) - changed, changed, unchanged, blank, author, agreement)
+    return LabelsRead(len(fresh) - changed, changed, unchanged, blank, author, agreement)
 
 
 def _agreement(store: Store, names: set[str]) -> Iterator[str]:

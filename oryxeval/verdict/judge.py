@@ -14,7 +14,7 @@ from oryxeval.verdict.numbers import count
 from oryxeval.verdict.preference import NO_BASELINE
 from oryxeval.verdict.reading import read, why_not_measured
 from oryxeval.verdict.rows import Rows
-from oryxeval.verdict.summary import Conclusion, Summary, closest
+from oryxeval.verdict.summary import Finding, Summary, closest
 from oryxeval.verdict.types import ArmScore, EarlyStopping, Reading, Variance, Verdict
 
 _MESSAGE_CHARS = 160
@@ -123,15 +123,15 @@ def score_metrics(rows: Rows) -> list[Metric]:
 
 def _conclude(
     contest: Contest | None, primary: Reading | None, guardrails: list[Reading]
-) -> Conclusion:
+) -> Finding:
     if not contest or not primary:
         cure = "Name a column with metric=, or add an evaluator."
-        return Conclusion("not measured", [f"NOT MEASURED: there is no metric. {cure}"])
+        return Finding("not measured", [f"NOT MEASURED: there is no metric. {cure}"])
     rows, leader = contest.rows, contest.standing[0]
     if leader is None:
-        return Conclusion("not measured", [f"NOT MEASURED: {why_not_measured(contest)}"])
+        return Finding("not measured", [f"NOT MEASURED: {why_not_measured(contest)}"])
     if contest.measure.lacks_baseline:
-        return Conclusion("single arm", [f"{primary['label']} {NO_BASELINE}"])
+        return Finding("single arm", [f"{primary['label']} {NO_BASELINE}"])
     compared = primary["comparisons"] or primary["arms"]
     size = (
         f"{count(max(item['cases'] for item in compared), 'case')} × {count(rows.repeats, 'rep')}"

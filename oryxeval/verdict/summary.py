@@ -12,7 +12,7 @@ from oryxeval.verdict.types import ArmScore, Comparison, Outcome, Reading, Verdi
 from oryxstore.errors import InputError
 
 
-class Conclusion(NamedTuple):
+class Finding(NamedTuple):
     outcome: Outcome
     lines: list[str]
     clean: bool = False
@@ -34,23 +34,23 @@ class Summary:
         self.size = size
         self.comparisons = primary["comparisons"]
 
-    def conclude(self, leader: str, has_baseline: bool) -> Conclusion:
+    def conclude(self, leader: str, has_baseline: bool) -> Finding:
         if not self.comparisons:
             return self._single(leader)
         if has_baseline:
             return self._against_baseline(leader)
         return self._win(leader) if all_better(self.comparisons) else self._no_winner()
 
-    def _single(self, arm: str) -> Conclusion:
+    def _single(self, arm: str) -> Finding:
         label, unit = self.primary["label"], self.primary["unit"]
         score = best_estimate(score_of(self.primary, arm))
         line = f"{label} is {numbers.value_of(score, unit)} {numbers.interval(score, unit)}"
         corrected = "" if "arm" in score else ", corrected for judge error"
         objections = self.objections(arm, [])
         rest = f" It {_listed(objections)}." if objections else self._guardrails_hold()
-        return Conclusion("single arm", [f"{line}{corrected}.{rest}"], not objections)
+        return Finding("single arm", [f"{line}{corrected}.{rest}"], not objections)
 
-    def _win(self, arm: str) -> Conclusion:
+    def _win(self, arm: str) -> Finding:
         nearest = closest(self.comparisons)
         gap = numbers.gap_of(nearest, self.primary["unit"])
         rivals = [item["against"] for item in self.comparisons]
@@ -60,15 +60,15 @@ class Summary:
         lead = f"{rival} on {self.primary['label']}{typically(self.primary)} ({gap}, outside noise)"
         if objections := self.objections(arm, rivals):
             line = f"{arm} is ahead of {lead}. But it {_listed(objections)}. Not a clean win."
-            return Conclusion("win", [line])
-        return Conclusion("win", [f"{arm} wins: it beats {lead}.{self._guardrails_hold()}"], True)
+            return Finding("win", [line])
+        return Finding("win", [f"{arm} wins: it beats {lead}.{self._guardrails_hold()}"], True)
 
-    def _no_winner(self) -> Conclusion:
+    def _no_winner(self) -> Finding:
         line = f"{self.gap(closest(self.comparisons))} No arm can be named best."
         breaches = [self._breaches(score["arm"]) for score in self.primary["arms"]]
-        return Conclusion("no winner", [line, *filter(None, breaches)])
+        return Finding("no winner", [line, *filter(None, breaches)])
 
-    def _against_baseline(self, leader: str) -> Conclusion:
+    def _against_baseline(self, leader: str) -> Finding:
         lines, clean = [], False
         for item in self.comparisons:
             arm, line = item["arm"], self.gap(item)
@@ -80,9 +80,7 @@ class Summary:
                 lines.append(line + self._guardrails_hold())
                 clean = clean or arm == leader
         baselines = dict.fromkeys(item["against"] for item in self.comparisons)
-        return Conclusion(
-            "baseline", [*lines, *filter(None, map(self._breaches, baselines))], clean
-        )
+        return Finding("baseline", [*lines, *filter(None, map(self._breaches, baselines))], clean)
 
     def gap(self, item: Comparison) -> str:
         pair = f"{item['arm']} vs {item['against']} on {self.primary['label']}"

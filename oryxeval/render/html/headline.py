@@ -9,7 +9,7 @@ from oryxeval.render.history import heading
 from oryxeval.render.html.arms import ArmStyle
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import best_estimate
-from oryxeval.verdict.summary import Conclusion, Summary, score_of
+from oryxeval.verdict.summary import Finding, Summary, score_of
 from oryxeval.verdict.types import Reading, Verdict
 
 
@@ -98,7 +98,7 @@ def entry_summary(entry: ArmDiff) -> str:
     return f"{heading(entry['eval'], entry['arm'])}: {' '.join(found.lines)}"
 
 
-def _conclusion(entry: ArmDiff) -> Conclusion | None:
+def _conclusion(entry: ArmDiff) -> Finding | None:
     """What a verdict would say of the two sides, where they have a paired difference."""
     primary = next(iter(entry["metrics"]), None)
     if entry["status"] != "compared" or not primary or not primary["comparisons"]:
