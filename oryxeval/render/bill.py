@@ -46,9 +46,9 @@ def bill_lines(bill: "Bill") -> list[str]:
     if bill["new"] or bill["judge_calls"]:
         cost = bill["cost"]
         unknown = "unknown until a call records its cost; cost_per_call= gives a figure now"
-        line = f"  estimated cost: {unknown if cost is None else f'up to {money(cost)}'}"
-        replays = any(arm["replays"] for arm in bill["arms"])
-        lines.append(line + (". Requests that are stored already are free." if replays else ""))
+        lines.append(f"  estimated cost: {unknown if cost is None else f'up to {money(cost)}'}")
+        if any(arm["replays"] for arm in bill["arms"]):
+            lines.append("  only requests that are not stored yet are paid for")
     return lines
 
 
@@ -57,8 +57,8 @@ def spent_text(spent: "Spent") -> str | None:
     if not (spent["cost"] or spent["requests"] or spent["replayed"]):
         return None
     requests, unpriced = count(spent["requests"], "request"), spent["unpriced"]
-    if not (spent["requests"] or spent["replayed"]):
-        paid = f"paid {money(spent['cost'])}"
+    if not spent["requests"]:
+        paid = f"paid {money(spent['cost'])}" if spent["cost"] else "paid for no request"
     elif unpriced and not spent["cost"]:
         paid = f"paid for {requests}, at an unknown price"
     else:
