@@ -180,9 +180,10 @@ _STORED_AS: dict[str, Callable[[Any], Any]] = {
 
 def fields_of(record: Record | Arm) -> Fields:
     """A record as a row of JSON data, without its nulls."""
+    kind: Any = type(record)
     return {
         name: convert(value) if convert else value
-        for (name, convert), value in zip(_conversions(type(record)), record, strict=True)
+        for (name, convert), value in zip(_conversions(kind), record, strict=True)
         if value is not None and name
     }
 

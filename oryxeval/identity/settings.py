@@ -7,6 +7,7 @@ state that those work on then counts as it is now, whichever loop or helper set 
 """
 
 import ast
+import enum
 import functools
 import inspect
 import os
@@ -241,7 +242,8 @@ def _state_of(member: Any, holder: Any, calls: int) -> Iterator[tuple[str, objec
     for each in holders:  # Grows by the library's modules and classes that are named.
         for name in names:
             value = inspect.getattr_static(each, name, _state_of)
-            if name.startswith("__") or value is _state_of:
+            is_constant = isinstance(value, enum.Enum) and type(value) is each
+            if name.startswith("__") or value is _state_of or is_constant:
                 continue
             if isinstance(value, _NAMESPACES):
                 is_new = all(value is not known for known in holders)
