@@ -68,11 +68,6 @@ def _is_word(value: str) -> bool:
     return value.isalpha() and len(value) < 12
 
 
-def names_credential(name: str) -> bool:
-    """Whether the name alone says so, whatever the value, and even when there is none."""
-    return _grade(name) == "certain"
-
-
 @lru_cache(maxsize=4096)
 def _grade(name: str) -> str | None:
     if len(name) > 80:

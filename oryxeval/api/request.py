@@ -13,10 +13,10 @@ from oryxeval.engine.current import READER, RUNNING, CurrentCase, current_case
 from oryxeval.engine.tracked import tracked
 from oryxeval.identity import Checker, Fingerprint, Fingerprinter, Reader, Tracker, note_again
 from oryxeval.requests import exchange, threads
-from oryxeval.requests.exchange import CALL, Exchange, Reply
+from oryxeval.requests.exchange import Exchange, Reply
 from oryxeval.requests.formats import Asked, Usage
 from oryxeval.requests.state import State
-from oryxeval.requests.traffic import Traffic
+from oryxeval.requests.traffic import CALL, Traffic
 from oryxstore.errors import InputError
 from oryxstore.keys import Key
 from oryxstore.records import Read

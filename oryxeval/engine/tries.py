@@ -129,7 +129,7 @@ class _Retries:
             for attempt in earlier
             if (report := attempt.requests)
             for request in report.requests
-            if request.id in report.paid - kept
+            if request.id in report.paid and request.id not in kept
         )
 
     def _spurn_replies(self, attempt: Attempt) -> bool:

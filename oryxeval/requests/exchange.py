@@ -27,8 +27,7 @@ from oryxeval.requests.keys import (
     without_credentials,
 )
 from oryxeval.requests.quotes import price_range, rough_cost
-from oryxeval.requests.traffic import CALL as CALL
-from oryxeval.requests.traffic import SENDING, Traffic
+from oryxeval.requests.traffic import CALL, SENDING, Traffic
 from oryxeval.requests.trouble import nearly_spent, trouble_of
 from oryxstore import secrets
 from oryxstore.keys import digest
@@ -246,9 +245,9 @@ class Exchange:
         raw = b"".join(self._chunks)
         reply = _text(raw)
         usage = usage or self._usage(error, content_type, raw)
-        trouble = None
+        trouble, refused = None, status is not None and status >= 400
         if not usage.complete:
-            said = reply if status and status >= 400 else usage.error or ""
+            said = reply if refused else usage.error or ""
             trouble = trouble_of(status, self._headers, said)
         kept = storable_reply(reply, content_type) if status else None
         request = Request(
@@ -267,7 +266,7 @@ class Exchange:
             url=secrets.hide(self._address.url),
             format=asked.format,
             body=secrets.hide(self._body),
-            reply=secrets.message(reply) if status and status >= 400 else kept,
+            reply=secrets.message(reply) if refused else kept,
             status=status,
             content_type=content_type,
             reusable=usage.complete and kept is not None and not asked.stateful,
