@@ -7,7 +7,7 @@ import pytest
 from support.history_project import CASES, Quiz, passes
 
 import oryxeval as ev
-from oryxeval.api.notebook import load_run, query
+from oryxeval import load_run, query
 from oryxeval.engine.stored import find_run
 from oryxeval.history.baseline import compare_with_ref, refs_of, removed_evals
 from oryxeval.history.commits import commits_of
