@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,9 +23,12 @@ def write_csv(columns: Mapping[str, Iterable[Any]], file: str | os.PathLike[str]
         with Path(file).open("w", encoding="utf-8-sig", newline="") as opened:
             write_csv(columns, opened)
         return
-    writer = csv.writer(file)
-    writer.writerow(map(_inert, columns))
-    writer.writerows(zip(*(map(_inert, column) for column in columns.values()), strict=True))
+    write_rows(columns, zip(*columns.values(), strict=True), file)
+
+
+def write_rows(header: Iterable[str], rows: Iterable[Iterable[Any]], file: IO[str]) -> None:
+    """As `write_csv`, a row at a time."""
+    csv.writer(file).writerows(map(_inert, row) for row in chain([header], rows))
 
 
 def cell_text(value: Any) -> str:

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from oryxeval import escape
 
-_FIGURE = re.compile(r"[-+−$]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?(%|pp)?|n/a|")
+_FIGURE = re.compile(r"[-+−$]?\d[\d,]*(\.\d+)?(e[-+]?\d+)?(%|pp)?|n/a")
 
 
 def text_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
@@ -19,10 +19,18 @@ def text_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> st
 
 
 def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
-    body = [list(map(_shown, row)) for row in rows]
-    rule = ["--:" if right else "---" for right in _figure_columns(body, len(header))]
-    titles, *cells = ([_markdown_cell(str(cell)) for cell in row] for row in (header, *body))
-    return "\n".join(f"| {' | '.join(line)} |" for line in (titles, rule, *cells))
+    return "\n".join(markdown_lines(header, list(rows)))
+
+
+def markdown_lines(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """It holds one row at a time, and so goes through `rows` twice."""
+
+    def line(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    yield line(map(_markdown_cell, header))
+    yield line("--:" if right else "---" for right in _figure_columns(rows, len(header)))
+    yield from (line(map(_markdown_cell, row)) for row in rows)
 
 
 def width(text: str) -> int:
@@ -39,15 +47,19 @@ def _shown(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def _markdown_cell(text: str) -> str:
+def _markdown_cell(cell: object) -> str:
+    text = _shown(cell)
     return text if _FIGURE.fullmatch(text) else escape.markdown(text)
 
 
-def _figure_columns(body: list[list[str]], columns: int) -> list[bool]:
-    return [
-        any(row[index] for row in body) and all(_FIGURE.fullmatch(row[index]) for row in body)
-        for index in range(columns)
-    ]
+def _figure_columns(rows: Iterable[Sequence[object]], columns: int) -> list[bool]:
+    """Whether each column holds figures, and nothing else."""
+    kinds: list[set[bool]] = [set() for _ in range(columns)]
+    for row in rows:
+        for seen, text in zip(kinds, map(_shown, row), strict=True):
+            if text:
+                seen.add(bool(_FIGURE.fullmatch(text)))
+    return [seen == {True} for seen in kinds]
 
 
 def _pad(text: str, size: int, right: bool) -> str:
