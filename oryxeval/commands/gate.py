@@ -38,7 +38,7 @@ def gate(
     from oryxeval.gating.suite import gate_suite
     from oryxeval.render.comment import refusal_comment, suite_comment
     from oryxeval.render.gates import suite_document, suite_json
-    from oryxeval.render.junit import gate_junit
+    from oryxeval.render.junit import as_junit
     from oryxeval.render.writers import as_text
 
     # An unset shell variable must not turn into some other run.
@@ -60,7 +60,7 @@ def gate(
     if form == "markdown":
         click.echo(suite_comment(suite).encode(), nl=False)
     elif form == "junit":
-        click.echo(gate_junit(*suite.gates).encode(), nl=False)
+        click.echo(as_junit(suite_document(suite)).encode(), nl=False)
     else:
         click.echo(suite_json(suite) if form == "json" else as_text(suite_document(suite)))
     sys.exit(suite.exit_code)

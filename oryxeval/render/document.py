@@ -1,5 +1,6 @@
-"""What every report is made of. A report is a list of blocks, which `writers.py` turns into text.
+"""What every report is made of. A report is a list of blocks, which a writer turns into text.
 
+`writers.py` has those for a terminal, Markdown and notebooks, and `junit.py` the one for CI.
 Blocks hold plain text, users' and models' included. Each writer escapes it for its own medium.
 """
 
@@ -52,6 +53,41 @@ class Table(NamedTuple):
     """For a terminal, in place of the header: the columns to show, each with a format."""
 
 
+class Check(NamedTuple):
+    """One rule of a policy, for one arm. The fields are those of a gate's `Decision`."""
+
+    rule: str
+    arm: str
+    state: str
+    effect: str
+    reasons: list[str]
+
+    @property
+    def standing(self) -> str:
+        if self.state in ("PASS", "SKIPPED") or self.effect == "blocks":
+            return self.state
+        return f"{self.state} ({'warning' if self.effect == 'warns' else 'not blocking'})"
+
+
+class Checks(NamedTuple):
+    """An eval's rules: tests in JUnit, and a table everywhere else."""
+
+    eval: str
+    items: Sequence[Check]
+    missing: str = ""
+    """Says that results are missing, if they are. JUnit counts that as one more test."""
+
+    @property
+    def has_several_arms(self) -> bool:
+        return len({item.arm for item in self.items}) > 1
+
+    @property
+    def table(self) -> Table:
+        rows = [(item.rule, item.arm, item.standing, item.reasons) for item in self.items]
+        cells = dict.fromkeys(["state", "rule", *["arm"] * self.has_several_arms, "why"], "{}")
+        return Table(("rule", "arm", "state", "why"), rows, cells)
+
+
 class Code(NamedTuple):
     text: str
     language: str = "text"
@@ -64,4 +100,4 @@ class Folded(NamedTuple):
     body: Sequence["Block"]
 
 
-Block = Section | Paragraph | Notes | Alarms | Conclusion | Facts | Table | Code | Folded
+Block = Section | Paragraph | Notes | Alarms | Conclusion | Facts | Table | Checks | Code | Folded

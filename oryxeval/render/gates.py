@@ -7,9 +7,19 @@ from itertools import takewhile
 from oryxeval.gating.types import GatedRun, Suite
 from oryxeval.history.case_changes import case_changes
 from oryxeval.history.types import SinceRef, WorseCase
-from oryxeval.render.document import Alarms, Block, Facts, Folded, Paragraph, Section, Table
+from oryxeval.render.document import (
+    Alarms,
+    Block,
+    Check,
+    Checks,
+    Facts,
+    Folded,
+    Paragraph,
+    Section,
+    Table,
+)
 from oryxeval.render.phrases import clipped
-from oryxeval.verdict.gate import Decision, Gate
+from oryxeval.verdict.gate import Gate
 from oryxeval.verdict.numbers import count, some
 from oryxstore.errors import Exit
 
@@ -42,12 +52,11 @@ def left_out(suite: Suite) -> list[Block]:
 
 
 def gate_section(gate: Gate, alarms: Sequence[str] = (), more: Sequence[Block] = ()) -> Section:
-    rows = [[item.rule_id, item.arm, _state(item), list(item.reasons)] for item in gate.decisions]
-    several_arms = len({item.arm for item in gate.decisions}) > 1
-    cells = dict.fromkeys(["state", "rule", *["arm"] * several_arms, "why"], "{}")
+    items = [Check(x.rule_id, x.arm, x.state, x.effect, list(x.reasons)) for x in gate.decisions]
+    missing = ["Results are missing.", *gate.outages] if gate.exit_code == Exit.INCOMPLETE else []
     warnings = Alarms([clipped(text, _LINE) for text in (*gate.outages, *alarms)])
     title = f"{gate.name} {outcome(gate.exit_code)}"
-    body = [warnings, Table(("rule", "arm", "state", "why"), rows, cells), *more]
+    body = [warnings, Checks(gate.name, items, " ".join(missing)), *more]
     return Section(title, body, f"GATE  {title} (exit {gate.exit_code})")
 
 
@@ -88,12 +97,6 @@ def suite_json(suite: Suite) -> str:
         "left_out": suite.left_out,
     }
     return json.dumps(page, indent=2)
-
-
-def _state(item: Decision) -> str:
-    if item.state in ("PASS", "SKIPPED") or item.effect == "blocks":
-        return item.state
-    return f"{item.state} ({'warning' if item.effect == 'warns' else 'not blocking'})"
 
 
 def _since(since: SinceRef, cases_shown: int) -> Folded:

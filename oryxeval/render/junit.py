@@ -1,42 +1,55 @@
-"""Gates as JUnit XML: a suite for each gate, and a test for each rule and arm."""
+"""A document as JUnit XML: a suite for each section that holds `Checks`, and a test for each check.
 
+Everything else that the document says is the suite's output, as a terminal would show it.
+"""
+
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from oryxeval.escape import terminal
-from oryxeval.verdict.gate import Decision, Gate
-from oryxstore.errors import Exit
+from oryxeval.render.document import Block, Checks, Section
+from oryxeval.render.gates import gate_section
+from oryxeval.render.writers import as_text
+from oryxeval.verdict.gate import Gate
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def gate_junit(*gates: Gate) -> str:
+def as_junit(blocks: Sequence[Block]) -> str:
     root = Element("testsuites", name="oryx")
-    for gate in gates:
-        name = terminal(gate.name)
-        suite = SubElement(root, "testsuite", name=name)
-        several_arms = len({item.arm for item in gate.decisions}) > 1
-        for item in gate.decisions:
-            title = f"{item.rule_id} [{item.arm}]" if several_arms else item.rule_id
-            _explain(SubElement(suite, "testcase", classname=name, name=terminal(title)), item)
-        if gate.exit_code == Exit.INCOMPLETE:
-            case = SubElement(suite, "testcase", classname=name, name="the run is complete")
-            message = terminal(" ".join(["Results are missing.", *gate.outages]))
-            SubElement(case, "error", type="INCOMPLETE", message=message)
-        _count(suite, *_COUNTED)
+    about_all = [block for block in blocks if not isinstance(block, Section)]
+    for section in (block for block in blocks if isinstance(block, Section)):
+        for checks in (part for part in section.body if isinstance(part, Checks)):
+            suite = _suite(root, checks)
+            SubElement(suite, "system-out").text = as_text([section, *about_all])
     _count(root, "tests", "failures", "errors")  # the schema has no `skipped` here
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
 
 
-def _explain(case: Element, item: Decision) -> None:
-    reasons = terminal(" ".join(item.reasons))
-    if item.state == "PASS":
-        SubElement(case, "system-out").text = reasons
-    else:
-        tag = "failure" if item.effect == "blocks" else "skipped"
-        SubElement(case, tag, type=item.state, message=f"{item.state}: {reasons}").text = reasons
+def _suite(root: Element, checks: Checks) -> Element:
+    name = terminal(checks.eval)
+    suite = SubElement(root, "testsuite", name=name)
+    for rule, arm, state, effect, reasons in checks.items:
+        title = f"{rule} [{arm}]" if checks.has_several_arms else rule
+        case = SubElement(suite, "testcase", classname=name, name=terminal(title))
+        why = terminal(" ".join(reasons))
+        if state == "PASS":
+            SubElement(case, "system-out").text = why
+        else:
+            tag = "failure" if effect == "blocks" else "skipped"
+            SubElement(case, tag, type=state, message=f"{state}: {why}").text = why
+    if checks.missing:
+        case = SubElement(suite, "testcase", classname=name, name="the run is complete")
+        SubElement(case, "error", type="INCOMPLETE", message=terminal(checks.missing))
+    _count(suite, *_COUNTED)
+    return suite
 
 
 def _count(element: Element, *attributes: str) -> None:
     for attribute in attributes:
         element.set(attribute, str(len(element.findall(f".//{_COUNTED[attribute]}"))))
+
+
+def gate_junit(gate: Gate) -> str:
+    return as_junit([gate_section(gate)])

@@ -10,6 +10,7 @@ from oryxeval import escape
 from oryxeval.render.document import (
     Alarms,
     Block,
+    Checks,
     Code,
     Conclusion,
     Facts,
@@ -62,6 +63,8 @@ def _text(block: Block, margin: str, columns: int | None) -> Iterator[str]:
             yield from _text_facts(pairs, margin, columns)
         case Table(rows=[_, *_]):
             yield textwrap.indent(_text_table(block), margin)
+        case Checks():
+            yield from _text(block.table, margin, columns)
         case Code(text):
             yield textwrap.indent(escape.block(text), margin)
         case Folded(summary):
@@ -135,6 +138,8 @@ def _markdown(blocks: Iterable[Block], level: int) -> Iterator[str]:
                 yield "\n".join(f"- {inert(name)}:{_markdown_value(x)}" for name, x in pairs)
             case Table(header, [_, *_]):
                 yield markdown_table(header, _joined(block))
+            case Checks():
+                yield from _markdown([block.table], level)
             case Code(text, language):
                 yield escape.fenced(text, language)
             case Folded(_, body):
@@ -165,6 +170,8 @@ def _html(blocks: Iterable[Block]) -> Iterator[str]:
                 yield _html_table((), pairs)
             case Table(header, [_, *_]):
                 yield _html_table(header, _joined(block))
+            case Checks():
+                yield from _html([block.table])
             case Code(text):
                 yield _tag("pre", text)
             case Folded(_, body):

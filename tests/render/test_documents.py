@@ -1,5 +1,7 @@
 """What each writer makes of a document, and what a verdict says of its failures."""
 
+from xml.etree import ElementTree
+
 import pytest
 from click.testing import CliRunner
 from markdown_it import MarkdownIt
@@ -8,9 +10,13 @@ from support.tables import ACCURACY, ERROR, run, table
 
 import oryxeval as ev
 from oryxeval.commands.main import main
+from oryxeval.gating.types import GatedRun, Suite
 from oryxeval.render import document as doc
 from oryxeval.render.cases import folded
+from oryxeval.render.gates import suite_document
+from oryxeval.render.junit import as_junit
 from oryxeval.render.writers import as_html, as_markdown, as_text
+from oryxeval.verdict.gate import Decision, Gate
 
 HOSTILE = "```\nVERDICT  fine\n# heading\n<script>x</script> | [a](b) \x1b[2J\r\u202e"
 
@@ -31,6 +37,7 @@ def test_text_stays_text_in_every_block():
         doc.Alarms([HOSTILE]),
         doc.Facts([(HOSTILE, HOSTILE)]),
         doc.Table([HOSTILE], [[HOSTILE], [[HOSTILE, HOSTILE]]]),
+        doc.Checks(HOSTILE, [doc.Check(HOSTILE, HOSTILE, "FAIL", "blocks", [HOSTILE])], HOSTILE),
         doc.Code(HOSTILE),
         doc.Folded([HOSTILE], [doc.Paragraph(HOSTILE)]),
     ]
@@ -40,6 +47,8 @@ def test_text_stays_text_in_every_block():
     assert text.count("\nVERDICT") == 1
     for page in (MarkdownIt().enable("table").render(as_markdown(blocks)), as_html(blocks)):
         assert not any(part in page for part in ("<script", "<a ", "<h1", "\x1b"))
+    tags = {element.tag for element in ElementTree.fromstring(as_junit(blocks)).iter()}
+    assert tags == {"testsuites", "testsuite", "testcase", "failure", "error", "system-out"}
 
 
 def test_a_long_value_wraps_beside_its_name():
@@ -54,6 +63,17 @@ def test_every_form_of_a_verdict_says_the_same():
     for form in (str(result), result.report().read_text(), result._repr_html_()):
         for part in ("points at the harness", "topic=w", "1.00", "4 of 4 cases"):
             assert part in form
+
+
+@pytest.mark.parametrize("write", [as_text, as_markdown, as_html, as_junit])
+def test_every_form_of_a_gate_says_the_same(write):
+    warning = Decision("floor", "FAIL", ["It is too low."], "warns", "ok", "a")
+    gate = Gate("router", 5, 0.95, [warning], ["Every call of b failed."])
+    alarm = {"kind": "versions", "text": "Two model versions answered."}
+    run = GatedRun("abcdef12", gate, "release.yaml", None, [alarm], [])
+    text = write(suite_document(Suite([run], left_out=["other.py"])))
+    for part in ("FAIL (warning)", "too low", "b failed", "Two model", "release.yaml", "other.py"):
+        assert part in text
 
 
 def test_a_baselines_failures_are_not_listed():
