@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import NamedTuple
 
 from oryxeval.engine.stored import StoredRun
@@ -11,13 +10,14 @@ from oryxeval.engine.table import CaseTable
 from oryxeval.history.changes import changes_between
 from oryxeval.history.conditions import Conditions
 from oryxeval.history.pairing import Pair, joint_table
-from oryxeval.history.renames import EvalId, declared_in, edited_files, follow
-from oryxeval.history.results import Matcher, Measured, measurements, name_at
+from oryxeval.history.removed import refs_of as refs_of
+from oryxeval.history.removed import removed_evals as removed_evals
+from oryxeval.history.renames import EvalId, follow
+from oryxeval.history.results import Measured, measurements, name_at
 from oryxeval.history.scores import with_passes
 from oryxeval.history.sides import best_pair, results_of
 from oryxeval.history.types import SinceRef, WorseCase
-from oryxeval.history.versions import Tree, Trees, Version, WorkingTree, is_in_project
-from oryxeval.identity import probes
+from oryxeval.history.versions import Tree, Trees, WorkingTree, is_edited
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.numbers import some
 from oryxstore.errors import IncompleteError
@@ -38,12 +38,6 @@ class WithRef(NamedTuple):
     marks_changed: Mapping[str, Sequence[str]] = {}
     """As in `Differences`."""
     policy_changed: bool = False
-
-
-def refs_of(run: Run) -> list[str]:
-    """The commits that a run was swept `--against`."""
-    shas = [*(arm.ref for arm in run.arms if arm.ref), *run.notes.get("against", ())]
-    return list(dict.fromkeys(shas))
 
 
 def compare_with_ref(
@@ -86,7 +80,7 @@ def compare_with_ref(
                 raise _lacking(run, ref, problem)
         since = _since(store, tree, list(pairs.values()), earlier)
         found = _beside(stored, since, [pair.before for pair in pairs.values()])
-        if policy_file and _is_edited(policy_file, tree, today):
+        if policy_file and is_edited(policy_file, tree, today):
             found = found._replace(policy_changed=True)
     if {arm.ref for arm in run.arms} - {None} == {commit.sha}:
         return found
@@ -112,53 +106,6 @@ def _beside(stored: StoredRun, since: SinceRef, earlier: Sequence[Measured]) -> 
         earlier_spec=Spec.from_json(then.run.spec),
         policy_changed=then.run.notes.get("policy") != stored.run.notes.get("policy"),
     )
-
-
-def _is_edited(file: str, tree: Tree, today: WorkingTree) -> bool:
-    then = tree.digests(probes.FILE, file) if is_in_project(file) else None
-    return then is not None and then.isdisjoint(today.digests(probes.FILE, file) or ())
-
-
-def removed_evals(
-    store: Store, ref: str, runs: Sequence[Run] = (), whole_sweep: bool = True
-) -> list[str]:
-    """The evals that a ref has and the working tree lacks, or no longer configures or runs.
-
-    `runs` are of the last sweep, and show evals that no file's text names. Without `whole_sweep`,
-    their files may have run other evals too.
-    """
-    with Repository(store.project.root) as git:
-        tree = Trees(store.project, git).at(git.resolve(ref), ref)
-        today = WorkingTree(store.project)
-        was_listed, is_listed = tree.configured_evals(), today.configured_evals()
-        files = was_listed or edited_files(tree, today)
-        theirs = {eval: None for file in files for eval in _declared(tree, file)}
-        results = list(chain(*measurements(store.runs(imported=False)).values()))
-        measured_there = {each.eval: None for each in Matcher(results).belonging_to(tree)}
-        theirs |= measured_there
-        for run in runs:
-            seen = run.notes.get("against", {}).get(tree.sha, {}).get("other_evals", ())
-            theirs |= {EvalId(*eval): None for eval in seen}
-        ran = {EvalId(run.file, run.title) for run in runs if run.file}
-
-        def is_gone(eval: EvalId) -> bool:
-            if (now := follow(eval, tree, today)) in ran:
-                return False
-            if now is None or (eval.file in was_listed and now.file not in is_listed):
-                return True
-            if all(now.file != other.file for other in ran):
-                return False
-            if now not in _declared(today, now.file):  # the text may not name it
-                return True
-            # With no results at the ref and its file untouched, it may never have run.
-            may_have_run = eval in measured_there or _is_edited(now.file, tree, today)
-            return whole_sweep and may_have_run
-
-        return sorted(str(eval) for eval in theirs if tree.has(eval.file) and is_gone(eval))
-
-
-def _declared(version: Version, file: str) -> list[EvalId]:
-    return [EvalId(file, each.title) for each in declared_in(version, file) if each.title]
 
 
 Twins = Mapping[tuple[str, str], tuple[Measured, Measured]]

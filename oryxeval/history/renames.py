@@ -60,7 +60,7 @@ def declared_in(version: Version, file: str) -> tuple[Declaration, ...]:
 
 def edited_files(version: Version, since: Version) -> list[str]:
     """The Python files of a version that the other lacks, or has with other content."""
-    return sorted(name for name, _ in version.python_files.items() - since.python_files.items())
+    return sorted(n for n in version.python_files if version.blob_id(n) != since.blob_id(n))
 
 
 def _step(eval: EvalId, start: Version, other: Version) -> EvalId | None:

@@ -63,11 +63,16 @@ class WorkingTree:
         return sorted({project.name_of(project.root / match) for match in chain(*found)})
 
     @cached_property
-    def python_files(self) -> dict[str, bytes]:
-        """Those that git does not ignore, each with its blob id."""
-        with Repository(self._project.root) as git:
-            names = (name for name in git.working_files() if name.endswith(".py"))
-            return {name: git.blob_id(self.script(name)) for name in names}
+    def python_files(self) -> list[str]:
+        """Those that git does not ignore."""
+        return [name for name in self._git.working_files() if name.endswith(".py")]
+
+    def blob_id(self, name: str) -> bytes | None:
+        return None if (content := self.read(name)) is None else self._git.blob_id(content)
+
+    @cached_property
+    def _git(self) -> Repository:
+        return Repository(self._project.root)  # it reads no object, so it needs no closing
 
 
 class Trees:
@@ -161,8 +166,11 @@ class Tree:
     @cached_property
     def python_files(self) -> dict[str, bytes]:
         """Each with its blob id."""
-        files = self.trees.git.walk(self._snapshot.tree)
-        return {name: entry.id for name, entry in files if name.endswith(".py")}
+        files = self.trees.git.walk(self._snapshot.tree, suffix=b".py")
+        return {name: entry.id for name, entry in files}
+
+    def blob_id(self, name: str) -> bytes | None:
+        return self.python_files.get(name)
 
     def configured_evals(self) -> list[str]:
         try:
@@ -209,3 +217,9 @@ def changed(subjects: Iterable[Subject], old: Version, new: Version) -> list[str
     names = {name for kind, name in subjects if old.digests(kind, name) != new.digests(kind, name)}
     folders = {posixpath.dirname(name) or "." for name in names}
     return sorted(names - folders)
+
+
+def is_edited(file: str, tree: Tree, today: WorkingTree) -> bool:
+    """Whether a file of the project differs from the one in a commit."""
+    then = tree.digests(probes.FILE, file) if is_in_project(file) else None
+    return then is not None and then.isdisjoint(today.digests(probes.FILE, file) or ())

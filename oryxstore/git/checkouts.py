@@ -5,28 +5,26 @@ so its files stay for the next use, which keeps those that are still right and u
 """
 
 import itertools
+import json
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import orjson
 from filelock import FileLock, Timeout
 
 from oryxstore.git.folders import exported_files, local_folder, new_path, write_file
 from oryxstore.git.ignored import copy_ignored, ignored_paths
-from oryxstore.git.repository import SUBMODULE, Repository, TreeEntry
+from oryxstore.git.repository import SUBMODULE, GitError, Repository
 from oryxstore.git.snapshot import File, Place, Snapshot, UnavailableError
 from oryxstore.keys import digest
 from oryxstore.project import Project
 
 WORTH_KEEPING = 500  # files
-
-Stamps = dict[str, list[str]]
-"""For each file: its `_identity`, its `_stamp`, and that of today's file if it matters."""
+_IS_FOLDER = 0  # in place of a stamp
 
 
 class Checkout(NamedTuple):
@@ -42,6 +40,17 @@ class Checkout(NamedTuple):
         return any(map(Path(name).is_relative_to, self.borrowed))
 
 
+class _Folder(NamedTuple):
+    """What was written to one folder of a checkout."""
+
+    tree: str
+    subtrees: dict[str, str]
+    stamps: dict[str, int | None]
+    """Of each file. None for a link, a submodule or a gap, which are made again every time."""
+    todays: dict[str, int | None]
+    """Of today's file, where that decided how the commit's was written."""
+
+
 @contextmanager
 def checkout(project: Project, git: Repository, sha: str) -> Iterator[Checkout]:
     """Give a folder with a commit's files in it.
@@ -49,25 +58,25 @@ def checkout(project: Project, git: Repository, sha: str) -> Iterator[Checkout]:
     To git it looks like a linked worktree at the commit, which the repository is not told.
     """
     snapshot = Snapshot(git, sha)
-    entries = dict(git.walk(snapshot.tree))
+    files: dict[str, dict[str, int | None]] = {}
     with _free_folder(project) as home:
         tree = Checkout(home / "tree" / project.root.name, {}, [])
         try:
-            _restore(snapshot, entries, tree, home / "stamps.json")
+            files = _restore(snapshot, tree, home / "folders.json")
             # The commit's code writes its own exports.
             exports = {
                 folder.as_posix()
                 for name in exported_files(project)
                 for folder in Path(name, "_").parents
             }
-            lacking = ignored_paths(git, tree.root, entries)
+            lacking = ignored_paths(git, tree.root, files)
             tree.borrowed.extend(name for name in lacking if name not in exports)
             tree.gaps.update(copy_ignored(git.root, tree.root, tree.borrowed))
             _pose_as_worktree(snapshot, tree.root, home / "control")
             yield tree
         finally:
             copies = [tree.root / name for name in tree.borrowed]  # they may hold credentials
-            for path in copies if len(entries) >= WORTH_KEEPING else [home]:
+            for path in copies if sum(map(len, files.values())) >= WORTH_KEEPING else [home]:
                 with suppress(OSError):
                     _remove(path)
 
@@ -86,68 +95,99 @@ def _free_folder(project: Project) -> Iterator[Path]:
         return
 
 
-def _restore(
-    snapshot: Snapshot, entries: Mapping[str, TreeEntry], tree: Checkout, record: Path
-) -> None:
-    """Make the folder hold the commit's files and nothing else."""
-    git, rules = snapshot.git, _conversion_rules(snapshot, entries)
-    earlier: dict[str, Any] = {}
+def _restore(snapshot: Snapshot, tree: Checkout, record: Path) -> dict[str, dict[str, int | None]]:
+    """Make the checkout hold the commit's files and nothing else. Gives them, folder by folder.
+
+    Every file on disk is looked at, but git is asked only about the folders in which one differs.
+    """
+    git = snapshot.git
+    rules = repr((git.line_endings, _stamp_at(Path(git.repo.controldir(), "info", "attributes"))))
+    earlier: dict[str, _Folder] = {}
     with suppress(OSError, ValueError):
-        earlier = orjson.loads(record.read_bytes())
-    stamps: Stamps = {
-        name: stamp
-        for name, stamp in (earlier["files"] if earlier.get("rules") == rules else {}).items()
-        if name in entries
-        and stamp[0] == _identity(entries[name])
-        and (not stamp[2] or stamp[2] == _stamp(f"{git.root}/{name}"))
-    }
+        written = json.loads(record.read_bytes()).get(rules, {})
+        earlier = {prefix: _Folder(*fields) for prefix, fields in written.items()}
+    folders: dict[str, _Folder] = {}
     tree.root.mkdir(parents=True, exist_ok=True)
-    kept = set(_prune(str(tree.root), "", stamps))
-    stamps = {name: stamps[name] for name in kept}
-    for name in (name for name in entries if name not in kept):
-        place = Place(snapshot, name, entries[name])
-        today = "" if place.is_verbatim else _stamp(f"{git.root}/{name}")
-        _write(place, tree, name)
-        if stat.S_ISREG(place.entry.mode) and name not in tree.gaps and name.isprintable():
-            stamps[name] = [_identity(place.entry), _stamp(f"{tree.root}/{name}"), today]
-    if len(entries) >= WORTH_KEEPING and len(stamps) > len(kept):
-        record.write_bytes(orjson.dumps({"rules": rules, "files": stamps}))
+    missing: list[tuple[str, str]] = []
+    waiting = [("", snapshot.tree.decode(), True, True)]
+    for prefix, tree_id, exists, same_attributes in waiting:  # grows meanwhile
+        found = _listing(f"{tree.root}/{prefix}") if exists else {}
+        if folder := earlier.get(prefix) if same_attributes else None:
+            for name, stamp in folder.todays.items():
+                if stamp != _stamp_at(f"{git.root}/{prefix}{name}"):
+                    folder.stamps[name] = None
+        if not folder or folder.tree != tree_id or not _is_intact(folder, found):
+            folder, same_attributes = _still_right(git, tree_id, folder, found)
+            for name, stamp in found.items():
+                if stamp != (_IS_FOLDER if name in folder.subtrees else folder.stamps.get(name)):
+                    _remove(tree.root / prefix / name)
+            missing += [(prefix, name) for name, stamp in folder.stamps.items() if stamp is None]
+        folders[prefix] = folder
+        waiting += [
+            (f"{prefix}{name}/", subtree, found.get(name) == _IS_FOLDER, same_attributes)
+            for name, subtree in folder.subtrees.items()
+        ]
+    for prefix, name in missing:
+        folder, path = folders[prefix], prefix + name
+        place = Place(snapshot, path, git.folder(folder.tree.encode())[name])
+        if not place.is_verbatim:
+            folder.todays[name] = _stamp_at(git.root / path)
+        _write(place, tree, path)
+        if stat.S_ISREG(place.entry.mode) and path not in tree.gaps:
+            folder.stamps[name] = _stamp_at(tree.root / path)
+    if folders != earlier:
+        record.write_text(json.dumps({rules: folders}))
+    return {prefix: folder.stamps for prefix, folder in folders.items()}
 
 
-def _conversion_rules(snapshot: Snapshot, entries: Mapping[str, TreeEntry]) -> str:
-    """Changes whenever the same blob may have to be written differently."""
-    local = Path(snapshot.git.repo.controldir(), "info", "attributes")
-    committed = [(name, each.id) for name, each in entries.items() if name.endswith("attributes")]
-    return digest(repr((snapshot.git.line_endings, _stamp(str(local)), committed))).hex()
+def _is_intact(folder: _Folder, found: dict[str, int]) -> bool:
+    return found == folder.stamps | dict.fromkeys(folder.subtrees, _IS_FOLDER)
 
 
-def _identity(entry: TreeEntry) -> str:
-    return f"{entry.mode:o} {entry.id.decode()}"
+def _still_right(
+    git: Repository, tree_id: str, earlier: _Folder | None, found: dict[str, int]
+) -> tuple[_Folder, bool]:
+    """A git tree's record, with stamps for the files on disk that need no writing.
 
-
-def _stamp(path: str) -> str:
-    """Changes whenever the file does: a program can set mtime back, but not ctime."""
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return "missing"
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def _prune(folder: str, prefix: str, stamps: Stamps) -> list[str]:
-    """Remove all but the files that are as their stamps say, and return the names of those."""
-    kept = []
-    for entry in list(os.scandir(folder)):
-        name = prefix + entry.name
-        if entry.is_dir(follow_symlinks=False):
-            kept += (inside := _prune(entry.path, f"{name}/", stamps))
-            if not inside:
-                os.rmdir(entry.path)
-        elif name in stamps and stamps[name][1] == _stamp(entry.path):
-            kept.append(name)
+    Also whether its `.gitattributes` is as before. If not, no file in or below it can stay.
+    """
+    entries, before = git.folder(tree_id.encode()), None
+    with suppress(GitError):  # git has since dropped that tree
+        before = git.folder(earlier.tree.encode()) if earlier else None
+    if before is None or before.get(".gitattributes") != entries.get(".gitattributes"):
+        earlier, before = None, {}
+    folder = _Folder(tree_id, {}, {}, {})
+    for name, entry in entries.items():
+        if stat.S_ISDIR(entry.mode):
+            folder.subtrees[name] = entry.id.decode()
+        elif earlier and before.get(name) == entry and found.get(name) == earlier.stamps[name]:
+            folder.stamps[name] = earlier.stamps[name]
+            if name in earlier.todays:
+                folder.todays[name] = earlier.todays[name]
         else:
-            os.unlink(entry.path)
-    return kept
+            folder.stamps[name] = None
+    return folder, earlier is not None
+
+
+def _listing(folder: str) -> dict[str, int]:
+    return {
+        entry.name: _IS_FOLDER
+        if entry.is_dir(follow_symlinks=False)
+        else _stamp(entry.stat(follow_symlinks=False))
+        for entry in os.scandir(folder)
+    }
+
+
+def _stamp(status: os.stat_result) -> int:
+    """Changes whenever the file does: a program can set mtime back, but not ctime."""
+    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _stamp_at(path: str | Path) -> int | None:
+    try:
+        return _stamp(os.lstat(path))
+    except OSError:
+        return None
 
 
 def _write(place: Place, tree: Checkout, name: str) -> None:

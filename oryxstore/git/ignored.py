@@ -7,7 +7,7 @@ are too large for that and hold nothing of the user's, so they are linked.
 
 import os
 import shutil
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,16 +21,22 @@ _MARKS_OF_INSTALLED = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
 
 
 def ignored_paths(
-    git: Repository, root: Path, committed: Container[str], folder: str = ""
+    git: Repository, root: Path, committed: Mapping[str, Collection[str]], folder: str = ""
 ) -> Iterator[str]:
-    """The working tree's ignored files and folders that the checkout at `root` lacks."""
-    for entry in os.scandir(git.root / folder):
-        name = folder + entry.name
-        if name in committed or entry.name in _LEFT_OUT or Path(entry.path) in root.parents:
+    """The working tree's ignored files and folders that the checkout at `root` lacks.
+
+    `committed` has the names of the checkout's files, by folder.
+    """
+    today = os.path.join(git.root, folder)
+    for child in set(os.listdir(today)).difference(committed.get(folder, ()), _LEFT_OUT):
+        name, path = folder + child, today + child
+        if str(root).startswith(path + os.sep):  # the store, if it lies in the project
             continue
-        is_folder = entry.is_dir(follow_symlinks=False)
+        is_folder = os.path.isdir(path) and not os.path.islink(path)
         there = os.path.join(root, name)
-        if not os.path.lexists(there) and not git.versions(name):
+        if is_folder and f"{name}/" in committed:
+            yield from ignored_paths(git, root, committed, f"{name}/")
+        elif not os.path.lexists(there) and not git.versions(name):
             yield name
         elif not is_folder or os.path.islink(there) or os.path.isfile(there):
             continue

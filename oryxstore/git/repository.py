@@ -182,8 +182,7 @@ class Repository:
 
     def folder(self, tree: bytes) -> dict[str, TreeEntry]:
         if tree not in self._folders:
-            entries = parse_tree(self.content(tree), self.repo.object_format.oid_length)
-            self._folders[tree] = {os.fsdecode(name): TreeEntry(*rest) for name, *rest in entries}  # type: ignore[arg-type]
+            self._folders[tree] = dict(self._entries(self.content(tree)))
         return self._folders[tree]
 
     def entry(self, tree: bytes, name: str) -> TreeEntry | None:
@@ -197,13 +196,17 @@ class Repository:
             found = self.folder(found.id)[part]
         return found
 
-    def walk(self, tree: bytes, prefix: str = "") -> Iterator[tuple[str, TreeEntry]]:
-        """Every file, link and submodule under a tree."""
-        for name, entry in self.folder(tree).items():
-            if stat.S_ISDIR(entry.mode):
-                yield from self.walk(entry.id, f"{prefix}{name}/")
-            else:
-                yield prefix + name, entry
+    def walk(
+        self, tree: bytes, prefix: str = "", suffix: bytes = b""
+    ) -> Iterator[tuple[str, TreeEntry]]:
+        """Every file, link and submodule under a tree, or those whose names end in `suffix`."""
+        content = self.content(tree)
+        if suffix + b"\0" in content or b"40000 " in content:  # most need no parsing
+            for name, entry in self._entries(content, suffix):
+                if stat.S_ISDIR(entry.mode):
+                    yield from self.walk(entry.id, f"{prefix}{name}/", suffix)
+                else:
+                    yield prefix + name, entry
 
     def working_files(self, folder: str = "") -> Iterator[str]:
         """The working tree's files, tracked or not, outside ignored folders."""
@@ -280,6 +283,11 @@ class Repository:
     @property
     def _has_reftable(self) -> bool:
         return Path(self.repo.commondir(), "reftable").exists()
+
+    def _entries(self, content: bytes, suffix: bytes = b"") -> Iterator[tuple[str, TreeEntry]]:
+        for name, mode, object_id in parse_tree(content, self.repo.object_format.oid_length):
+            if stat.S_ISDIR(mode) or name.endswith(suffix):
+                yield os.fsdecode(name), TreeEntry(mode, object_id)
 
     def _require_plain_refs(self) -> None:
         if self._has_reftable:

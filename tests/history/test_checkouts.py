@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from pathlib import Path
+from random import Random
 
 import pytest
 from conftest import Workspace
@@ -135,3 +136,43 @@ def test_a_tree_that_is_used_again_holds_only_the_commits_files(repo, checked_ou
     with checked_out() as second:
         assert files(second.root) == files(repo.root)
         assert (second.root / "same").stat().st_ctime_ns == written
+
+
+def test_a_kept_tree_equals_gits_own_after_any_edits(repo, checked_out, monkeypatch):
+    """Commits change files, folders, links and attributes, and the old code spoils its checkout."""
+
+    def files(root):
+        paths = (path for path in root.rglob("*") if ".git" not in path.relative_to(root).parts)
+        return {
+            str(path.relative_to(root)): (path.is_symlink(), path.is_file() and path.read_bytes())
+            for path in paths
+        }
+
+    def disturb(root):
+        path = root.joinpath(*random.choices("ab", k=random.randint(1, 3)))
+        for place in reversed(path.relative_to(root).parents[:-1]):
+            if (root / place).is_symlink() or (root / place).is_file():
+                (root / place).unlink()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        checkouts._remove(path)
+        match random.randrange(6):
+            case 0:
+                path.with_name(".gitattributes").write_text(f"? {random.choice('-  ')}ident")
+            case 1:
+                path.symlink_to("nowhere")
+            case 2 | 3 | 4:
+                path.write_text(f"$Id$ {random.randrange(3)}")
+
+    random = Random(0)
+    monkeypatch.setattr(checkouts, "WORTH_KEEPING", 0)
+    for _ in range(30):
+        for _ in range(random.randrange(3)):
+            disturb(repo.root)
+        repo.commit()
+        for path in set(repo.root.iterdir()) - {repo.root / ".git", repo.root / ".oryx"}:
+            checkouts._remove(path)
+        repo.git("reset", "-q", "--hard")
+        with checked_out() as tree:
+            gits = {name: file for name, file in files(repo.root).items() if ".oryx" not in name}
+            assert files(tree.root) == gits
+            disturb(tree.root)

@@ -4,8 +4,8 @@ import textwrap
 
 import pytest
 
-from oryxeval.history.baseline import removed_evals
 from oryxeval.history.declarations import declarations
+from oryxeval.history.removed import removed_evals
 from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.versions import Trees, WorkingTree
 from oryxstore.git import Repository

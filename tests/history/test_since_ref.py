@@ -9,10 +9,11 @@ from support.history_project import CASES, Quiz, passes
 import oryxeval as ev
 from oryxeval import load_run, query
 from oryxeval.engine.stored import find_run
-from oryxeval.history.baseline import compare_with_ref, refs_of, removed_evals
+from oryxeval.history.baseline import compare_with_ref
 from oryxeval.history.commits import commits_of
 from oryxeval.history.diff import diff
 from oryxeval.history.log import metric_log
+from oryxeval.history.removed import refs_of, removed_evals
 from oryxeval.render.history import log_document
 from oryxeval.render.history_diff import diff_document
 from oryxeval.render.writers import as_text

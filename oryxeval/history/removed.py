@@ -1,0 +1,59 @@
+"""The evals that a git ref has and the project no longer runs."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from oryxeval.history.renames import EvalId, declared_in, edited_files, follow
+from oryxeval.history.results import Matcher, measurements
+from oryxeval.history.versions import Trees, Version, WorkingTree, is_edited
+from oryxstore.git import Repository
+from oryxstore.records import Run
+from oryxstore.store import Store
+
+
+def refs_of(run: Run) -> list[str]:
+    """The commits that a run was swept `--against`."""
+    shas = [*(arm.ref for arm in run.arms if arm.ref), *run.notes.get("against", ())]
+    return list(dict.fromkeys(shas))
+
+
+def removed_evals(
+    store: Store, ref: str, runs: Sequence[Run] = (), whole_sweep: bool = True
+) -> list[str]:
+    """The evals that a ref has and the working tree lacks, or no longer configures or runs.
+
+    `runs` are of the last sweep, and show evals that no file's text names. Without `whole_sweep`,
+    their files may have run other evals too.
+    """
+    with Repository(store.project.root) as git:
+        tree = Trees(store.project, git).at(git.resolve(ref), ref)
+        today = WorkingTree(store.project)
+        was_listed, is_listed = tree.configured_evals(), today.configured_evals()
+        files = was_listed or edited_files(tree, today)
+        theirs = {eval: None for file in files for eval in _declared(tree, file)}
+        results = list(chain(*measurements(store.runs(imported=False)).values()))
+        measured_there = {each.eval: None for each in Matcher(results).belonging_to(tree)}
+        theirs |= measured_there
+        for run in runs:
+            seen = run.notes.get("against", {}).get(tree.sha, {}).get("other_evals", ())
+            theirs |= {EvalId(*eval): None for eval in seen}
+        ran = {EvalId(run.file, run.title) for run in runs if run.file}
+
+        def is_gone(eval: EvalId) -> bool:
+            if (now := follow(eval, tree, today)) in ran:
+                return False
+            if now is None or (eval.file in was_listed and now.file not in is_listed):
+                return True
+            if all(now.file != other.file for other in ran):
+                return False
+            if now not in _declared(today, now.file):  # the text may not name it
+                return True
+            # With no results at the ref and its file untouched, it may never have run.
+            may_have_run = eval in measured_there or is_edited(now.file, tree, today)
+            return whole_sweep and may_have_run
+
+        return sorted(str(eval) for eval in theirs if tree.has(eval.file) and is_gone(eval))
+
+
+def _declared(version: Version, file: str) -> list[EvalId]:
+    return [EvalId(file, each.title) for each in declared_in(version, file) if each.title]
