@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 
     from pandas import DataFrame
 
-    from oryxeval.api.estimates import MetricResult
     from oryxeval.engine.stored import StoredRun
     from oryxeval.verdict.columns import Table
+    from oryxeval.verdict.estimates import MetricResult
     from oryxeval.verdict.gate import Gate
 
 
@@ -121,7 +121,7 @@ class EvalResult:
     @cached_property
     def metrics(self) -> "list[MetricResult]":
         """Each metric on each arm, with an interval that covers its missing rows."""
-        from oryxeval.api.estimates import metric_results
+        from oryxeval.verdict.estimates import metric_results
 
         return metric_results(self._table, self._question)
 

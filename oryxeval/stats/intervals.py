@@ -11,10 +11,13 @@ assumption about the values' distribution:
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import TypeVar
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
@@ -27,34 +30,54 @@ BARELY = 1e-12
 _TINY = 1e-7
 _STAKES = np.arange(1, 10) / 10
 
+Figure = TypeVar("Figure", bound=float | None, default=float, covariant=True)
 
-class Interval(NamedTuple):
-    """An estimate while it is computed. A verdict stores it as an `Estimate`."""
 
-    value: float
-    low: float
-    high: float
+@dataclass(frozen=True)
+class Estimate(Generic[Figure]):
+    """A value with its interval. It unpacks and indexes as a tuple of its fields does.
+
+    Those that users are given are `Estimate[float | None]`, since there may be nothing to measure.
+    """
+
+    value: Figure
+    low: Figure
+    high: Figure
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(vars(self).values())
+
+    def __getitem__(self, at: int | slice) -> Any:
+        return tuple(self)[at]
 
     @property
-    def side(self) -> int:
+    def side(self: "Estimate") -> int:
         """1 if wholly above zero, -1 if wholly below, else 0."""
         return (self.low > 0) - (self.high < 0)
 
-    def negated(self) -> "Interval":
-        return Interval(-self.value, -self.high, -self.low)
+    def plus(self: "Estimate", amount: float) -> "Estimate":
+        return Estimate(self.value + amount, self.low + amount, self.high + amount)
 
-    def excluding_zero(self) -> "Interval":
+    def times(self: "Estimate", factor: float) -> "Estimate":
+        return Estimate(self.value * factor, *sorted([self.low * factor, self.high * factor]))
+
+    def excluding_zero(self: "Estimate") -> "Estimate":
         """Cut off just short of zero, for a gap that another test has shown to be real."""
         if self.value > 0:
-            return self._replace(low=max(self.low, min(BARELY, self.value)))
-        return self._replace(high=min(self.high, max(-BARELY, self.value)))
+            return Estimate(self.value, max(self.low, min(BARELY, self.value)), self.high)
+        return Estimate(self.value, self.low, min(self.high, max(-BARELY, self.value)))
 
-    def including_zero(self) -> "Interval":
+    def including_zero(self: "Estimate") -> "Estimate":
         """Extended to zero, for a gap that another test has left in doubt."""
-        return self._replace(low=min(self.low, 0.0), high=max(self.high, 0.0))
+        return Estimate(self.value, min(self.low, 0.0), max(self.high, 0.0))
+
+
+Interval = Estimate
 
 
 class Confidence(NamedTuple):
+    """An interval's error rate, and whether it must hold however often it is looked at."""
+
     alpha: float = ALPHA
     anytime: bool = False
 
@@ -64,7 +87,7 @@ class Confidence(NamedTuple):
 
 def mean_interval(
     values: Floats, bounds: Bounds, confidence: Confidence, weights: Floats | None = None
-) -> Interval:
+) -> Estimate:
     """The mean of at least one value, each weighted by its rows if `weights` is given."""
     floor, span = bounds[0], bounds[1] - bounds[0]
     value = tidy(float(np.average(values, weights=weights)), span)
@@ -73,7 +96,7 @@ def mean_interval(
         low, high = _anytime(scaled, confidence.alpha)
     else:
         low, high = _padded(scaled, weights, confidence.alpha)
-    return Interval(value, min(value, floor + span * low), max(value, floor + span * high))
+    return Estimate(value, min(value, floor + span * low), max(value, floor + span * high))
 
 
 def tidy(value: float, span: float) -> float:

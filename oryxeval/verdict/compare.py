@@ -11,14 +11,15 @@ from typing import cast
 
 import numpy as np
 
-from oryxeval.stats.intervals import Confidence, Interval, Ints
+from oryxeval.stats.intervals import Confidence, Estimate, Ints
 from oryxeval.verdict.functions import measure
-from oryxeval.verdict.labels import estimate, labels_for
+from oryxeval.verdict.labels import labels_for
+from oryxeval.verdict.measure import stored
 from oryxeval.verdict.metric import Metric
 from oryxeval.verdict.numbers import best_estimate
 from oryxeval.verdict.relation import relation
 from oryxeval.verdict.rows import Rows
-from oryxeval.verdict.types import ArmScore, BudgetState, Comparison, Estimate, Level
+from oryxeval.verdict.types import ArmScore, BudgetState, Comparison, Level
 
 
 class Contest:
@@ -36,9 +37,9 @@ class Contest:
         """The metric over some rows."""
         measured, rows = self.measure, self.rows
         if interval:
-            level = estimate(measured.level(positions, rows.confidence(rows.arm[positions[:1]])))
+            level = stored(measured.level(positions, rows.confidence(rows.arm[positions[:1]])))
         else:
-            level = Estimate(value=measured.value(positions), low=None, high=None)
+            level = stored(Estimate(measured.value(positions), None, None))
         passes = measured.passes(positions)
         if passes is not None and len(positions):
             level["value"] = passes / len(positions)
@@ -90,46 +91,39 @@ class Contest:
             ends += self.measure.widened(arm, failed, self.rows.confidence([arm]))[1:]
         return "within" if all(map(keeps, ends)) else "unproven", False
 
-    def _gaps(
-        self, arm: int, other: int, confidence: Confidence
-    ) -> tuple[Interval | None, Interval | None]:
-        """The gap as measured and, where both arms have labels, as corrected."""
-        gap = self.measure.gap(arm, other, confidence)
-        return gap, self.labels.gap(gap, arm, other, confidence) if gap and self.labels else None
-
-    def _widened(
-        self, gap: Interval, corrected: bool, arm: int, other: int, confidence: Confidence
-    ) -> Interval:
-        if corrected:
-            return self.measure.stretched_gap(gap, arm, other)
-        return self.measure.widened_gap(gap, arm, other, confidence)
+    def _gaps(self, arm: int, other: int, confidence: Confidence) -> list[Estimate | None]:
+        """The gap as measured, as corrected by any labels, and widened to cover missing rows."""
+        judged = self.measure.gap(arm, other, confidence)
+        if judged is None:
+            return [None, None, None]
+        if self.labels and (corrected := self.labels.gap(judged, arm, other, confidence)):
+            return [judged, corrected, self.measure.stretched_gap(corrected, arm, other)]
+        return [judged, None, self.measure.widened_gap(judged, arm, other, confidence)]
 
     def compare(self, arm: int, other: int, confidence: Confidence) -> Comparison:
         """A gap is claimed only if it holds whatever the missing rows would have scored.
 
         Nothing in the table tells rows lost at random from rows lost because of their outcome.
         """
-        measured = self.measure
-        judged, corrected = self._gaps(arm, other, confidence)
+        judged, corrected, widest = self._gaps(arm, other, confidence)
         gap = corrected or judged
-        widest = gap and self._widened(gap, bool(corrected), arm, other, confidence)
-        state = relation(estimate(widest), self.metric.higher_is_better)
+        state = relation(stored(widest), self.metric.higher_is_better)
         survives = None
         if gap and widest and widest != gap and (gap.side or widest.side):
             survives = bool(widest.side)
             gap, state = (gap.excluding_zero(), state) if survives else (gap, "unproven")
         return Comparison(
-            **estimate(gap),
+            **stored(gap),
             arm=self.rows.arms[arm],
             against=self.rows.arms[other],
-            cases=int(measured.shared_cases(arm, other).sum()),
+            cases=int(self.measure.shared_cases(arm, other).sum()),
             state=state,
             alpha=confidence.alpha,
             survives_worst_case=survives,
-            uncorrected=estimate(judged) if corrected else None,
+            uncorrected=stored(judged) if corrected else None,
         )
 
-    def widest_level(self, arm: int) -> Estimate:
+    def widest_level(self, arm: int) -> Estimate[float | None]:
         """An arm's value, in an interval that covers whatever its missing rows would have been."""
         measured, score = self.measure, self.arms[arm]
         best, absent = best_estimate(score), measured.missing[arm]
@@ -137,15 +131,12 @@ class Contest:
         if best is score or value is None or low is None or high is None:
             widest = measured.widened(arm, absent, self.rows.confidence([arm]))
         else:
-            widest = measured.stretched(Interval(value, low, high), arm, absent)
-        return Estimate(value=value, low=widest.low, high=widest.high)
+            widest = measured.stretched(Estimate(value, low, high), arm, absent)
+        return Estimate(value, widest.low, widest.high)
 
-    def widest_gap(self, arm: int, other: int) -> Interval | None:
+    def widest_gap(self, arm: int, other: int) -> Estimate | None:
         """The same for the gap between two arms."""
-        confidence = self.rows.confidence([arm, other])
-        judged, corrected = self._gaps(arm, other, confidence)
-        gap = corrected or judged
-        return gap and self._widened(gap, bool(corrected), arm, other, confidence)
+        return self._gaps(arm, other, self.rows.confidence([arm, other]))[-1]
 
     @cached_property
     def ranking(self) -> list[int]:

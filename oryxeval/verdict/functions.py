@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints
+from oryxeval.stats.intervals import Confidence, Estimate, Flags, Floats, Ints
 from oryxeval.stats.planning import Spread
 from oryxeval.stats.resampling import Replicates, survives_swaps
 from oryxeval.verdict.measure import ColumnMeasure, Measure, RepeatsMeasure
@@ -170,22 +170,22 @@ class FunctionMeasure(Measure):
                 self._known[key] = Replicates.of(statistic, len(starts), self._least_alpha)
         return self._known[key]
 
-    def level(self, positions: Ints, confidence: Confidence) -> Interval | None:
+    def level(self, positions: Ints, confidence: Confidence) -> Estimate | None:
         value = self.value(positions)
         if value is None:
             return None
         replicates = self._replicates(positions)._replace(value=value)
         return replicates.interval(self.scale.bounds, confidence.alpha)
 
-    def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Interval:
+    def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Estimate:
         level = self.level(self.used[arm], confidence)
-        return self.stretched(level or Interval(math.nan, *self.scale.bounds), arm, absent)
+        return self.stretched(level or Estimate(math.nan, *self.scale.bounds), arm, absent)
 
     def _paired(self, arm: int, other: int) -> list[Ints]:
         cases = self.shared_cases(arm, other)
         return [self.used[side][cases[self.rows.case[self.used[side]]]] for side in (arm, other)]
 
-    def gap(self, arm: int, other: int, confidence: Confidence) -> Interval | None:
+    def gap(self, arm: int, other: int, confidence: Confidence) -> Estimate | None:
         ours, theirs = self._paired(arm, other)
         if self.value(ours) is None or self.value(theirs) is None:
             return None

@@ -9,16 +9,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from oryxeval.stats.intervals import Estimate
 from oryxeval.verdict import numbers
 from oryxeval.verdict.columns import Table
 from oryxeval.verdict.compare import Contest, blind
 from oryxeval.verdict.earlier import Earlier
-from oryxeval.verdict.labels import estimate
+from oryxeval.verdict.measure import stored
 from oryxeval.verdict.metric import AMOUNTS, Metric, Spec
 from oryxeval.verdict.preference import NO_BASELINE
 from oryxeval.verdict.relation import relation
 from oryxeval.verdict.rows import Rows
-from oryxeval.verdict.types import Estimate
 from oryxstore.errors import Exit, InputError
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Gate:
 
 class _Finding(NamedTuple):
     state: RuleState
-    evidence: Estimate
+    evidence: Estimate[float | None] | None
     reasons: list[str]
 
 
@@ -148,7 +148,7 @@ def _apply(
             rule.metric,
             rows.arms[arm],
             None if against is None else rows.arms[against],
-            **evidence,
+            **stored(evidence),
         )
 
 
@@ -210,27 +210,27 @@ def _state(passes: bool, fails: bool) -> RuleState:
 
 
 def _unmeasured(what: str) -> _Finding:
-    return _Finding("INSUFFICIENT_EVIDENCE", estimate(None), [f"NOT MEASURED: {what}."])
+    return _Finding("INSUFFICIENT_EVIDENCE", None, [f"NOT MEASURED: {what}."])
 
 
 def _skipped(rule: "Rule", contest: Contest, arm: int, why: str) -> _Finding:
-    if contest.widest_level(arm)["value"] is None:
+    if contest.widest_level(arm).value is None:
         return _unmeasured(f"no case has a value for {rule.metric}")
-    return _Finding("SKIPPED", estimate(None), [why])
+    return _Finding("SKIPPED", None, [why])
 
 
 def _bounded(rule: "Rule", contest: Contest, arm: int) -> _Finding:
     if contest.measure.lacks_baseline:
         return _unmeasured(f"{rule.metric} {NO_BASELINE.removesuffix('.')}")
     level, unit = contest.widest_level(arm), contest.measure.scale.unit
-    low, high = level["low"], level["high"]
-    if level["value"] is None or low is None or high is None:
+    value, low, high = level
+    if value is None:
         return _unmeasured(f"no case has a value for {rule.metric}")
     floor, ceiling = low if rule.min is None else rule.min, high if rule.max is None else rule.max
     state = _state(floor <= low and high <= ceiling, high < floor or low > ceiling)
     limits = (("at least", rule.min), ("at most", rule.max))
     need = " and ".join(f"{word} {numbers.exact(x, unit)}" for word, x in limits if x is not None)
-    shown = f"{numbers.value_of(level, unit)} {numbers.interval(level, unit)}"
+    shown = numbers.value_with_interval(stored(level), unit)
     reason = f"{rule.metric} is {shown} and must be {need}."
     return _Finding(state, level, [reason, *_caveats(contest, state, arm)])
 
@@ -242,10 +242,10 @@ def _compared(rule: "Rule", contest: Contest, arm: int, against: int) -> _Findin
         return _unmeasured(f"no case has a value for {rule.metric} here and in {baseline}")
     if rule.kind != "superiority" and _unchanged(contest, arm, against):
         same = f"{rule.metric} is unchanged: {baseline} has the same code, parameters and prompts."
-        return _Finding("PASS", Estimate(value=0.0, low=0.0, high=0.0), [same])
+        return _Finding("PASS", Estimate(0.0, 0.0, 0.0), [same])
     margin, size = rule.margin, numbers.exact(rule.margin, unit).replace("%", "pp")
     to_gain, to_loss = (
-        relation(estimate(gap), contest.metric.higher_is_better, end) for end in (margin, -margin)
+        relation(stored(gap), contest.metric.higher_is_better, end) for end in (margin, -margin)
     )
     if rule.kind == "superiority":
         state = _state(to_gain == "better", to_gain == "worse")
@@ -257,9 +257,9 @@ def _compared(rule: "Rule", contest: Contest, arm: int, against: int) -> _Findin
         within = to_loss == "better" and to_gain == "worse"
         state = _state(within, to_loss == "worse" or to_gain == "better")
         need = f"be within {size} either way"
-    shown = numbers.gap_with_interval(estimate(gap), unit)
+    shown = numbers.gap_with_interval(stored(gap), unit)
     reason = f"{rule.metric} is {shown} against {baseline} and must {need}."
-    return _Finding(state, estimate(gap), [reason, *_caveats(contest, state, arm, against)])
+    return _Finding(state, gap, [reason, *_caveats(contest, state, arm, against)])
 
 
 def _unchanged(contest: Contest, arm: int, against: int) -> bool:
@@ -288,7 +288,7 @@ def _counted(rule: "Rule", contest: Contest, arm: int) -> _Finding:
     ]
     if missing:
         reasons.append(f"{numbers.count(missing, 'missing row')} could have failed too.")
-    return _Finding(state, Estimate(value=failures, low=failures, high=failures + missing), reasons)
+    return _Finding(state, Estimate(failures, failures, failures + missing), reasons)
 
 
 def _caveats(contest: Contest, state: RuleState, *arms: int) -> Iterator[str]:

@@ -10,15 +10,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from oryxeval.stats import judges
-from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints, mean_interval
+from oryxeval.stats.intervals import Confidence, Estimate, Flags, Floats, Ints, mean_interval
 from oryxeval.verdict.columns import Columns
 from oryxeval.verdict.labellers import agreements, column_by
-from oryxeval.verdict.measure import ColumnMeasure, Measure
+from oryxeval.verdict.measure import ColumnMeasure, Measure, stored
 from oryxeval.verdict.pairs import LABELS, TIE
 from oryxeval.verdict.preference import PreferenceMeasure, longer_won
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import UNIT
-from oryxeval.verdict.types import Estimate, JudgeCheck
+from oryxeval.verdict.types import JudgeCheck
 from oryxstore.errors import InputError
 
 
@@ -55,10 +55,9 @@ class Labels:
             return None
         corrected = None
         if informative and source == arm:
-            corrected = estimate(self._corrected(judged, arm, confidence))
+            corrected = stored(self._corrected(judged, arm, confidence))
         elif informative and tpr is not None and tnr is not None:
-            value = judges.assuming_errors(judged.value, tpr, tnr)
-            corrected = Estimate(value=value, low=None, high=None)
+            corrected = stored(Estimate(judges.assuming_errors(judged.value, tpr, tnr), None, None))
         check = JudgeCheck(
             labels=n,
             tpr=tpr,
@@ -73,15 +72,15 @@ class Labels:
         is_blind = not informative and agreement != 1
         if is_blind and self.described is None and not isinstance(self, PairLabels):
             _, human = self._answers(arm, self._cases(arm))
-            check["labels_alone"] = estimate(mean_interval(human, UNIT, confidence))
+            check["labels_alone"] = stored(mean_interval(human, UNIT, confidence))
         return check
 
-    def _corrected(self, judged: Interval, arm: int, confidence: Confidence) -> Interval:
+    def _corrected(self, judged: Estimate, arm: int, confidence: Confidence) -> Estimate:
         return judges.corrected(judged, *self._answers(arm, self._cases(arm)), UNIT, confidence)
 
     def gap(
-        self, judged: Interval, arm: int, other: int, confidence: Confidence
-    ) -> Interval | None:
+        self, judged: Estimate, arm: int, other: int, confidence: Confidence
+    ) -> Estimate | None:
         """The corrected gap. None unless some case is labelled in both arms."""
         cases = self._cases(arm) & self._cases(other)
         if not cases.any():
@@ -118,21 +117,20 @@ class PairLabels(Labels):
         human = np.array([LABELS.get(str(cell), np.nan) for cell in cells])
         return human, ~np.isnan(human) & self.judged.asked
 
-    def _corrected(self, judged: Interval, arm: int, confidence: Confidence) -> Interval:
-        gap = self._lead(Interval(*(end - TIE for end in judged)), arm, confidence)
-        return Interval(*(end + TIE for end in gap))
+    def _corrected(self, judged: Estimate, arm: int, confidence: Confidence) -> Estimate:
+        return self._lead(judged.plus(-TIE), arm, confidence).plus(TIE)
 
     def gap(
-        self, judged: Interval, arm: int, other: int, confidence: Confidence
-    ) -> Interval | None:
+        self, judged: Estimate, arm: int, other: int, confidence: Confidence
+    ) -> Estimate | None:
         """None unless one arm is the baseline, and the other has labels."""
         if self.judged.is_baseline(other) and len(self.labelled[arm]):
             return self._lead(judged, arm, confidence)
         if self.judged.is_baseline(arm) and len(self.labelled[other]):
-            return self._lead(judged.negated(), other, confidence).negated()
+            return self._lead(judged.times(-1), other, confidence).times(-1)
         return None
 
-    def _lead(self, judged: Interval, arm: int, confidence: Confidence) -> Interval:
+    def _lead(self, judged: Estimate, arm: int, confidence: Confidence) -> Estimate:
         """An arm's corrected gap to its baseline.
 
         People label only pairs that the judge was shown. The others, such as equal outputs, are
@@ -144,9 +142,7 @@ class PairLabels(Labels):
         number = round(len(human) * len(plain) / (len(used) - len(plain)))
         drawn = plain[((np.arange(number) + 0.5) * len(plain) / max(1, number)).astype(int)]
         judge, human = (2 * np.concatenate([own, drawn]) - 1 for own in (judge, human))
-        doubled = Interval(*(2 * end for end in judged))
-        lead = judges.corrected(doubled, judge, human, (-1.0, 1.0), confidence)
-        return Interval(*(end / 2 for end in lead))
+        return judges.corrected(judged.times(2), judge, human, (-1.0, 1.0), confidence).times(0.5)
 
     def length_notes(self) -> Iterator[str]:
         """Whether people choose the longer text as often as the judge does."""
@@ -176,12 +172,6 @@ def answers(columns: Columns, column: str) -> Floats:
             f"{strays[0]:g}. Turn the score into a yes or no."
         )
     return values
-
-
-def estimate(interval: Interval | None) -> Estimate:
-    if interval is None:
-        return Estimate(value=None, low=None, high=None)
-    return Estimate(value=interval.value, low=interval.low, high=interval.high)
 
 
 def _same_throughout_a_case(rows: Rows, human: Floats) -> bool:

@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from oryxeval.stats.gaps import MOST_STEPS, gap_interval
-from oryxeval.stats.intervals import Confidence, Flags, Floats, Interval, Ints, mean_interval
+from oryxeval.stats.intervals import Confidence, Estimate, Flags, Floats, Ints, mean_interval
 from oryxeval.stats.planning import Spread
 from oryxeval.verdict.metric import Metric, require
 from oryxeval.verdict.repeats import Repeats
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import Scale, scale_of
-from oryxeval.verdict.types import Outcomes
+from oryxeval.verdict.types import Outcomes, StoredEstimate
 from oryxstore.errors import InputError
 
 
@@ -60,11 +60,11 @@ class Measure(ABC):
         """The metric over some rows."""
 
     @abstractmethod
-    def level(self, positions: Ints, confidence: Confidence) -> Interval | None:
+    def level(self, positions: Ints, confidence: Confidence) -> Estimate | None:
         """The same with its interval."""
 
     @abstractmethod
-    def gap(self, arm: int, other: int, confidence: Confidence) -> Interval | None:
+    def gap(self, arm: int, other: int, confidence: Confidence) -> Estimate | None:
         """One arm minus another, over the cases measured in both."""
 
     @abstractmethod
@@ -72,7 +72,7 @@ class Measure(ABC):
         """The variance of per-case gaps. An arm with itself stands for two arms like it."""
 
     @abstractmethod
-    def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Interval:
+    def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Estimate:
         """An interval that holds whatever the absent rows would have scored."""
 
     @property
@@ -113,21 +113,21 @@ class Measure(ABC):
         """Whether a gap allows for unequal repeats, which the two arms' own values do not."""
         return False
 
-    def widened_gap(self, gap: Interval, arm: int, other: int, confidence: Confidence) -> Interval:
+    def widened_gap(self, gap: Estimate, arm: int, other: int, confidence: Confidence) -> Estimate:
         """The gap, in an interval that holds whatever the missing rows would have scored."""
         return self.stretched_gap(gap, arm, other)
 
-    def stretched_gap(self, gap: Interval, arm: int, other: int) -> Interval:
+    def stretched_gap(self, gap: Estimate, arm: int, other: int) -> Estimate:
         """As `widened_gap`, for estimates that cannot be computed on filled-in rows."""
         shares = map(self._share, (arm, other), self.missing_from_gap(arm, other))
         reach = sum(shares) * self.scale.span
-        return Interval(gap.value, gap.low - reach, gap.high + reach)
+        return Estimate(gap.value, gap.low - reach, gap.high + reach)
 
-    def stretched(self, level: Interval, arm: int, absent: Ints) -> Interval:
+    def stretched(self, level: Estimate, arm: int, absent: Ints) -> Estimate:
         """As `widened`, for the same kind of estimate."""
         (floor, ceiling), share = self.scale.bounds, self._share(arm, absent)
         value, low, high = level
-        return Interval(value, low + (floor - low) * share, high + (ceiling - high) * share)
+        return Estimate(value, low + (floor - low) * share, high + (ceiling - high) * share)
 
     def _share(self, arm: int, absent: Ints) -> float:
         return len(absent) / max(1, len(absent) + len(self.used[arm]))
@@ -225,43 +225,43 @@ class ColumnMeasure(Measure):
     def _is_poor(self, values: Floats) -> Flags:
         return (values - sum(self.scale.bounds) / 2) * self.metric.direction < 0
 
-    def level(self, positions: Ints, confidence: Confidence) -> Interval | None:
+    def level(self, positions: Ints, confidence: Confidence) -> Estimate | None:
         return self._pooled(*self._by_case(positions, self.values), confidence)
 
-    def _pooled(self, values: Floats, weights: Floats, confidence: Confidence) -> Interval | None:
+    def _pooled(self, values: Floats, weights: Floats, confidence: Confidence) -> Estimate | None:
         if not (seen := weights > 0).any():
             return None
         return mean_interval(values[seen], self.scale.bounds, confidence, weights[seen])
 
-    def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Interval:
+    def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Estimate:
         lowest, highest = (
             self._pooled(*self._by_case(*self._filled(arm, absent, end)), confidence)
             for end in self.scale.bounds
         )
         if not lowest or not highest:
-            return Interval(np.nan, *self.scale.bounds)
-        return Interval((lowest.value + highest.value) / 2, lowest.low, highest.high)
+            return Estimate(np.nan, *self.scale.bounds)
+        return Estimate((lowest.value + highest.value) / 2, lowest.low, highest.high)
 
-    def gap(self, arm: int, other: int, confidence: Confidence) -> Interval | None:
+    def gap(self, arm: int, other: int, confidence: Confidence) -> Estimate | None:
         ours, theirs = self.paired_values(arm, other)
         return self._gap(ours - theirs, (arm, other), confidence) if len(ours) else None
 
-    def _gap(self, gaps: Floats, sides: tuple[int, int], confidence: Confidence) -> Interval:
+    def _gap(self, gaps: Floats, sides: tuple[int, int], confidence: Confidence) -> Estimate:
         steps = None if self.scale.approximate else self._steps
         return gap_interval(gaps, self.scale.span, confidence, steps)
 
-    def widened_gap(self, gap: Interval, arm: int, other: int, confidence: Confidence) -> Interval:
+    def widened_gap(self, gap: Estimate, arm: int, other: int, confidence: Confidence) -> Estimate:
         absent = self.missing_from_gap(arm, other)
         if not any(map(len, absent)):
             return gap
 
-        def filled(*fills: float) -> Interval:
+        def filled(*fills: float) -> Estimate:
             ours, theirs = self._paired(*map(self._filled, (arm, other), absent, fills))
             return self._gap(ours - theirs, (arm, other), confidence)
 
         low, high = self.scale.extent
         ends = (filled(low, high).low, gap.value, filled(high, low).high)
-        return Interval(gap.value, min(ends), max(ends))
+        return Estimate(gap.value, min(ends), max(ends))
 
     def spread(self, arm: int, other: int) -> Spread:
         cases = self.shared_cases(arm, other)
@@ -365,6 +365,12 @@ class RepeatsMeasure(ColumnMeasure):
 
     def spread(self, arm: int, other: int) -> Spread:
         return Spread(self._gap_variance(arm, other), binary=self._steps == 1)
+
+
+def stored(estimate: Estimate[float | None] | None) -> StoredEstimate:
+    """An estimate as a verdict holds it. Without one, every field is None."""
+    value, low, high = estimate or (None, None, None)
+    return StoredEstimate(value=value, low=low, high=high)
 
 
 def _selection(rows: Rows, metric: Metric) -> tuple[Flags, Flags]:

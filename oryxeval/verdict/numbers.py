@@ -4,18 +4,18 @@ import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from oryxeval.verdict.types import ArmScore, Estimate, Level, Reading, Unit
+from oryxeval.verdict.types import ArmScore, Level, Reading, StoredEstimate, Unit
 
 MINUS = "−"
 
 
-def best_estimate(score: ArmScore) -> Estimate:
+def best_estimate(score: ArmScore) -> StoredEstimate:
     """The value corrected by labels on the arm's own outputs, where there is one."""
     judge = score["judge"]
     return judge["corrected"] if judge and judge["corrected"] and judge["on_outputs"] else score
 
 
-def by_labels(score: ArmScore) -> Estimate:
+def by_labels(score: ArmScore) -> StoredEstimate:
     """`best_estimate`, or the labels' own rate where the judge shows no signal. For display."""
     judge = score["judge"]
     return (judge and judge.get("labels_alone")) or best_estimate(score)
@@ -44,7 +44,7 @@ def gap_size(value: float, unit: Unit, digits: int = 0) -> str:
 
 
 def interval(
-    estimate: Estimate, unit: Unit, write: Callable[[float, Unit, int], str] = amount
+    estimate: StoredEstimate, unit: Unit, write: Callable[[float, Unit, int], str] = amount
 ) -> str:
     low, high = estimate["low"], estimate["high"]
     if low is None or high is None:
@@ -53,20 +53,24 @@ def interval(
     return f"[{write(low, unit, digits)}, {write(high, unit, digits)}]"
 
 
-def gap_interval(estimate: Estimate, unit: Unit) -> str:
+def gap_interval(estimate: StoredEstimate, unit: Unit) -> str:
     return interval(estimate, unit, gap)
 
 
-def value_of(estimate: Estimate, unit: Unit) -> str:
+def value_of(estimate: StoredEstimate, unit: Unit) -> str:
     """The value, as finely as its interval warrants."""
     return amount(estimate["value"], unit, _digits(estimate, unit))
 
 
-def gap_of(estimate: Estimate, unit: Unit) -> str:
+def gap_of(estimate: StoredEstimate, unit: Unit) -> str:
     return gap(estimate["value"], unit, _digits(estimate, unit))
 
 
-def gap_with_interval(estimate: Estimate, unit: Unit) -> str:
+def value_with_interval(estimate: StoredEstimate, unit: Unit) -> str:
+    return f"{value_of(estimate, unit)} {interval(estimate, unit)}"
+
+
+def gap_with_interval(estimate: StoredEstimate, unit: Unit) -> str:
     return f"{gap_of(estimate, unit)} {gap_interval(estimate, unit)}"
 
 
@@ -109,7 +113,7 @@ def _total(value: float) -> str:
     return str(round(value)) if math.isclose(value, round(value)) else amount(value, "number")
 
 
-def _digits(estimate: Estimate, unit: Unit) -> int:
+def _digits(estimate: StoredEstimate, unit: Unit) -> int:
     low, high = estimate["low"], estimate["high"]
     if low is None or high is None:
         return 0

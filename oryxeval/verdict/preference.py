@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from oryxeval.stats.gaps import gap_interval
-from oryxeval.stats.intervals import Confidence, Floats, Interval, Ints, mean_interval
+from oryxeval.stats.intervals import Confidence, Estimate, Floats, Ints, mean_interval
 from oryxeval.verdict.measure import ColumnMeasure, Scored
 from oryxeval.verdict.metric import Metric
 from oryxeval.verdict.numbers import amount, count
@@ -58,25 +58,24 @@ class PreferenceMeasure(ColumnMeasure):
         wins, ties, losses = (int((self.values[positions] == x).sum()) for x in (WIN, TIE, LOSS))
         return Outcomes(wins=wins, ties=ties, losses=losses) if len(positions) else None
 
-    def level(self, positions: Ints, confidence: Confidence) -> Interval | None:
+    def level(self, positions: Ints, confidence: Confidence) -> Estimate | None:
         """By the test of the gap, so that the interval excludes a half just when that one wins."""
         if self._only_baseline(positions):
-            return Interval(TIE, *UNIT) if self.lacks_baseline else Interval(TIE, TIE, TIE)
+            return Estimate(TIE, *UNIT) if self.lacks_baseline else Estimate(TIE, TIE, TIE)
         values, weights = self._by_case(positions, self.values)
         if len(set(weights[weights > 0])) != 1:
             return super().level(positions, confidence)
-        gap = gap_interval(values[weights > 0] - TIE, TIE, confidence, self.rows.repeats)
-        return Interval(*(TIE + end for end in gap))
+        return gap_interval(values[weights > 0] - TIE, TIE, confidence, self.rows.repeats).plus(TIE)
 
-    def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Interval:
+    def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Estimate:
         if self.is_baseline(arm) or not len(absent):
-            return self.level(self.used[arm], confidence) or Interval(np.nan, *UNIT)
+            return self.level(self.used[arm], confidence) or Estimate(np.nan, *UNIT)
         return super().widened(arm, absent, confidence)
 
     def _filled(self, arm: int, absent: Ints, fill: float) -> Scored:
         return super()._filled(arm, absent, TIE if self.is_baseline(arm) else fill)
 
-    def _gap(self, gaps: Floats, sides: tuple[int, int], confidence: Confidence) -> Interval:
+    def _gap(self, gaps: Floats, sides: tuple[int, int], confidence: Confidence) -> Estimate:
         halves = 1 if any(map(self.is_baseline, sides)) else 2
         return gap_interval(gaps, halves * TIE, confidence, halves * self.rows.repeats)
 

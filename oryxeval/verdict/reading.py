@@ -6,6 +6,7 @@ from oryxeval.stats.judges import ENOUGH_LABELS
 from oryxeval.stats.planning import cases_for_budget
 from oryxeval.verdict.compare import Contest, all_better
 from oryxeval.verdict.labels import PairLabels
+from oryxeval.verdict.measure import stored
 from oryxeval.verdict.metric import near_matches
 from oryxeval.verdict.numbers import count, interval
 from oryxeval.verdict.preference import PreferenceMeasure, on_habits
@@ -116,7 +117,7 @@ def _on_intervals(contest: Contest, deciding: bool) -> Iterator[str]:
             f"{count(uniform[0]['cases'], 'case')} cannot rule out."
         )
     if len(contest.arms) == 1 and arms and len(contest.measure.failed[0]):
-        widest = interval(contest.widest_level(0), scale.unit)
+        widest = interval(stored(contest.widest_level(0)), scale.unit)
         yield f"Allowing for whatever the missing rows would have scored, the interval is {widest}."
     unproven = [arm for arm in arms if arm["budget"] == "unproven"]
     if unproven and scale.binary and metric.budget is not None:

@@ -1,9 +1,9 @@
 """Is it better, or worse? The verdict, `assert_passes`, gates and `oryx diff` all ask here."""
 
-from oryxeval.verdict.types import Estimate, State
+from oryxeval.verdict.types import State, StoredEstimate
 
 
-def relation(gap: Estimate, higher_is_better: bool, margin: float = 0.0) -> State:
+def relation(gap: StoredEstimate, higher_is_better: bool, margin: float = 0.0) -> State:
     """Whether a gap's whole interval lies on the good or on the bad side of a gain of `margin`.
 
     A negative margin is a loss: with −0.02, "better" means surely not two points worse.

@@ -44,7 +44,7 @@ class Summary:
     def _single(self, arm: str) -> Finding:
         label, unit = self.primary["label"], self.primary["unit"]
         score = best_estimate(score_of(self.primary, arm))
-        line = f"{label} is {numbers.value_of(score, unit)} {numbers.interval(score, unit)}"
+        line = f"{label} is {numbers.value_with_interval(score, unit)}"
         corrected = "" if "arm" in score else ", corrected for judge error"
         objections = self.objections(arm, [])
         rest = f" It {_listed(objections)}." if objections else self._guardrails_hold()
@@ -168,8 +168,7 @@ def _budget_objection(reading: Reading, name: str, arm: str) -> str:
     if score["budget"] == "over":
         sign = "<" if reading["higher_is_better"] else ">"
         return f"breaks {name} ({numbers.apart(value, budget, unit)} {sign} {limit})"
-    shown = f"{numbers.value_of(estimate, unit)} {numbers.interval(estimate, unit)}"
-    return f"leaves {name} unproven ({shown} against {limit})"
+    return f"leaves {name} unproven ({numbers.value_with_interval(estimate, unit)} against {limit})"
 
 
 def _listed(phrases: list[str]) -> str:

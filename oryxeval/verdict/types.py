@@ -21,10 +21,15 @@ Unit = Literal["rate", "number"]
 Cell = str | int | float | bool | None
 
 
-class Estimate(TypedDict):
+class StoredEstimate(TypedDict):
+    """An `Estimate` in JSON."""
+
     value: float | None
     low: float | None
     high: float | None
+
+
+Estimate = StoredEstimate
 
 
 class Outcomes(TypedDict):
@@ -52,7 +57,7 @@ class JudgeHabits(TypedDict):
     """The longer text wins more often than chance allows, and the arm not when it is shorter."""
 
 
-class Level(Estimate):
+class Level(StoredEstimate):
     """A metric's value over some rows, with the counts behind it."""
 
     passes: int | None
@@ -75,8 +80,8 @@ class JudgeCheck(TypedDict):
     kappa: float | None
     agreement: float | None
     informative: bool
-    corrected: Estimate | None
-    labels_alone: NotRequired[Estimate]
+    corrected: StoredEstimate | None
+    labels_alone: NotRequired[StoredEstimate]
     """The rate among the labelled outputs, where the judge errs and shows no signal."""
     on_outputs: bool
     """The labels were made on this run's outputs. Only then does anything rest on `corrected`."""
@@ -98,7 +103,7 @@ class ArmScore(Level):
     judge: JudgeCheck | None
 
 
-class Comparison(Estimate):
+class Comparison(StoredEstimate):
     """`arm` minus `against`, over the cases measured in both."""
 
     arm: str
@@ -109,7 +114,7 @@ class Comparison(Estimate):
     """The interval's error rate: under 0.05 where several comparisons share it."""
     survives_worst_case: bool | None
     """Whether the gap holds however missing rows fell. None with no gap or no missing row."""
-    uncorrected: Estimate | None
+    uncorrected: StoredEstimate | None
     """The judge's own gap, when the estimate was corrected by human labels."""
 
 

@@ -301,6 +301,15 @@ def test_alarms(arms, alarms):
     assert alarms_of(ev.EvalResult(table(arms, misfire=run(0, 9)), ACCURACY, MISFIRES)) == alarms
 
 
+def test_every_estimate_has_a_value_and_its_ends():
+    frame = table({"a": run(15, 5), "b": run(5, 15)})
+    value, low, high, n = rate = ev.rate_ci(frame[frame.arm == "a"], ACCURACY)
+    assert (rate.value, rate.low, rate.high, rate.n) == (value, low, high, n)
+    first = ev.EvalResult(frame, ACCURACY).metrics[0]
+    assert (first.value, first.low, first.high) == pytest.approx((0.75, low, high))
+    assert (first.estimate, first.interval.lower, first.interval.upper) == first[:3]
+
+
 def test_top_marks_on_a_declared_scale_are_saturated():
     stars = ev.Metric("stars", "ok", range=(1, 5))
     assert alarms_of(ev.EvalResult(table({"a": [5] * 9}), stars)) == ["saturated"]
