@@ -7,7 +7,7 @@ from support.tables import ACCURACY, MISFIRES, run, table
 
 import oryxeval as ev
 from oryxeval.render.gates import gate_section
-from oryxeval.render.junit import gate_junit
+from oryxeval.render.junit import as_junit
 from oryxeval.render.writers import as_markdown, as_text
 from oryxeval.verdict.gate import decide
 from oryxeval.verdict.metric import Spec
@@ -142,7 +142,7 @@ def test_every_form_of_a_gate():
     assert "ok is 90% [73%, 98%] and must be at least 50%." in as_text([gate_section(found)])
     assert "| a\\|&lt;b>\\\\x1b | a | FAIL |" in as_markdown([gate_section(found)])
     assert json.loads(json.dumps(found.to_dict()))["decisions"][1]["state"] == FAIL
-    suite = ElementTree.fromstring(gate_junit(found)).find("testsuite")
+    suite = ElementTree.fromstring(as_junit([gate_section(found)])).find("testsuite")
     assert [suite.get(name) for name in ("tests", "failures", "skipped")] == ["3", "1", "1"]
     assert suite[1].get("name") == "a|<b>\\x1b"
 
