@@ -22,9 +22,9 @@ import numpy as np
 from oryxeval.stats.intervals import (
     ALPHA,
     Confidence,
+    Estimate,
     Flags,
     Floats,
-    Interval,
     mean_interval,
     padded_p_values,
 )
@@ -45,7 +45,7 @@ _FEW_CASES = 30
 
 def gap_interval(
     gaps: Floats, span: float, confidence: Confidence, steps: int | None = None
-) -> Interval:
+) -> Estimate:
     """The mean of per-case gaps, each from −span to span. It excludes zero if outside noise.
 
     `steps` says that a case's value moves in multiples of span / steps, as a pass rate does.

@@ -72,9 +72,6 @@ class Estimate(Generic[Figure]):
         return Estimate(self.value, min(self.low, 0.0), max(self.high, 0.0))
 
 
-Interval = Estimate
-
-
 class Confidence(NamedTuple):
     """An interval's error rate, and whether it must hold however often it is looked at."""
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oryxeval.stats.intervals import Bounds, Confidence, Floats, Interval, mean_interval, tidy
+from oryxeval.stats.intervals import Bounds, Confidence, Estimate, Floats, mean_interval, tidy
 
 ENOUGH_LABELS = 50
 _SIGNAL_Z = 1.96
@@ -44,8 +44,8 @@ def alignment(judge: Floats, human: Floats) -> Alignment:
 
 
 def corrected(
-    everywhere: Interval, judge: Floats, human: Floats, bounds: Bounds, confidence: Confidence
-) -> Interval:
+    everywhere: Estimate, judge: Floats, human: Floats, bounds: Bounds, confidence: Confidence
+) -> Estimate:
     """From the judge's interval over all cases, and both answers on each labelled case.
 
     `bounds` is (0, 1) for a rate and (-1, 1) for a gap.
@@ -60,7 +60,7 @@ def corrected(
     value = tidy(trust * everywhere.value + error.value, ceiling - floor)
     below = math.hypot(trust * (everywhere.value - everywhere.low), error.value - error.low)
     above = math.hypot(trust * (everywhere.high - everywhere.value), error.high - error.value)
-    return Interval(*np.clip([value, value - below, value + above], *bounds).tolist())
+    return Estimate(*np.clip([value, value - below, value + above], *bounds).tolist())
 
 
 def assuming_errors(rate: float, tpr: float, tnr: float) -> float:

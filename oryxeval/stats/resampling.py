@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oryxeval.stats.intervals import Bounds, Flags, Floats, Interval, Ints, moment_ends, tidy
+from oryxeval.stats.intervals import Bounds, Estimate, Flags, Floats, Ints, moment_ends, tidy
 
 _MOST_GROUPS = 200
 _MANY_CASES = 2000
@@ -68,7 +68,7 @@ class Replicates(NamedTuple):
         defined = _defined(self.left_out)
         return float(defined.var()) * (len(self.left_out) - 1) if len(defined) else 0.0
 
-    def interval(self, bounds: Bounds, alpha: float) -> Interval:
+    def interval(self, bounds: Bounds, alpha: float) -> Estimate:
         floor, span = bounds[0], bounds[1] - bounds[0]
         mean = min(1.0, max(0.0, (self.value - floor) / span))
         n = self.worth
@@ -79,7 +79,7 @@ class Replicates(NamedTuple):
             # Weibull's positions keep the tails' shares true however few the draws are.
             tails = np.quantile(drawn, [alpha / 2, 1 - alpha / 2], method="weibull")
             ends += np.clip(tails, *bounds).tolist()
-        return Interval(value, min(ends), max(ends))
+        return Estimate(value, min(ends), max(ends))
 
 
 def survives_swaps(gap: Callable[[Flags], float], cases: int, alpha: float) -> bool:

@@ -12,7 +12,7 @@ from oryxeval.stats import planning
 
 
 def test_thirty_of_thirty():
-    assert ev.rate_ci(table({"a": run(30, 0)}), ACCURACY) == (1, 0.8842966917779722, 1, 30)
+    assert ev.rate_ci(table({"a": run(30, 0)}), ACCURACY)[:] == (1, 0.8842966917779722, 1, 30)
 
 
 @given(st.integers(0, 60), st.integers(1, 60))
