@@ -70,6 +70,10 @@ class Journal:
                 row = self._shortener.shortened(row)
             self._write(table, orjson.dumps(row) + b"\n")
 
+    def extend(self, scores: Iterable[Score]) -> None:
+        """Add several scores in one write."""
+        self._write_all(TABLE_OF[Score], map(tables.fields_of, scores))
+
     def add_sheet(self, sheet: Key, rows: Sequence[Row]) -> None:
         """Record one arm's rows, which any number of runs may then name by `sheet`."""
         if sheet in self._added or self._held(SHEETS, [sheet.hex()]):

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from oryxeval.engine.attempt import Attempt, Limits, runtime
+from oryxeval.engine.batches import score_together
 from oryxeval.engine.conversations import ForScorers
 from oryxeval.engine.crew import Crew
 from oryxeval.engine.events import listener, tell
@@ -30,7 +31,6 @@ from oryxstore.errors import IncompleteError, OryxError
 from oryxstore.journal import Journal
 from oryxstore.keys import Key
 from oryxstore.records import Output, Read, Score
-from oryxstore.secrets import revealed
 
 
 class Cluster(Protocol):
@@ -73,6 +73,12 @@ class Execution:
         self._pending = plan.pending()
         if not stopping:  # which needs the plan's own order
             self._pending.sort(key=failed_before)
+
+        self._batch: list[Slot] = []
+        # An early stop needs each score before the next call, and a cluster scores elsewhere.
+        self._in_batches = not (stopping or options.executor) and all(
+            scorer.is_quick_check for scorer in plan.scorers
+        )
 
         self._conversations = None
         if plan.shows_conversations:
@@ -168,10 +174,28 @@ class Execution:
         if slot.baseline and not slot.baseline.output and not slot.done:
             return self._awaiting.setdefault(slot.baseline, []).append(slot)
         for ready in (slot, *self._awaiting.pop(slot, ())):
-            if self._slow_judges and not self._slow_judges.isdisjoint(ready.scorers):
+            if self._in_batches:
+                self._add_to_batch(ready)
+            elif self._slow_judges and not self._slow_judges.isdisjoint(ready.scorers):
                 self._judges.start(self._group, [ready])
             else:
                 await self._judge(ready, self._calls)
+        return None
+
+    def _add_to_batch(self, slot: Slot) -> None:
+        """The batch is scored as soon as the calls give the event loop a turn."""
+        if not self._batch:
+            self._group.create_task(self._judge_batch())
+        self._batch.append(slot)
+
+    async def _judge_batch(self) -> None:
+        batch, self._batch = self._batch, []
+        try:
+            await score_together(self._plan, batch, self._journal)
+        except OryxError as error:
+            return self._ledger.halt(error)
+        for slot in batch:
+            await self._judge(slot)
         return None
 
     async def _judge(self, slot: Slot, crew: Crew[Slot] | None = None) -> None:
@@ -225,11 +249,7 @@ class Execution:
     async def _score_all(self, slot: Slot, crew: Crew[Slot]) -> None:
         assert slot.output is not None
         if slot.output.error is None and None in slot.scores:
-            seen = revealed(slot.output)
-            assert seen is not None  # the plan takes no output that it cannot give back
-            conversation = self._conversations.take(slot.output) if self._conversations else None
-            baseline = slot.baseline_output
-            shown = Shown(seen, conversation, baseline and (revealed(baseline) or baseline))
+            shown = slot.shown(self._conversations and self._conversations.take(slot.output))
             for at, scorer in enumerate(slot.scorers):
                 if slot.scores[at] is None:
                     slot.scores[at] = await self._score(slot, shown, scorer, crew)
@@ -244,7 +264,7 @@ class Execution:
         attempt: Attempt = await self._tries.until_done(kind, sender, once, crew.waiting)
         if attempt.requests and not (self._options.concurrency or self._stopping):
             self._slow_judges.add(scorer)
-        score = as_score(slot, shown.output, scorer, attempt)
+        score = as_score(slot, scorer, attempt, attempt.value)
         self._journal.append(score)
         return score
 

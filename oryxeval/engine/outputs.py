@@ -1,5 +1,8 @@
 """A finished try as a record for the store."""
 
+import math
+from typing import Any
+
 from oryxeval.engine.attempt import Attempt
 from oryxeval.engine.plan import Slot, score_key
 from oryxeval.engine.scorer import Scorer
@@ -7,65 +10,61 @@ from oryxeval.requests.versions import versions_json
 from oryxstore.records import Output, Score, new_id, now
 from oryxstore.values import to_json
 
+Texts = tuple[str, str | None]
+
 
 def as_output(slot: Slot, attempt: Attempt) -> Output:
     value, shape = attempt.value or (None, None)
-    requests, models = _requests(attempt)
     return Output(
-        id=new_id(),
-        scope=slot.arm.scope,
-        key=slot.key,
-        reads=attempt.reads,
-        created=now(),
-        duration=attempt.duration,
-        value=value,
-        shape=shape,
-        error=attempt.failure and attempt.failure.message,
-        metrics=_metrics(attempt),
+        new_id(),
+        slot.arm.scope,
+        slot.key,
+        attempt.reads,
+        now(),
+        attempt.duration,
+        value,
+        shape,
         attributes=attempt.attributes,
         artifacts=attempt.artifacts,
         trace=attempt.trace,
-        named=attempt.named,
-        requests=requests,
-        models=models,
         services=attempt.services,
-        frames=attempt.failure and attempt.failure.frames,
         voids=slot.arm.voided or None,
+        frames=attempt.failure and attempt.failure.frames,
+        **_shared_fields(attempt),
     )
 
 
-def as_score(slot: Slot, output: Output, scorer: Scorer, attempt: Attempt) -> Score:
-    results, reasons = attempt.value or (None, None)
-    requests, models = _requests(attempt)
+def as_score(slot: Slot, scorer: Scorer, attempt: Attempt, texts: Texts | None) -> Score:
+    """`texts` are the results and the reasons. One try may give those of many slots."""
+    output = slot.output
+    assert output is not None
+    key = score_key(output, slot.item, scorer, slot.baseline_output)
     return Score(
-        id=new_id(),
-        scope=output.scope,
-        key=score_key(output, slot.item, scorer, slot.baseline_output),
-        reads=attempt.reads,
-        created=now(),
-        duration=attempt.duration,
-        output=output.id,
-        scorer=scorer.key,
-        label=scorer.label,
-        results=results,
-        reasons=reasons,
-        error=attempt.failure and attempt.failure.message,
-        metrics=_metrics(attempt),
-        named=attempt.named,
-        requests=requests,
-        models=models,
+        new_id(),
+        output.scope,
+        key,
+        attempt.reads,
+        now(),
+        attempt.duration,
+        output.id,
+        scorer.key,
+        scorer.label,
+        *(texts or ()),
         against=slot.against if scorer.needs_baseline else None,
+        **_shared_fields(attempt),
     )
 
 
-def _requests(attempt: Attempt) -> tuple[tuple[int, ...] | None, str | None]:
-    if attempt.requests is None:
-        return None, None
-    made = attempt.requests.requests
-    return tuple(request.id for request in made), versions_json(made)
-
-
-def _metrics(attempt: Attempt) -> str | None:
-    if not attempt.metrics:
-        return None
-    return to_json({name: n for name, n in attempt.metrics.items() if abs(n) < float("inf")})
+def _shared_fields(attempt: Attempt) -> dict[str, Any]:
+    """Those that outputs and scores both have. Most tries leave them empty."""
+    fields: dict[str, Any] = {"named": attempt.named}
+    if attempt.failure:
+        fields["error"] = attempt.failure.message
+    if attempt.metrics:
+        finite = {name: n for name, n in attempt.metrics.items() if math.isfinite(n)}
+        fields["metrics"] = to_json(finite)
+    if attempt.requests:
+        made = attempt.requests.requests
+        fields["requests"] = tuple(request.id for request in made)
+        fields["models"] = versions_json(made)
+    return fields

@@ -9,7 +9,7 @@ from oryxeval.engine.caller import Caller
 from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.items import Item, is_held_out, prepare, refuse_reserved_columns
 from oryxeval.engine.local_caller import LocalCaller
-from oryxeval.engine.scorer import Scorer, is_report_evaluator
+from oryxeval.engine.scorer import Scorer, Shown, is_report_evaluator
 from oryxeval.engine.selection import shuffled
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.identity import Fingerprinter, Freshness, probes
@@ -89,6 +89,13 @@ class Slot:
     def dropped(self) -> bool:
         """Whether early stopping has ended its arm before it."""
         return self.position >= len(self.arm.slots)
+
+    def shown(self, conversation: Any = None) -> Shown:
+        """What its scorers see."""
+        seen = self.output and secrets.revealed(self.output)
+        assert seen is not None  # the plan takes no output that it cannot give back
+        baseline = self.baseline_output
+        return Shown(seen, conversation, baseline and (secrets.revealed(baseline) or baseline))
 
     def row(self) -> Row:
         assert self.output is not None

@@ -4,10 +4,11 @@ import json
 import math
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache, partial
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from oryxeval.engine.current import current_case
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # pydantic-evals' own evaluators, by what they need.
 _INSTANT = {"Equals", "EqualsExpected", "Contains", "IsInstance", "MaxDuration"}
+_BUILT_IN_CHECKS = ("pydantic_evals.evaluators.common", "oryxeval.evaluators.")
 _AGENTIC_MODULE = "pydantic_evals.evaluators.agentic"
 _CLIENTS = frozenset(
     {"pydantic_ai", "openai", "anthropic", "litellm", "google", "mistralai", "cohere", "groq"}
@@ -78,6 +80,8 @@ class Scorer:
         )
         self.needs_baseline = bool(getattr(inner, "needs_baseline", False))
         self._instant = getattr(inner, "is_instant", built_in and kind.__name__ in _INSTANT)
+        self.is_quick_check = self._instant and kind.__module__.startswith(_BUILT_IN_CHECKS)
+        """It is one of our own or of pydantic-evals', and takes microseconds."""
         self.score_range: tuple[float, float] | None = getattr(inner, "score_range", None)
 
     def open(self, runtime: "Runtime", earlier: Iterable[Read]) -> None:
@@ -97,14 +101,20 @@ class Scorer:
         self._quick_runs = 0
         self._answers = [to_json({self.label: answer}) for answer in (False, True)]
 
-    async def attempt(
+    def attempt(
         self, item: Item, shown: Shown, classes: Classes, sender: Sender
-    ) -> "Attempt":
+    ) -> Awaitable["Attempt"]:
         """Score once. The attempt's value is the results and the reasons, as JSON."""
         work = partial(self._score, item, shown, classes)
         proven = self._may_inline and self._quick_runs >= _QUICK_RUNS
-        job = self._inline if proven else self.job
-        return await self._runtime.attempt(work, sender, job)
+        return self._runtime.attempt(work, sender, self._inline if proven else self.job)
+
+    def attempt_all(
+        self, calls: Iterable[tuple[Item, Shown, Classes]], sender: Sender
+    ) -> Awaitable["Attempt"]:
+        """Score several outputs in one try. The attempt's value lists what `attempt` gives."""
+        job = replace(self._inline, finish=lambda returned: list(map(self._results, returned)))
+        return self._runtime.attempt(lambda: list(starmap(self._score, calls)), sender, job)
 
     def _score(self, item: Item, shown: Shown, classes: Classes) -> Any:
         output = shown.output
@@ -117,7 +127,7 @@ class Scorer:
         assert output.value is not None
         context = _context_class("pydantic_evals" in sys.modules)(
             name=item.case.name,
-            inputs=item.inputs(),
+            inputs=item,
             metadata=item.metadata(),
             expected_output=item.expected(),
             output=decode(output.value, output.shape, classes),
@@ -224,6 +234,17 @@ def _context_class(genuine: bool) -> Any:
     class Context(base):  # type: ignore[misc]
         # Going through the current case notes that the score depends on the name.
         name = property(lambda _: current_case().id, lambda *_: None)
+
+        @property
+        def inputs(self) -> Any:
+            """Copied on first use, since most scorers never look."""
+            if type(self._inputs) is Item:
+                self._inputs: Any = self._inputs.inputs()
+            return self._inputs
+
+        @inputs.setter
+        def inputs(self, inputs: Any) -> None:
+            self._inputs = inputs
 
         @property
         def conversation(self) -> Any:
