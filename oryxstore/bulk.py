@@ -1,10 +1,22 @@
-"""Making many small objects without paying the cyclic collector for it."""
+"""Sparing Python's garbage collector the walks that would free nothing."""
 
+import atexit
 import gc
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from types import GeneratorType
 
 _ALLOCATIONS = 200_000
+_PLAIN_FILES = (
+    io.TextIOWrapper,
+    io.BufferedReader,
+    io.BufferedWriter,
+    io.FileIO,
+    io.StringIO,
+    io.BytesIO,
+)
 
 
 @contextmanager
@@ -22,3 +34,29 @@ def in_bulk() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+@cache
+def exit_quickly() -> None:
+    """Skip the collections that end this process, unless something is waiting for them.
+
+    They walk every imported object several times, which takes a third of a second after a sweep.
+    Their only use is to close what was left open, such as a user's log.
+    """
+
+    @atexit.register
+    def skip_if_idle() -> None:
+        objects = gc.get_objects()
+        finalized = {kind for kind in set(map(type, objects)) if hasattr(kind, "__del__")}
+        if not any(_may_hold_data(each) for each in objects if type(each) in finalized):
+            gc.freeze()
+
+
+def _may_hold_data(thing: object) -> bool:
+    if isinstance(thing, _PLAIN_FILES):
+        try:
+            return thing.writable() and thing.fileno() > 2  # Python flushes the standard streams
+        except ValueError:  # it is closed, or in memory
+            return False
+    # HTTP clients and event loops hold only sockets, which the system closes.
+    return not (isinstance(thing, GeneratorType) or hasattr(type(thing), "is_closed"))
