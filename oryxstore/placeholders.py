@@ -98,6 +98,7 @@ class Known:
         return text
 
     def hide(self, text: str) -> str:
+        """Put placeholders for the credentials in JSON text, which stays valid. See `reveal`."""
         if not (found := self._found_in(text)):
             return text
         marks = {form: self._placeholder(form) for form in found}
@@ -119,6 +120,7 @@ class Known:
         return "".join(filter(None, parts))
 
     def reveal(self, text: str) -> str | None:
+        """The text as it was before `hide`, or None if a credential in it is not known here."""
         if MARK not in text:
             return text
         try:
@@ -128,8 +130,9 @@ class Known:
 
     def _found_in(self, text: str) -> list[str]:
         found = [form for form in self._forms if form in text]
-        if _may_hold_a_shape(text):
-            found = sorted({*found, *_SHAPED.findall(text)}, key=len, reverse=True)
+        for anchor, hint in _HINTS.items():
+            if anchor in text and hint.search(text):
+                return sorted({*found, *_SHAPED.findall(text)}, key=len, reverse=True)
         return found
 
     def _placeholder(self, form: str) -> str:
@@ -151,10 +154,6 @@ class Known:
 
 
 KNOWN = Known()
-
-
-def _may_hold_a_shape(text: str) -> bool:
-    return any(anchor in text and hint.search(text) for anchor, hint in _HINTS.items())
 
 
 def _forms_of(secret: str) -> list[str]:

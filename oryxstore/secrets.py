@@ -45,6 +45,8 @@ _SETTINGS_FILE = re.compile(r"(^|\.)env($|\.)|key|token|secret|passw|credential|
 _SETTING = re.compile(r"""([\w-]{1,64})["']?\s*[=:]\s*["']?([^\s"',]+)""")
 _LONGEST_SETTINGS = 1 << 16
 
+hide, reveal, behind = KNOWN.hide, KNOWN.reveal, KNOWN.behind
+
 
 def is_credential(name: object, value: object, *, wary: bool = False) -> bool:
     """Whether a named value is a credential. `wary` gives a likely name the benefit of doubt."""
@@ -145,11 +147,6 @@ def hide_value(value: str, shape: str | None) -> tuple[str, str | None]:
     return hide(value), shape and hide(shape)
 
 
-def behind(hidden: str) -> list[str]:
-    """The known credentials that a text's placeholders stand for."""
-    return KNOWN.behind(hidden)
-
-
 def revealed(output: Output) -> Output | None:
     """The output as the function gave it, or None if a credential in it is not known here."""
     for field in ("value", "shape", "attributes", "artifacts", "trace"):
@@ -158,16 +155,6 @@ def revealed(output: Output) -> Output | None:
                 return None
             output = output._replace(**{field: original})  # type: ignore[arg-type]
     return output
-
-
-def hide(text: str) -> str:
-    """Put placeholders for the credentials in JSON text, which stays valid. See `reveal`."""
-    return KNOWN.hide(text)
-
-
-def reveal(text: str) -> str | None:
-    """The text as it was before `hide`, or None if a credential in it is not known here."""
-    return KNOWN.reveal(text)
 
 
 def text(given: str) -> str:

@@ -19,7 +19,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import reduce
+from functools import lru_cache, reduce
 from importlib import import_module
 from pathlib import Path, PurePath
 from types import SimpleNamespace
@@ -33,7 +33,18 @@ MAX_DEPTH = 100
 
 Shape = list[Any] | None
 
-to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
+# `JSONEncoder.encode` builds this anew for every value, which takes longer than the encoding.
+_chunks = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    markers=None,
+    default=json.JSONEncoder().default,
+    encoder=json.encoder.encode_basestring_ascii,
+    indent=None,
+    key_separator=":",
+    item_separator=",",
+    sort_keys=False,
+    skipkeys=False,
+    allow_nan=False,
+)
 _scan = json.JSONDecoder().raw_decode
 
 _TEXT = frozenset({str})
@@ -100,6 +111,11 @@ def decode(text: str, shape: str | None, classes: "Classes | None" = None) -> An
     """The value again. Without `classes`, models and dataclasses come back as dicts."""
     data = from_json(text)
     return data if shape is None else _join(data, from_json(shape), classes)
+
+
+def to_json(data: object) -> str:
+    """Compact ASCII text. It refuses NaN, which JSON lacks."""
+    return "".join(_chunks(data, 0))
 
 
 def from_json(text: str) -> Any:
@@ -213,8 +229,8 @@ class _Writer:
     def _instance(self, value: Any, depth: int) -> tuple[Any, Shape]:
         kind = type(value)
         name = f"{kind.__module__ if self._modules else ''}:{kind.__qualname__}"
-        if hasattr(kind, "model_computed_fields"):
-            return self._model(value, name, depth)
+        if names := _field_names(kind):
+            return self._model(value, name, *names, depth)
         if (fields := _fields_of(value)) is not None:
             data, shapes = self._each(fields.items(), depth)
             return data, ["object", name, shapes]
@@ -238,13 +254,25 @@ class _Writer:
                 return data, ["subclass", name, tag, shape]
         raise UnstorableError(f"it is a {kind.__qualname__}")
 
-    def _model(self, model: Any, name: str, depth: int) -> tuple[Any, Shape]:
-        kind = type(model)
-        computed = {field: getattr(model, field) for field in kind.model_computed_fields}
-        data, shapes = self._each((dict(model) | computed).items(), depth)
-        unset = [field for field in kind.model_fields if field not in model.model_fields_set]
+    def _model(
+        self, model: Any, name: str, declared: list[str], computed: list[str], depth: int
+    ) -> tuple[Any, Shape]:
+        fields = {field: value for field, value in vars(model).items() if field[0] != "_"}
+        fields |= model.__pydantic_extra__ or {}
+        for field in computed:
+            fields[field] = getattr(model, field)
+        data, shapes = self._each(fields.items(), depth)
+        unset = [field for field in declared if field not in model.__pydantic_fields_set__]
         private = self._each((model.__pydantic_private__ or {}).items(), depth)
         return data, ["model", name, shapes, unset, private]
+
+
+@lru_cache(maxsize=1024)
+def _field_names(kind: Any) -> tuple[list[str], list[str]] | None:
+    """The declared and the computed fields of a pydantic model; None for any other class."""
+    if not hasattr(kind, "model_computed_fields"):
+        return None
+    return list(kind.model_fields), list(kind.model_computed_fields)
 
 
 def _fields_of(value: Any) -> dict[str, Any] | None:

@@ -1,6 +1,6 @@
 """What the engine needs of whatever makes an arm's calls, here or in another process."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from typing import TYPE_CHECKING, Protocol
 
 from oryxeval.engine.items import Item
@@ -25,7 +25,7 @@ class Caller(Protocol):
     def open(self, runtime: "Runtime", earlier: Iterable[Read], traced: bool) -> None:
         """Get ready to call. `earlier` are the reads of the stored outputs that still stand."""
 
-    async def attempt(self, item: Item, sender: Sender) -> "Attempt":
+    def attempt(self, item: Item, sender: Sender) -> Awaitable["Attempt"]:
         """Call once, giving the encoded output. Its reads go to the sink before it returns."""
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
 """Making an arm's calls in this process."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Collection, Iterable
 from functools import partial
 from inspect import isbuiltin
 from typing import TYPE_CHECKING
@@ -60,10 +60,10 @@ class LocalCaller:
             _measures_time(self.fingerprint),
         )
 
-    async def attempt(self, item: Item, sender: Sender) -> "Attempt":
-        self.job.reader.note_inputs(inputs := item.inputs())
+    def attempt(self, item: Item, sender: Sender) -> Awaitable["Attempt"]:
+        self.job.reader.note_inputs(inputs := item.inputs(), item.encoded[0][0])
         work = partial(self._arm.function, inputs, **self._keywords)
-        return await self._runtime.attempt(work, sender, self.job)
+        return self._runtime.attempt(work, sender, self.job)
 
     def close(self) -> None:
         pass

@@ -21,7 +21,7 @@ from oryxeval.identity.commands import Commands
 from oryxeval.identity.fingerprint import Fingerprint
 from oryxeval.identity.groups import Groups
 from oryxeval.identity.probes import CONTENTS, ENV, EXISTS, Thing, is_within
-from oryxeval.identity.unseen import UnseenReads, paths_in
+from oryxeval.identity.unseen import PATH_IN_JSON, UnseenReads, paths_in
 from oryxstore import secrets
 from oryxstore.project import Project
 from oryxstore.records import Read
@@ -194,9 +194,10 @@ class Reader:
         for reading in tracker.readings.values():
             self.share(reading)
 
-    def note_inputs(self, inputs: object) -> None:
+    def note_inputs(self, inputs: object, as_json: str) -> None:
         """A case may name a file, such as a scan, that only native code opens."""
-        if self._unseen.possible and (paths := set(paths_in(inputs))):
+        possible = self._unseen.possible and PATH_IN_JSON.search(as_json)
+        if possible and (paths := set(paths_in(inputs))):
             with self.tracker.lock:
                 hook.unobserved(lambda: self._watch(self._unseen.named_by(paths)))
 

@@ -16,6 +16,8 @@ from oryxeval.identity.probes import Thing, is_within
 from oryxstore.project import Project
 
 _PATH = re.compile(r".*\.\w{1,8}|[\w.-]+/[\w./-]*")
+PATH_IN_JSON = re.compile(r'/|\.[\w\\]+"')
+"""A quick first test: it is found in the JSON of any value in which `paths_in` finds a path."""
 _CONFIGURATION = (".env", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg")
 _LARGEST_CONFIGURATION = 1 << 16
 _SIZE_OR_TIME = frozenset({"st_size", "st_mtime", "st_mtime_ns", "getsize", "getmtime", "getctime"})
