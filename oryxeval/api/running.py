@@ -1,6 +1,5 @@
-"""What `sweep`, `evaluate` and `TaskEval` share: finding their script, and running its eval."""
+"""What `sweep`, `evaluate` and `TaskEval` share: running an `Eval` and making its result."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,26 +13,7 @@ from oryxeval.engine.script import NotRun, current_host, numbered
 from oryxeval.engine.stored import StoredRun
 from oryxeval.gating import last_sweep
 from oryxeval.gating.policies import check_arms, policy_note
-from oryxeval.identity import hook
 from oryxeval.workers.cluster.connect import connect
-from oryxstore.project import Project
-
-
-def calling_script() -> tuple[Project, Path | None]:
-    """The user's file that called into oryx, and its project. A notebook has no file."""
-    frame = sys._getframe()
-    inside = ("oryxeval.", "asyncio.", "click.")
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(inside):
-        frame = frame.f_back
-    return located(frame.f_globals.get("__file__"))
-
-
-def located(file: str | None) -> tuple[Project, Path | None]:
-    path = Path(file).resolve() if file and Path(file).is_file() else None
-    if path and hook.origin(str(path)) != hook.PROJECT:
-        path = None
-    host = current_host()
-    return (host and host.project) or Project.find(path or "."), path
 
 
 def run(definition: Eval, notes: dict[str, Any] | None = None) -> EvalResult:

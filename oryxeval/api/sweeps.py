@@ -9,6 +9,7 @@ from oryxeval.api import running
 from oryxeval.api.arms import check_signature, expand, takes
 from oryxeval.api.result import EvalResult
 from oryxeval.cases.load import CaseSet, as_cases
+from oryxeval.engine.calling_script import calling_script
 from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.options import Options
 from oryxeval.gating.policies import PolicySource, load_policy
@@ -72,7 +73,7 @@ def define(
     if not isinstance(requests, Requests) and takes(target, "requests"):
         arms["requests"], given["requests"] = requests, _NO_SETTINGS
     check_signature(target, arms, list(inspect.signature(define).parameters))
-    project, file = running.calling_script()
+    project, file = calling_script()
     case_set, evaluators = cases_and_evaluators(cases, dataset, evaluators)
     function_name = getattr(getattr(target, "func", target), "__name__", type(target).__name__)
     name = name or (function_name if function_name != "<lambda>" else file.stem if file else "eval")

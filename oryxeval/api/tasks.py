@@ -10,21 +10,26 @@ from weakref import WeakSet
 
 from oryxeval.api import running, sweeps
 from oryxeval.api.parameters import REQUIRED, Parameter
+from oryxeval.api.tasks_runner import ScoringRunner, WholeRunner, frame_of
+from oryxeval.cases.case import CaseSet
+from oryxeval.engine.calling_script import located
+from oryxeval.engine.current import RUNNING, CurrentCase
 from oryxeval.engine.definition import ArmDefinition, Eval, TakesParameters, versions
+from oryxeval.engine.errors import PreflightError
 from oryxeval.engine.events import tell
+from oryxeval.engine.failures import Failure
 from oryxeval.engine.items import is_held_out
 from oryxeval.engine.options import Options
+from oryxeval.engine.plan import Plan
 from oryxeval.engine.script import current_host
 from oryxeval.identity import PartlyKeyed
-from oryxeval.verdict.metric import Metric, require
+from oryxeval.verdict.metric import Metric, Spec, require
 from oryxstore.errors import InputError
 from oryxstore.keys import digest
 from oryxstore.values import encode
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-    from oryxeval.api.tasks_runner import ScoringRunner
 
 _FLAGS = ("limit", "yes", "check", "csv", "side_by_side", "help")
 _RUNNER = ("_evaluate", "_to_frame")
@@ -96,8 +101,6 @@ class TaskEval(PartlyKeyed, sweeps.HasOptions):
 
     def _to_frame(self, report: Any) -> "DataFrame":
         """The report as a table with a `case_name` column. Override it for another report."""
-        from oryxeval.api.tasks_runner import frame_of
-
         ours = self._stored and report is self._stored[0]
         return frame_of(dict(self._stored[1]) if self._stored and ours else report)
 
@@ -123,8 +126,6 @@ class _Arms(TakesParameters):
         version = versions(arm.version, task.code_version)
         if _overrides(self.task, "case"):
             return replace(arm, function=task.case, version=version)
-        from oryxeval.api.tasks_runner import WholeRunner
-
         # pydantic-evals refuses to run a dataset inside one of its tasks.
         version.append(task.scorer_version)
         return replace(arm, function=WholeRunner(task), version=version, observed=False)
@@ -165,18 +166,13 @@ def _scorer_version(tasks: list[TaskEval]) -> object:
 
 
 def _with_runner(task: type[TaskEval], definition: Eval) -> Eval:
-    from oryxeval.api.tasks_runner import ScoringRunner
-
     if definition.options.early_stop:
         raise InputError(
             f"{task.__name__}: another runner scores all cases at once, so no early_stop."
         )
 
-    def runner(params: Mapping[str, Any]) -> "ScoringRunner":
-        return ScoringRunner(task(**params))
-
     if _overrides(task, "case"):
-        return replace(definition, runner=runner)
+        return replace(definition, runner=lambda params: ScoringRunner(task(**params)))
     # Its rows hold scores as well as answers, and may rest on any part of any case.
     cases = [
         encode([case.name, case.inputs, case.expected_output, case.metadata], modules=False)
@@ -190,6 +186,45 @@ def _with_runner(task: type[TaskEval], definition: Eval) -> Eval:
     probed = any(arm.preflight for arm in arms)
     options = replace(definition.options, retries=0, preflight=probed)
     return replace(definition, arms=arms, options=options)
+
+
+def check(task: type[TaskEval], definition: Eval) -> None:
+    """`--check`: make one real call for each arm, and raise `PreflightError` if it fails.
+
+    The call is made whatever the store holds, and is kept if a sweep would need it.
+    """
+    from oryxeval.engine.execution import execute  # these load asyncio
+    from oryxeval.engine.threads import run_sync
+
+    if task.case is TaskEval.case and task.preflight is TaskEval.preflight:
+        raise InputError(f"{task.__name__} has no case() to try. Give it a preflight() to check.")
+    first = replace(definition.options.selection, limit=1)
+    bare = replace(
+        definition,
+        cases=CaseSet(replace(case, evaluators=()) for case in definition.cases.rows),
+        evaluators=(),
+        spec=Spec(definition.name),
+        policy=None,
+        options=replace(
+            definition.options, selection=first, repeats=1, retries=0, early_stop=False
+        ),
+    )
+    for arm in bare.arms:
+        plan = Plan(replace(bare, arms=[arm]))
+        keep = plan.pending() and not arm.preflight
+        run_sync(execute(plan, None) if keep else _preflight(task, arm, plan.items[0].case.name))
+
+
+async def _preflight(task: type[TaskEval], arm: ArmDefinition, case_name: str) -> None:
+    token = RUNNING.set(CurrentCase(case_name))
+    try:
+        if inspect.isawaitable(started := task(**arm.params).preflight()):
+            await started
+    except Exception as error:
+        frames = Failure.of(error).frames
+        raise PreflightError(f"Preflight failed on arm {arm.name!r}:\n{frames}") from None
+    finally:
+        RUNNING.reset(token)
 
 
 def parameters_of(task: type) -> dict[str, Parameter[Any]]:
@@ -236,5 +271,5 @@ def _run_if_an_eval(task: type[TaskEval]) -> None:
     if lack:
         tell(f"{task.__name__} is not run: it {lack}.")
     else:
-        project, file = running.located(sys.modules["__main__"].__file__)
+        project, file = located(sys.modules["__main__"].__file__)
         running.run(replace(define(task), project=project, file=file))

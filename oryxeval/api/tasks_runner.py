@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from oryxeval.engine.current import current_case
 from oryxeval.engine.failures import Failure
-from oryxeval.engine.threads import run_sync
+from oryxeval.engine.plan import ArmPlan
+from oryxeval.engine.table import CaseTable
 from oryxeval.identity import PartlyKeyed
 from oryxstore.errors import InputError, OryxError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from oryxeval.engine.plan import ArmPlan
-    from oryxeval.engine.runner import Place
-    from oryxeval.engine.table import CaseTable
+Rows = dict[tuple[str, int], dict[str, Any]]
+"""A table's rows, by the case's name and the repeat."""
 
 
 class RunnerError(OryxError):
@@ -47,7 +47,7 @@ class _Methods(PartlyKeyed):
         self._task = task
         self._methods = [own for own in (task._evaluate, task._to_frame) if _is_users(own)]
 
-    def _rows(self) -> "dict[Place, dict[str, Any]]":
+    def _rows(self) -> Rows:
         report = self._task._evaluate()
         if inspect.isawaitable(report):
             report = _awaited(report)
@@ -55,8 +55,10 @@ class _Methods(PartlyKeyed):
 
 
 class ScoringRunner(_Methods):
-    def __call__(self, arm: "ArmPlan", table: "CaseTable") -> "dict[Place, dict[str, Any]]":
-        from oryxeval.engine.analyses import report_of
+    """Scores all of an arm's stored outputs at once."""
+
+    def __call__(self, arm: ArmPlan, table: CaseTable) -> Rows:
+        from oryxeval.engine.analyses import report_of  # it loads pydantic-evals
 
         self._task._stored = report_of(arm), table
         try:
@@ -76,7 +78,7 @@ class WholeRunner(_Methods):
     def __init__(self, task: _Task) -> None:
         super().__init__(task)
         self._lock = threading.Lock()
-        self._rounds: list[Future[dict[Place, dict[str, Any]]]] = []
+        self._rounds: list[Future[Rows]] = []
         self._turns: Counter[str] = Counter()
 
     def __call__(self, inputs: Any) -> dict[str, Any]:
@@ -91,9 +93,9 @@ class WholeRunner(_Methods):
             raise RunnerError(row["error"])
         return {key: value for key, value in row.items() if key not in ("arm", "error")}
 
-    def _round(self) -> "Future[dict[Place, dict[str, Any]]]":
+    def _round(self) -> Future[Rows]:
         """A failure is kept too, or each case would set off the whole run again."""
-        outcome: Future[dict[Place, dict[str, Any]]] = Future()
+        outcome: Future[Rows] = Future()
         try:
             rows = self._rows()
             if any(rep for _, rep in rows):
@@ -126,7 +128,7 @@ def frame_of(report: Any) -> "DataFrame":
     return DataFrame(rows)
 
 
-def _by_place(table: Any) -> "dict[Place, dict[str, Any]]":
+def _by_place(table: Any) -> Rows:
     from pandas import DataFrame
 
     frame = DataFrame(table)
@@ -150,6 +152,8 @@ def _is_users(method: Any) -> bool:
 
 
 def _awaited(work: Any) -> Any:
+    from oryxeval.engine.threads import run_sync  # it loads asyncio
+
     results = []
 
     async def keep() -> None:

@@ -1,22 +1,60 @@
-"""Watching what one block of user code reads, apart from the calls of a sweep."""
+"""Running one block of user code, so that what it reads and requests is put down to it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-from oryxeval.engine.current import READER
-from oryxeval.identity import Call, Fingerprint, Tracker
+from oryxeval.engine.current import READER, RUNNING, CurrentCase
+from oryxeval.identity import Call, Fingerprint, Reader, Tracker
+from oryxeval.requests.traffic import CALL, Traffic
 from oryxstore.project import Project
 from oryxstore.records import Read
 
 
 @contextmanager
-def tracked(project: Project, code: Fingerprint, sink: Callable[[Read], None]) -> Iterator[Call]:
-    """Afterwards, `call.group` says which of the reads sent to `sink` the block rests on."""
-    with Tracker(project, sink) as tracker:
-        reader = tracker.reader(code)
-        token = READER.set(reader)
-        try:
-            with reader.call() as call:
-                yield call
-        finally:
-            READER.reset(token)
+def calling(reader: Reader, case: CurrentCase | None, traffic: Traffic | None) -> Iterator[Call]:
+    """Run the block as one of `reader`'s calls, on this case, with its requests in `traffic`."""
+    tokens = READER.set(reader), RUNNING.set(case), CALL.set(traffic)
+    try:
+        with reader.call() as call:
+            yield call
+    finally:
+        READER.reset(tokens[0])
+        RUNNING.reset(tokens[1])
+        CALL.reset(tokens[2])
+
+
+@dataclass
+class Dependencies:
+    """What a block read. It is filled in when the block ends."""
+
+    group: int = 0
+    reads: list[Read] = field(default_factory=list)
+
+
+@contextmanager
+def tracked(
+    project: Project,
+    code: Fingerprint,
+    sink: Callable[[Read], None] = lambda read: None,
+    case: CurrentCase | None = None,
+    traffic: Traffic | None = None,
+) -> Iterator[Dependencies]:
+    """`calling`, for code that is no arm or scorer. By default it keeps its caller's case."""
+    found, rows = Dependencies(), dict[Read, None]()
+
+    def keep(read: Read) -> None:
+        rows[read] = None
+        sink(read)
+
+    with (
+        Tracker(project, keep) as tracker,
+        calling(tracker.reader(code), case or RUNNING.get(), traffic or CALL.get()) as call,
+    ):
+        yield found
+    found.group = call.group
+    found.reads = [
+        read
+        for read in rows
+        if read.group == call.group and read._replace(released=True) not in rows
+    ]

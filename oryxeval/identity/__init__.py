@@ -17,6 +17,7 @@ behind a key, for the bill and for matching runs to commits.
 from oryxeval import hook
 from oryxeval.hook import note
 from oryxeval.identity import probes
+from oryxeval.identity.declared import file_behind_version, hash_files
 from oryxeval.identity.fingerprint import Fingerprint, Fingerprinter, changes, differing
 from oryxeval.identity.freshness import Checker, Freshness
 from oryxeval.identity.keyed import Keyed, PartlyKeyed
@@ -36,6 +37,8 @@ __all__ = [
     "Tracker",
     "changes",
     "differing",
+    "file_behind_version",
+    "hash_files",
     "hook",
     "note",
     "note_again",

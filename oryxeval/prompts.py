@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from oryxeval.identity import Keyed, note, probes
-from oryxeval.identity.declared import file_behind_version
+from oryxeval.identity import Keyed, file_behind_version, note, probes
 from oryxstore.errors import InputError
 from oryxstore.git import GitError, Repository
 from oryxstore.git.folders import export, local_folder
@@ -43,8 +42,7 @@ def git_tree(
     repository, and keep their layout. Without `dest` they go to an ignored folder named after the
     commit. `expect_absent` names files that the commit must not have, which catches a wrong ref.
     """
-    selection = _Selection(git_sha(ref, repo), ref, repo, paths, expect_absent or ())
-    return selection.write(dest)
+    return _CommittedFiles(ref, repo, paths, expect_absent or ()).write(dest)
 
 
 class PromptArm(Keyed):
@@ -122,11 +120,10 @@ class PromptArm(Keyed):
         return sorted(set(files))
 
     @cached_property
-    def _selection(self) -> "_Selection":
+    def _selection(self) -> "_CommittedFiles":
         """Resolved once, so that the folder and the key cannot come from different commits."""
         assert self.ref
-        sha = git_sha(self.ref, self.root)
-        return _Selection(sha, self.ref, self.root, self.paths, self.expect_absent, as_today=True)
+        return _CommittedFiles(self.ref, self.root, self.paths, self.expect_absent, as_today=True)
 
     @cached_property
     def _exported(self) -> Path:
@@ -183,19 +180,14 @@ class Variant(Keyed):
         return self.old, self.new
 
 
-class _Selection:
-    """Some paths of one commit, checked and read."""
+class _CommittedFiles:
+    """Some paths of one commit. With `as_today` they are read as a checkout would write them."""
 
     def __init__(
-        self,
-        sha: str,
-        ref: str,
-        folder: StrPath | None,
-        paths: Paths,
-        absent: Paths,
-        as_today: bool = False,
+        self, ref: str, folder: StrPath | None, paths: Paths, absent: Paths, as_today: bool = False
     ) -> None:
-        self.sha, self._as_today = sha, as_today
+        self.sha = sha = git_sha(ref, folder)
+        self._as_today = as_today
         self._base = Path(folder or ".").resolve()
         self._project = Project.find(self._base)
         self.files: dict[str, File] = {}

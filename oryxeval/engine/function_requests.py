@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from oryxeval import hook
-from oryxeval.engine.current import READER, RUNNING, CurrentCase, current_case
+from oryxeval.engine.current import READER, CurrentCase, current_case
 from oryxeval.engine.tracked import tracked
 from oryxeval.identity import Checker, Fingerprint, Fingerprinter, Reader, Tracker, note_again
 from oryxeval.requests import exchange, threads
@@ -68,7 +68,10 @@ def _is_generator(function: Any) -> bool:
     return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
 
 
-def _begin(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Request | None":
+def _begin(
+    function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> "_FunctionRequest | None":
+    """The request that this call of the function is, or None outside a running call."""
     threads.leave_if_serving_others()
     traffic, reader = CALL.get(), READER.get()
     if not (traffic and reader and exchange.active()) or (traffic.closed and not traffic.abandoned):
@@ -85,7 +88,7 @@ def _begin(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Re
     else:
         found = known[function]
     code, state = found if objects else known.setdefault(function, found)
-    return _Request(traffic, reader, function.__qualname__, code, state.key(), data)
+    return _FunctionRequest(traffic, reader, function.__qualname__, code, state.key(), data)
 
 
 def _is_data(value: Any) -> bool:
@@ -96,7 +99,7 @@ def _is_data(value: Any) -> bool:
     return True
 
 
-class _Request(Exchange):
+class _FunctionRequest(Exchange):
     """Its reply holds the result, and all else that running the function would have left."""
 
     def __init__(
@@ -129,11 +132,10 @@ class _Request(Exchange):
     def recording(self) -> Iterator[list[Any]]:
         """Run the block as the request, whose result is the value that it appends."""
         returned: list[Any] = []
-        outer, reads = current_case(), list[Read]()
+        outer = current_case()
         inner = CurrentCase(self._traffic.sender.case_name or "", outer.repeat)
-        token = RUNNING.set(inner)
         try:
-            with self.sending(), tracked(self._project, self._code, reads.append) as call:
+            with self.sending(), tracked(self._project, self._code, case=inner) as used:
                 yield returned
             kept = {"result": returned[0], "artifacts": inner.artifacts}
             text, shape = hide_value(*encode(kept, f"{self._name}()"))
@@ -141,15 +143,10 @@ class _Request(Exchange):
             self.end(error)
             self._traffic.trouble = None  # the exception itself says whether to try again
             raise
-        finally:
-            RUNNING.reset(token)
         outer.artifacts |= inner.artifacts
         outer.named = outer.named or inner.named
-        standing = [
-            r for r in reads if r.group == call.group and r._replace(released=True) not in reads
-        ]
-        note_again(self._project, standing)
-        reply = {"kept": json.loads(text), "shape": shape, "reads": [r[1:4] for r in standing]}
+        note_again(self._project, used.reads)
+        reply = {"kept": json.loads(text), "shape": shape, "reads": [r[1:4] for r in used.reads]}
         self.answered(200, {"content-type": "application/json"})
         self.add(to_json(reply).encode())
         figures: dict[str, Any] = dict(inner.metrics)

@@ -1,20 +1,35 @@
-"""`import_results`: another tool's results, into the store."""
+"""`oryx query`, `oryx show` and `oryx import`, from Python. None of them runs an eval's code."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from datetime import date as Date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from oryxeval.api.result import EvalResult
 from oryxeval.cases.routing import listed
-from oryxeval.importing.options import ImportOptions
-from oryxeval.importing.recording import import_runs
+from oryxeval.engine.stored import find_run
+from oryxeval.history.commits import commits_of
 from oryxstore.bulk import in_bulk
 from oryxstore.project import Project
+from oryxstore.query import as_arrow
 from oryxstore.store import Store
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 _log = logging.getLogger("oryx")
+
+
+def query(sql: str) -> "DataFrame":
+    """The answer to SQL over the store's views, as in `oryx query`."""
+    table = as_arrow(Store(Project.find()), sql, commits_of)
+    return cast("DataFrame", table.to_pandas(maps_as_pydicts="strict"))
+
+
+def load_run(id: str | None = None) -> EvalResult:
+    """A stored run, by the start of its id. By default the latest, as in `oryx show`."""
+    return EvalResult.of(find_run(Store(Project.find()), id), Path.cwd())
 
 
 def import_results(
@@ -45,6 +60,9 @@ def import_results(
         rename: New names for a table's columns, or for another tool's scores and arms.
         repeats: Whether a table's rows with the same case and arm are repeats.
     """
+    from oryxeval.importing.options import ImportOptions  # `query` is spared pydantic and numpy
+    from oryxeval.importing.recording import import_runs
+
     names = listed(inputs), listed(scores), listed(lower_is_better)
     options = ImportOptions(eval, arm, commit, date, *names, rename or {}, repeats)
     with in_bulk():

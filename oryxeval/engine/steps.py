@@ -8,15 +8,16 @@ what it read even when it did not run, so a change to either re-runs them too.
 import inspect
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from copy import deepcopy
+from functools import partial
 from typing import Any, Generic, TypeVar, cast, overload
 from weakref import WeakKeyDictionary
 
-from filelock import Timeout
+from filelock import BaseFileLock, Timeout
 
 from oryxeval import hook
-from oryxeval.api.running import calling_script
+from oryxeval.engine.calling_script import calling_script
 from oryxeval.engine.current import READER
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.tracked import tracked
@@ -42,6 +43,8 @@ _values: "WeakKeyDictionary[Reader, dict[object, Any]]" = WeakKeyDictionary()
 
 
 class Step(Generic[R]):
+    """A function under `@step`."""
+
     def __init__(self, function: Callable[..., R], version: str | None) -> None:
         self.function = function
         self.version = version
@@ -50,42 +53,41 @@ class Step(Generic[R]):
         return self if task is None else Step(self.function.__get__(task), self.version)
 
     def __call__(self, *args: Any, **kwargs: Any) -> R:
-        job = _Job(self, args, kwargs)
+        call, run = _StepCall(self, args, kwargs), partial(self.function, *args, **kwargs)
         if inspect.iscoroutinefunction(self.function):
-            return cast(R, self._later(job))
-        if not job.recall():
-            with job.lock():
-                while not job.recall():
-                    with job.recording() as made:
-                        made.append(self.function(*args, **kwargs))
-        return cast(R, job.value)
-
-    async def _later(self, job: "_Job") -> Any:
-        import asyncio
-
-        while not job.recall():
-            try:
-                held = job.lock().acquire(blocking=False)
-            except Timeout:
-                await asyncio.sleep(0.2)
-                continue
-            with held:
-                while not job.recall():
-                    with job.recording() as made:
-                        made.append(await self.function(*job.call.args, **job.call.kwargs))  # type: ignore[misc]
-            break
-        return job.value
+            return cast(R, _awaited(call, run))
+        if not call.has_value():
+            with call.lock():
+                while not call.has_value():
+                    with call.recording() as made:
+                        made.append(run())
+        return cast(R, call.value)
 
 
-class _Job:
-    """One call of a step."""
+async def _awaited(call: "_StepCall", run: Callable[[], Any]) -> Any:
+    import asyncio  # a cached sweep is spared it
+
+    while not call.has_value():
+        try:
+            held = call.lock().acquire(blocking=False)
+        except Timeout:
+            await asyncio.sleep(0.2)
+            continue
+        with held:
+            while not call.has_value():
+                with call.recording() as made:
+                    made.append(await run())
+    return call.value
+
+
+class _StepCall:
+    """One call of a step: its key, and the value that is found or made for it."""
 
     def __init__(self, step: Step[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._name = step.function.__name__
-        self.call = inspect.signature(step.function).bind(*args, **kwargs)
-        self.call.apply_defaults()
-        self._asked = step.function, encode(self.call.arguments, f"{self._name}'s arguments")
-        self._version = step.version
+        self._name, self._version = step.function.__name__, step.version
+        given = inspect.signature(step.function).bind(*args, **kwargs)
+        given.apply_defaults()
+        self._asked = step.function, encode(given.arguments, f"{self._name}'s arguments")
         self._spurned: frozenset[int] = frozenset()
         reader = READER.get()
         self._known = _values.setdefault(reader, {}) if reader else {}
@@ -94,49 +96,46 @@ class _Job:
         project = reader.tracker.project if reader else hook.unobserved(calling_script)[0]
         self._store = Store(project)
         # A copy, since a fingerprint does not see what calls do to a value that it knows.
-        arguments = deepcopy(self.call.arguments)
-        self._fingerprint = Fingerprinter(project).of(
-            step.function, arguments, version=step.version
-        )
-        self._key = digest("step", self._fingerprint.key)
+        arguments = deepcopy(given.arguments)
+        self._code = Fingerprinter(project).of(step.function, arguments, version=step.version)
+        self._key = digest("step", self._code.key)
 
-    def lock(self) -> Any:
+    def lock(self) -> BaseFileLock:
         return self._store.lock(self._key)
 
     @property
     def value(self) -> Any:
         return self._known[self._asked]
 
-    def recall(self) -> bool:
-        """Take the stored value, if there is one that still holds."""
+    def has_value(self) -> bool:
+        """Whether there is one from this sweep, or a stored one that still holds."""
         if self._asked not in self._known and (found := hook.unobserved(self._stored)):
             self._take(*found)
         return self._asked in self._known
 
     @contextmanager
     def recording(self) -> Iterator[list[Any]]:
-        """Watch the block, and store the value that it appends.
+        """Track the block, and store the value that it appends.
 
         If it fails on replayed replies the error is swallowed, and the next try draws new ones.
         """
         made: list[Any] = []
-        started = time.perf_counter()
-        with self._store.journal() as journal, self._requests(journal):
-            with tracked(self._store.project, self._fingerprint, journal.append) as call:
+        started, project, output = time.perf_counter(), self._store.project, None
+        with self._store.journal() as journal, self._requests(journal) as traffic:
+            with tracked(project, self._code, journal.append, traffic=traffic) as used:
                 yield made
             took = time.perf_counter() - started
             encoded = encode(made[0], f"{self._name}'s result")
-            output = Output(new_id(), self._key, self._key, call.group, now(), took, services=False)
+            output = Output(new_id(), self._key, self._key, used.group, now(), took, services=False)
             value, shape = secrets.hide_value(*encoded)
             journal.append(output._replace(value=value, shape=shape))
-        if made:
-            reads = hook.unobserved(self._store.reads, [call.group]).get(call.group, [])
-            self._take(output._replace(value=encoded[0], shape=encoded[1]), reads)
+        if output:
+            self._take(output._replace(value=encoded[0], shape=encoded[1]), used.reads)
 
     def _take(self, output: Output, reads: list[Read]) -> None:
         assert output.value is not None
         note_again(self._store.project, reads)
-        value = decode(output.value, output.shape, Classes(self._fingerprint.modules))
+        value = decode(output.value, output.shape, Classes(self._code.modules))
         self._known.setdefault(self._asked, value)
 
     def _stored(self) -> tuple[Output, list[Read]] | None:
@@ -148,7 +147,7 @@ class _Job:
         return None
 
     @contextmanager
-    def _requests(self, journal: Journal) -> Iterator[None]:
+    def _requests(self, journal: Journal) -> Iterator[Traffic]:
         """A step's requests are filed under its arguments, since all cases share its value."""
         from oryxeval.requests import adapters  # it loads asyncio
 
@@ -161,20 +160,15 @@ class _Job:
         else:
             ledger = Ledger(Replies(self._store, ()), journal.append, Budget(None, None, None))
             traffic = Traffic(own, ledger, Requests(), self._version)
-        with ExitStack() as stack:
-            stack.enter_context(adapters.installed())
-            stack.callback(CALL.reset, CALL.set(traffic))
-            stack.callback(traffic.close)
+        with adapters.installed(), closing(traffic):
             try:
-                yield
+                yield traffic
             except Exception as error:
-                report = traffic.close()
-                replayed = {each.id for each in report.answered} - report.paid if report else ()
-                if self._spurned or not (report and replayed):
-                    raise
-                if Failure.of(error, report.trouble).passing:
+                if self._spurned or not (report := traffic.close()):
                     raise
                 self._spurned = frozenset(each.id for each in report.answered)
+                if self._spurned <= report.paid or Failure.of(error, report.trouble).passing:
+                    raise
 
 
 @overload
