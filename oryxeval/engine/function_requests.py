@@ -25,7 +25,6 @@ from oryxstore.values import Classes, UnstorableError, decode, encode, to_json
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_USAGE = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost")
 _fingerprints: "WeakKeyDictionary[Tracker, dict[object, tuple[Fingerprint, State]]]" = (
     WeakKeyDictionary()
 )
@@ -149,9 +148,7 @@ class _FunctionRequest(Exchange):
         reply = {"kept": json.loads(text), "shape": shape, "reads": [r[1:4] for r in used.reads]}
         self.answered(200, {"content-type": "application/json"})
         self.add(to_json(reply).encode())
-        figures: dict[str, Any] = dict(inner.metrics)
-        usual = {name: figures.pop(name, None) for name in _USAGE}
-        self.end(usage=Usage(complete=True, other=figures, **usual))
+        self.end(usage=Usage(complete=True, figures=inner.metrics))
 
 
 def _reads(reply: dict[str, Any]) -> list[Read]:

@@ -158,7 +158,7 @@ class _StepCall:
             own = own._replace(call=outer.sender.call, eval=outer.sender.eval, recorded=in_recheck)
             traffic = Traffic(own, outer.clerk, outer.settings, self._version)
         else:
-            ledger = Ledger(Replies(self._store, ()), journal.append, Budget(None, None, None))
+            ledger = Ledger(Replies(self._store, ()), journal.append, Budget())
             traffic = Traffic(own, ledger, Requests(), self._version)
         with adapters.installed(), closing(traffic):
             try:

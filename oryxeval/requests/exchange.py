@@ -11,11 +11,11 @@ import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oryxeval import hook
 from oryxeval.requests.claims import Answer, Claim, Outcome, was_answered
-from oryxeval.requests.formats import Asked, Usage, read_reply, recognise
+from oryxeval.requests.formats import FIGURES, Asked, Usage, read_reply, recognise
 from oryxeval.requests.hiding import storable_reply
 from oryxeval.requests.keys import (
     Headers,
@@ -250,6 +250,8 @@ class Exchange:
             said = reply if refused else usage.error or ""
             trouble = trouble_of(status, self._headers, said)
         kept = storable_reply(reply, content_type) if status else None
+        others: dict[str, Any] = dict(usage.figures)
+        figures = {name: others.pop(name, None) for name in FIGURES}
         request = Request(
             id=self._id,
             key=self._keys[0],
@@ -272,16 +274,12 @@ class Exchange:
             reusable=usage.complete and kept is not None and not asked.stateful,
             model=asked.model,
             version=usage.version,
-            input_tokens=usage.input_tokens,
-            output_tokens=usage.output_tokens,
-            cached_tokens=usage.cached_tokens,
-            reasoning_tokens=usage.reasoning_tokens,
-            cost=usage.cost,
-            usage=to_json(usage.other) if usage.other else None,
+            usage=to_json(others) if others else None,
             error=usage.error and secrets.message(usage.error)[:_ERROR_LENGTH],
+            **figures,
         )
         rough = None
-        if usage.complete and usage.cost is None and self._traffic.clerk.needs_prices:
+        if usage.complete and request.cost is None and self._traffic.clerk.needs_prices:
             rough = rough_cost(asked, self._address.url, self._body, reply)
         return Outcome(request, trouble, nearly_spent(self._headers), rough)
 

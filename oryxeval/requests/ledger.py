@@ -35,6 +35,7 @@ class _Entry:
     sent_at: float | None = None
     replayed: bool = False
     leader: "_Entry | None" = None
+    """The equal request whose reply it waits for."""
     followers: "list[_Entry]" = field(default_factory=list)
 
 
@@ -68,15 +69,18 @@ class Ledger:
         self._queues: dict[Hashable, tuple[Pace, deque[_Entry]]] = {}
         self._starting: deque[tuple[int, Hashable, Future[bool]]] = deque()
         self._at_provider: Counter[int] = Counter()
+        self._unanswered: Counter[int] = Counter()
+        """For each call, how many of its claims wait for the ledger's answer."""
 
     @property
     def in_flight(self) -> int:
         return sum(pace.in_flight for pace, _ in list(self._queues.values()))
 
     def start_call(self, call: int, kind: Hashable) -> "Future[bool] | None":
-        """Ask leave to run a call or a judge; False means `stop`. With no cap there is no wait."""
+        """Whether a call or a judge may run; if not, see `stop`. Without a cap it gives None."""
         if not self._budget.is_capped:
-            self._budget.calls += 1
+            with self._lock:
+                self._budget.reserve_call(call, kind)
             return None
         allowed: Future[bool] = Future()
         allowed.set_running_or_notify_cancel()
@@ -88,14 +92,14 @@ class Ledger:
     def end_call(self, call: int, billed: bool, cost: float | None, failed: bool) -> None:
         """`billed` if it was started here. `cost` is what it spent beyond its priced requests."""
         del self.waiting[call]
-        if cost or failed or self._budget.is_capped:
-            with self._lock:
-                self.spent["cost"] += cost or 0.0
-                if failed:  # its process may have died with requests in flight
-                    for entry in [e for e in self._entries.values() if e.claim.sender.call == call]:
-                        self._close(entry, None, lost=True)
-                if billed and self._budget.is_capped:
-                    self._budget.settle_call(call, cost, failed)
+        with self._lock:
+            self.spent["cost"] += cost or 0.0
+            if failed:  # its process may have died with requests in flight
+                for entry in [e for e in self._entries.values() if e.claim.sender.call == call]:
+                    self._close(entry, None, lost=True)
+            if billed:
+                self._budget.settle_call(call, cost, failed)
+            if failed or self._budget.is_capped:
                 self._advance()
 
     def reason(self) -> OryxError:
@@ -116,6 +120,7 @@ class Ledger:
         entry.answer.set_running_or_notify_cancel()
         with self._lock:
             self._budget.makes_requests(claim.sender.call)
+            self._unanswered[claim.sender.call] += 1
             self._place(entry)
             self._advance()
         return entry.answer
@@ -123,12 +128,13 @@ class Ledger:
     def settle(self, id: int, outcome: Outcome | None) -> None:
         with self._lock:
             if outcome:
-                self._enter(outcome)
+                self._note_outcome(outcome)
             if entry := self._entries.get(id):
                 self._close(entry, outcome)
             self._advance()
 
     def _place(self, entry: _Entry) -> None:
+        """Answer with a stored reply, or else wait for an equal request, or else queue."""
         claim = entry.claim
         try:
             found = self._replies.find(claim)
@@ -141,7 +147,7 @@ class Ledger:
             if claim.timed and len(self._entries) < _MOST_TIMED_REPLAYS:
                 entry.replayed, self._entries[claim.id] = True, entry
                 self._count_wait(claim, 1)
-            return entry.answer.set_result(found)
+            return self._answer(entry, found)
         self._entries[claim.id] = entry
         leader = next(filter(None, map(self._leaders.get, claim.keys)), None)
         if leader and claim.patient:
@@ -156,7 +162,13 @@ class Ledger:
         queue = self._queues[claim.endpoint][1]
         return queue.append(entry) if claim.patient else queue.appendleft(entry)
 
-    def _enter(self, outcome: Outcome) -> None:
+    def _answer(self, entry: _Entry, answer: Answer) -> None:
+        self._unanswered[entry.claim.sender.call] -= 1
+        if not self._unanswered[entry.claim.sender.call]:
+            del self._unanswered[entry.claim.sender.call]
+        entry.answer.set_result(answer)
+
+    def _note_outcome(self, outcome: Outcome) -> None:
         request = outcome.request
         try:
             self._record(request)
@@ -184,7 +196,7 @@ class Ledger:
         else:
             self._land(entry, entry.sent_at, outcome, lost)
         if not entry.answer.done():
-            entry.answer.set_result(Answer(refused=True))
+            self._answer(entry, Answer(refused=True))
         for key in claim.keys:
             if self._leaders.get(key) is entry:
                 del self._leaders[key]
@@ -205,7 +217,7 @@ class Ledger:
         self._count_wait(entry.claim, -1, still=bool(trouble and trouble.throttled))
 
     def _count_wait(self, claim: Claim, change: int, still: bool = False) -> None:
-        """A call that was told to slow down `still` waits, inside its client."""
+        """Keep `waiting` up to date. A throttled call is `still` waiting, inside its client."""
         call = claim.sender.call
         self._at_provider[call] += change
         waiting = self.waiting.get(call, set())
@@ -238,21 +250,20 @@ class Ledger:
             claim = entry.claim
             if (delay := max(pace.delay(now, claim.patient), self._next_at - now)) > 0:
                 return delay
-            budget = self._budget
-            if budget.is_capped and not budget.reserve_request(claim, self._can_wait(claim)):
+            can_wait = self._budget.is_capped and claim.patient and self._others_will_finish()
+            if not self._budget.reserve_request(claim, can_wait):
                 break
             queue.popleft()
             pace.sent(now)
             entry.sent_at, self._next_at = now, now + self._gap
             self._count_wait(claim, 1)
-            entry.answer.set_result(Answer())
+            self._answer(entry, Answer())
         return math.inf
 
-    def _can_wait(self, claim: Claim) -> bool:
-        """Whether something that holds a reservation will finish without this claim."""
-        waiting = (each for each in self._entries.values() if not (each.sent_at or each.replayed))
-        stuck = {entry.claim.sender.call for entry in waiting}
-        return claim.patient and bool(self.in_flight or self._budget.reserved.keys() - stuck)
+    def _others_will_finish(self) -> bool:
+        """Whether something that holds a reservation will end though no more is sent."""
+        holders = self._budget.calls_with_reservations()
+        return bool(self.in_flight) or any(call not in self._unanswered for call in holders)
 
     def _start_calls(self) -> None:
         while self._starting and not self.stop:

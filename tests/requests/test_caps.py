@@ -9,7 +9,9 @@ from support.chat import CLIENT, ask, sweep
 from support.provider import Answer
 
 import oryxeval as ev
+from oryxeval.api.sweeps import define
 from oryxeval.engine.failures import Failure
+from oryxeval.engine.run import Sweep
 
 DIME = Answer(input_tokens=0, output_tokens=10_000)  # on gpt-4o
 
@@ -160,3 +162,16 @@ def test_a_stream_that_states_no_usage_counts_by_its_length(provider):
         return len(CLIENT.post(f"{url}/v1/chat/completions", json=body).text)
 
     assert sweep(streamed, provider, cases=20, max_cost=1).df.error.isna().all()
+
+
+@pytest.mark.parametrize("cap", [None, 100])
+def test_the_count_of_calls_means_the_same_with_and_without_a_cap(provider, cap):
+    def count(function):
+        keywords = {"cases": [{"inputs": "a"}, {"inputs": "b"}], "url": provider.url}
+        run = Sweep(define(function, max_calls=cap, **keywords))
+        run.run()
+        return run.plan.budget.calls
+
+    assert count(lambda text, url: text) == 2
+    assert count(agent) == provider.paid() == 6
+    assert count(lambda text, url: agent(text, url)) == 0

@@ -110,7 +110,7 @@ def record(path, data, answer, cut=None):
         **dict.fromkeys(Request._fields)
         | {"format": asked.format, "model": asked.model, "duration": 0.5, "error": usage.error}
         | {"body": body.decode(), "reply": reply.decode(errors="surrogateescape")}
-        | {"content_type": content_type, "input_tokens": usage.input_tokens}
+        | {"content_type": content_type, "input_tokens": usage.figures.get("input_tokens")}
     )
 
 

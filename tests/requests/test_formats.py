@@ -63,11 +63,11 @@ def test_a_whole_reply_gives_its_usage_and_no_part_of_it_is_complete(path, data,
     asked, reply = ask(path, data), b"".join(pieces)
     assert (asked.model, asked.stateful, asked.data) == (request.model, False, data)
     usage = read_reply(asked, HOST + path, content_type, reply)
-    assert (usage.complete, usage.error, usage.other) == (True, None, {})
-    assert (usage.input_tokens, usage.output_tokens) == (100, 10)
-    assert usage.cached_tokens == (0 if asked.format == "ollama" else 40)
+    assert (usage.complete, usage.error) == (True, None)
+    tokens = {"input_tokens": 100, "output_tokens": 10, "reasoning_tokens": 0}
+    tokens["cached_tokens"] = 0 if asked.format == "ollama" else 40
+    assert usage.figures == pytest.approx(tokens | ({} if cost is None else {"cost": cost}))
     assert usage.version == (None if asked.format == "converse" else request.model)
-    assert usage.cost == pytest.approx(cost)
     ended = len(reply.removesuffix(b"data: [DONE]\n\n").rstrip())
     for size in [*range(0, ended, 13), ended - 1]:
         assert not read_reply(asked, HOST + path, content_type, reply[:size]).complete, size
@@ -84,8 +84,9 @@ def test_a_whole_reply_gives_its_usage_and_no_part_of_it_is_complete(path, data,
 def test_embeddings_and_reranking_have_input_tokens_only(path, data, cost):
     _, content_type, [reply] = answered(path, data)
     usage = read_reply(ask(path, data), HOST + path, content_type, reply)
-    assert (usage.complete, usage.input_tokens, usage.output_tokens) == (True, 100, 0)
-    assert usage.cost == pytest.approx(cost)
+    assert usage.complete
+    assert (usage.figures["input_tokens"], usage.figures["output_tokens"]) == (100, 0)
+    assert usage.figures.get("cost") == pytest.approx(cost)
 
 
 def test_other_traffic_is_no_model_request():
@@ -135,7 +136,7 @@ def test_a_request_that_rests_on_what_the_server_keeps_is_stateful(more, statefu
 )
 def test_an_error_under_status_200_is_not_complete(format, content_type, reply):
     usage = read_reply(Asked(format), HOST, content_type, reply)
-    assert (usage.complete, usage.error, usage.cost) == (False, "overloaded", None)
+    assert (usage.complete, usage.error, usage.figures.get("cost")) == (False, "overloaded", None)
 
 
 def test_a_queued_response_and_an_applications_own_chat_are_not_complete():
@@ -149,7 +150,7 @@ def test_a_stream_without_usage_has_unknown_tokens_and_cost():
     _, content_type, pieces = answered(path, data)
     usage = read_reply(ask(path, data), HOST + path, content_type, b"".join(pieces))
     assert usage.complete
-    assert {usage.input_tokens, usage.output_tokens, usage.cached_tokens, usage.cost} == {None}
+    assert usage.figures == {}
 
 
 def test_prices_are_those_of_genai_prices_for_every_model():
@@ -172,7 +173,7 @@ def test_prices_are_those_of_genai_prices_for_every_model():
             counts = {"input_tokens": sent, "cache_read_tokens": cached}
             counts |= {"output_tokens": received, "output_reasoning_tokens": reasoning}
             price = genai_prices.calc_price(counts, model.id, provider_id=provider)
-            cost = read_reply(Asked("chat"), url, JSON, reply).cost
+            cost = read_reply(Asked("chat"), url, JSON, reply).figures.get("cost")
             assert (cost or 0) == pytest.approx(float(price.total_price)), model.id
 
 
@@ -211,7 +212,7 @@ def test_counts_are_those_that_genai_prices_extracts():
     ]:
         theirs = genai_prices.extract_usage(reply, provider_id=provider)
         ours = read_reply(Asked(format), HOST, JSON, json.dumps(reply).encode())
-        counts = {"input_tokens": ours.input_tokens, "output_tokens": ours.output_tokens}
-        counts |= {"output_reasoning_tokens": ours.reasoning_tokens} | ours.other
+        counts = dict(ours.figures)
+        cost, counts["output_reasoning_tokens"] = counts.pop("cost"), counts.pop("reasoning_tokens")
         assert {name: count for name, count in counts.items() if count} == vars(theirs.usage)
-        assert ours.cost == pytest.approx(float(theirs.calc_price().total_price))
+        assert cost == pytest.approx(float(theirs.calc_price().total_price))

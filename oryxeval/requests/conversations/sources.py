@@ -8,13 +8,13 @@ from typing import Any
 from oryxeval.requests.conversations.messages import as_text, listed, read_messages, role_of
 from oryxeval.requests.conversations.replies import messages_in
 from oryxeval.requests.conversations.turns import Round, Turn, join, with_tool_names
+from oryxeval.requests.formats import FIGURES
 from oryxeval.requests.formats.events import parse_json, read_events
 from oryxstore.records import Request
 
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
 _SAID = ("messages", "contents", "input", "prompt", "inputText", "message")
 _NOT_CHATS = ("embeddings", "gemini-embeddings", "ollama-embeddings", "rerank")
-_FIGURES = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost")
 _SPAN_FIGURES = {
     "input_tokens": "gen_ai.usage.input_tokens",
     "output_tokens": "gen_ai.usage.output_tokens",
@@ -53,7 +53,7 @@ def from_messages(output: Any) -> list[Turn]:
 def _request_round(request: Request) -> Round:
     data = parse_json(_bytes(request.body))
     data = data if isinstance(data, dict) else {}
-    usage = {name: getattr(request, name) for name in _FIGURES} | {"seconds": request.duration}
+    usage = {name: getattr(request, name) for name in FIGURES} | {"seconds": request.duration}
     failure = [Turn("error", request.error)] if request.error else []
     model = request.version or request.model
     if request.format in _NOT_CHATS:

@@ -2,6 +2,6 @@
 
 from oryxeval.requests.formats.asked import Asked, recognise
 from oryxeval.requests.formats.events import read_events
-from oryxeval.requests.formats.usage import Usage, read_reply
+from oryxeval.requests.formats.usage import FIGURES, Usage, read_reply
 
-__all__ = ["Asked", "Usage", "read_events", "read_reply", "recognise"]
+__all__ = ["FIGURES", "Asked", "Usage", "read_events", "read_reply", "recognise"]

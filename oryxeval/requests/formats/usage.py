@@ -1,34 +1,31 @@
 """Reading a reply: whether it is whole, which model gave it, and what it used."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from oryxeval.requests.formats import prices
 from oryxeval.requests.formats.asked import Asked
 from oryxeval.requests.formats.events import AWS_STREAM, DONE, Event, read_events
 
+FIGURES = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost")
+"""The figures for which a stored `Request` has fields.
 
-@dataclass(frozen=True, slots=True)
-class Usage:
-    """What a reply says of itself. None is unknown, which is not zero.
+Cached tokens are part of the input tokens, and reasoning tokens part of the output tokens.
+"""
+_OUR_NAMES = {"cache_read_tokens": "cached_tokens", "output_reasoning_tokens": "reasoning_tokens"}
+_ZERO_UNLESS_STATED = {"output_tokens": 0, "cached_tokens": 0, "reasoning_tokens": 0}
 
-    Cached tokens are part of the input tokens, and reasoning tokens part of the output tokens.
-    """
+
+class Usage(NamedTuple):
+    """What a reply says of itself."""
 
     complete: bool
     """The reply is whole and successful, so it may be used again."""
     error: str | None = None
     version: str | None = None
     """The model that the reply names."""
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cached_tokens: int | None = None
-    reasoning_tokens: int | None = None
-    cost: float | None = None
-    """In US dollars."""
-    other: dict[str, int] = field(default_factory=dict)
-    """Further counts that are not zero, under genai-prices' names, such as cache_write_tokens."""
+    figures: Mapping[str, float] = {}
+    """Those of `FIGURES` that are known, and any others, such as cache_write_tokens."""
 
 
 def read_reply(asked: Asked, url: str, content_type: str | None, reply: bytes) -> Usage:
@@ -42,18 +39,10 @@ def read_reply(asked: Asked, url: str, content_type: str | None, reply: bytes) -
     version = version if isinstance(version, str) else None
     counts = prices.counts(asked.format, url, summary)
     cost = prices.cost(asked.format, url, (version, asked.model), counts, summary)
-    known = 0 if counts else None
-    return Usage(
-        complete=error is None,
-        error=error,
-        version=version,
-        input_tokens=counts.pop("input_tokens", None),
-        output_tokens=counts.pop("output_tokens", known),
-        cached_tokens=counts.pop("cache_read_tokens", known),
-        reasoning_tokens=counts.pop("output_reasoning_tokens", known),
-        cost=cost,
-        other=counts,
-    )
+    figures: dict[str, float] = {_OUR_NAMES.get(name, name): n for name, n in counts.items()}
+    if cost is not None:
+        figures["cost"] = cost
+    return Usage(error is None, error, version, figures and _ZERO_UNLESS_STATED | figures)
 
 
 def _summary(events: list[Event]) -> Event:
