@@ -18,7 +18,7 @@ _EXPORTS = {
     "oryxeval.engine.steps": ("step",),
     "oryxeval.commands.task_cli": ("cli",),
     "oryxeval.api.result": ("EvalResult",),
-    "oryxeval.api.estimates": ("rate_ci", "delta_ci", "judge_alignment"),
+    "oryxeval.verdict.estimates": ("rate_ci", "delta_ci", "judge_alignment"),
     "oryxeval.notebook": ("query", "load_run", "import_results"),
     "oryxeval.render.html.view": ("view",),
     "oryxeval.verdict.metric": ("Metric",),

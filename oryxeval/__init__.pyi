@@ -1,7 +1,4 @@
 # What `__init__.py` loads on demand, for type checkers and editors.
-from oryxeval.api.estimates import delta_ci as delta_ci
-from oryxeval.api.estimates import judge_alignment as judge_alignment
-from oryxeval.api.estimates import rate_ci as rate_ci
 from oryxeval.api.evaluation import evaluate as evaluate
 from oryxeval.api.evaluation import system as system
 from oryxeval.api.parameters import BoolParameter as BoolParameter
@@ -31,6 +28,9 @@ from oryxeval.prompts import git_tree as git_tree
 from oryxeval.render.html.view import view as view
 from oryxeval.requests.budget import CapReachedError as CapReachedError
 from oryxeval.requests.settings import Requests as Requests
+from oryxeval.verdict.estimates import delta_ci as delta_ci
+from oryxeval.verdict.estimates import judge_alignment as judge_alignment
+from oryxeval.verdict.estimates import rate_ci as rate_ci
 from oryxeval.verdict.metric import Metric as Metric
 from oryxeval.verdict.repeats import pass_all as pass_all
 from oryxeval.verdict.repeats import pass_at as pass_at

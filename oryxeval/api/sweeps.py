@@ -9,9 +9,9 @@ from oryxeval.api import running
 from oryxeval.api.arms import check_signature, expand, takes
 from oryxeval.api.result import EvalResult
 from oryxeval.cases.load import CaseSet, as_cases
-from oryxeval.engine.calling_script import calling_script
 from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.options import Options
+from oryxeval.engine.script import calling_script
 from oryxeval.gating.policies import PolicySource, load_policy
 from oryxeval.requests.settings import Requests
 from oryxeval.verdict.metric import Metric, Spec

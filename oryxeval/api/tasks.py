@@ -12,7 +12,6 @@ from oryxeval.api import running, sweeps
 from oryxeval.api.parameters import REQUIRED, Parameter
 from oryxeval.api.tasks_runner import ScoringRunner, WholeRunner, frame_of
 from oryxeval.cases.case import CaseSet
-from oryxeval.engine.calling_script import located
 from oryxeval.engine.current import RUNNING, CurrentCase
 from oryxeval.engine.definition import ArmDefinition, Eval, TakesParameters, versions
 from oryxeval.engine.errors import PreflightError
@@ -21,7 +20,7 @@ from oryxeval.engine.failures import Failure
 from oryxeval.engine.items import is_held_out
 from oryxeval.engine.options import Options
 from oryxeval.engine.plan import Plan
-from oryxeval.engine.script import current_host
+from oryxeval.engine.script import current_host, located
 from oryxeval.identity import PartlyKeyed
 from oryxeval.verdict.metric import Metric, Spec, require
 from oryxstore.errors import InputError

@@ -17,9 +17,9 @@ from weakref import WeakKeyDictionary
 from filelock import BaseFileLock, Timeout
 
 from oryxeval import hook
-from oryxeval.engine.calling_script import calling_script
 from oryxeval.engine.current import READER
 from oryxeval.engine.failures import Failure
+from oryxeval.engine.script import calling_script
 from oryxeval.engine.tracked import tracked
 from oryxeval.identity import Fingerprinter, Freshness, Reader, note_again
 from oryxeval.requests.budget import Budget

@@ -10,11 +10,10 @@ There are three steps, and where any of them is in doubt, the call runs.
    each a digest, and `groups` stores them.
 3. In a later sweep, `Freshness` says whether a record found by its key still holds.
 
-`left_out` lists all that never counts. `origins` and `sources` decide nothing: they name the files
-behind a key, for the bill and for matching runs to commits.
+`left_out` lists all that never counts. `origins` and `run_sources` decide nothing: they name the
+files behind a key, for the bill and for matching runs to commits.
 """
 
-from oryxeval import hook
 from oryxeval.hook import note
 from oryxeval.identity import probes
 from oryxeval.identity.declared import file_behind_version, hash_files
@@ -23,7 +22,7 @@ from oryxeval.identity.freshness import Checker, Freshness
 from oryxeval.identity.keyed import Keyed, PartlyKeyed
 from oryxeval.identity.loaded import read_function
 from oryxeval.identity.reads import Call, Reader, Tracker, note_again
-from oryxeval.identity.sources import reads_outside_calls, script_sources, sources
+from oryxeval.identity.run_sources import reads_outside_calls, script_sources, sources
 
 __all__ = [
     "Call",
@@ -39,7 +38,6 @@ __all__ = [
     "differing",
     "file_behind_version",
     "hash_files",
-    "hook",
     "note",
     "note_again",
     "probes",
