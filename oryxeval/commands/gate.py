@@ -5,42 +5,21 @@ from pathlib import Path
 
 import click
 
-from oryxeval.commands.options import current_store, format_option
+from oryxeval.commands.shared import current_store
+from oryxeval.engine.stored import find_run
+from oryxeval.gating import last_sweep
+from oryxeval.gating.policies import load_policy
+from oryxeval.gating.suite import gate_suite
+from oryxeval.render.comment import refusal_comment, suite_comment
+from oryxeval.render.gates import suite_document, suite_json
+from oryxeval.render.junit import as_junit
+from oryxeval.render.writers import as_text
 from oryxstore.errors import OryxError
 
 
-@click.command()
-@click.argument("run", required=False)
-@click.option(
-    "--policy",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Hold every eval to these rules, in place of its own policy.",
-)
-@click.option("--against", metavar="REF", help="Compare with the stored results of a git ref.")
-@click.option("--eval", "name", metavar="NAME", help="Only this eval of the last sweep.")
-@format_option("text", "markdown", "json", "junit")
 def gate(
     run: str | None, policy: Path | None, against: str | None, name: str | None, form: str
 ) -> None:
-    """Decide each eval's release policy on stored results, without a call.
-
-    RUN is the start of a run's id. The default is every eval of the last sweep, which must have
-    finished and must match the files as they are now.
-
-    --format markdown writes one pull-request comment for all of them.
-
-    Exits 0 if it passed, 1 if it failed, 3 for too little evidence, 4 for manual review and 5 for
-    missing results.
-    """
-    from oryxeval.engine.stored import find_run
-    from oryxeval.gating import last_sweep
-    from oryxeval.gating.policies import load_policy
-    from oryxeval.gating.suite import gate_suite
-    from oryxeval.render.comment import refusal_comment, suite_comment
-    from oryxeval.render.gates import suite_document, suite_json
-    from oryxeval.render.junit import as_junit
-    from oryxeval.render.writers import as_text
-
     # An unset shell variable must not turn into some other run.
     if "" in (run, against, name):
         raise click.UsageError("RUN, --against and --eval cannot be empty.")

@@ -5,14 +5,11 @@ from pathlib import Path
 
 import click
 
+from oryxeval.starter.scaffold import scaffold
+from oryxstore.project import Project
 
-@click.command()
-@click.argument("name")
+
 def init(name: str) -> None:
-    """Start an eval in evals/NAME/ that runs as it stands, with no key. Overwrites nothing."""
-    from oryxeval.starter.scaffold import scaffold
-    from oryxstore.project import Project
-
     project = Project.find()
     written = {path.name: Path(os.path.relpath(path)) for path in scaffold(project, name)}
     listing = "\n".join(f"  {path}" for path in written.values())

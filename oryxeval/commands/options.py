@@ -1,6 +1,8 @@
-"""What several commands share: options, and the store that they work on."""
+"""The options that several commands share, and the types of their values."""
 
+import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -23,6 +25,31 @@ def format_option(*forms: str) -> Callable[[F], F]:
     )
 
 
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+files_argument = click.argument("files", nargs=-1, type=EXISTING_FILE)
+against_option = click.option(
+    "--against",
+    metavar="REF",
+    multiple=True,
+    help="Add a baseline: the code and prompts at a git ref. Repeatable.",
+)
+eval_option = click.option("--eval", "name", metavar="NAME", help="Only this eval.")
+arm_option = click.option("--arm", metavar="NAME", help="Only this arm.")
+metric_option = click.option(
+    "--metric", metavar="LABEL", help="A guardrail or another metric, in place of the primary one."
+)
+file_option = click.option(
+    "--file",
+    "files",
+    multiple=True,
+    type=EXISTING_FILE,
+    help="The eval file to run, if it is not configured and was never swept.",
+)
+by_option = click.option(
+    "--by", metavar="NAME", help="Who gives the labels. By default, git's user name."
+)
 yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 
 # What `oryx sweep` and `ev.cli` both take. An option left out leaves the eval's own value.
@@ -50,7 +77,18 @@ _SWEEP_OPTIONS = [
     click.option("--rescore", is_flag=True, help="Score the stored outputs again."),
     click.option("--recheck", is_flag=True, help="Re-check every stored call."),
 ]
-_SELECTION = ("case", "where", "failed", "sample", "limit")
+
+
+def share(text: str) -> float:
+    """A share between 0 and 1, written as 0.1, 10% or 10pp."""
+    figure = text.removesuffix("%").removesuffix("pp")
+    try:
+        value = float(figure) / (1 if figure == text else 100)
+    except ValueError:
+        value = math.nan
+    if not 0.0001 <= value < 1:
+        raise click.BadParameter(f"{text!r} is not between 0.01% and 100%. Write 10% or 0.1.")
+    return value
 
 
 def measuring_options(command: F) -> F:
@@ -63,22 +101,6 @@ def run_options(command: F) -> F:
     for option in reversed(_SWEEP_OPTIONS):
         command = option(command)
     return measuring_options(command)
-
-
-def overrides(flags: dict[str, Any]) -> dict[str, Any]:
-    """The engine's options that these flags set."""
-    given = {
-        name: value
-        for name, value in flags.items()
-        if value not in (None, ()) and value is not False
-    }
-    if given.pop("yes", False):
-        given["confirm"] = False
-    if picking := {name: given.pop(name) for name in _SELECTION if name in given}:
-        from oryxeval.engine.selection import Selection
-
-        given["selection"] = Selection(**picking)
-    return given
 
 
 def current_store() -> "Store":

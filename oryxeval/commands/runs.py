@@ -4,20 +4,15 @@ import os
 
 import click
 
-from oryxeval.commands.options import current_store, format_option
-from oryxeval.commands.printing import echo
+from oryxeval.commands.shared import current_store, echo
+from oryxeval.engine.stored import StoredRun, find_run
+from oryxeval.history.case_reports import case_reports, run_with
+from oryxeval.history.commits import commit_of, commits_of
+from oryxeval.render.cases import cases_document, failures_document
+from oryxeval.render.runs import run_document, run_summary, run_title, runs_document
 
 
-@click.command()
-@click.option("--eval", "name", metavar="NAME", help="Only the runs of this eval.")
-@click.option("--limit", "-n", type=click.IntRange(1), default=30, show_default=True)
-@format_option("text", "markdown", "json")
 def runs(name: str | None, limit: int, form: str) -> None:
-    """List stored runs, newest first."""
-    from oryxeval.engine.stored import StoredRun
-    from oryxeval.history.commits import commits_of
-    from oryxeval.render.runs import run_summary, runs_document
-
     store = current_store()
     found = store.runs(eval=name, limit=limit)
     commits = commits_of(store, found)
@@ -27,21 +22,6 @@ def runs(name: str | None, limit: int, form: str) -> None:
     echo(form, [run_summary(*each) for each in listed], runs_document(listed))
 
 
-@click.command()
-@click.argument("run", required=False)
-@click.option("--failed", is_flag=True, help="List the failing cases, and why each fails.")
-@click.option(
-    "--case",
-    "cases",
-    metavar="NAME",
-    multiple=True,
-    help="Print all of a case on each arm. Takes a glob. Repeatable.",
-)
-@click.option("--arm", "arms", metavar="NAME", multiple=True, help="Only this arm's calls.")
-@click.option(
-    "--limit", "-n", type=click.IntRange(1), default=20, show_default=True, help="Cases to print."
-)
-@format_option("text", "markdown", "json")
 def show(
     run: str | None,
     failed: bool,
@@ -50,16 +30,6 @@ def show(
     limit: int,
     form: str,
 ) -> None:
-    """Print a stored verdict, its failing cases, or one case with its conversations.
-
-    RUN is the start of a run's id. The default is the latest, or the latest that has the case.
-    """
-    from oryxeval.engine.stored import find_run
-    from oryxeval.history.case_reports import case_reports, run_with
-    from oryxeval.history.commits import commit_of
-    from oryxeval.render.cases import cases_document, failures_document
-    from oryxeval.render.runs import run_document, run_summary, run_title
-
     if arms and not (failed or cases):
         raise click.UsageError("--arm goes with --failed or --case.")
     store = current_store()

@@ -4,65 +4,36 @@ import json
 import sys
 from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 import click
 
-from oryxeval.commands.options import current_store, format_option, yes_option
+from oryxeval.commands.shared import current_store
 from oryxeval.escape import terminal
 from oryxeval.verdict.numbers import count
+from oryxstore import garbage, sync
 from oryxstore.errors import Exit, InputError
-
-if TYPE_CHECKING:
-    from oryxstore.garbage import Removal
-    from oryxstore.sync import Transfer
+from oryxstore.garbage import Removal
+from oryxstore.remote import find_remote
+from oryxstore.sync import Transfer
+from oryxstore.verify import verify as check
 
 _RUNS_LISTED = 20
 
 
-@click.command()
-@click.argument("remote", required=False)
-@format_option("text", "json")
 def push(remote: str | None, form: str) -> None:
-    """Send results to a shared folder or bucket.
-
-    REMOTE is a folder or an s3://, gs:// or az:// address. The default is `remote` in
-    .oryx/config.toml.
-    """
-    from oryxstore import sync
-    from oryxstore.remote import find_remote
-
     store = current_store()
     done = sync.push(store, find_remote(store.project, remote))
     _report(done, form, "Pushed", "to", "Run `oryx verify`.")
 
 
-@click.command()
-@click.argument("remote", required=False)
-@format_option("text", "json")
 def pull(remote: str | None, form: str) -> None:
-    """Fetch results from a shared folder or bucket.
-
-    Damaged files of this store are restored too. REMOTE is as for `oryx push`.
-    """
-    from oryxstore import sync
-    from oryxstore.remote import find_remote
-
     store = current_store()
     done = sync.pull(store, find_remote(store.project, remote))
     cure = "Delete these from the remote, then `oryx push` from a store that has their results."
     _report(done, form, "Pulled", "from", cure)
 
 
-@click.command()
-@format_option("text", "json")
 def verify(form: str) -> None:
-    """Check every stored file, and that each run has its records.
-
-    Exits 1 if anything is damaged or missing.
-    """
-    from oryxstore.verify import verify as check
-
     store = current_store()
     found = check(store)
     if form == "json":
@@ -91,24 +62,7 @@ def verify(form: str) -> None:
     sys.exit(Exit.OK if found.ok else Exit.FAILED)
 
 
-@click.command()
-@click.option(
-    "--before",
-    type=click.DateTime(["%Y-%m-%d"]),
-    metavar="YYYY-MM-DD",
-    help="Remove the runs made before this day (UTC), and results that no other run uses.",
-)
-@click.option("--eval", "name", help="Remove this eval's runs. With --before, only its older ones.")
-@click.option("--damaged", is_flag=True, help="Remove damaged files, and runs that lack records.")
-@click.option("--dry-run", is_flag=True, help="Show what would go, and change nothing.")
-@yes_option
 def gc(before: datetime | None, name: str | None, damaged: bool, dry_run: bool, yes: bool) -> None:
-    """Free checkouts and temporary files, and merge small segments.
-
-    Paid results go only by a rule that you give, after it is shown what would go.
-    """
-    from oryxstore import garbage
-
     store = current_store()
     size = garbage.size_of(store.objects.home)
     if damaged and (before or name):
@@ -129,8 +83,7 @@ def gc(before: datetime | None, name: str | None, damaged: bool, dry_run: bool, 
     click.echo(f"Freed {_size(max(0, size - left))}. The store takes {_size(left)}.")
 
 
-def _report(done: "Transfer", form: str, verb: str, way: str, cure: str) -> None:
-
+def _report(done: Transfer, form: str, verb: str, way: str, cure: str) -> None:
     if form == "json":
         click.echo(json.dumps(asdict(done), indent=2))
     else:
@@ -145,9 +98,8 @@ def _report(done: "Transfer", form: str, verb: str, way: str, cure: str) -> None
         sys.exit(Exit.FAILED)
 
 
-def _show(removal: "Removal") -> bool:
+def _show(removal: Removal) -> bool:
     """Say what would go, and whether that is anything."""
-
     if not removal.rows and not removal.files:
         click.echo("Nothing matches.")
         return False

@@ -12,8 +12,9 @@ from oryxeval.api import running, tasks
 from oryxeval.api.parameters import REQUIRED, ChoiceParameter, Parameter
 from oryxeval.api.result import EvalResult
 from oryxeval.commands.exits import clean_exit
-from oryxeval.commands.hosting import Verdicts
-from oryxeval.commands.options import overrides, run_options
+from oryxeval.commands.options import run_options
+from oryxeval.commands.shared import overrides
+from oryxeval.commands.sweep import Verdicts
 from oryxeval.engine.definition import Eval, with_options
 from oryxeval.engine.script import current_host
 from oryxeval.escape import terminal
@@ -92,7 +93,7 @@ def _arms(parameters: dict[str, Parameter[Any]], flags: dict[str, Sequence[Any]]
 
 
 def _check(task: type[tasks.TaskEval], definition: Eval) -> None:
-    from oryxeval.api.tasks_check import check
+    from oryxeval.api.tasks_check import check  # it loads the statistics
 
     if definition.options.preflight:
         check(task, definition)
