@@ -8,7 +8,7 @@ from oryxeval.render.document import Block, Facts, Paragraph, Section, Table, Ti
 from oryxeval.render.phrases import clipped
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import by_labels, count, some
-from oryxeval.verdict.types import ArmScore, Estimate, Unit
+from oryxeval.verdict.types import ArmScore, StoredEstimate, Unit
 
 _CHART_WIDTH = 20
 _SUBJECT_WIDTH = 40
@@ -89,11 +89,11 @@ def _series(series: Series) -> Iterator[Block]:
     yield from map(Paragraph, series["gaps"])
 
 
-def _level(score: Estimate, unit: Unit) -> tuple[str, str]:
+def _level(score: StoredEstimate, unit: Unit) -> tuple[str, str]:
     return numbers.value_of(score, unit), numbers.interval(score, unit)
 
 
-def _chart(score: Estimate, lowest: float, highest: float) -> str:
+def _chart(score: StoredEstimate, lowest: float, highest: float) -> str:
     """The interval as a line, and the value as a dot on it."""
     if (value := score["value"]) is None:
         return ""

@@ -8,9 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from oryxeval.escape import terminal
 from oryxeval.render.document import Block, Checks, Section
-from oryxeval.render.gates import gate_section
 from oryxeval.render.writers import as_text
-from oryxeval.verdict.gate import Gate
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -49,7 +47,3 @@ def _suite(root: Element, checks: Checks) -> Element:
 def _count(element: Element, *attributes: str) -> None:
     for attribute in attributes:
         element.set(attribute, str(len(element.findall(f".//{_COUNTED[attribute]}"))))
-
-
-def gate_junit(gate: Gate) -> str:
-    return as_junit([gate_section(gate)])

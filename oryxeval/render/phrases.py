@@ -49,6 +49,10 @@ def conclusion(verdict: Verdict) -> list[str]:
     return [*verdict["summary"].split("\n"), *([advice["text"]] if advice else [])]
 
 
+def is_measured(reading: Reading) -> bool:
+    return any(score["n"] or score["synthetic"] for score in reading["arms"])
+
+
 def has_interval(score: ArmScore) -> bool:
     is_baseline_of_preference = "outcomes" in score and not any(score["outcomes"].values())
     return score["low"] is not None and not is_baseline_of_preference
@@ -70,7 +74,11 @@ def gap_state(item: Comparison, reading: Reading) -> str:
     return state
 
 
-def judge_lines(reading: Reading) -> Iterator[str]:
+def notes(reading: Reading) -> list[str]:
+    return [*_judge_lines(reading), *reading["notes"]]
+
+
+def _judge_lines(reading: Reading) -> Iterator[str]:
     checked = [(score, check) for score in reading["arms"] if (check := score["judge"])]
     for score, check in checked:
         if not check["assumed"]:

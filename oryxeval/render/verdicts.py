@@ -50,11 +50,11 @@ def verdict_document(verdict: Verdict, run: str | None = None) -> list[Block]:
 
 def _reading(reading: Reading, kind: str, with_gaps: bool) -> Section:
     body: list[Block] = []
-    if any(score["n"] or score["synthetic"] for score in reading["arms"]):
+    if phrases.is_measured(reading):
         body.append(_arms(reading))
     if with_gaps:
         body.append(_gaps(reading))
-    body.append(Notes([*phrases.judge_lines(reading), *reading["notes"]]))
+    body.append(Notes(phrases.notes(reading)))
     return Section(f"{reading['label']} ({kind})", body, f"{reading['label'].upper()} ({kind})")
 
 
@@ -111,14 +111,18 @@ def _analyses(verdict: Verdict) -> Iterator[Block]:
 
 
 def _usage(verdict: Verdict) -> Iterator[Block]:
-    if totals := verdict["usage"]:
-        header = ["arm", *(column.replace("_", " ") for column in totals)]
-        rows = [
-            [arm, *(phrases.used(column, by_arm[arm]) for column, by_arm in totals.items())]
-            for arm in verdict["arms"]
-        ]
-        section = Section("Measured usage", [Table(header, rows)])
+    if verdict["usage"]:
+        section = Section("Measured usage", [usage_table(verdict)])
         yield Folded([f"measured usage: {phrases.usage(verdict)}"], [section])
+
+
+def usage_table(verdict: Verdict) -> Table:
+    totals = verdict["usage"]
+    rows = [
+        [arm, *(phrases.used(column, by_arm[arm]) for column, by_arm in totals.items())]
+        for arm in verdict["arms"]
+    ]
+    return Table(["arm", *(column.replace("_", " ") for column in totals)], rows)
 
 
 def _failures(verdict: Verdict, run: str | None) -> Iterator[Block]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from oryxeval.verdict.numbers import exact
-from oryxeval.verdict.types import Estimate, Reading, Slice, Unit
+from oryxeval.verdict.types import Reading, Slice, StoredEstimate, Unit
 
 _MOST_STEPS = 5
 
@@ -24,13 +24,13 @@ class Axis(NamedTuple):
         return round(100 * (value - self.low) / (self.high - self.low), 2)
 
 
-def value_axis(estimates: Iterable[Estimate], unit: Unit, also: Iterable[float] = ()) -> Axis:
+def value_axis(estimates: Iterable[StoredEstimate], unit: Unit, also: Iterable[float] = ()) -> Axis:
     """Round ends that hold every interval."""
     marks = _round_marks([*_ends(estimates), *also] or [0.0])
     return _axis(marks, [exact(mark, unit) for mark in marks])
 
 
-def gap_axis(estimates: Iterable[Estimate], unit: Unit) -> Axis:
+def gap_axis(estimates: Iterable[StoredEstimate], unit: Unit) -> Axis:
     """Zero is always inside, with room on both sides of it."""
     values = _ends(estimates)
     room = max(map(abs, values), default=0) / 20 or 0.1
@@ -40,7 +40,7 @@ def gap_axis(estimates: Iterable[Estimate], unit: Unit) -> Axis:
 
 
 def reading_axis(reading: Reading) -> Axis:
-    shown: list[Estimate | None] = []
+    shown: list[StoredEstimate | None] = []
     for score in reading["arms"]:
         shown += [score, score["synthetic"], score["judge"] and score["judge"]["corrected"]]
     return value_axis(filter(None, shown), reading["unit"], _budget_and_beyond(reading))
@@ -60,7 +60,7 @@ def _budget_and_beyond(reading: Reading) -> list[float]:
     return [budget, min(budget + abs(budget) / 50, 1 if rate else math.inf)]
 
 
-def _ends(estimates: Iterable[Estimate]) -> list[float]:
+def _ends(estimates: Iterable[StoredEstimate]) -> list[float]:
     ends = (end for each in estimates for end in (each["low"], each["value"], each["high"]))
     return [end for end in ends if end is not None]
 

@@ -9,12 +9,12 @@ from oryxeval.render import phrases
 from oryxeval.render.html.axes import Axis, Tick, value_axis
 from oryxeval.verdict import numbers
 from oryxeval.verdict.columns import Columns
-from oryxeval.verdict.types import Estimate, Reading
+from oryxeval.verdict.types import Reading, StoredEstimate
 
 
 class ArmTradeoff(NamedTuple):
     arm: str
-    score: Estimate
+    score: StoredEstimate
     amounts: tuple[float, float]
     """The mean cost of a call, and its median time."""
     written: tuple[str, str]
