@@ -93,10 +93,8 @@ def _arms(parameters: dict[str, Parameter[Any]], flags: dict[str, Sequence[Any]]
 
 
 def _check(task: type[tasks.TaskEval], definition: Eval) -> None:
-    from oryxeval.api.tasks_check import check  # it loads the statistics
-
     if definition.options.preflight:
-        check(task, definition)
+        tasks.check(task, definition)
     outcome = "OK" if definition.options.preflight else "is None, so nothing was checked"
     click.echo(terminal(f"{definition.name}: preflight {outcome}."))
 

@@ -1,3 +1,0 @@
-from oryxeval.api.tasks import check
-
-__all__ = ["check"]
