@@ -19,6 +19,7 @@ _PARTS = {
     "metadata": "metadata",
     "artifacts": "artifacts",
     "usage": "metrics",
+    "conversation": "conversation",
     "duration": "duration",
 }
 
@@ -35,6 +36,7 @@ class ScoredCase:
     metadata: Any
     artifacts: dict[str, Any]
     usage: dict[str, float]
+    conversation: list[Any]
     duration: float
 
     def __init__(self, context: Any) -> None:

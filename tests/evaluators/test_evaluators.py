@@ -199,6 +199,17 @@ def test_scores_must_lie_in_their_range():
     assert 1 <= metric.interval.lower < 2.5 < metric.interval.upper <= 5
 
 
+def test_an_evaluator_is_given_the_conversation():
+    def chat(text):
+        return [{"role": "user", "content": text}, {"role": "assistant", "content": "hello"}]
+
+    @evaluator(reads="conversation")
+    def replied(case):
+        return [turn.kind for turn in case.conversation] == ["user", "assistant"]
+
+    assert ev.evaluate(chat, rows("hi"), [replied]).metrics[0].value == 1
+
+
 def test_a_binary_evaluator_may_not_return_something_merely_truthy():
     result = ev.evaluate(echo, rows("no"), [evaluator(criterion="said")(lambda case: case.output)])
     assert "returned str, not True or False" in result.df.score_error[0]
