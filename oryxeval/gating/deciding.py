@@ -8,7 +8,8 @@ from oryxeval.engine.stored import StoredRun
 from oryxeval.engine.table import CaseTable
 from oryxeval.gating.outages import outages, why_not_gated
 from oryxeval.gating.types import GatedRun
-from oryxeval.history.baseline import WithRef, compare_with_ref, refs_of, removed_evals
+from oryxeval.history.baseline import WithRef, compare_with_ref
+from oryxeval.history.removed import refs_of, removed_evals
 from oryxeval.history.types import SinceRef
 from oryxeval.verdict.earlier import Earlier
 from oryxeval.verdict.gate import Decision, Gate, decide, worst_exit
