@@ -47,14 +47,18 @@ def _stuck(reading: Reading, rows: Rows, is_primary: bool) -> Alarm | None:
     if not is_primary and (perfect or arms[0]["budget"] in ("within", "unproven")):
         return None
     name = reading["label"].upper()
+    # A row that raised may be the very case that the eval has room to gain on.
+    saturated = perfect and not rows.raised.any()
     if perfect and len(arms) == 1:
-        return Alarm(
-            kind="saturated",
-            text=f"{name} is perfect on all {count(arms[0]['cases'], 'case')}. "
-            "This eval is saturated: it has no room to show a gain. Add harder cases.",
+        text = (
+            f"{name} is perfect on all {count(arms[0]['cases'], 'case')}. "
+            "This eval is saturated: it has no room to show a gain. Add harder cases."
         )
-    if perfect:
+        return Alarm(kind="saturated", text=text) if saturated else None
+    if saturated:
         cause = "Either the check cannot fail, or the eval is saturated and needs harder cases."
+    elif perfect:
+        cause = "That leaves out the rows that raised. Perhaps the check cannot fail."
     else:
         cause = _mismatch(rows) or "Look at what fills its column before reading on."
     level = exact(value, reading["unit"]) + (" in all arms" if len(arms) > 1 else " on every case")

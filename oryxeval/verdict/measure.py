@@ -45,8 +45,7 @@ class Measure(ABC):
         self.used = rows.by_arm(self.measured & rows.headline)
         self.counts = [rows.per_case(positions) for positions in self.used]
         self.missing = rows.by_arm(rows.headline & ~self.excluded & ~self.measured)
-        broke = rows.errored | rows.scorer_failed
-        self.failed = [positions[broke[positions]] for positions in self.missing]
+        self.failed = [positions[rows.raised[positions]] for positions in self.missing]
 
     @property
     @abstractmethod

@@ -16,7 +16,7 @@ def of_a_part(verdict: Verdict, partial: Partial) -> Verdict:
         **verdict,
         "partial": partial,
         "clean": False,
-        "alarms": [alarm for alarm in verdict["alarms"] if not _says_saturated(alarm)],
+        "alarms": [alarm for alarm in verdict["alarms"] if not _is_about_perfect_scores(alarm)],
         "summary": f"{verdict['summary']}\nThis is only {cases} ({partial['flags']}).",
     }
     if not partial["picked"]:
@@ -42,8 +42,10 @@ def of_a_part(verdict: Verdict, partial: Partial) -> Verdict:
     }
 
 
-def _says_saturated(alarm: Alarm) -> bool:
-    return alarm["kind"] in ("saturated", "dead") and "is saturated" in alarm["text"]
+def _is_about_perfect_scores(alarm: Alarm) -> bool:
+    return alarm["kind"] == "saturated" or (
+        alarm["kind"] == "dead" and "the check cannot fail" in alarm["text"]
+    )
 
 
 def _counts_only(reading: Reading) -> Reading:

@@ -31,6 +31,7 @@ class Rows:
         self.headline = self.run & ~self.synthetic
         self.errored = columns.filled("error") & self.run
         self.scorer_failed = columns.filled("score_error") & self.run
+        self.raised = self.errored | self.scorer_failed
 
     def _identify(self, column: str) -> tuple[Ints, list[object]]:
         require(column, self.columns.names, "A per-case table needs the column")

@@ -310,6 +310,15 @@ def test_every_estimate_has_a_value_and_its_ends():
     assert (first.estimate, first.interval.lower, first.interval.upper) == first[:3]
 
 
+@pytest.mark.parametrize("column", ["error", "score_error"])
+@pytest.mark.parametrize(("arms", "alarms"), [("a", []), ("ab", ["dead"])])
+def test_an_eval_with_a_row_that_raised_is_not_called_saturated(column, arms, alarms):
+    raised = {column: [None] * 9 + ["TimeoutError"]}
+    result = ev.EvalResult(table(dict.fromkeys(arms, run(9, 0, unmeasured=1)), **raised), ACCURACY)
+    assert alarms_of(result) == alarms
+    assert "saturated" not in str(result)
+
+
 def test_top_marks_on_a_declared_scale_are_saturated():
     stars = ev.Metric("stars", "ok", range=(1, 5))
     assert alarms_of(ev.EvalResult(table({"a": [5] * 9}), stars)) == ["saturated"]
