@@ -1,23 +1,28 @@
 import json
 import os
-import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support import processes
+from support.processes import ORYX
 from support.provider import Provider
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
 
-ORYX = str(Path(sys.executable).with_name("oryx"))
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+# These test what a process has imported, how it builds its keys, or how it ends.
+ON_FRESH_INTERPRETERS = ("identity/*", "test_adapters.py", "test_abandoned_calls.py")
 
 
 class Workspace:
     """A scratch folder, used as a user would use it: through files, git and real processes."""
+
+    fresh = False
+    """Whether each script gets a new interpreter, and not a fork with its libraries imported."""
 
     def __init__(self, root):
         self.root = root
@@ -43,15 +48,9 @@ class Workspace:
 
     def run(self, *command, code=0, cwd=".", env=None, input=""):
         """Run a program and check its exit code (None accepts any)."""
-        done = subprocess.run(
-            [str(word) for word in command],
-            cwd=self.root / cwd,
-            env=self.env | (env or {}),
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=240,
-        )
+        words = [str(word) for word in command]
+        env = self.env | (env or {})
+        done = processes.run(words, self.root / cwd, env, input, self.fresh)
         assert code in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
         return done
 
@@ -71,6 +70,20 @@ class Workspace:
         self.git("add", "-A")
         self.git("commit", "--allow-empty", "-qm", message)
         return self.git("rev-parse", "HEAD")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fresh", action="store_true", help="run every script in a new interpreter")
+
+
+def pytest_runtest_setup(item):
+    named = any(item.path.match(pattern) for pattern in ON_FRESH_INTERPRETERS)
+    Workspace.fresh = named or item.config.getoption("--fresh")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest fixture goes first, so that no worker ends up waiting for it."""
+    items.sort(key=lambda item: item.path.name != "test_reruns.py")
 
 
 @pytest.fixture

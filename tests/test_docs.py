@@ -2,11 +2,12 @@
 
 Each page runs in a fresh git repository that holds the router example. A block with a `title` is
 written to that file, the Python blocks run as one script, and so does each `$ ` line of a console
-block, in a shell; `# exits N` gives its exit code.
+block; `# exits N` gives its exit code.
 """
 
 import os
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -19,10 +20,19 @@ from oryxeval.commands.main import main
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
 
 
 def runnable(page):
     return any(match[1] in ("python", "console") for match in BLOCK.finditer(page.read_text()))
+
+
+def words_of(command):
+    """A shell would start a new interpreter, so it gets only the commands that need one."""
+    needs_shell = re.search(r"[$`\\]", command) or re.search(r"[|&;<>*]", QUOTED.sub("", command))
+    if command.startswith("oryx ") and not needs_shell:
+        return [ORYX, *shlex.split(command, comments=True)[1:]]
+    return ["bash", "-c", command]
 
 
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
@@ -51,16 +61,23 @@ def test_the_examples_run(page, repo, provider):
                 run_python()
             pending = False
             for command, code in re.findall(r"^\$ (.*?)(?:\s+# exits (\d+).*)?$", body, re.M):
-                repo.run("bash", "-c", command, code=int(code or 0), env=path)
+                repo.run(*words_of(command), code=int(code or 0), env=path)
     if pending:
         run_python()
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", page.read_text()))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text())
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
 
 
 def test_the_readme_lists_every_page():
