@@ -107,7 +107,7 @@ class Lookup:
         return sorted(select(now, Score, SCORES, self._among(ids)), key=_AGE)
 
     def _among(self, ids: str) -> str:
-        return f"WHERE {self._in_scope} AND {sql.found_by('id', ids)}"
+        return f"WHERE {self._in_scope} AND id IN ({ids})"
 
 
 def _like(samples: Collection[Output] | Collection[Score], owner: str) -> str:

@@ -50,8 +50,11 @@ class StoreState(NamedTuple):
     def segments(self, table: Table) -> list[Segment]:
         return [segment for segment in self.intact if segment.table == table.name]
 
-    def scan(self, table: Table) -> str:
-        return sql.scan(table, [self.objects.address(segment) for segment in self.segments(table)])
+    def scan(self, table: Table, address: Callable[[Segment], Path | str] | None = None) -> str:
+        """SQL for a table's rows. `address` says where a database other than ours finds them."""
+        segments = self.segments(table)
+        paths = list(map(address or self.objects.address, segments))
+        return sql.scan(table, paths, sum(segment.weight for segment in segments))
 
     def fetch(self, query: str) -> list[Any]:
         return self.objects.fetch(query)

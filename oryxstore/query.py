@@ -23,7 +23,7 @@ from oryxstore.objects import StoreState
 from oryxstore.reading import Segments
 from oryxstore.spool import Spool
 from oryxstore.store import Store
-from oryxstore.tables import SHEETS, Table, escape
+from oryxstore.tables import SHEETS, escape
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -46,19 +46,26 @@ class QueryResult(NamedTuple):
     """They can be read more than once."""
 
 
-def as_text(store: Store, query: str, commits: Commits) -> QueryResult:
-    """Each value as DuckDB spells it, or None."""
-    return _run(store, query, commits, partial(_fetch, "COLUMNS(*)::VARCHAR", tuple))
+def as_text(store: Store, query: str, commits: Commits, most: int | None = None) -> QueryResult:
+    """Each value as DuckDB spells it, or None. `most` cuts each to that many characters."""
+    text = "COLUMNS(*)::VARCHAR" if most is None else f"left(COLUMNS(*)::VARCHAR, {most:d})"
+    return _run(store, query, commits, lambda db, found: _fetch(db, found.project(text), tuple))
 
 
 def as_data(store: Store, query: str, commits: Commits) -> QueryResult:
     """Each value as JSON data. JSON has no NaN or infinity, so those become None."""
     decode = json.JSONDecoder(parse_constant=lambda _: None).decode
 
-    def decoded(row: Sequence[str | None]) -> list[Any]:
-        return [cell and decode(cell) for cell in row]
+    def fetch(database: DuckDBPyConnection, found: DuckDBPyRelation) -> QueryResult:
+        encoded = [str(kind) != "VARCHAR" for kind in found.types]  # text needs no round trip
 
-    return _run(store, query, commits, partial(_fetch, "to_json(COLUMNS(*))", decoded))
+        def decoded(row: Sequence[str | None]) -> list[Any]:
+            cells = zip(row, encoded, strict=True)
+            return [decode(cell) if cell and is_json else cell for cell, is_json in cells]
+
+        return _fetch(database, _converted(found, "to_json({})", encoded), decoded)
+
+    return _run(store, query, commits, fetch)
 
 
 def as_arrow(store: Store, query: str, commits: Commits) -> "pa.Table":
@@ -89,25 +96,27 @@ def columns_of_views(store: Store) -> dict[str, dict[str, str]]:
 
 
 def _fetch(
-    as_texts: str,
-    convert: Callable[[Any], Sequence[Any]],
-    database: DuckDBPyConnection,
-    relation: DuckDBPyRelation,
+    database: DuckDBPyConnection, texts: DuckDBPyRelation, convert: Callable[[Any], Sequence[Any]]
 ) -> QueryResult:
-    relation = relation.project(as_texts)
-    columns = relation.columns
-    database.execute(relation.sql_query())  # a relation's own methods hold the whole result
+    columns = texts.columns
+    database.execute(texts.sql_query())  # a relation's own methods hold the whole result
     batches = iter(partial(database.fetchmany, _ROWS_A_FETCH), [])
     return QueryResult(columns, Spool().rows(batches, convert))
 
 
 def _zoned(relation: DuckDBPyRelation) -> DuckDBPyRelation:
     """Say that times are UTC, since the program that gets them would take them for local."""
+    times = [kind.id == "timestamp" for kind in relation.types]
+    return _converted(relation, "{}::TIMESTAMPTZ", times)
+
+
+def _converted(relation: DuckDBPyRelation, form: str, picked: list[bool]) -> DuckDBPyRelation:
+    """Put each `picked` column through an expression, in which it stands for `{}`."""
     named = relation.project("*")  # which numbers columns of one name
     names = ('"' + name.replace('"', '""') + '"' for name in named.columns)
     columns = (
-        f"{name}::TIMESTAMPTZ AS {name}" if kind.id == "timestamp" else name
-        for name, kind in zip(names, named.types, strict=True)
+        f"{form.format(name)} AS {name}" if is_picked else name
+        for name, is_picked in zip(names, picked, strict=True)
     )
     return named.project(", ".join(columns))
 
@@ -124,9 +133,7 @@ def _run(
     matches = cache(lambda: commits(store))
 
     def attempt(now: StoreState) -> T:
-        def scan(table: Table) -> str:
-            return sql.scan(table, [sql.url(segment.path) for segment in now.segments(table)])
-
+        scan = partial(now.scan, address=lambda segment: sql.url(segment.path))
         with tempfile.TemporaryDirectory(prefix="oryx-") as spill, sql.connect(spill) as database:
             database.register_filesystem(Segments(store.objects.checks))
             if views.COMMITS in wanted:

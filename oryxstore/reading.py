@@ -46,6 +46,9 @@ class _Place(threading.local):
     """DuckDB's threads may share an open file, and each seeks before it reads."""
 
     position = 0
+    blocks = b""
+    """The last blocks read, from number `first` on, since a header comes in many small reads."""
+    first = 0
 
 
 class _File:
@@ -62,15 +65,21 @@ class _File:
         return self._place.position
 
     def read(self, length: int) -> bytes:
-        first, skipped = divmod(self._place.position, BLOCK)
-        blocks = -(-(skipped + length) // BLOCK)
+        place = self._place
+        start = place.position - place.first * BLOCK
+        if start < 0 or start + length > len(place.blocks):
+            first, start = divmod(place.position, BLOCK)
+            place.first, place.blocks = first, self._checked(first, -(-(start + length) // BLOCK))
+        data = place.blocks[start : start + length]
+        place.position += len(data)
+        return data
+
+    def _checked(self, first: int, count: int) -> bytes:
         with self._mutex:
             self._file.seek(first * BLOCK)
-            data = self._file.read(blocks * BLOCK)
-        self._checks.require_blocks(self._path, first, data)
-        data = data[skipped : skipped + length]
-        self._place.position += len(data)
-        return data
+            blocks = self._file.read(count * BLOCK)
+        self._checks.require_blocks(self._path, first, blocks)
+        return blocks
 
     def close(self) -> None:
         self._file.close()

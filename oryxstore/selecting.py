@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, TypeVar
 
 from oryxstore.objects import StoreState
@@ -10,7 +10,12 @@ from oryxstore.tables import Record, Table, unescape
 
 R = TypeVar("R", bound=Record)
 
-_ROWS_A_FETCH = 64
+_BYTES_A_FETCH = 256 << 10
+
+
+def oldest_first(records: Iterable[R]) -> list[R]:
+    """Outputs or scores by age. Sorting them in SQL would copy every value."""
+    return sorted(records, key=attrgetter("created", "id"))
 
 
 def select(now: StoreState, record: type[R], table: Table, clause: str, **instead: str) -> list[R]:
@@ -22,8 +27,9 @@ def stream(
     now: StoreState, record: type[R], table: Table, clause: str, **instead: str
 ) -> Iterator[R]:
     """As `select`, holding few records at a time."""
-    if not now.segments(table):
+    if not (segments := now.segments(table)):
         return
+    row_bytes = max(segment.weight // max(1, segment.rows) for segment in segments)
     kinds = {name: table.columns[name].kind for name in record._fields if name in table.columns}
     columns = (
         instead.get(name, f'unhex("{name}")' if kind == "key" else f'"{name}"')
@@ -32,7 +38,7 @@ def stream(
     query = f"SELECT {', '.join(columns)} FROM {now.scan(table)} {clause}"
     with now.objects.database.cursor() as cursor:
         cursor.execute(query)
-        while rows := cursor.fetchmany(_ROWS_A_FETCH):
+        while rows := cursor.fetchmany(1 + _BYTES_A_FETCH // (1 + row_bytes)):
             yield from _records(record, kinds.values(), rows)
 
 

@@ -12,6 +12,9 @@ from oryxstore.tables import SQL_TYPES, Table
 
 PROTOCOL = "oryx"
 
+_LONG_LIST = 200  # from here on, DuckDB parses numbers much sooner from one string
+_NARROW_ROW_BYTES = 32
+
 
 def connect(spill: str | None = None) -> duckdb.DuckDBPyConnection:
     """An in-memory database that fetches no extension and sees no Python variable."""
@@ -31,26 +34,25 @@ def connect(spill: str | None = None) -> duckdb.DuckDBPyConnection:
             or str(Path(tempfile.gettempdir(), f"oryx-{os.urandom(8).hex()}")),
         }
     )
+    # Or it would fetch whole row groups, even those of which a filter takes no row.
+    connection.execute("SET GLOBAL disable_parquet_prefetching = true")
     # In Jupyter without ipywidgets it is off already, and setting it raises.
     if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
         connection.execute("SET enable_progress_bar = false")
     return connection
 
 
-def literal(value: str | int) -> str:
-    """A value as SQL text."""
-    return str(value) if isinstance(value, int) else "'" + value.replace("'", "''") + "'"
+def literal(text: str) -> str:
+    """A text as SQL."""
+    return "'" + text.replace("'", "''") + "'"
 
 
-def among(column: str, values: Iterable[str | int]) -> str:
+def among(column: str, values: Iterable[str] | Iterable[int]) -> str:
     """A condition that a column has one of these values."""
-    listed = ", ".join(map(literal, values))
-    return f'"{column}" IN ({listed})' if listed else "false"
-
-
-def found_by(column: str, query: str) -> str:
-    """As `IN`. That alone becomes a join, for which DuckDB may hold every outer row in memory."""
-    return f'coalesce("{column}" IN ({query}), false)'
+    listed = [literal(value) if isinstance(value, str) else f"{value:d}" for value in values]
+    if len(listed) > _LONG_LIST and not listed[0].startswith("'"):
+        return f""" "{column}" IN (SELECT unnest('[{",".join(listed)}]'::BIGINT[]))"""
+    return f'"{column}" IN ({", ".join(listed)})' if listed else "false"
 
 
 def names(columns: Iterable[str]) -> str:
@@ -66,8 +68,12 @@ def url(segment_path: str) -> str:
     return f"{PROTOCOL}://{segment_path}"
 
 
-def scan(table: Table, paths: Sequence[Path | str]) -> str:
-    """A table's rows in these files or addresses, as something to select from."""
+def scan(table: Table, paths: Sequence[Path | str], weight: int = 0) -> str:
+    """A table's rows in these files or addresses, as something to select from.
+
+    A join holds in memory the side that DuckDB takes to have fewer rows. Given the files' `weight`
+    in bytes, it counts a long row as many, and so streams long outputs past the other side.
+    """
     if not paths:
         nulls = (f'NULL::{kind} AS "{name}"' for name, kind in row_type(table).items())
         return f"(SELECT {', '.join(nulls)} LIMIT 0)"
@@ -78,4 +84,5 @@ def scan(table: Table, paths: Sequence[Path | str]) -> str:
         f"'{name}': {{name: '{name}', type: '{kind}', default_value: NULL}}"
         for name, kind in row_type(table).items()
     )
-    return f"read_parquet([{listed}], hive_partitioning = false, schema = MAP {{{schema}}})"
+    options = f"hive_partitioning = false, explicit_cardinality = {weight // _NARROW_ROW_BYTES}"
+    return f"read_parquet([{listed}], {options}, schema = MAP {{{schema}}})"

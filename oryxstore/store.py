@@ -7,7 +7,6 @@ describes the files.
 import logging
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,7 +21,7 @@ from oryxstore.keys import Key
 from oryxstore.objects import Objects, StoreState
 from oryxstore.project import Project
 from oryxstore.records import Arm, Case, Label, Media, Output, Read, Request, Row, Run, Score
-from oryxstore.selecting import select, stream
+from oryxstore.selecting import oldest_first, select, stream
 from oryxstore.spool import Spool
 from oryxstore.tables import (
     CASES,
@@ -39,7 +38,6 @@ from oryxstore.tables import (
 
 T = TypeVar("T")
 
-_AGE = attrgetter("created", "id")
 _NEWEST_FIRST = "ORDER BY created DESC, id"
 _log = logging.getLogger("oryx")
 
@@ -58,8 +56,7 @@ class Store:
     def outputs(self, scopes: Iterable[Key], traces: bool = False) -> list[Output]:
         """Oldest first. Without `traces`, a stored trace comes back as ""."""
         clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
-        found = self.read(lambda now: self.outputs_where(now, clause, traces))
-        return sorted(found, key=_AGE)  # sorting in SQL would copy every output
+        return oldest_first(self.read(lambda now: self.outputs_where(now, clause, traces)))
 
     def traces(self, outputs: Collection[Output]) -> dict[int, str]:
         """By id, the traces that these outputs came without."""
@@ -72,7 +69,7 @@ class Store:
     def scores(self, scopes: Iterable[Key]) -> list[Score]:
         """Oldest first."""
         clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
-        return sorted(self.read(lambda now: select(now, Score, SCORES, clause)), key=_AGE)
+        return oldest_first(self.read(lambda now: select(now, Score, SCORES, clause)))
 
     def reusable_requests(self, cases: Iterable[Key]) -> dict[Key, int]:
         """For each key that a reusable request of these cases has, the id of the newest."""
@@ -155,9 +152,21 @@ class Store:
                 ignored_folder(self.objects.local)
                 write_text(self._latest, run_id, durable=False)
 
-    def rows(self, sheet: Key, traces: bool = False) -> list[Row]:
-        """One arm's rows, in the order added."""
-        return self.read(lambda now: self._rows(now, sheet, traces))
+    def rows(
+        self, sheet: Key, traces: bool = False, positions: Iterable[int] | None = None
+    ) -> list[Row]:
+        """One arm's rows, in the order added: all, or those at some `positions`, from 0."""
+        where = f"sheet = '{sheet.hex()}'"
+        if positions is not None:
+            where += f" AND {sql.among('position', positions)}"
+        return self.read(lambda now: self._rows(now, where, traces))
+
+    def row_count(self, sheet: Key) -> int:
+        clause = f"WHERE sheet = '{sheet.hex()}'"
+        counted = self.read(
+            lambda now: now.fetch(f"SELECT count(*) FROM {now.scan(SHEETS)} {clause}")
+        )
+        return int(counted[0][0])
 
     def case_sets(self, sheets: Iterable[Key]) -> dict[Key, int]:
         """For each sheet, a number that is the same for all sheets with the same cases."""
@@ -291,13 +300,12 @@ class Store:
         stored = self.read(lambda now: select(now, Run, RUNS, clause))
         return list(map(tables.decoded_run, stored))
 
-    def _rows(self, now: StoreState, sheet: Key, traces: bool) -> list[Row]:
-        mine = f"FROM {now.scan(SHEETS)} WHERE sheet = '{sheet.hex()}'"
+    def _rows(self, now: StoreState, where: str, traces: bool) -> list[Row]:
+        mine = f"FROM {now.scan(SHEETS)} WHERE {where}"
         entries = now.fetch(f'SELECT "case", rep, output, scores {mine} ORDER BY position')
         scopes = now.fetch(f"SELECT DISTINCT scope {mine}")
         in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND"
-        used = sql.found_by("id", f"SELECT output {mine}")
-        outputs = self.outputs_where(now, f"{in_scope} {used}", traces)
+        outputs = self.outputs_where(now, f"{in_scope} id IN (SELECT output {mine})", traces)
         scores = select(now, Score, SCORES, f"{in_scope} id IN (SELECT unnest(scores) {mine})")
         used = f'WHERE id IN (SELECT "case" {mine}) ORDER BY id'
         case_ids = now.fetch(f"SELECT id FROM {now.scan(CASES)} {used}")

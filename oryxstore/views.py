@@ -31,12 +31,11 @@ VIEWS = {
 # DuckDB refuses JSON with a lone surrogate, so one is spelt out with its backslash. What is still
 # not JSON is given as a string.
 _MACROS = r"""
-    CREATE MACRO as_json(text) AS coalesce(
-        try(json(text)),
-        try(json(regexp_replace(
-            text, '(\\ud[89ab]..\\ud[c-f]..|\\\\)|(\\)(ud[89a-f]..)', '\1\2\2\3', 'g'))),
-        to_json(text));
-    CREATE MACRO as_text(text) AS as_json(text) ->> '$';
+    CREATE MACRO mended(text) AS regexp_replace(
+        text, '(\\ud[89ab]..\\ud[c-f]..|\\\\)|(\\)(ud[89a-f]..)', '\1\2\2\3', 'g');
+    CREATE MACRO as_json(text) AS coalesce(try(json(text)), try(json(mended(text))), to_json(text));
+    CREATE MACRO as_text(text) AS coalesce(
+        try(text ->> '$'), try(mended(text) ->> '$'), nullif(text, 'null'));
     CREATE MACRO as_id(id) AS printf('%016x', id);
 """
 _SHOWN_AS = {

@@ -5,7 +5,6 @@ import json
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -48,13 +47,15 @@ def query(sql: str | None, form: str, output: Path | None) -> None:
         click.echo(f"Wrote {click.format_filename(output)}", err=True)
     elif sql is None:
         _print_views(columns_of_views(store), form)
+    elif form == "json":
+        _print(*as_data(store, sql, commits_of), form)
     else:
-        _print(*(as_data if form == "json" else as_text)(store, sql, commits_of), form)
+        _print(*as_text(store, sql, commits_of, CELL_WIDTH + 1 if form == "table" else None), form)
 
 
 def _print(columns: Sequence[str], rows: Iterable[Sequence[Any]], form: str) -> None:
-    from oryxeval.render.tables import markdown_table, text_table
-    from oryxeval.spreadsheet import write_csv
+    from oryxeval.render.tables import markdown_lines, text_table
+    from oryxeval.spreadsheet import write_rows
 
     if form == "json":
         sys.stdout.write("[")
@@ -64,9 +65,9 @@ def _print(columns: Sequence[str], rows: Iterable[Sequence[Any]], form: str) -> 
     elif form == "csv":
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(newline="")  # or Windows would end each row with \r\r\n
-        write_csv({name: map(itemgetter(at), rows) for at, name in enumerate(columns)}, sys.stdout)
+        write_rows(columns, rows, sys.stdout)
     elif form == "markdown":
-        click.echo(markdown_table(columns, rows))
+        sys.stdout.writelines(f"{line}\n" for line in markdown_lines(columns, rows))
     else:
         click.echo(text_table(columns, (list(map(_shortened, row)) for row in rows)))
         if any(cell != _shortened(cell) for row in rows for cell in row):
