@@ -69,7 +69,7 @@ class Check(NamedTuple):
         return f"{self.state} ({'warning' if self.effect == 'warns' else 'not blocking'})"
 
 
-class Checks(NamedTuple):
+class Checklist(NamedTuple):
     """An eval's rules: tests in JUnit, and a table everywhere else."""
 
     eval: str
@@ -100,4 +100,6 @@ class Folded(NamedTuple):
     body: Sequence["Block"]
 
 
-Block = Section | Paragraph | Notes | Alarms | Conclusion | Facts | Table | Checks | Code | Folded
+Block = (
+    Section | Paragraph | Notes | Alarms | Conclusion | Facts | Table | Checklist | Code | Folded
+)

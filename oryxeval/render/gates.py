@@ -11,7 +11,7 @@ from oryxeval.render.document import (
     Alarms,
     Block,
     Check,
-    Checks,
+    Checklist,
     Facts,
     Folded,
     Paragraph,
@@ -56,7 +56,7 @@ def gate_section(gate: Gate, alarms: Sequence[str] = (), more: Sequence[Block] =
     missing = ["Results are missing.", *gate.outages] if gate.exit_code == Exit.INCOMPLETE else []
     warnings = Alarms([clipped(text, _LINE) for text in (*gate.outages, *alarms)])
     title = f"{gate.name} {outcome(gate.exit_code)}"
-    body = [warnings, Checks(gate.name, items, " ".join(missing)), *more]
+    body = [warnings, Checklist(gate.name, items, " ".join(missing)), *more]
     return Section(title, body, f"GATE  {title} (exit {gate.exit_code})")
 
 

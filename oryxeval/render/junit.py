@@ -1,4 +1,4 @@
-"""A document as JUnit XML: a suite for each section that holds `Checks`, and a test for each check.
+"""A document as JUnit XML: a suite for each section with a `Checklist`, and a test for each check.
 
 Everything else that the document says is the suite's output, as a terminal would show it.
 """
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from oryxeval.escape import terminal
-from oryxeval.render.document import Block, Checks, Section
+from oryxeval.render.document import Block, Checklist, Section
 from oryxeval.render.writers import as_text
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -17,7 +17,7 @@ def as_junit(blocks: Sequence[Block]) -> str:
     root = Element("testsuites", name="oryx")
     about_all = [block for block in blocks if not isinstance(block, Section)]
     for section in (block for block in blocks if isinstance(block, Section)):
-        for checks in (part for part in section.body if isinstance(part, Checks)):
+        for checks in (part for part in section.body if isinstance(part, Checklist)):
             suite = _suite(root, checks)
             SubElement(suite, "system-out").text = as_text([section, *about_all])
     _count(root, "tests", "failures", "errors")  # the schema has no `skipped` here
@@ -25,7 +25,7 @@ def as_junit(blocks: Sequence[Block]) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
 
 
-def _suite(root: Element, checks: Checks) -> Element:
+def _suite(root: Element, checks: Checklist) -> Element:
     name = terminal(checks.eval)
     suite = SubElement(root, "testsuite", name=name)
     for rule, arm, state, effect, reasons in checks.items:

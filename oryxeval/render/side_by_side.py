@@ -67,7 +67,7 @@ def side_by_side(
         chosen, selection = notable.disagree | notable.errored, "arms disagree, or a call failed"
     else:
         chosen, selection = notable.wrong | notable.errored, "a check or a call failed"
-    sheet = _Sheet(rows, notable.columns, outputs)
+    reader = _CaseReader(rows, notable.columns, outputs)
     by_case: dict[int, list[int]] = {}
     for position in np.flatnonzero(chosen[rows.case] & rows.run).tolist():
         by_case.setdefault(rows.case[position], []).append(position)
@@ -81,13 +81,13 @@ def side_by_side(
             arms=rows.arms,
             total=rows.cases,
             selection=selection and f"those where {selection}",
-            cases=[sheet.case(positions) for positions in by_case.values()],
+            cases=[reader.case(positions) for positions in by_case.values()],
         )
     except TemplateError as error:
         raise InputError(f"The side-by-side template cannot be used: {error}") from None
 
 
-class _Sheet:
+class _CaseReader:
     def __init__(self, rows: Rows, read: list[str], outputs: Sequence[Any] | None) -> None:
         self.rows = rows
         self.read = read

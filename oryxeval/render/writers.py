@@ -10,7 +10,7 @@ from oryxeval import escape
 from oryxeval.render.document import (
     Alarms,
     Block,
-    Checks,
+    Checklist,
     Code,
     Conclusion,
     Facts,
@@ -63,7 +63,7 @@ def _text(block: Block, margin: str, columns: int | None) -> Iterator[str]:
             yield from _text_facts(pairs, margin, columns)
         case Table(rows=[_, *_]):
             yield textwrap.indent(_text_table(block), margin)
-        case Checks():
+        case Checklist():
             yield from _text(block.table, margin, columns)
         case Code(text):
             yield textwrap.indent(escape.block(text), margin)
@@ -138,7 +138,7 @@ def _markdown(blocks: Iterable[Block], level: int) -> Iterator[str]:
                 yield "\n".join(f"- {inert(name)}:{_markdown_value(x)}" for name, x in pairs)
             case Table(header, [_, *_]):
                 yield markdown_table(header, _joined(block))
-            case Checks():
+            case Checklist():
                 yield from _markdown([block.table], level)
             case Code(text, language):
                 yield escape.fenced(text, language)
@@ -170,7 +170,7 @@ def _html(blocks: Iterable[Block]) -> Iterator[str]:
                 yield _html_table((), pairs)
             case Table(header, [_, *_]):
                 yield _html_table(header, _joined(block))
-            case Checks():
+            case Checklist():
                 yield from _html([block.table])
             case Code(text):
                 yield _tag("pre", text)

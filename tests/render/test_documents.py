@@ -37,7 +37,7 @@ def test_text_stays_text_in_every_block():
         doc.Alarms([HOSTILE]),
         doc.Facts([(HOSTILE, HOSTILE)]),
         doc.Table([HOSTILE], [[HOSTILE], [[HOSTILE, HOSTILE]]]),
-        doc.Checks(HOSTILE, [doc.Check(HOSTILE, HOSTILE, "FAIL", "blocks", [HOSTILE])], HOSTILE),
+        doc.Checklist(HOSTILE, [doc.Check(HOSTILE, HOSTILE, "FAIL", "blocks", [HOSTILE])], HOSTILE),
         doc.Code(HOSTILE),
         doc.Folded([HOSTILE], [doc.Paragraph(HOSTILE)]),
     ]
