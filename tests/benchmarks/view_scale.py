@@ -1,6 +1,6 @@
 """How `oryx view` and its page grow with the run: `python tests/benchmarks/view_scale.py`.
 
-`--large` adds a run with 2.5 GB of outputs.
+`--large` adds a run with 2.5 GB of outputs, and one of 250,000 calls.
 """
 
 import os
@@ -15,7 +15,7 @@ from support.view_projects import chromium
 
 ORYX = str(Path(sys.executable).with_name("oryx"))
 SIZES = [(1_000, 400), (10_000, 400), (12_500, 10_000)]
-LARGE = (12_500, 100_000)
+LARGE = [(12_500, 100_000), (125_000, 950)]
 EVAL = """
 import oryxeval as ev
 
@@ -66,9 +66,9 @@ def in_browser(browser, file):
 
 def main():
     print("2 arms")
-    print(" cases  outputs (MB)  write (CPU s)  memory (MB)  file (MB)  load (ms)  keystroke (ms)")
+    print("  cases  outputs (MB)  write (CPU s)  memory (MB)  file (MB)  load (ms)  keystroke (ms)")
     with chromium() as browser:
-        for cases, characters in SIZES + [LARGE] * ("--large" in sys.argv):
+        for cases, characters in SIZES + LARGE * ("--large" in sys.argv):
             with tempfile.TemporaryDirectory() as folder:
                 Path(folder, "scale.py").write_text(EVAL.format(cases=cases, characters=characters))
                 cost_of(folder, "sweep", "scale.py")
@@ -76,7 +76,7 @@ def main():
                 seconds, memory = cost_of(folder, "view", "--no-open", "--output", file)
                 size, (loaded, typed) = file.stat().st_size / 1e6, in_browser(browser, file)
                 print(
-                    f"{cases:>6,} {2 * cases * characters / 1e6:13,.0f} {seconds:14.2f} "
+                    f"{cases:>7,} {2 * cases * characters / 1e6:13,.0f} {seconds:14.2f} "
                     f"{memory:12.0f} {size:10.1f} {loaded:10.0f} {typed:15.0f}",
                     flush=True,
                 )

@@ -1,8 +1,10 @@
 """`oryx view`: the command, and its pages in a real browser."""
 
 import json
+import math
 import shutil
 from contextlib import chdir
+from itertools import combinations
 
 import pytest
 from click.testing import CliRunner
@@ -21,7 +23,9 @@ from support.view_projects import (
 )
 
 from oryxeval.commands.main import main
-from oryxeval.render.html import cases, contents
+from oryxeval.render import document as doc
+from oryxeval.render.html import abridging, cases, contents
+from oryxeval.render.verdicts import verdict_document
 
 
 @pytest.fixture(scope="module")
@@ -187,6 +191,35 @@ def test_the_page_agrees_with_the_stored_verdict(router, show):
     ]
 
 
+@pytest.mark.parametrize("name", ["judged", "eight", "errors", "preferred"])
+def test_the_page_has_every_sentence_of_the_printed_verdict(shapes, show, name):
+    def sentences(blocks):
+        for block in blocks:
+            if isinstance(block, doc.Section | doc.Folded):
+                yield from sentences(block.body)
+            elif isinstance(block, doc.Notes | doc.Alarms | doc.Conclusion):
+                yield from block.lines
+
+    (run,) = json.loads(oryx(shapes, "runs", "--eval", name, "--format", "json"))
+    verdict = json.loads(oryx(shapes, "show", run["run"], "--format", "json"))
+    printed = [" ".join(line.split()) for line in sentences(verdict_document(verdict))]
+    (page,) = texts(show(shapes, run["run"]), "#verdict")
+    assert printed
+    assert [line for line in printed if line not in page] == []
+
+
+@pytest.mark.parametrize("name", ["nine", "unscored"])
+def test_a_run_read_in_batches_keeps_its_figures_and_disagreements(shapes, show, monkeypatch, name):
+    def read(page):
+        return texts(page, "#verdict, #slices, option"), names(page), texts(page, ".case")[:1]
+
+    view = ("--eval", name)
+    figures, listed, first = read(show(shapes, *view, address="#kind=disagreements"))
+    monkeypatch.setattr(abridging, "_BATCH", 16)
+    monkeypatch.setattr(cases, "MOST_CALLS", 4 * (9 if name == "nine" else 2))
+    assert read(show(shapes, *view, address="#kind=disagreements")) == (figures, listed[:4], first)
+
+
 def test_marks_stand_where_the_scale_says(router, show):
     page = show(router, "good")
 
@@ -311,13 +344,13 @@ def test_two_commits_are_compared_as_diff_compares_them(router, show):
     assert names(page) == sorted(flip["case"] for flip in changed["worse"]) != []
 
 
-def test_a_broken_guardrail_has_its_own_filter(quiz, show):
+def test_a_broken_guardrail_has_its_own_filter_and_a_new_arm_its_column(quiz, show):
     page = show(quiz, "HEAD..")
     assert texts(page, "h1") == ["working tree breaks a guardrail"]
     assert texts(page, ".kinds label") == ["All 40", "Worse on rudeness 20", "Errors 0"]
     page.get_by_label("Worse on rudeness").check()
     assert names(page) == [f"q{n}" for n in range(0, 40, 2)]
-    assert texts(page, ".case:first-child h4") == ["keen · before", "keen · after"]
+    assert texts(page, ".case:first-child h4") == ["keen · before", "keen · after", "new · new"]
     assert texts(page, ".legend li") == ["keen", "calm", "new"]
 
 
@@ -441,6 +474,12 @@ def test_nine_long_names_are_readable_and_plotted_against_cost(shapes, show):
     assert texts(cost, "text[dy='2em']")[-1] == "$0.008"
     assert cost.locator("circle").first.get_attribute("cx") == f"{100 * 0.0045 / 0.008:g}%"
     assert latency.locator("circle").count() == 9
+    page.set_viewport_size({"width": 320, "height": 800})
+    corners = "all => all.map(dot => dot.getBoundingClientRect()).map(box => [box.x, box.y])"
+    for plot in (cost, latency):
+        dots = plot.locator("circle").evaluate_all(corners)
+        assert min(math.dist(*two) for two in combinations(dots, 2)) >= 17
+    assert "stands aside" in page.inner_text("#tradeoffs")
 
 
 def test_cases_sort_by_a_score_or_by_a_gap(shapes, show):

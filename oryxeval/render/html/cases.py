@@ -3,9 +3,11 @@
 Each case is listed with its scores. `contents.py` then adds its text, while there is room.
 """
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from collections.abc import Collection, Container, Mapping, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar
 
 from oryxeval import escape
 from oryxeval.render.html.marks import Mark, Marks
@@ -14,8 +16,9 @@ from oryxeval.verdict.columns import Columns
 from oryxeval.verdict.details import slice_name
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.types import Reading, Slice
-from oryxstore.keys import Key
 from oryxstore.records import Case, Row
+
+T = TypeVar("T")
 
 MOST_CALLS = 50_000
 _MOST_SLICES = 200
@@ -104,14 +107,16 @@ class CaseList:
         spec: Spec,
         readings: Sequence[Reading],
         filters: Sequence[CaseFilter],
-        reported: Iterable[Slice],
+        reported: Sequence[Slice],
     ) -> None:
         """`table` has a line for each row, column after column."""
         self.columns, self.filters = list(columns), filters
         self.marks = Marks(table, spec, readings)
         rows = [(column, row) for column, own in enumerate(columns.values()) for row in own]
         described = {row.case.key: row.case for _, row in rows}
-        ranked = self._ranked(rows, described)
+        filtered = {name for each in filters for own in each.cases.values() for name in own}
+        keys = [row.case.key for _, row in rows]
+        ranked = dict.fromkeys(most_interesting(keys, table, self.marks, filtered))
         self.left_out = len(described) - len(ranked)
 
         listed = {key: self._listed(case) for key, case in described.items() if key in ranked}
@@ -125,20 +130,6 @@ class CaseList:
                 self._add_call(each, column, row, position)
                 own = {codes[position] for codes in slices_of_rows} | {*each.view["slices"]}
                 each.view["slices"] = sorted(code for code in own if code is not None)
-
-    def _ranked(
-        self, rows: Sequence[tuple[int, Row]], described: Mapping[Key, Case]
-    ) -> dict[Key, None]:
-        """The cases that there is room to list: errors and filters first, then misses."""
-        filtered = {name for each in self.filters for own in each.cases.values() for name in own}
-        ranks = {key: 0 if case.name in filtered else 2 for key, case in described.items()}
-        for position, (_, row) in enumerate(rows):
-            if self._failed(row, position):
-                ranks[row.case.key] = 0
-            elif ranks[row.case.key] == 2 and self.marks.is_miss(position):
-                ranks[row.case.key] = 1
-        most = max(1, MOST_CALLS * len(described) // max(1, len(rows)))
-        return dict.fromkeys(sorted(ranks, key=ranks.__getitem__)[:most])
 
     def _listed(self, case: Case) -> ListedCase:
         name = escape.terminal(case.name)
@@ -157,15 +148,29 @@ class CaseList:
             repeat=row.rep + 1,
             marks=self.marks.tags(position) if row.output.error is None else [],
             numbers=self.marks.numbers(position),
-            failed=self._failed(row, position),
+            failed=self.marks.failed(position),
         )
         listed.view["calls"][column].append(call)
         listed.calls.append(ListedCall(call, row, position))
         if row.case.truth != listed.case.truth:
             listed.view["tags"] = [_EDITED]
 
-    def _failed(self, row: Row, position: int) -> bool:
-        return row.output.error is not None or bool(self.marks.scorer_error(position))
+
+def most_interesting(
+    cases: Sequence[T], table: Mapping[str, list[Any]], marks: Marks, filtered: Container[str]
+) -> list[T]:
+    """The cases that there is room to list: errors and `filtered` names first, then misses.
+
+    `cases` identifies the case of each row of the table.
+    """
+    ranks: dict[T, int] = {}
+    calls = Counter(cases)
+    for row, (case, name) in enumerate(zip(cases, table["case_name"], strict=True)):
+        rank = 0 if name in filtered or marks.failed(row) else 1 if marks.is_miss(row) else 2
+        ranks[case] = min(rank, ranks.get(case, rank))
+    ranked = sorted(ranks, key=ranks.__getitem__)
+    totals = list(accumulate(calls[case] for case in ranked))
+    return ranked[: max(1, bisect_right(totals, MOST_CALLS))]
 
 
 def _number_namesakes(views: Sequence[CaseView]) -> None:
@@ -178,21 +183,20 @@ def _number_namesakes(views: Sequence[CaseView]) -> None:
 
 
 def _slices(
-    table: Mapping[str, list[Any]], spec: Spec, reported: Iterable[Slice]
+    table: Mapping[str, list[Any]], spec: Spec, reported: Sequence[Slice]
 ) -> tuple[list[str], list[list[int | None]]]:
     """The slices to choose from, as `column=value`, and by column each row's position in those.
 
     Of a column with too many, only those that the verdict reports are kept.
     """
     columns = Columns(table)
-    kept = {f"{item['column']}={item['value']}" for item in reported}
     positions: dict[str, int] = {}
     of_rows = []
     for column in filter(columns.__contains__, spec.slices):
         codes, values = columns.codes(column)
         names = [f"{column}={slice_name(value)}" for value in values]
-        for name in sorted(names):
-            if len(names) <= _MOST_SLICES or name in kept:
-                positions.setdefault(name, len(positions))
+        kept = [f"{column}={item['value']}" for item in reported if item["column"] == column]
+        for name in sorted(kept + names if len(names) <= _MOST_SLICES else kept):
+            positions.setdefault(name, len(positions))
         of_rows.append([positions.get(names[code]) for code in codes.tolist()])
     return list(map(escape.terminal, positions)), of_rows

@@ -21,6 +21,7 @@ from oryxeval.verdict.judge import judge
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.types import Reading, Slice, Verdict
 from oryxstore.errors import InputError
+from oryxstore.records import Run
 from oryxstore.store import Store
 
 _SIDES = {BEFORE: ArmStyle(BEFORE, "arm-0"), AFTER: ArmStyle(AFTER, "arm-1")}
@@ -47,12 +48,15 @@ def diff_page(store: Store, words: Sequence[str], eval: str | None) -> HtmlFile:
     styles = arm_styles(entry["arm"] or "" for entry in found["arms"])
     readings = [*first.entry["metrics"], *first.entry["guardrails"]]
     after = first.pair.after
+    added = _added_arms(store, found, after.run)
     commit = found["after"]["commit"] or commit_of(store, after.run)
-    latest = _latest_results(store, found, after)
+    latest = [_measured(store, entry["after"]) for entry in found["arms"] if entry["after"]]
+    latest += [arm.pair.after for arm in added]
+    latest.sort(key=lambda measured: measured.name != after.name)
     pieces = render(
         store,
         "diff.html",
-        _case_list(store, compared, styles, readings, slices),
+        _case_list(store, [*compared, *added], styles, readings, slices),
         series_up_to(store, latest, commit, next(iter(readings), None)),
         styles,
         name=name,
@@ -89,12 +93,11 @@ def _measured(store: Store, origin: Origin) -> Measured:
     return Measured(run, next(arm for arm in run.arms if arm.name == origin["arm"]))
 
 
-def _latest_results(store: Store, found: Diff, first: Measured) -> list[Measured]:
-    """Each arm's result on the later side, starting with `first`. A new arm is in its run."""
-    added = {entry["arm"] for entry in found["arms"] if entry["status"] == "added"}
-    results = [_measured(store, entry["after"]) for entry in found["arms"] if entry["after"]]
-    results += [Measured(first.run, arm) for arm in first.run.arms if arm.name in added]
-    return sorted(results, key=lambda measured: measured.name != first.name)
+def _added_arms(store: Store, found: Diff, later: Run) -> list[_ComparedArm]:
+    """The arms that only the later side has, each paired with itself."""
+    added = {entry["arm"]: entry for entry in found["arms"] if entry["status"] == "added"}
+    results = [Measured(later, arm) for arm in later.arms if arm.name in added]
+    return [_ComparedArm(added[m.name], Pair(store, m, m, spec_of(m, m))) for m in results]
 
 
 def _case_list(
@@ -105,7 +108,7 @@ def _case_list(
     slices: Mapping[str, list[Slice]],
 ) -> CaseList:
     sides = [_columns(arm, styles[arm.name].label) for arm in compared]
-    # An unchanged arm has one name for both of its sides, and so one column.
+    # An unchanged or new arm has one name for both of its sides, and so one column.
     pairs = {(own[0].name, own[-1].name): a.pair for own, a in zip(sides, compared, strict=True)}
     rows, table = joint_table(store, pairs, paired_only=False)
     columns = {column: rows[column.name] for own in sides for column in own}
@@ -120,6 +123,8 @@ def _columns(arm: _ComparedArm, label: str) -> list[ArmColumn]:
 
     if arm.entry["status"] == "identical":
         return [column("unchanged", _SIDES[BEFORE].hue, arm.pair.after)]
+    if arm.entry["status"] == "added":
+        return [column("new", _SIDES[AFTER].hue, arm.pair.after)]
     results = (arm.pair.before, arm.pair.after)
     return [column(*style, result) for style, result in zip(_SIDES.values(), results, strict=True)]
 

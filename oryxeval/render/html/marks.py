@@ -63,6 +63,10 @@ class Marks:
         """The columns that `numbers` gives."""
         return list(map(escape.terminal, self._numbers))
 
+    def failed(self, row: int) -> bool:
+        """Whether the call or a scorer raised."""
+        return self._table["error"][row] is not None or bool(self.scorer_error(row))
+
     def is_miss(self, row: int) -> bool:
         return any(tones[row] == "bad" for tones in self._tones.values())
 

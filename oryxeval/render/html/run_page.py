@@ -1,13 +1,13 @@
 """The page of one run."""
 
 from collections import Counter
-from itertools import compress
 
 from oryxeval.engine.stored import StoredRun, latest_run, left_out_by
 from oryxeval.history.commits import commit_of
 from oryxeval.history.results import Measured, measurements
 from oryxeval.history.sides import NamedRun, Resolver, results_of
 from oryxeval.render import phrases
+from oryxeval.render.html.abridging import abridged, disagreements, output_hashes
 from oryxeval.render.html.arms import arm_styles
 from oryxeval.render.html.cases import ArmColumn, CaseFilter, CaseList
 from oryxeval.render.html.headline import run_headline
@@ -15,11 +15,9 @@ from oryxeval.render.html.page import HtmlFile, only_eval, render
 from oryxeval.render.html.series import series_up_to
 from oryxeval.render.html.tradeoffs import tradeoffs
 from oryxeval.render.runs import provenance
-from oryxeval.verdict.disagreement import notable_cases
+from oryxeval.render.verdicts import usage_table
 from oryxeval.verdict.metric import require
-from oryxeval.verdict.rows import Rows
 from oryxstore.errors import InputError
-from oryxstore.keys import Key, digest
 from oryxstore.store import Store
 
 
@@ -31,26 +29,31 @@ def run_page(store: Store, word: str | None, eval: str | None) -> HtmlFile:
     own = [Measured(run, arm) for arm in run.arms if not arm.ref]
     # Beside whole runs, a part of the cases would look like a rise or a drop.
     series = series_up_to(store, own, commit, primary) if own and not left_out_by(run) else []
-    styles = arm_styles([*verdict["arms"], *stored.rows])
-    columns = {
-        ArmColumn(arm, *styles[arm], arm, run.id[:8]): rows for arm, rows in stored.rows.items()
-    }
     readings = [reading for reading, _, _ in phrases.sections(verdict)]
     readings.sort(key=lambda reading: reading is not primary)
+    listed = abridged(stored, readings)
+    styles = arm_styles([*verdict["arms"], *listed.rows])
+    columns = {
+        ArmColumn(arm, *styles[arm], arm, run.id[:8]): rows for arm, rows in listed.rows.items()
+    }
     filters = []
     if len(columns) > 1:
-        filters = [CaseFilter("disagreements", "Disagreements", {None: _disagreements(stored)})]
+        differing = disagreements(listed.table, stored.spec, output_hashes(listed.rows))
+        filters = [CaseFilter("disagreements", "Disagreements", {None: differing})]
+    cases = CaseList(columns, listed.table, stored.spec, readings, filters, verdict["slices"])
+    cases.left_out = len(set(listed.figures["case_name"])) - len(cases.views)
     pieces = render(
         store,
         "run.html",
-        CaseList(columns, stored.table, stored.spec, readings, filters, verdict["slices"]),
+        cases,
         series,
         styles,
         name=run.eval,
         headline=run_headline(verdict, styles),
         sliced=bool(verdict["slices"]),
         verdict=verdict,
-        tradeoffs=tradeoffs(primary, stored.table),
+        usage=usage_table(verdict),
+        tradeoffs=tradeoffs(primary, listed.figures),
         provenance=provenance(run, commit),
     )
     return HtmlFile(f"{run.eval}-{run.id[:8]}", pieces)
@@ -86,17 +89,3 @@ def _find(store: Store, word: str | None, eval: str | None) -> tuple[StoredRun, 
         )
     only_eval({run.eval for run in whole})
     return StoredRun(store, min(whole, key=lambda run: bool(left_out_by(run)))), side.sha
-
-
-def _disagreements(stored: StoredRun) -> set[str]:
-    """On what the verdict reads or, if the store cannot tell what that is, on the outputs."""
-    if stored.spec.complete:
-        rows = Rows(stored.table.blanks(stored.spec.columns) | stored.table, stored.spec)
-        if (notable := notable_cases(rows)).columns:
-            return set(map(str, compress(rows.case_names, notable.disagree)))
-    given: dict[str, dict[str, set[Key]]] = {}
-    for arm, own in stored.rows.items():
-        for row in own:
-            if (value := row.output.value) is not None:
-                given.setdefault(row.case.name, {}).setdefault(arm, set()).add(digest(value))
-    return {name for name, arms in given.items() if len(set(map(frozenset, arms.values()))) > 1}

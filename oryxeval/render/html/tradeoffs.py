@@ -11,6 +11,10 @@ from oryxeval.verdict import numbers
 from oryxeval.verdict.columns import Columns
 from oryxeval.verdict.types import Reading, StoredEstimate
 
+_PLOTS = {"Mean cost of a call": "${}", "Median latency of a call": "{} s"}
+_DOT = 9
+"""A dot's width and height, as a percentage of the smallest plot."""
+
 
 class ArmTradeoff(NamedTuple):
     arm: str
@@ -20,12 +24,22 @@ class ArmTradeoff(NamedTuple):
     written: tuple[str, str]
 
 
+class Plot(NamedTuple):
+    title: str
+    axis: Axis
+    places: list[tuple[float, float]]
+    """For each arm, where on the axis its amount is, and where its numbered dot is drawn."""
+
+
 class Tradeoffs(NamedTuple):
     reading: Reading
     axis: Axis
-    plots: dict[str, Axis]
-    """By title, the scale of each amount."""
+    plots: list[Plot]
     arms: list[ArmTradeoff]
+
+    @property
+    def has_moved_dots(self) -> bool:
+        return any(true != drawn for plot in self.plots for true, drawn in plot.places)
 
 
 def tradeoffs(reading: Reading | None, table: Mapping[str, list[Any]]) -> Tradeoffs | None:
@@ -44,11 +58,26 @@ def tradeoffs(reading: Reading | None, table: Mapping[str, list[Any]]) -> Tradeo
             arms.append(ArmTradeoff(score["arm"], estimate, (cost, seconds), written))
     if len(arms) < 2:
         return None
-    plots = {
-        "Mean cost of a call": _from_zero([arm.amounts[0] for arm in arms], "${}"),
-        "Median latency of a call": _from_zero([arm.amounts[1] for arm in arms], "{} s"),
-    }
-    return Tradeoffs(reading, value_axis((arm.score for arm in arms), reading["unit"]), plots, arms)
+    axis = value_axis((arm.score for arm in arms), reading["unit"])
+    heights = [axis.at(arm.score["value"] or 0) for arm in arms]
+    plots = []
+    for at, (title, form) in enumerate(_PLOTS.items()):
+        across = _from_zero([arm.amounts[at] for arm in arms], form)
+        true = [across.at(arm.amounts[at]) for arm in arms]
+        plots.append(Plot(title, across, list(zip(true, _apart(true, heights), strict=True))))
+    return Tradeoffs(reading, axis, plots, arms)
+
+
+def _apart(across: list[float], heights: list[float]) -> list[float]:
+    """Move each dot sideways to the nearest place, if any, where it hides no earlier one."""
+    placed: list[float] = []
+    for x, y in zip(across, heights, strict=True):
+        beside = [at for at, height in zip(placed, heights, strict=False) if abs(height - y) < _DOT]
+        tries = [x, *(at + step for at in beside for step in (_DOT, -_DOT))]
+        free = [to for to in tries if all(round(abs(to - at), 2) >= _DOT for at in beside)]
+        inside = (round(to, 2) for to in free if 0 <= to <= 100)
+        placed.append(min(inside, key=lambda to: abs(to - x), default=x))
+    return placed
 
 
 def _from_zero(amounts: list[float], form: str) -> Axis:
