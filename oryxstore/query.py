@@ -7,7 +7,7 @@ cannot write. All that it can write to is a temporary folder of its own, for wha
 import difflib
 import json
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -21,7 +21,7 @@ from oryxstore.errors import InputError
 from oryxstore.files import replacing
 from oryxstore.objects import StoreState
 from oryxstore.reading import Segments
-from oryxstore.spool import Spool
+from oryxstore.spool import LONG, Spool
 from oryxstore.store import Store
 from oryxstore.tables import SHEETS, escape
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _ROWS_A_FETCH = 64
+_MUCH_LONG_TEXT = 8 << 20
 
 Matches = Mapping[tuple[str, str | None], Sequence[str]]
 """The commits that hold what an arm ran, by run id and arm name; by run id and None for a run."""
@@ -81,7 +82,9 @@ def to_parquet(store: Store, query: str, commits: Commits, path: Path) -> None:
             file.touch()
 
             def write(_: DuckDBPyConnection, found: DuckDBPyRelation) -> None:
-                _zoned(found).to_parquet(str(file), compression="zstd", use_tmp_file=False)
+                _zoned(found).to_parquet(
+                    str(file), compression="zstd", use_tmp_file=False, row_group_size_bytes="16MB"
+                )
 
             _run(store, query, commits, write, writable=[str(file)])
     except OSError as error:
@@ -141,9 +144,12 @@ def _run(
             if views.BODIES in wanted:
                 _add_whole_body(database, now)
             database.execute(views.definitions(scan, wanted))
+            tables, scores = _named_in(database, query)
+            if _has_long_rows(now, tables | wanted):  # each thread would hold a batch many times
+                database.execute("SET threads = 1")
             _confine(database, [*writable, *(sql.url(segment.path) for segment in now.intact)])
             answer = finish(database, database.sql(_one_select(database, query)))
-            _require_known_scores(database, query, scan(SHEETS))
+            _require_known_scores(database, scores if "results" in tables else [], scan(SHEETS))
             return answer
 
     while True:
@@ -159,6 +165,11 @@ def _run(
             if more <= wanted:
                 raise InputError(f"{error}\n`oryx query` alone lists views and columns.") from None
             wanted |= more
+
+
+def _has_long_rows(now: StoreState, tables: Collection[str]) -> bool:
+    long = (s for s in now.intact if s.table in tables and s.weight > LONG * s.rows)
+    return sum(segment.weight for segment in long) > _MUCH_LONG_TEXT
 
 
 def _add_matches(database: DuckDBPyConnection, matches: Matches) -> None:
@@ -201,9 +212,9 @@ def _one_select(database: DuckDBPyConnection, query: str) -> duckdb.Statement:
     return statements[0]
 
 
-def _require_known_scores(database: DuckDBPyConnection, query: str, rows: str) -> None:
+def _require_known_scores(database: DuckDBPyConnection, names: list[str], rows: str) -> None:
     """A map gives null for a name that it lacks, so a mistyped one would pass for "no data"."""
-    for name in _scores_named(database, query):
+    for name in names:
         some = f"SELECT 1 FROM {rows} WHERE map_contains(numbers, {sql.literal(name)}) LIMIT 1"
         if not database.execute(some).fetchall():
             every = database.execute(f"SELECT DISTINCT unnest(map_keys(numbers)) FROM {rows}")
@@ -216,8 +227,8 @@ def _require_known_scores(database: DuckDBPyConnection, query: str, rows: str) -
                 )
 
 
-def _scores_named(database: DuckDBPyConnection, query: str) -> list[str]:
-    """Each name in a `scores['name']`, if the query reads `results`."""
+def _named_in(database: DuckDBPyConnection, query: str) -> tuple[set[str], list[str]]:
+    """The views that a query names, and each name in a `scores['name']`."""
     names, tables = [], set()
 
     def visit(node: dict[str, Any]) -> dict[str, Any]:
@@ -236,4 +247,4 @@ def _scores_named(database: DuckDBPyConnection, query: str) -> list[str]:
 
     ((tree,),) = database.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
     json.loads(tree, object_hook=visit)
-    return names if "results" in tables else []
+    return tables, names

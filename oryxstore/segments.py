@@ -21,8 +21,8 @@ from oryxstore.manifest import Draft, Segment
 from oryxstore.records import Run
 from oryxstore.tables import ARM_COLUMNS, FORMAT, REQUESTS, RUNS, Table, decoded_run
 
-GROUP_BYTES = 4 << 20
-"""A query that parses JSON takes about twenty times a row group in memory, on each thread."""
+GROUP_BYTES = 8 << 20
+"""Larger row groups cost a query memory, and smaller ones cost a lookup time."""
 GROUP_ROWS = 1 << 17
 
 _PROSE_LEVEL = 7
