@@ -227,7 +227,7 @@ class _Writer:
         return data, [tag, shapes] if shapes or tag != "dict" else None
 
     def _instance(self, value: Any, depth: int) -> tuple[Any, Shape]:
-        kind = type(value)
+        kind: Any = type(value)
         name = f"{kind.__module__ if self._modules else ''}:{kind.__qualname__}"
         if names := _field_names(kind):
             return self._model(value, name, *names, depth)

@@ -1,7 +1,7 @@
 """Keeping stored outputs across a change that the user vouches for."""
 
-from oryxeval.engine.past import Past
 from oryxeval.engine.plan import Plan, Slot, score_key
+from oryxeval.engine.recent_runs import RecentRuns
 from oryxeval.identity import Checker
 from oryxstore.records import Output, Read, Row, Score, new_id, now
 
@@ -12,14 +12,14 @@ def adopt(plan: Plan) -> dict[str, int]:
     The copies are filed under today's code and today's content of what the originals read, so the
     next real edit makes them stale like any other.
     """
-    past = Past(plan)
+    recent = RecentRuns(plan)
     counts: dict[str, int] = {}
     records: list[Output | Score | Read] = []
     for arm in plan.arms:
         empty = [slot for slot in arm.slots if slot.output is None]
         rows = {
             (row.case.key, row.rep): row
-            for row in (past.rows(arm, traces=True) if empty else ())
+            for row in (recent.rows(arm, traces=True) if empty else ())
             if row.output.error is None
         }
         pairs = [

@@ -14,12 +14,13 @@ from oryxeval.engine.current import READER, RUNNING, CurrentCase
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.options import USUAL_CONCURRENCY, Options
 from oryxeval.engine.threads import Threads
+from oryxeval.engine.tracked import Calling
 from oryxeval.identity import Reader, Tracker
 from oryxeval.requests import adapters, leftovers, threads
 from oryxeval.requests.claims import Clerk, Sender
 from oryxeval.requests.exchange import Refused
 from oryxeval.requests.settings import Requests
-from oryxeval.requests.traffic import CALL, Report, Traffic, row_usage
+from oryxeval.requests.traffic import Report, Traffic, row_usage
 from oryxstore import secrets
 from oryxstore.errors import IncompleteError
 from oryxstore.project import Project
@@ -124,34 +125,29 @@ class Runtime:
             await self._wait_for_room()
         case = CurrentCase(sender.case_name or "", sender.rep)
         traffic = Traffic(sender, self.clerk, self.limits.requests, job.version, job.timed)
-        attempt, attributes = Attempt(), None
-        tokens = RUNNING.set(case), READER.set(job.reader), CALL.set(traffic)
+        attempt = Attempt()
         self._running += 1
         try:
-            with job.reader.call() as call:
-                if job.observed:
-                    from oryxeval.engine.tracing import observe
-
-                    running = self._run(work, job, attempt, traffic)
-                    attempt.metrics, attributes, attempt.trace = await observe(running)
-                else:
-                    await self._run(work, job, attempt, traffic)
+            with Calling(job.reader, case, traffic) as call:
+                running = self._run(work, job, attempt, traffic)
+                await (_observed(running, attempt) if job.observed else running)
         finally:
             self._running -= 1
-            RUNNING.reset(tokens[0])
-            READER.reset(tokens[1])
-            CALL.reset(tokens[2])
-            if traffic.abandoned or (traffic.workers and self.ending()):
-                traffic.abandon(adapters.installed())  # so it sends nothing after the sweep either
-                self._abandoned.append(traffic)
-            self.left_work_behind |= traffic.abandoned or traffic.workers > 0
+            if traffic.abandoned or traffic.workers:
+                self._leave_behind(traffic)
         attempt.reads, attempt.named, attempt.services = call.group, case.named, traffic.services
         attempt.metrics, attempt.other_cost = row_usage(
             attempt.requests, attempt.metrics, case.metrics
         )
-        attempt.trace = attempt.trace and secrets.hide(attempt.trace)
-        attempt.attributes, attempt.artifacts = _stored(attributes), _stored(case.artifacts)
+        attempt.artifacts = _stored(case.artifacts)
         return attempt
+
+    def _leave_behind(self, traffic: Traffic) -> None:
+        """The try is over, but its code may be running on."""
+        self.left_work_behind = True
+        if traffic.abandoned or self.ending():
+            traffic.abandon(adapters.installed())  # so it sends nothing after the sweep either
+            self._abandoned.append(traffic)
 
     async def _run(
         self, work: Callable[[], Any], job: Job, attempt: Attempt, traffic: Traffic
@@ -212,6 +208,14 @@ class Runtime:
                     f"({hung:,} of them). Give its client a timeout too, or raise concurrency=."
                 )
             await asyncio.sleep(_GLANCE)
+
+
+async def _observed(running: Awaitable[None], attempt: Attempt) -> None:
+    """Add the spans of a try, and what it records through pydantic-evals."""
+    from oryxeval.engine.tracing import observe
+
+    attempt.metrics, attributes, trace = await observe(running)
+    attempt.attributes, attempt.trace = _stored(attributes), secrets.hide(trace)
 
 
 async def _bounded(running: Awaitable[Any], timeout: float, traffic: Traffic) -> Any:

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from oryxeval.engine.bill import ArmBill, Bill
-from oryxeval.engine.past import Past
 from oryxeval.engine.plan import ArmPlan, Plan, Slot, dependencies_among
+from oryxeval.engine.recent_runs import RecentRuns
 from oryxeval.identity import Fingerprint, changes, differing
 from oryxeval.verdict.numbers import count
 from oryxstore.keys import Key
@@ -18,8 +18,8 @@ def cost_of(record: Output | Score) -> float | None:
     return cost
 
 
-def bill_for(plan: Plan, past: Past) -> Bill:
-    arms = [_arm_bill(plan, arm, past) for arm in plan.arms]
+def bill_for(plan: Plan, recent: RecentRuns) -> Bill:
+    arms = [_arm_bill(plan, arm, recent) for arm in plan.arms]
     costs = [arm["cost"] for arm in arms if arm["new"] or arm["judge_calls"]]
     return Bill(
         eval=plan.eval.name,
@@ -60,7 +60,7 @@ def dependencies(plan: Plan) -> dict[str, list[str]]:
     return found
 
 
-def _arm_bill(plan: Plan, arm: ArmPlan, past: Past) -> ArmBill:
+def _arm_bill(plan: Plan, arm: ArmPlan, recent: RecentRuns) -> ArmBill:
     pending = [slot for slot in arm.slots if not slot.done]
     new = [slot for slot in pending if slot.output is None]
     rescored = [slot for slot in pending if slot.output is not None]
@@ -76,24 +76,26 @@ def _arm_bill(plan: Plan, arm: ArmPlan, past: Past) -> ArmBill:
         rescored=len(rescored),
         judge_calls=judge_calls,
         rechecked=arm.rechecked,
-        replays=bool(new) and _may_replay(plan, arm, past),
-        reasons=_why_called(plan, arm, new, past) if new else [],
-        advice=_advice(arm, past) if new else [],
-        scoring_reasons=_why_scored(plan, arm, rescored, past) if rescored else [],
-        cost=_estimate(plan, arm, past, len(new), judge_calls) if new or judge_calls else 0.0,
+        replays=bool(new) and _may_replay(plan, arm, recent),
+        reasons=_why_called(plan, arm, new, recent) if new else [],
+        advice=_advice(arm, recent) if new else [],
+        scoring_reasons=_why_scored(plan, arm, rescored, recent) if rescored else [],
+        cost=_estimate(plan, arm, recent, len(new), judge_calls) if new or judge_calls else 0.0,
     )
 
 
-def _may_replay(plan: Plan, arm: ArmPlan, past: Past) -> bool:
+def _may_replay(plan: Plan, arm: ArmPlan, recent: RecentRuns) -> bool:
     """Whether this arm's calls have made requests before, which new calls may make again."""
     if plan.options.reset or not plan.options.requests.replay:
         return False
-    return any(output.requests for output in past.outputs(arm))
+    return any(output.requests for output in recent.outputs(arm))
 
 
-def _estimate(plan: Plan, arm: ArmPlan, past: Past, calls: int, judge_calls: int) -> float | None:
-    outputs = past.outputs(arm)
-    scores = arm.scores if arm.outputs else [s for row in past.rows(arm) for s in row.scores]
+def _estimate(
+    plan: Plan, arm: ArmPlan, recent: RecentRuns, calls: int, judge_calls: int
+) -> float | None:
+    outputs = recent.outputs(arm)
+    scores = arm.scores if arm.outputs else [s for row in recent.rows(arm) for s in row.scores]
     given = plan.options.cost_per_call
     per_call = _mean_cost(outputs) if given is None else given
     asks = 2 if any(scorer.needs_baseline for scorer in plan.scorers) else 1  # once in each order
@@ -108,15 +110,15 @@ def _mean_cost(records: Iterable[Output | Score]) -> float | None:
     return sum(costs) / len(costs) if costs else None
 
 
-def _why_called(plan: Plan, arm: ArmPlan, new: list[Slot], past: Past) -> list[str]:
+def _why_called(plan: Plan, arm: ArmPlan, new: list[Slot], recent: RecentRuns) -> list[str]:
     if plan.options.reset:
         return ["reset"]
     if arm.change:
         return [f"re-check: {arm.change}"]
     if not arm.outputs:
-        before = past.arm(arm)
+        before = recent.arm(arm)
         if before is None:
-            return ["new arm" if past.runs else "first run"]
+            return ["new arm" if recent.runs else "first run"]
         return changes(before.parts, arm.caller.fingerprint.parts) or ["its outputs are missing"]
 
     reasons: dict[str, None] = {}
@@ -134,13 +136,13 @@ def _why_called(plan: Plan, arm: ArmPlan, new: list[Slot], past: Past) -> list[s
     return [*reasons, *(count(number, what) for what, number in tally.items() if number)]
 
 
-def _advice(arm: ArmPlan, past: Past) -> list[str]:
+def _advice(arm: ArmPlan, recent: RecentRuns) -> list[str]:
     """The cure, where the arm would run again on every sweep."""
     fingerprint = arm.caller.fingerprint
     if fingerprint.doubts or arm.outputs:
         return list(fingerprint.doubts)
-    before = past.unedited(arm)
-    if before is None or any(output.requests for output in past.outputs(arm)):
+    before = recent.unedited(arm)
+    if before is None or any(output.requests for output in recent.outputs(arm)):
         return []
     names = differing(before.parts, fingerprint.parts)
     cure = "give it a fixed value, or create its object inside the function"
@@ -149,11 +151,11 @@ def _advice(arm: ArmPlan, past: Past) -> list[str]:
     ]
 
 
-def _why_scored(plan: Plan, arm: ArmPlan, slots: list[Slot], past: Past) -> list[str]:
+def _why_scored(plan: Plan, arm: ArmPlan, slots: list[Slot], recent: RecentRuns) -> list[str]:
     if plan.options.rescore:
         return ["rescore"]
     stored = {(score.output, score.scorer): score for score in arm.scores}
-    used, labels = past.scorers
+    used, labels = recent.scorers
     reasons: dict[str, None] = {}
     for slot in slots:
         assert slot.output is not None

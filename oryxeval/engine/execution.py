@@ -9,11 +9,10 @@ from typing import Protocol
 from oryxeval.engine.attempt import Attempt, Limits, runtime
 from oryxeval.engine.batches import score_together
 from oryxeval.engine.conversations import ForScorers
-from oryxeval.engine.crew import Crew
 from oryxeval.engine.events import listener, tell
 from oryxeval.engine.failure_rate import FailureRate
 from oryxeval.engine.items import Item
-from oryxeval.engine.locking import sole_payer
+from oryxeval.engine.locking import arms_locked
 from oryxeval.engine.options import USUAL_CONCURRENCY
 from oryxeval.engine.outputs import as_output, as_score
 from oryxeval.engine.plan import ArmPlan, Plan, Slot, failed_before
@@ -21,8 +20,9 @@ from oryxeval.engine.preflight import preflight
 from oryxeval.engine.progress import Progress
 from oryxeval.engine.scorer import Scorer, Shown
 from oryxeval.engine.stopping import Stopping
+from oryxeval.engine.task_pool import TaskPool
 from oryxeval.engine.threads import MOST_CALLS_AT_ONCE
-from oryxeval.engine.tries import Tries
+from oryxeval.engine.tries import Once, Tries
 from oryxeval.requests.claims import Sender
 from oryxeval.requests.ledger import Ledger
 from oryxeval.requests.replies import Replies
@@ -42,7 +42,7 @@ class Cluster(Protocol):
 
 
 async def execute(plan: Plan, stopping: Stopping | None) -> None:
-    async with sole_payer(plan):
+    async with arms_locked(plan):
         with ExitStack() as stack:
             execution = Execution(plan, stopping, stack.enter_context(plan.store.journal()), stack)
             try:
@@ -65,7 +65,7 @@ class Execution:
         self._journal = journal
         self._cluster: Cluster | None = None
         self._stopping = stopping
-        self._tally = FailureRate(plan)
+        self._failures = FailureRate(plan)
         self._reads: dict[int, list[Read]] = {0: []}
         scopes = Counter(arm.scope for arm in plan.arms)
         self._twinned = {scope for scope, arms in scopes.items() if arms > 1}
@@ -96,11 +96,11 @@ class Execution:
         self._tries = Tries(ledger, options.retries)
         self._progress = Progress(len(self._pending), ledger, listener().advanced)
         stack.callback(listener().stopped, self._progress)
-        # Judges that wait on a model have a crew of their own, so as not to hold the arms back.
+        # Judges that wait on a model have a pool of their own, so as not to hold the arms back.
         self._slow_judges: set[Scorer] = set()
         size = options.concurrency or USUAL_CONCURRENCY
-        self._calls = Crew(self._work_on, size, self._most_at_once, self._ended)
-        self._judges = Crew(self._judge, size, self._most_at_once, self._ended)
+        self._calls = TaskPool(self._work_on, size, self._most_at_once, self._ended)
+        self._judges = TaskPool(self._judge, size, self._most_at_once, self._ended)
         if options.concurrency is None:
             ledger.on_wait = partial(self._grow_soon, asyncio.get_running_loop())
 
@@ -123,14 +123,14 @@ class Execution:
 
     async def _run(self) -> None:
         if self._options.preflight:
-            await preflight(self._plan, self._runtime, self._ledger, self._tally, self._work)
+            await preflight(self._plan, self._runtime, self._ledger, self._failures, self._work)
         await self._work([slot for slot in self._pending if not slot.done])
         if not (self._stopping and self._stopping.advance()) and self._ledger.stop:
             raise self._ledger.stop
-        self._tally.check()
+        self._failures.check()
 
     def kept(self) -> str:
-        stored = self._tally.worked.total()
+        stored = self._failures.worked.total()
         left = sum(not slot.output or bool(slot.output.error) for slot in self._plan.slots())
         return f"Kept {count(stored, 'new output')}; the next run makes the other {left:,}."
 
@@ -155,7 +155,7 @@ class Execution:
 
     def _grow_soon(self, loop: asyncio.AbstractEventLoop) -> None:
         def grow() -> None:
-            with suppress(RuntimeError):  # the crews are being cancelled
+            with suppress(RuntimeError):  # the pools are being cancelled
                 self._calls.grow()
                 self._judges.grow()
 
@@ -198,9 +198,9 @@ class Execution:
             await self._judge(slot)
         return None
 
-    async def _judge(self, slot: Slot, crew: Crew[Slot] | None = None) -> None:
+    async def _judge(self, slot: Slot, pool: TaskPool[Slot] | None = None) -> None:
         try:
-            await self._score_all(slot, crew or self._judges)
+            await self._score_all(slot, pool or self._judges)
         except OryxError as error:
             return self._ledger.halt(error)
         return self._finished(slot)
@@ -238,7 +238,7 @@ class Execution:
             attempt.trace = None  # it repeats the requests, and replay can make it again for free
         output = as_output(slot, attempt)
         self._journal.append(output)
-        if outage := self._tally.note(arm, attempt.failure):
+        if outage := self._failures.note(arm, attempt.failure):
             self._ledger.halt(outage)
         if self._conversations and attempt.failure is None:
             self._conversations.add(output, attempt.requests.requests if attempt.requests else ())
@@ -246,22 +246,23 @@ class Execution:
             output = output._replace(trace="")
         return plan.store.spool.lightened(output)
 
-    async def _score_all(self, slot: Slot, crew: Crew[Slot]) -> None:
+    async def _score_all(self, slot: Slot, pool: TaskPool[Slot]) -> None:
         assert slot.output is not None
         if slot.output.error is None and None in slot.scores:
             shown = slot.shown(self._conversations and self._conversations.take(slot.output))
             for at, scorer in enumerate(slot.scorers):
                 if slot.scores[at] is None:
-                    slot.scores[at] = await self._score(slot, shown, scorer, crew)
+                    slot.scores[at] = await self._score(slot, shown, scorer, pool)
 
-    async def _score(self, slot: Slot, shown: Shown, scorer: Scorer, crew: Crew[Slot]) -> Score:
+    async def _score(self, slot: Slot, shown: Shown, scorer: Scorer, pool: TaskPool[Slot]) -> Score:
+        once: Once
         if self._cluster:
             once = partial(self._cluster.score, scorer, slot, shown)
         else:
             once = partial(scorer.attempt, slot.item, shown, slot.arm.classes)
         kind = scorer.key if slot.pays_for(scorer) else None
         sender = self._plan.sender(slot, scorer)
-        attempt: Attempt = await self._tries.until_done(kind, sender, once, crew.waiting)
+        attempt: Attempt = await self._tries.until_done(kind, sender, once, pool.waiting)
         if attempt.requests and not (self._options.concurrency or self._stopping):
             self._slow_judges.add(scorer)
         score = as_score(slot, scorer, attempt, attempt.value)

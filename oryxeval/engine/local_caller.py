@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Collection, Iterable
 from functools import partial
 from inspect import isbuiltin
-from typing import TYPE_CHECKING
 
+from oryxeval.engine.attempt import Attempt, Job, Runtime, where_to_run
 from oryxeval.engine.definition import ArmDefinition, TakesParameters
 from oryxeval.engine.items import Item
 from oryxeval.identity import Checker, Fingerprint, Fingerprinter, sources
@@ -12,9 +12,6 @@ from oryxeval.requests.claims import Sender
 from oryxstore.records import Read, Source
 from oryxstore.secrets import hide_value
 from oryxstore.values import encode
-
-if TYPE_CHECKING:
-    from oryxeval.engine.attempt import Attempt, Runtime
 
 # Code that names none of these has nothing for pydantic-evals to collect, and is spared its cost.
 OBSERVABLE = frozenset({"pydantic_ai", "pydantic_evals", "logfire", "opentelemetry"})
@@ -46,9 +43,7 @@ class LocalCaller:
     def sources(self, reads: Iterable[Read]) -> list[Source]:
         return sources(self._project, "code", self.fingerprint, list(reads))
 
-    def open(self, runtime: "Runtime", earlier: Iterable[Read], traced: bool) -> None:
-        from oryxeval.engine.attempt import Job, where_to_run
-
+    def open(self, runtime: Runtime, earlier: Iterable[Read], traced: bool) -> None:
         self._runtime = runtime
         self.job = Job(
             runtime.tracker.reader(self.fingerprint, earlier),
@@ -60,7 +55,7 @@ class LocalCaller:
             _measures_time(self.fingerprint),
         )
 
-    def attempt(self, item: Item, sender: Sender) -> Awaitable["Attempt"]:
+    def attempt(self, item: Item, sender: Sender) -> Awaitable[Attempt]:
         self.job.reader.note_inputs(inputs := item.inputs(), item.encoded[0][0])
         work = partial(self._arm.function, inputs, **self._keywords)
         return self._runtime.attempt(work, sender, self.job)

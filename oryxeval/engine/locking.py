@@ -11,7 +11,7 @@ from oryxeval.engine.plan import Plan
 
 
 @asynccontextmanager
-async def sole_payer(plan: Plan) -> AsyncIterator[None]:
+async def arms_locked(plan: Plan) -> AsyncIterator[None]:
     """Hold each arm's lock, and take in whatever was stored while waiting for it."""
     waited = False
     with ExitStack() as held:

@@ -38,6 +38,7 @@ def as_score(slot: Slot, scorer: Scorer, attempt: Attempt, texts: Texts | None) 
     """`texts` are the results and the reasons. One try may give those of many slots."""
     output = slot.output
     assert output is not None
+    results, reasons = texts or (None, None)
     key = score_key(output, slot.item, scorer, slot.baseline_output)
     return Score(
         new_id(),
@@ -49,7 +50,8 @@ def as_score(slot: Slot, scorer: Scorer, attempt: Attempt, texts: Texts | None) 
         output.id,
         scorer.key,
         scorer.label,
-        *(texts or ()),
+        results,
+        reasons,
         against=slot.against if scorer.needs_baseline else None,
         **_shared_fields(attempt),
     )

@@ -14,11 +14,11 @@ async def preflight(
     plan: Plan,
     runtime: Runtime,
     ledger: Ledger,
-    tally: FailureRate,
+    failures: FailureRate,
     fill: Callable[[list[Slot]], Awaitable[None]],
 ) -> None:
     """`fill` makes the calls and their scores, which count like any others."""
-    new = [arm for arm in plan.arms if not tally.cached[arm]]
+    new = [arm for arm in plan.arms if not failures.cached[arm]]
     firsts = {arm: min(arm.slots, key=failed_before) for arm in new}
     for arm in new:
         if arm.definition.preflight:
@@ -28,7 +28,7 @@ async def preflight(
     slots = [firsts[arm] for arm in new if not arm.definition.preflight]
     await fill(slots)
     for slot in slots:
-        if failure := tally.last_failure.get(slot.arm):
+        if failure := failures.last_failure.get(slot.arm):
             raise PreflightError(
                 f"Preflight failed on arm {slot.arm.name!r}, "
                 f"case {slot.item.case.name!r}:\n{failure.frames}"

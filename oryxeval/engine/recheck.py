@@ -39,33 +39,33 @@ async def recheck(plan: Plan, wholly: Collection[ArmPlan]) -> bool:
     stored = (_stored(slot) for arm in plan.arms for slot in arm.recheckable())
     first = min(stored, key=attrgetter("created"))
     warm_up = tuple(plan.store.requests(first.requests or ()))
-    rotations = [each for arm in plan.arms if (each := _Rotation(plan, arm, warm_up)).slots]
+    checks = [each for arm in plan.arms if (each := _ArmCheck(plan, arm, warm_up)).slots]
     limits = Limits.of(options)
     with ExitStack() as stack:
         shared = stack.enter_context(runtime(plan.eval.project, lambda _: None, NoClerk(), limits))
         shared.ending = lambda: bool(sweep and sweep.cancelling())
-        for each in rotations:
+        for each in checks:
             each.arm.caller.open(shared, plan.earlier_reads(each.arm), plan.traced)
             stack.callback(each.arm.caller.close)
         # The first call also warms up imports and clients, so the clock starts after it.
-        for each in rotations:
+        for each in checks:
             await each.check(1, deadline=None)
         until = time.monotonic() + _SECONDS
-        deadlines = {each: None if each.arm in wholly else until for each in rotations}
-        for each in rotations:
+        deadlines = {each: None if each.arm in wholly else until for each in checks}
+        for each in checks:
             if not each.is_slow:
                 await each.check(_AT_LEAST - 1, deadline=None)
         size = USUAL_CONCURRENCY
-        while going := [each for each in rotations if each.wants_more(deadlines[each])]:
+        while going := [each for each in checks if each.wants_more(deadlines[each])]:
             for each in going:
                 await each.check(size, deadlines[each])
             size = min(size * 2, _LARGEST_BATCH)
-    for each in rotations:
+    for each in checks:
         each.conclude()
-    return any(each.change for each in rotations)
+    return any(each.change for each in checks)
 
 
-class _Rotation:
+class _ArmCheck:
     """One arm's stored calls, starting where the last sweep's re-check ended."""
 
     def __init__(self, plan: Plan, arm: ArmPlan, warm_up: tuple[Request, ...]) -> None:

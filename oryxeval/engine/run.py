@@ -1,19 +1,21 @@
 """One eval from start to finish: plan, bill, call, score, record."""
 
-from collections.abc import Coroutine
+import asyncio
 from typing import TYPE_CHECKING, Any
 
 from oryxeval.engine.adoption import adopt
 from oryxeval.engine.billing import bill_for
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.events import agree, listener, tell
-from oryxeval.engine.past import Past
 from oryxeval.engine.plan import Plan
+from oryxeval.engine.recent_runs import RecentRuns
+from oryxeval.engine.recheck import recheck
 from oryxeval.engine.recording import record
 from oryxeval.engine.runner import score_arms
 from oryxeval.engine.scorer import is_report_evaluator
 from oryxeval.engine.stand_ins import StandIns
 from oryxeval.engine.stored import StoredRun
+from oryxeval.engine.threads import run_sync
 from oryxeval.requests.claims import Spent
 from oryxeval.verdict.numbers import count
 from oryxstore.bulk import in_bulk
@@ -38,17 +40,17 @@ class Sweep:
         if plan.options.adopt and (adopted := adopt(plan)):
             self._notes["adopted"] = adopted
             tell(f"Adopted {count(sum(adopted.values()), 'stored output')}.")
-        self._past = Past(plan)
+        self._recent = RecentRuns(plan)
         self._follow_early_stop()
-        self.bill = bill_for(plan, self._past)
+        self.bill = bill_for(plan, self._recent)
 
     @in_bulk()
     def run(self) -> StoredRun:
         if self._needs_recheck():
-            _run_sync(self._recheck())
+            run_sync(self._recheck())
         self._agree()
         if self._analysts or self.plan.pending():
-            _run_sync(self._work())
+            run_sync(self._work())
         self._score_whole_arms()
         return record(self.plan, self._analyses, self._notes)
 
@@ -58,8 +60,6 @@ class Sweep:
         self._agree()
         await self._work()
         if self.plan.eval.runner:  # it may start an event loop of its own
-            import asyncio
-
             await asyncio.to_thread(self._score_whole_arms)
         return record(self.plan, self._analyses, self._notes)
 
@@ -72,19 +72,17 @@ class Sweep:
         plan = self.plan
         if not plan.options.requests.replay:
             return False
-        self._stand_ins = StandIns(plan, self._past)
+        self._stand_ins = StandIns(plan, self._recent)
         return any(arm.recheckable() for arm in plan.arms)
 
     async def _recheck(self) -> None:
-        from oryxeval.engine.recheck import recheck
-
         plan, standing_in = self.plan, self._stand_ins.arms
         changed = await recheck(plan, plan.arms if plan.options.recheck else standing_in)
         self._stand_ins.withdraw([arm for arm in standing_in if arm.change])
         if changed:
             plan.lay_out()  # an early stop may have cut it short, on outputs now stale
             self._follow_early_stop()
-        self.bill = bill_for(plan, self._past)
+        self.bill = bill_for(plan, self._recent)
 
     def _score_whole_arms(self) -> None:
         if self.plan.eval.runner:
@@ -115,9 +113,3 @@ class Sweep:
 
             for arm in self.plan.arms:
                 self._analyses[arm.name] = await analyse(self.plan, arm, self._analysts)
-
-
-def _run_sync(work: Coroutine[Any, Any, None]) -> None:
-    from oryxeval.engine.threads import run_sync  # a cached sweep is spared asyncio
-
-    run_sync(work)

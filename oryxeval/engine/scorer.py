@@ -9,21 +9,19 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cache, partial
 from itertools import starmap
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from oryxeval.engine.attempt import Attempt, Job, Runtime, where_to_run
 from oryxeval.engine.current import current_case
 from oryxeval.engine.items import Item
 from oryxeval.engine.local_caller import OBSERVABLE
 from oryxeval.identity import Fingerprinter
 from oryxeval.requests.claims import Sender
+from oryxeval.requests.conversations import Turn
 from oryxstore.errors import InputError
 from oryxstore.records import Output, Read
 from oryxstore.secrets import hide
 from oryxstore.values import Classes, decode, to_json
-
-if TYPE_CHECKING:
-    from oryxeval.engine.attempt import Attempt, Runtime
-    from oryxeval.requests.conversations import Turn
 
 # pydantic-evals' own evaluators, by what they need.
 _INSTANT = {"Equals", "EqualsExpected", "Contains", "IsInstance", "MaxDuration"}
@@ -42,7 +40,7 @@ class Shown(NamedTuple):
     """What a scorer is shown of a call, with any credentials put back."""
 
     output: Output
-    conversation: "list[Turn] | None" = None
+    conversation: list[Turn] | None = None
     baseline: Output | None = None
     """The baseline's call on the same case and repeat, if a scorer needs it."""
 
@@ -84,9 +82,7 @@ class Scorer:
         """It is one of our own or of pydantic-evals', and takes microseconds."""
         self.score_range: tuple[float, float] | None = getattr(inner, "score_range", None)
 
-    def open(self, runtime: "Runtime", earlier: Iterable[Read]) -> None:
-        from oryxeval.engine.attempt import Job, where_to_run
-
+    def open(self, runtime: Runtime, earlier: Iterable[Read]) -> None:
         self._runtime = runtime
         self.job = Job(
             runtime.tracker.reader(self.fingerprint, earlier),
@@ -103,7 +99,7 @@ class Scorer:
 
     def attempt(
         self, item: Item, shown: Shown, classes: Classes, sender: Sender
-    ) -> Awaitable["Attempt"]:
+    ) -> Awaitable[Attempt]:
         """Score once. The attempt's value is the results and the reasons, as JSON."""
         work = partial(self._score, item, shown, classes)
         proven = self._may_inline and self._quick_runs >= _QUICK_RUNS
@@ -111,7 +107,7 @@ class Scorer:
 
     def attempt_all(
         self, calls: Iterable[tuple[Item, Shown, Classes]], sender: Sender
-    ) -> Awaitable["Attempt"]:
+    ) -> Awaitable[Attempt]:
         """Score several outputs in one try. The attempt's value lists what `attempt` gives."""
         job = replace(self._inline, finish=lambda returned: list(map(self._results, returned)))
         return self._runtime.attempt(lambda: list(starmap(self._score, calls)), sender, job)

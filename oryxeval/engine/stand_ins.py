@@ -7,18 +7,18 @@ that it fills every slot and that every one of its calls passes the re-check.
 
 from dataclasses import replace
 
-from oryxeval.engine.past import Past
 from oryxeval.engine.plan import ArmPlan, Plan
+from oryxeval.engine.recent_runs import RecentRuns
 from oryxeval.identity import Fingerprint
 
 
 class StandIns:
-    def __init__(self, plan: Plan, past: Past) -> None:
+    def __init__(self, plan: Plan, recent: RecentRuns) -> None:
         self._plan = plan
         self._own: dict[ArmPlan, Fingerprint] = {}
         for arm in () if plan.options.reset or plan.options.early_stop else plan.arms:
-            earlier = None if arm.outputs else past.unedited(arm)
-            if earlier and any(output.requests for output in past.outputs(arm)):
+            earlier = None if arm.outputs else recent.unedited(arm)
+            if earlier and any(output.requests for output in recent.outputs(arm)):
                 self._own[arm] = own = arm.caller.fingerprint
                 _rekey(arm, replace(own, key=earlier.scope, parts=earlier.parts))
         if self._own:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import Token
 from dataclasses import dataclass, field
+from typing import Any
 
 from oryxeval.engine.current import READER, RUNNING, CurrentCase
 from oryxeval.identity import Call, Fingerprint, Reader, Tracker
@@ -11,17 +13,21 @@ from oryxstore.project import Project
 from oryxstore.records import Read
 
 
-@contextmanager
-def calling(reader: Reader, case: CurrentCase | None, traffic: Traffic | None) -> Iterator[Call]:
-    """Run the block as one of `reader`'s calls, on this case, with its requests in `traffic`."""
-    tokens = READER.set(reader), RUNNING.set(case), CALL.set(traffic)
-    try:
-        with reader.call() as call:
-            yield call
-    finally:
-        READER.reset(tokens[0])
-        RUNNING.reset(tokens[1])
-        CALL.reset(tokens[2])
+class Calling:
+    """Runs a block as one of `reader`'s calls, on this case, with its requests in `traffic`."""
+
+    def __init__(self, reader: Reader, case: CurrentCase | None, traffic: Traffic | None) -> None:
+        self._call = reader.call()
+        self._tokens: tuple[Token[Any], ...]
+        self._tokens = READER.set(reader), RUNNING.set(case), CALL.set(traffic)
+
+    def __enter__(self) -> Call:
+        return self._call.__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        for token in self._tokens:
+            token.var.reset(token)
+        self._call.__exit__()
 
 
 @dataclass
@@ -40,7 +46,7 @@ def tracked(
     case: CurrentCase | None = None,
     traffic: Traffic | None = None,
 ) -> Iterator[Dependencies]:
-    """`calling`, for code that is no arm or scorer. By default it keeps its caller's case."""
+    """`Calling`, for code that is no arm or scorer. By default it keeps its caller's case."""
     found, rows = Dependencies(), dict[Read, None]()
 
     def keep(read: Read) -> None:
@@ -49,7 +55,7 @@ def tracked(
 
     with (
         Tracker(project, keep) as tracker,
-        calling(tracker.reader(code), case or RUNNING.get(), traffic or CALL.get()) as call,
+        Calling(tracker.reader(code), case or RUNNING.get(), traffic or CALL.get()) as call,
     ):
         yield found
     found.group = call.group

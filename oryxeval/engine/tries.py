@@ -9,6 +9,8 @@ import random
 import time
 from collections.abc import Awaitable, Callable, Hashable
 
+import tenacity
+
 from oryxeval.engine.attempt import Attempt
 from oryxeval.requests.claims import Sender
 from oryxeval.requests.ledger import Ledger
@@ -41,8 +43,6 @@ class Tries:
             waiting.discard(sender.call)
             return first
         # Most calls work at once, and are spared the cost of the retry machinery.
-        import tenacity
-
         history = _Retries(sender, self._retries)
 
         async def again() -> Attempt:

@@ -49,6 +49,13 @@ class Unfinished(Protocol):
 class Traffic:
     """Collects from every task and thread of the try. `version` is the user's own label, if any."""
 
+    services = False
+    """The try reached something other than a model."""
+    closed = abandoned = used = False
+    workers = 0
+    """How many tasks and threads are running its code, which may outlast the try."""
+    _held: ExitStack | None = None
+
     def __init__(
         self,
         sender: Sender,
@@ -61,12 +68,6 @@ class Traffic:
         self.timed = timed
         """The code measures time, so a replayed reply must take as long as it first did."""
         self.began = time.time()
-        self.services = False
-        """The try reached something other than a model."""
-        self.closed = self.abandoned = self.used = False
-        self.workers = 0
-        """How many tasks and threads are running its code, which may outlast the try."""
-        self._held: ExitStack | None = None
         self.lock = threading.RLock()  # the garbage collector may end an exchange
 
     def prepare(self) -> None:

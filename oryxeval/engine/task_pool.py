@@ -12,11 +12,11 @@ T = TypeVar("T")
 _TIME_SLICE = 0.02
 
 
-class Crew(Generic[T]):
+class TaskPool(Generic[T]):
     """Keeps `size` tasks at work.
 
     A task whose call is in `waiting` for a provider does not count, so another starts in its place,
-    up to `most()` in all. One whose request is queueing does count. The crew thus grows exactly as
+    up to `most()` in all. One whose request is queueing does count. The pool thus grows exactly as
     fast as requests are let out, and never if none are made.
     """
 

@@ -13,7 +13,7 @@ from oryxstore.records import Arm, Output, Row, Run
 _RECENT_RUNS = 20
 
 
-class Past:
+class RecentRuns:
     """The eval's recent runs and earlier scorers, read only if something needs explaining."""
 
     def __init__(self, plan: Plan) -> None:
