@@ -12,8 +12,7 @@ from oryxeval import hook
 from oryxeval.engine.current import READER, CurrentCase, current_case
 from oryxeval.engine.tracked import tracked
 from oryxeval.identity import Checker, Fingerprint, Fingerprinter, Reader, Tracker, note_again
-from oryxeval.requests import exchange, threads
-from oryxeval.requests.exchange import Exchange, Reply
+from oryxeval.requests.exchange import Exchange, Reply, in_call
 from oryxeval.requests.formats import Asked, Usage
 from oryxeval.requests.state import State
 from oryxeval.requests.traffic import CALL, Traffic
@@ -71,9 +70,8 @@ def _begin(
     function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> "_FunctionRequest | None":
     """The request that this call of the function is, or None outside a running call."""
-    threads.leave_if_serving_others()
     traffic, reader = CALL.get(), READER.get()
-    if not (traffic and reader and exchange.active()) or (traffic.closed and not traffic.abandoned):
+    if not (in_call() and traffic and reader) or (traffic.closed and not traffic.abandoned):
         return None
     given = inspect.signature(function).bind(*args, **kwargs)
     given.apply_defaults()
@@ -99,7 +97,7 @@ def _is_data(value: Any) -> bool:
 
 
 class _FunctionRequest(Exchange):
-    """Its reply holds the result, and all else that running the function would have left."""
+    """A call of a `@request` function. Its reply holds the result, the artifacts and the reads."""
 
     def __init__(
         self,

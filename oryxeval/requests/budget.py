@@ -79,7 +79,7 @@ class Budget:
         call = _RunningCall(self._kinds[kind])
         if not call.kind.makes_requests:
             price = self._price_of_call(call.kind)
-            can_wait = self.is_capped and bool(self._sent or any(self.calls_with_reservations()))
+            can_wait = bool(self._sent or any(self.calls_with_reservations()))
             if not self._admits(price or 0.0, can_wait, alone=price is None):
                 return False
             call.reserved, call.counted = self._rest() if price is None else price, True

@@ -49,7 +49,7 @@ class Sender(NamedTuple):
     fresh: bool = False
     """Take no reply from an earlier sweep."""
     spurned: frozenset[int] = frozenset()
-    """Replies that an earlier try failed on."""
+    """The ids of replies that an earlier try failed on, which must not be given again."""
     recorded: Recording | None = None
     """Set in a re-check."""
     keeps_texts: bool = False
@@ -57,7 +57,7 @@ class Sender(NamedTuple):
 
 
 class Claim(NamedTuple):
-    """A request that wants either a stored reply or leave to be sent."""
+    """A request, as put to the ledger. It gets a stored reply, or permission to be sent."""
 
     id: int
     sender: Sender
@@ -109,7 +109,7 @@ def nothing_spent() -> Spent:
 
 
 class Clerk(Protocol):
-    """The ledger, or a line to it from another process."""
+    """Answers claims: the ledger itself, or a connection to it from another process."""
 
     @property
     def needs_prices(self) -> bool: ...

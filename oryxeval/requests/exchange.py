@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from oryxeval import hook
+from oryxeval.requests import threads
 from oryxeval.requests.claims import Answer, Claim, Outcome, was_answered
 from oryxeval.requests.formats import FIGURES, Asked, Usage, read_reply, recognise
 from oryxeval.requests.hiding import storable_reply
@@ -47,15 +48,10 @@ class Reply(NamedTuple):
     body: bytes
 
 
-def active() -> bool:
-    """Whether traffic from here belongs to a call, and no adapter has taken it yet."""
+def in_call() -> bool:
+    """Whether a request made here and now belongs to a call, and no adapter has taken it yet."""
+    threads.leave_if_serving_others()
     return CALL.get() is not None and not SENDING.get()
-
-
-def reached_service() -> None:
-    """Note that the running call reached something other than a model."""
-    if active() and (traffic := CALL.get()):
-        traffic.services = True
 
 
 def begin(method: str, url: str, headers: Headers, body: bytes | None) -> "Exchange | None":
@@ -74,7 +70,7 @@ def begin(method: str, url: str, headers: Headers, body: bytes | None) -> "Excha
 
 
 class Exchange:
-    """`context` is whatever belongs in the request's key besides its address and body."""
+    """One request. `context` is whatever belongs in its key besides its address and body."""
 
     def __init__(
         self, traffic: Traffic, asked: Asked, url: str, context: object, body: str
@@ -107,7 +103,9 @@ class Exchange:
         with self._waiting():
             reply = self._played_back()
             while not (reply or self._sent_at):
-                reply = self._take(self._claim(patient=not _on_a_loop()).result())
+                # To block on an event loop would stop the tasks that this one waits for.
+                claim = self._claim(patient=asyncio._get_running_loop() is None)
+                reply = self._take(claim.result())
             if self._delay > 0:
                 time.sleep(self._delay)
         return reply
@@ -125,10 +123,13 @@ class Exchange:
 
     @contextmanager
     def sending(self) -> Iterator[None]:
-        """Around the live send, so that its connection is not taken for other traffic."""
+        """Around the live send, whose connection is no other traffic. A failure is recorded."""
         token = SENDING.set(True)
         try:
             yield
+        except BaseException as error:
+            self.end(error)
+            raise
         finally:
             SENDING.reset(token)
 
@@ -193,6 +194,7 @@ class Exchange:
         return hook.unobserved(traffic.clerk.claim, claim)
 
     def _take(self, answer: Answer) -> Reply | None:
+        """Act on the ledger's answer. None means send, or with `_sent_at` unset, claim again."""
         traffic, request = self._traffic, answer.request
         if request:
             text = secrets.reveal(request.reply or "")
@@ -226,6 +228,7 @@ class Exchange:
         return Reply(request.status or 503, request.content_type or "application/json", body)
 
     def _played_back(self) -> Reply | None:
+        """In a re-check, the recorded reply. No request is sent there."""
         if (playback := self._traffic.playback) is None:
             return None
         with self._traffic.lock:
@@ -295,11 +298,3 @@ class Exchange:
 
 def _text(raw: bytes) -> str:
     return raw.decode("utf-8", "surrogateescape")
-
-
-def _on_a_loop() -> bool:
-    """Blocking here would stop every other task of the loop."""
-    try:
-        return asyncio.get_running_loop().is_running()
-    except RuntimeError:
-        return False

@@ -69,6 +69,8 @@ class Ledger:
         self._queues: dict[Hashable, tuple[Pace, deque[_Entry]]] = {}
         self._starting: deque[tuple[int, Hashable, Future[bool]]] = deque()
         self._at_provider: Counter[int] = Counter()
+        self._claimants: set[int] = set()
+        """The running calls that have made a claim."""
         self._unanswered: Counter[int] = Counter()
         """For each call, how many of its claims wait for the ledger's answer."""
 
@@ -79,8 +81,6 @@ class Ledger:
     def start_call(self, call: int, kind: Hashable) -> "Future[bool] | None":
         """Whether a call or a judge may run; if not, see `stop`. Without a cap it gives None."""
         if not self._budget.is_capped:
-            with self._lock:
-                self._budget.reserve_call(call, kind)
             return None
         allowed: Future[bool] = Future()
         allowed.set_running_or_notify_cancel()
@@ -92,14 +92,19 @@ class Ledger:
     def end_call(self, call: int, billed: bool, cost: float | None, failed: bool) -> None:
         """`billed` if it was started here. `cost` is what it spent beyond its priced requests."""
         del self.waiting[call]
-        with self._lock:
-            self.spent["cost"] += cost or 0.0
-            if failed:  # its process may have died with requests in flight
-                for entry in [e for e in self._entries.values() if e.claim.sender.call == call]:
-                    self._close(entry, None, lost=True)
-            if billed:
-                self._budget.settle_call(call, cost, failed)
-            if failed or self._budget.is_capped:
+        capped = self._budget.is_capped
+        if call in self._claimants:
+            self._claimants.remove(call)
+        elif billed and not capped:  # under a cap it was counted when it started
+            self._budget.calls += 1
+        if cost or failed or capped:
+            with self._lock:
+                self.spent["cost"] += cost or 0.0
+                if failed:  # its process may have died with requests in flight
+                    for entry in [e for e in self._entries.values() if e.claim.sender.call == call]:
+                        self._close(entry, None, lost=True)
+                if billed and capped:
+                    self._budget.settle_call(call, cost, failed)
                 self._advance()
 
     def reason(self) -> OryxError:
@@ -120,6 +125,7 @@ class Ledger:
         entry.answer.set_running_or_notify_cancel()
         with self._lock:
             self._budget.makes_requests(claim.sender.call)
+            self._claimants.add(claim.sender.call)
             self._unanswered[claim.sender.call] += 1
             self._place(entry)
             self._advance()

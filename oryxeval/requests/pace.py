@@ -28,7 +28,7 @@ class Window:
         self.size, self._least, self._most = size, size, most
         self.latency = 0.0
         self.filled = False
-        """In this round, a request had to wait for room."""
+        """Whether a request had to wait for room in this round."""
         self._since = 0.0
         self._latencies: list[float] = []
         self._narrower: int | None = None
@@ -47,6 +47,7 @@ class Window:
             self._resize(self.size // 2, now)
 
     def _next_size(self) -> int:
+        """Try a wider window now and then, and keep it only if it gave more replies a second."""
         before, latency = self.latency, median(self._latencies)
         narrower, self._narrower = self._narrower, None
         if narrower:

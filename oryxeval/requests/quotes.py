@@ -19,7 +19,6 @@ _LONGEST_PROMPT = 200_000
 
 def price_range(asked: Asked, url: str, length: int) -> tuple[float, float] | None:
     """The least and the most for a body of this length. None if the model's price is unknown."""
-
     least = _price(asked, url, min(length // _MOST_CHARACTERS_A_TOKEN, _LONGEST_PROMPT), 0)
     most = _price(asked, url, length // _FEWEST_CHARACTERS_A_TOKEN, _most_output(asked))
     return None if least is None or most is None else (least, most)

@@ -13,7 +13,7 @@ _READS_KEPT = 8
 
 
 class Replies:
-    """`cases` are looked up together, at the first request. Any other is looked up alone."""
+    """Finds replies by key. The first request loads the index for all `cases` in one query."""
 
     def __init__(self, store: Store, cases: Iterable[Key]) -> None:
         self._store = store

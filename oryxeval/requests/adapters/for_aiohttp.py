@@ -6,7 +6,7 @@ from inspect import signature
 from typing import Any
 
 from oryxeval.requests import exchange
-from oryxeval.requests.adapters.live import Tap, headers_of, in_call, sending
+from oryxeval.requests.adapters.live import Tap, headers_of
 from oryxeval.requests.exchange import Reply
 from oryxeval.requests.threads import Method, Patch
 
@@ -14,7 +14,7 @@ from oryxeval.requests.threads import Method, Patch
 def patches(aiohttp: Any) -> list[Patch]:
     def wrap(send: Method) -> Method:
         async def request(session: Any, *args: Any, **options: Any) -> Any:
-            if in_call():
+            if exchange.in_call():
                 own, decoded = options.get("middlewares"), options.get("auto_decompress")
                 decoded = session.auto_decompress if decoded is None else decoded
                 options["middlewares"] = (
@@ -38,7 +38,7 @@ async def _middleware(aiohttp: Any, decoded: bool, request: Any, send: Method) -
         return await send(request)
     if reply := await live.astored():
         return _replayed(aiohttp, request, reply)
-    with sending(live):
+    with live.sending():
         response = await send(request)
     _tap(aiohttp, response.content, Tap(live, response.status, response.headers.items()), decoded)
     return response

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from oryxeval.requests import exchange
-from oryxeval.requests.adapters.live import Tap, headers_of, in_call, sending
+from oryxeval.requests.adapters.live import Tap, headers_of
 from oryxeval.requests.exchange import Exchange, Reply
 from oryxeval.requests.threads import Method, Patch
 
@@ -19,7 +19,7 @@ def patches(transports: Any) -> list[Patch]:
                 return transports.TransportResponse(
                     **_head(reply), chunks=chunks, release=lambda consumed: None
                 )
-            with sending(live):
+            with live.sending():
                 response = send(transport, request)
             tap, release = Tap(live, response.status, response.headers), response._release
 
@@ -41,7 +41,7 @@ def patches(transports: Any) -> list[Patch]:
                 return transports.AsyncTransportResponse(
                     **_head(reply), chunks=_one(reply.body), release=_nothing
                 )
-            with sending(live):
+            with live.sending():
                 response = await send(transport, request)
             tap, release = Tap(live, response.status, response.headers), response._release
 
@@ -64,7 +64,7 @@ def patches(transports: Any) -> list[Patch]:
 
 
 def _begin(request: Any) -> Exchange | None:
-    if not in_call():
+    if not exchange.in_call():
         return None
     return exchange.begin(request.method, request.url, request.headers, request.body)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from oryxeval.requests import exchange
 from oryxeval.requests.adapters import pools
-from oryxeval.requests.adapters.live import Tap, headers_of, in_call, sending
+from oryxeval.requests.adapters.live import Tap, headers_of
 from oryxeval.requests.exchange import Exchange, Reply
 from oryxeval.requests.threads import Method, Patch
 
@@ -17,11 +17,11 @@ from oryxeval.requests.threads import Method, Patch
 def patches(httpx: Any) -> list[Patch]:
     def wrap(send: Method) -> Method:
         def handle_request(transport: Any, request: Any) -> Any:
-            if not in_call() or (live := _begin(httpx, request)) is None:
+            if not exchange.in_call() or (live := _begin(httpx, request)) is None:
                 return send(transport, request)
             if reply := live.stored():
                 return _replayed(httpx, reply)
-            with sending(live):
+            with live.sending():
                 response = send(transport, request)
             return _tapped(httpx, live, response)
 
@@ -29,14 +29,14 @@ def patches(httpx: Any) -> list[Patch]:
 
     def wrap_async(send: Method) -> Method:
         async def handle_async_request(transport: Any, request: Any) -> Any:
-            if not in_call():
+            if not exchange.in_call():
                 return await send(transport, request)
             transport = await pools.for_this_loop(transport)
             if (live := _begin(httpx, request)) is None:
                 return await send(transport, request)
             if reply := await live.astored():
                 return _replayed(httpx, reply)
-            with sending(live):
+            with live.sending():
                 response = await send(transport, request)
             return _tapped(httpx, live, response)
 

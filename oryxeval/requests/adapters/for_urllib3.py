@@ -7,7 +7,7 @@ from inspect import signature
 from typing import Any
 
 from oryxeval.requests import exchange
-from oryxeval.requests.adapters.live import Tap, headers_of, in_call, sending
+from oryxeval.requests.adapters.live import Tap, headers_of
 from oryxeval.requests.threads import Method, Patch
 
 
@@ -16,7 +16,7 @@ def patches(urllib3: Any) -> list[Patch]:
         names = list(signature(send).parameters)[3:]
 
         def urlopen(pool: Any, method: str, url: str, *args: Any, **options: Any) -> Any:
-            if not in_call():
+            if not exchange.in_call():
                 return send(pool, method, url, *args, **options)
             options |= dict(zip(names, args, strict=False))
             headers = pool.headers if options.get("headers") is None else options["headers"]
@@ -37,7 +37,7 @@ def patches(urllib3: Any) -> list[Patch]:
                 )
             if preload:
                 options["release_conn"] = False  # reading the body, just below, releases it
-            with sending(live):
+            with live.sending():
                 response = send(pool, method, url, preload_content=False, **options)
             response.__class__ = _tapped_class(response.__class__)
             response.tap = Tap(live, response.status, response.headers.items())

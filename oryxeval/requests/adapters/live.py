@@ -1,4 +1,4 @@
-"""What every adapter does with a live request: send it, and copy its reply as it is read."""
+"""What the adapters share: copying a live reply as the client reads it."""
 
 import sys
 import zlib
@@ -6,25 +6,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, It
 from contextlib import contextmanager
 from typing import Any
 
-from oryxeval.requests import exchange, threads
 from oryxeval.requests.exchange import Exchange, Reply
-
-
-def in_call() -> bool:
-    """Whether a request made here and now belongs to a call."""
-    threads.leave_if_serving_others()
-    return exchange.active()
-
-
-@contextmanager
-def sending(live: Exchange) -> Iterator[None]:
-    """Around a live send. A failure to get any reply ends the exchange."""
-    try:
-        with live.sending():
-            yield
-    except BaseException as error:
-        live.end(error)
-        raise
 
 
 def headers_of(reply: Reply) -> dict[str, str]:

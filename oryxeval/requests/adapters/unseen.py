@@ -4,7 +4,7 @@ import sys
 import traceback
 from functools import cache
 
-from oryxeval.requests import exchange
+from oryxeval.requests.traffic import CALL, SENDING
 
 _EVENTS = frozenset({"socket.connect", "subprocess.Popen", "os.system", "os.posix_spawn"})
 # These run `uname` and the like, when an SDK describes the machine in its headers.
@@ -14,11 +14,11 @@ _PROBES = frozenset({"platform", "distro.distro", "ctypes.util", "uuid"})
 @cache
 def watch() -> None:
     """Start watching, for good: an audit hook cannot be removed. It ignores all but calls."""
-    sys.addaudithook(_heard)
+    sys.addaudithook(_note_service)
 
 
-def _heard(event: str, args: tuple[object, ...]) -> None:
-    if event in _EVENTS and exchange.active():
+def _note_service(event: str, args: tuple[object, ...]) -> None:
+    if event in _EVENTS and (traffic := CALL.get()) and not SENDING.get():
         frames = traceback.walk_stack(sys._getframe())
         if _PROBES.isdisjoint(frame.f_globals.get("__name__") for frame, _ in frames):
-            exchange.reached_service()
+            traffic.services = True

@@ -23,7 +23,9 @@ class Asked:
     data: Any = None
 
 
-class _Route(NamedTuple):
+class _Api(NamedTuple):
+    """How requests in one format are known."""
+
     format: str
     path: str
     """A pattern for the end of the path. Its group, if it has one, is the model."""
@@ -36,26 +38,26 @@ class _Route(NamedTuple):
 _AZURE = r"(?:/deployments/([^/]+))?"
 _GOOGLE = r"/(?:models|tunedModels|endpoints)/([^/:]+):"
 _ROUTES = (
-    _Route("chat", _AZURE + "/chat/completions", ("messages",), needs_model=False),
-    _Route("chat", "/serving-endpoints/([^/]+)/invocations", ("messages",)),
-    _Route("completions", _AZURE + "/completions", ("prompt",)),
-    _Route("responses", _AZURE + "/responses(?:/compact)?", ("input", "prompt", "instructions")),
-    _Route("messages", "/messages", ("messages",)),
-    _Route("messages", _GOOGLE + "(?:rawPredict|streamRawPredict)", ("anthropic_version",)),
-    _Route("chat", _GOOGLE + "(?:rawPredict|streamRawPredict)", ("messages",)),
-    _Route("ollama", "/api/chat", ("messages",)),
-    _Route("ollama", "/api/generate", ("prompt",)),
-    _Route("ollama-embeddings", "/api/embed", ("input",)),
-    _Route("ollama-embeddings", "/api/embeddings", ("prompt",)),
-    _Route("embeddings", _AZURE + "/embeddings", ("input",)),
-    _Route("embeddings", "/embed", ("texts", "inputs")),
-    _Route("rerank", "/rerank", ("documents",)),
-    _Route("gemini", _GOOGLE + "(?:generateContent|streamGenerateContent)", ("contents",)),
-    _Route("gemini-embeddings", _GOOGLE + "embedContent", ("content",)),
-    _Route("gemini-embeddings", _GOOGLE + "batchEmbedContents", ("requests",)),
-    _Route("gemini-embeddings", "/models/([^/:]*embedding[^/:]*):predict", ("instances",)),
-    _Route("converse", "/model/(.+)/converse(?:-stream)?", ("messages", "promptVariables")),
-    _Route(
+    _Api("chat", _AZURE + "/chat/completions", ("messages",), needs_model=False),
+    _Api("chat", "/serving-endpoints/([^/]+)/invocations", ("messages",)),
+    _Api("completions", _AZURE + "/completions", ("prompt",)),
+    _Api("responses", _AZURE + "/responses(?:/compact)?", ("input", "prompt", "instructions")),
+    _Api("messages", "/messages", ("messages",)),
+    _Api("messages", _GOOGLE + "(?:rawPredict|streamRawPredict)", ("anthropic_version",)),
+    _Api("chat", _GOOGLE + "(?:rawPredict|streamRawPredict)", ("messages",)),
+    _Api("ollama", "/api/chat", ("messages",)),
+    _Api("ollama", "/api/generate", ("prompt",)),
+    _Api("ollama-embeddings", "/api/embed", ("input",)),
+    _Api("ollama-embeddings", "/api/embeddings", ("prompt",)),
+    _Api("embeddings", _AZURE + "/embeddings", ("input",)),
+    _Api("embeddings", "/embed", ("texts", "inputs")),
+    _Api("rerank", "/rerank", ("documents",)),
+    _Api("gemini", _GOOGLE + "(?:generateContent|streamGenerateContent)", ("contents",)),
+    _Api("gemini-embeddings", _GOOGLE + "embedContent", ("content",)),
+    _Api("gemini-embeddings", _GOOGLE + "batchEmbedContents", ("requests",)),
+    _Api("gemini-embeddings", "/models/([^/:]*embedding[^/:]*):predict", ("instances",)),
+    _Api("converse", "/model/(.+)/converse(?:-stream)?", ("messages", "promptVariables")),
+    _Api(
         "invoke",
         "/model/(.+)/invoke(?:-with-response-stream)?",
         ("messages", "prompt", "message", "inputText", "inputImage", "texts", "documents"),
@@ -81,7 +83,7 @@ def recognise(method: str, url: str, body: bytes) -> Asked | None:
 
 
 @lru_cache(maxsize=1024)
-def _routes(address: str) -> tuple[tuple[_Route, str | None], ...]:
+def _routes(address: str) -> tuple[tuple[_Api, str | None], ...]:
     """The routes that fit an address, each with the model that the address names."""
     found = ((route, re.search(route.path + "/?$", address)) for route in _ROUTES)
     return tuple(

@@ -47,7 +47,7 @@ _COMMON = {*_TOTALS, "cache_read_tokens", "cache_write_tokens", "output_reasonin
 
 def counts(format: str, url: str, reply: Event) -> Counts:
     """The tokens that a reply reports, under genai-prices' names. Empty if it reports none."""
-    for extractor in _extractors(format, _address(url)):
+    for extractor in _extractors(format, url.partition("?")[0]):
         if extracted := _extract(extractor, reply):
             return extracted
     total = [("usage", "total_tokens", None)] if format in ("embeddings", "rerank") else []
@@ -75,10 +75,10 @@ def _extract(extractor: "UsageExtractor", reply: Event) -> Counts:
 
 
 def _at(path: "ExtractPath", data: Any) -> Any:
-    for step in (path,) if isinstance(path, str) else path:
-        if isinstance(step, str) and isinstance(data, dict):
+    for step in (path,) if type(path) is str else path:
+        if type(step) is str and type(data) is dict:
             data = data.get(step)
-        elif not isinstance(step, str) and isinstance(data, list):
+        elif type(data) is list and not isinstance(step, str):
             data = step.extract([item for item in data if _is_named(item, step.field)])
         else:
             return None
@@ -99,7 +99,7 @@ def cost(
     terms = {"service_tier": reply.get("service_tier")}
     terms["speed"] = usage.get("speed") if isinstance(usage, dict) else None
     stated = tuple((name, value) for name, value in terms.items() if isinstance(value, str))
-    tariff = _tariff(format, _address(url), names, stated, int(time.time() // 60))
+    tariff = _tariff(format, url.partition("?")[0], names, stated, int(time.time() // 60))
     return tariff.cost(used) if tariff else None
 
 
@@ -198,7 +198,3 @@ def _snapshot() -> "DataSnapshot":
     from genai_prices.data_snapshot import get_snapshot  # slow to import
 
     return get_snapshot()
-
-
-def _address(url: str) -> str:
-    return url.partition("?")[0]
