@@ -2,117 +2,140 @@
 
 Every edit to a prompt file leaves a full set of stale records in the same scope. They are stale by
 the group of reads that they share. So a sweep first looks at `samples`, one of each group, and then
-asks for the `candidates` of the groups that still hold.
+asks for the `candidates` of the groups that still hold, which only those groups' segments have.
 """
 
-from collections.abc import Collection
-from operator import attrgetter
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
 
 from oryxstore import sql
 from oryxstore.keys import Key
+from oryxstore.manifest import Segment
 from oryxstore.objects import StoreState
 from oryxstore.records import Output, Score
-from oryxstore.selecting import select
+from oryxstore.selecting import oldest_first, select
 from oryxstore.store import Store
-from oryxstore.tables import OUTPUTS, SCORES, Table
+from oryxstore.tables import OUTPUTS, SCORES, Table, unescape
 
 # The newest may not do: it may hide a credential that is unknown here, or bear another case's name.
 _NEWEST_KEPT = 3
 _WITHOUT_TEXTS = dict.fromkeys(("value", "shape", "attributes", "artifacts"), "NULL")
-_AGE = attrgetter("created", "id")
+
+_Group = tuple[Key, int]
+"""A scope or a scorer, and a group of reads."""
 
 
 class Found(NamedTuple):
-    """Each list has its oldest first."""
+    """Stored records of some scopes. Each list has its oldest first."""
 
     outputs: list[Output]
-    """Whole. For each key they include the newest few successes of the groups that hold."""
-    others: list[Output]
-    """Each key's newest output, if it is not among those. They lack their values."""
     scores: list[Score]
-    """Of both: those that may hold, and the newest by each name."""
 
 
 class Lookup:
-    """`traces` is as in `Store.outputs`."""
+    """One sweep's search for its stored records. `traces` is as in `Store.outputs`."""
 
     def __init__(self, store: Store, scopes: Collection[Key], traces: bool) -> None:
         self._store, self._traces = store, traces
-        self._in_scope = sql.among("scope", map(bytes.hex, scopes))
-        self._everything = None
-        if not store.read(self._has_history):  # then it is quicker to load all there is
-            outputs = store.outputs(scopes, traces)
-            self._everything = Found(outputs, [], store.scores(scopes) if outputs else [])
+        self._in_scope = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
+        self._sizes: dict[Segment, Counter[_Group]] = {}
+        """For each segment that `samples` has seen, its number of rows in each group."""
 
-    def samples(self) -> tuple[list[Output], list[Score]]:
-        """The newest success and failure of each group of reads. Outputs may lack their values."""
-        if self._everything:
-            outputs, _, scores = self._everything
-            return (
-                [*{(o.scope, o.reads, o.voids, o.error is None): o for o in outputs}.values()],
-                [*{(s.scorer, s.label, s.reads, s.error is None): s for s in scores}.values()],
-            )
+    def samples(self) -> Found:
+        """A success and a failure for each group of reads, with just what tells if they hold."""
 
-        def read(now: StoreState) -> tuple[list[Output], list[Score]]:
-            outputs = self._newest(now, OUTPUTS, "scope, reads, voids, error IS NULL")
-            scores = self._newest(now, SCORES, "scorer, label, reads, error IS NULL")
-            return self._outlines(now, outputs), self._scores(now, scores)
+        def read(now: StoreState) -> Found:
+            of_outputs = self._groups(now, OUTPUTS, "scope", "voids")
+            of_scores = self._groups(now, SCORES, "scorer", "label")
+            outputs = [
+                Output(0, scope, b"", reads, created, 0.0, error=error, voids=voids)
+                for scope, reads, created, error, voids in of_outputs
+            ]
+            scores = [
+                Score(0, b"", b"", reads, created, 0.0, 0, scorer, unescape(label), error=error)
+                for scorer, reads, created, error, label in of_scores
+            ]
+            return Found(outputs, scores)
 
         return self._store.read(read)
 
-    def candidates(self, outputs: Collection[Output], scores: Collection[Score]) -> Found:
-        """`outputs` and `scores` are the samples that hold."""
+    def candidates(self, outputs: Iterable[Output], scores: Iterable[Score], calls: int) -> Found:
+        """The successes in the groups of these samples, which still hold.
+
+        Where they outnumber the sweep's `calls`, only each key's newest few are taken.
+        """
+        of_outputs = {(output.scope, output.reads) for output in outputs}
+        of_scores = {(score.scorer, score.reads) for score in scores}
+        scorers = {scorer for scorer, _ in of_scores}
 
         def read(now: StoreState) -> Found:
-            output_holds = _like(outputs, "scope")
-            usable = self._newest(now, OUTPUTS, "key", output_holds, _NEWEST_KEPT)
-            last = self._newest(now, OUTPUTS, "key")
-            of_those = f"output IN ({usable} UNION ALL {last})"
-            score_holds = f"{_like(scores, 'scorer')} AND {of_those}"
-            may_hold = self._newest(now, SCORES, "key", score_holds, _NEWEST_KEPT)
-            named = self._newest(now, SCORES, "output, label", of_those)
-            clause = f"{self._among(usable)} AND {output_holds}"
-            return Found(
-                sorted(self._store.outputs_where(now, clause, self._traces), key=_AGE),
-                self._outlines(now, f"{last} EXCEPT {usable}"),
-                self._scores(now, f"{may_hold} UNION ALL {named}"),
-            )
+            own, rows = self._having(now, OUTPUTS, of_outputs)
+            where = self._in_groups("scope", of_outputs)
+            if rows > calls:
+                where = _newest(own, OUTPUTS, where, "key", _NEWEST_KEPT)
+            found = self._store.outputs_where(own, where, self._traces)
 
-        return self._everything or self._store.read(read)
+            own, rows = self._having(now, SCORES, of_scores)
+            where = self._in_groups("scorer", of_scores)
+            if rows > calls * len(scorers):
+                where = _newest(own, SCORES, f"{where} AND {_of(found)}", "key", _NEWEST_KEPT)
+            return Found(oldest_first(found), oldest_first(select(own, Score, SCORES, where)))
 
-    def _has_history(self, now: StoreState) -> bool:
-        """Whether any call was made twice, or any output scored twice under one name."""
+        return self._store.read(read)
 
-        def repeats(table: Table, columns: str) -> str:
-            rows = f"{now.scan(table)} WHERE {self._in_scope}"
-            return f"(SELECT count(*) > count(DISTINCT hash({columns})) FROM {rows})"
+    def passed_over(self, candidates: Found) -> Found:
+        """What explains why a call or a score must be made again. It reads the whole history.
 
-        either = f"SELECT {repeats(OUTPUTS, 'key')} OR {repeats(SCORES, 'output, label')}"
-        return bool(now.segments(OUTPUTS) and now.fetch(either)[0][0])
+        That is each key's newest output, without its value, and the newest score by each name of
+        those and of the `candidates`. Records among the `candidates` are left out.
+        """
+        known = {record.id for records in candidates for record in records}
 
-    def _newest(
-        self, now: StoreState, table: Table, each: str, where: str = "true", number: int = 1
-    ) -> str:
-        """A query for the ids of the newest rows that share the columns in `each`."""
-        ids = f"unnest(arg_max(id, created, {number}))" if number > 1 else "max((created, id))[2]"
-        rows = f"{now.scan(table)} WHERE {self._in_scope} AND {where}"
-        return f"SELECT {ids} FROM {rows} GROUP BY {each}"
+        def read(now: StoreState) -> Found:
+            where = _newest(now, OUTPUTS, self._in_scope, "key")
+            newest = select(now, Output, OUTPUTS, where, trace="''", **_WITHOUT_TEXTS)
+            outputs = oldest_first(output for output in newest if output.id not in known)
+            where = f"{self._in_scope} AND {_of([*outputs, *candidates.outputs])}"
+            named = select(now, Score, SCORES, _newest(now, SCORES, where, "output, label"))
+            return Found(outputs, oldest_first(score for score in named if score.id not in known))
 
-    def _outlines(self, now: StoreState, ids: str) -> list[Output]:
-        found = select(now, Output, OUTPUTS, self._among(ids), trace="''", **_WITHOUT_TEXTS)
-        return sorted(found, key=_AGE)
+        return self._store.read(read)
 
-    def _scores(self, now: StoreState, ids: str) -> list[Score]:
-        return sorted(select(now, Score, SCORES, self._among(ids)), key=_AGE)
+    def _groups(self, now: StoreState, table: Table, owner: str, by: str) -> list[list[Any]]:
+        """The `owner`, reads, newest time, an error and `by` of each group of a table's rows."""
+        segments = now.segments(table)
+        query = f"""
+            SELECT histogram(file_index), unhex({owner}), reads, max(created), max(error), {by}
+            FROM {now.scan(table)} {self._in_scope}
+            GROUP BY {owner}, reads, {by}, error IS NULL ORDER BY max(created)"""
+        groups = now.fetch(query) if segments else []
+        self._sizes |= {segment: Counter() for segment in segments}
+        for files, key, reads, *_ in groups:
+            for index, rows in files.items():
+                self._sizes[segments[index]][key, reads] += rows
+        return [group[1:] for group in groups]
 
-    def _among(self, ids: str) -> str:
-        return f"WHERE {self._in_scope} AND id IN ({ids})"
+    def _having(self, now: StoreState, table: Table, groups: set[_Group]) -> tuple[StoreState, int]:
+        """The table's segments that may have rows in these groups, and how many at most."""
+        rows = {segment: segment.rows for segment in now.segments(table)}
+        for segment in rows.keys() & self._sizes.keys():
+            rows[segment] = sum(n for group, n in self._sizes[segment].items() if group in groups)
+        return now._replace(intact=list(filter(rows.get, rows))), sum(rows.values())
+
+    def _in_groups(self, owner: str, groups: Collection[_Group]) -> str:
+        """A clause for the successes in these groups. `owner` is "scope" or "scorer"."""
+        pairs = ", ".join(f"'{key.hex()} {reads}'" for key, reads in groups) or "''"
+        by_reads = sql.among("reads", {reads for _, reads in groups})  # it skips row groups
+        by_both = f"{owner} || ' ' || reads IN ({pairs})"
+        return f"{self._in_scope} AND error IS NULL AND {by_reads} AND {by_both}"
 
 
-def _like(samples: Collection[Output] | Collection[Score], owner: str) -> str:
-    """The successes that share a sample's group of reads, and its scope or scorer."""
-    pairs = {f"{getattr(sample, owner).hex()} {sample.reads}" for sample in samples}
-    listed = ", ".join(map(sql.literal, pairs)) or "''"
-    groups = sql.among("reads", {sample.reads for sample in samples})  # it skips row groups
-    return f"error IS NULL AND {groups} AND {owner} || ' ' || reads IN ({listed})"
+def _newest(now: StoreState, table: Table, clause: str, each: str, number: int = 1) -> str:
+    """Narrow a clause to the newest rows among those that share the columns in `each`."""
+    ids = f"unnest(arg_max(id, created, {number}))" if number > 1 else "max((created, id))[2]"
+    return f"{clause} AND id IN (SELECT {ids} FROM {now.scan(table)} {clause} GROUP BY {each})"
+
+
+def _of(outputs: Iterable[Output]) -> str:
+    return sql.among("output", [output.id for output in outputs])

@@ -228,24 +228,27 @@ class Plan:
         """Fill each slot with the newest stored records that still hold."""
         self.last_removal = self.store.last_removal()
         self.revision = self.store.revision()
-        found = self._stored_records()
-        usable, others = _by("key", found.outputs), {each.key: each for each in found.others}
+        lookup = Lookup(self.store, {arm.scope for arm in self.arms}, self.traced)
+        found = self._stored_records(lookup)
+        usable = _by("key", [] if self.options.reset else found.outputs)
         scores = _by("key", [] if self.options.rescore else found.scores)
-        outputs_of = _by("scope", [*found.others, *found.outputs])
-        scores_of = _by("scope", found.scores)
-        if self.options.reset:
-            usable, others = {}, {}
         # Baselines go first, since their outputs are in the keys of other arms' scores.
         for arm in sorted(self.arms, key=lambda arm: self._baselines.get(arm) is not arm):
-            arm.outputs, arm.scores = outputs_of.get(arm.scope, []), scores_of.get(arm.scope, [])
             for slot in arm.slots:
                 self._fill(slot, usable.get(slot.key, ()), scores)
-                if slot.output is None:
-                    slot.passed_over = others.get(slot.key, slot.passed_over)
+        pending = self.pending()
+        others = lookup.passed_over(found) if pending else Found([], [])
+        newest = {output.key: output for output in ([] if self.options.reset else others.outputs)}
+        for slot in pending:
+            if slot.output is None:
+                slot.passed_over = newest.get(slot.key, slot.passed_over)
+        outputs_of = _by("scope", [*others.outputs, *found.outputs])
+        scores_of = _by("scope", [*found.scores, *others.scores])
+        for arm in self.arms:
+            arm.outputs, arm.scores = outputs_of.get(arm.scope, []), scores_of.get(arm.scope, [])
 
-    def _stored_records(self) -> Found:
+    def _stored_records(self, lookup: Lookup) -> Found:
         """Learn which groups of reads still hold, and load the records that rest on those."""
-        lookup = Lookup(self.store, {arm.scope for arm in self.arms}, self.traced)
         outputs, self.scores = lookup.samples()
         self.score_freshness = Freshness(self.store, self.scores)
         self.reads = dict(self.score_freshness.reads)
@@ -258,7 +261,8 @@ class Plan:
             arm.freshness = Freshness(self.store, own, arm.caller.stale, arm.voided)
             self.reads |= arm.freshness.reads
             standing += filter(arm.freshness.holds, own)
-        return lookup.candidates(standing, self._standing_scores)
+        calls = sum(len(arm.slots) for arm in self.arms)
+        return lookup.candidates(standing, self._standing_scores, calls)
 
     def why_not(self, slot: Slot, output: Output) -> list[str]:
         """Why a stored output cannot fill a slot that has its key; nothing if it can."""
