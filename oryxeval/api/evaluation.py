@@ -115,18 +115,13 @@ def evaluate(
     known = [name for name in sweeps.OPTIONS if name not in ("cases", "baseline")]
     for name in options:
         require(name, known, "A system gets the input alone, and evaluate() was given the option")
-    target = _declared(system, options)
+    if not isinstance(system, System):
+        _check(system, options.get("version"))
+        system = System(system, None, None)
     own = {"dataset": _named_by_id(dataset), "evaluators": evaluators, "policy": policy}
-    definition = System._define(target, **{"max_failure_rate": None, **own, **options})
+    definition = System._define(system, **{"max_failure_rate": None, **own, **options})
     _check_policy(definition)
     return running.run(replace(definition, options=replace(definition.options, preflight=False)))
-
-
-def _declared(target: Function, options: dict[str, Any]) -> System:
-    if isinstance(target, System):
-        return target
-    _check(target, options.get("version"))
-    return System(target, None, None)
 
 
 def _named_by_id(dataset: Any) -> Any:
@@ -140,7 +135,7 @@ def _named_by_id(dataset: Any) -> Any:
 
 
 def _check_policy(definition: Eval) -> None:
-    """No probe will show the columns, but our own evaluators name theirs beforehand."""
+    """Refuse a rule on an unknown column before any call, if the evaluators all name theirs."""
     if definition.policy is None:
         return
     criteria = {

@@ -6,12 +6,14 @@ import itertools
 import json
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from oryxeval.engine.stored import StoredRun
 from oryxeval.escape import block
 from oryxeval.gating.outages import outages
 from oryxeval.render.document import Block
@@ -25,11 +27,8 @@ from oryxeval.verdict.types import Verdict
 from oryxstore.errors import InputError
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
     from pandas import DataFrame
 
-    from oryxeval.engine.stored import StoredRun
     from oryxeval.verdict.columns import Table
     from oryxeval.verdict.estimates import MetricResult
     from oryxeval.verdict.gate import Gate
@@ -54,16 +53,16 @@ class EvalResult:
     gate: "Gate | None" = None
     outages: list[str]
     """A sentence for each arm or scorer that failed every time, as with an expired key."""
-    _stored: "StoredRun | None" = None
+    _stored: StoredRun | None = None
     _printed = False
     _preview_chars = 0
 
     def __init__(
         self,
         df: "Table",
-        metric: "Metric | str | Iterable[Metric | str] | None" = None,
-        guardrail: "Metric | Iterable[Metric] | None" = None,
-        slices: "str | Iterable[str]" = (),
+        metric: Metric | str | Iterable[Metric | str] | None = None,
+        guardrail: Metric | Iterable[Metric] | None = None,
+        slices: str | Iterable[str] = (),
         baseline: object = None,
         name: str = "eval",
     ) -> None:
@@ -77,7 +76,7 @@ class EvalResult:
 
     @classmethod
     def of(
-        cls, stored: "StoredRun", home: Path, preview_chars: int = 200, printed: bool = False
+        cls, stored: StoredRun, home: Path, preview_chars: int = 200, printed: bool = False
     ) -> "EvalResult":
         """The result of a run. Reports go under `home`. `printed` says its verdict was shown."""
         result = cls.__new__(cls)
@@ -102,13 +101,6 @@ class EvalResult:
     def _table(self) -> "Table":
         return self._stored.table if self._stored else self._given
 
-    @property
-    def _question(self) -> Spec:
-        """The spec, knowing which of today's columns are labels on outputs."""
-        if not self._stored:
-            return self._spec
-        return replace(self._spec, labelled=tuple(self._stored.table.labelled))
-
     @cached_property
     def df(self) -> "DataFrame":
         """The per-case table: a row for each arm, case and repeat."""
@@ -123,7 +115,8 @@ class EvalResult:
         """Each metric on each arm, with an interval that covers its missing rows."""
         from oryxeval.verdict.estimates import metric_results
 
-        return metric_results(self._table, self._question)
+        labelled = tuple(self._stored.table.labelled) if self._stored else ()
+        return metric_results(self._table, replace(self._spec, labelled=labelled))
 
     def verdict(self) -> None:
         """Print the verdict. `str(result)` is the same text."""
@@ -255,7 +248,7 @@ def _template_text(template: str | os.PathLike[str]) -> str:
 
 
 def _write_beside(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
-    """Under the first name that is free or already holds this content."""
+    """Write a file under the first name that is free or already holds this content."""
     folder.mkdir(parents=True, exist_ok=True)
     numbers = itertools.count(2)
     path = folder / f"{stem}{suffix}"

@@ -57,7 +57,7 @@ class FieldCriterion(Criterion):
             self.require(isinstance(getattr(self, name, None), str | None), f"{name}= takes a name")
 
     def expected_of(self, ctx: Any, expected_field: str | None) -> Any:
-        """By default the same field as the output's, or all of a value that has no fields."""
+        """The expected value's `expected_field`, else its `field`, or all of it if it has none."""
         expected = ctx.expected_output
         if expected is None:
             return ABSENT
@@ -78,6 +78,7 @@ def read_setting(path: str | os.PathLike[str]) -> str:
 
 
 def pick(value: Any, path: str | None) -> Any:
+    """The part of a value at a dotted path, or `ABSENT`."""
     if path is None:
         return value
     if isinstance(value, Mapping) and path in value:

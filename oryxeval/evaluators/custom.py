@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, Literal, overload
 
 from oryxeval.evaluators.criteria import Criterion
-from oryxeval.verdict.metric import is_number
+from oryxeval.verdict.metric import as_range
 from oryxstore.errors import InputError
 
 # Each part of a case, and what the evaluator context calls it.
@@ -65,12 +65,9 @@ class CustomEvaluator(Criterion):
             self.require(known, f"reads= names {part!r}, but a case has {', '.join(_PARTS)}")
         self.require(self.value_type in ("binary", "score"), "value_type= is 'binary' or 'score'")
         if self.value_type == "score":
-            ends = tuple(self.score_range) if isinstance(self.score_range, tuple | list) else ()
-            self.require(
-                len(ends) == 2 and all(map(is_number, ends)) and ends[0] < ends[1],
-                "a score needs score_range=(lowest, highest), such as (0, 1)",
-            )
-            self.score_range = float(ends[0]), float(ends[1])
+            self.score_range = as_range(self.score_range)
+            cure = "a score needs score_range=(lowest, highest), such as (0, 1)"
+            self.require(self.score_range, cure)
         else:
             self.require(self.score_range is None, "score_range= goes with value_type='score'")
         self._check_signature()

@@ -1,6 +1,6 @@
 """Policies decided on stored runs. Nothing here runs a user's code."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,7 +38,7 @@ def local_gate(stored: StoredRun, policy: Policy) -> Gate:
 
 
 def gated_run(stored: StoredRun, policy: Policy, against: str | None) -> GatedRun:
-    """`against` is a git ref whose stored results become the baseline."""
+    """All that `oryx gate` shows of one run. `against` is a git ref to take as the baseline."""
     verdict, spec = stored.verdict, stored.spec
     if compared := _compared(stored, policy, against):
         gate = _against_refs(stored, policy, compared)
@@ -48,14 +48,13 @@ def gated_run(stored: StoredRun, policy: Policy, against: str | None) -> GatedRu
     else:
         gate = _decide(stored, stored.table, spec, policy)
     since, primary = [each.since for each in compared], verdict["primary"]
-    untouched = [pair for pair in spec.pairs if any({*pair} <= {*same} for same in spec.identical)]
-    alarms = [alarm for alarm in verdict["alarms"] if not _only_untouched(alarm, untouched)]
+    alarms = [alarm for alarm in verdict["alarms"] if not _only_untouched(alarm, spec.untouched)]
     if primary and any(each["is_new"] for each in since):
         primary = _without_baselines(primary, stored.run)
     name = _policy_file(stored, policy) or str(policy.source)
     for ref in (each.since["ref"] for each in compared if each.policy_changed):
         alarms.append(Alarm(kind="policy", text=f"The policy changed since {ref} ({name})."))
-    return GatedRun(stored.run.id, gate, name, primary, alarms, since, untouched)
+    return GatedRun(stored.run.id, gate, name, primary, alarms, since, spec.untouched)
 
 
 def removed_gates(
@@ -82,6 +81,7 @@ def _policy_file(stored: StoredRun, policy: Policy) -> str | None:
 
 
 def _against_refs(stored: StoredRun, policy: Policy, compared: Sequence[WithRef]) -> Gate:
+    """One gate for the comparisons with every ref, with the worst of their exit codes."""
     gates = []
     for each in compared:
         since = each.since
@@ -119,20 +119,15 @@ def _decide(
 
 def _ready(table: CaseTable, spec: Spec, policy: Policy) -> tuple[dict[str, list[object]], Spec]:
     """The table with empty columns for what went unmeasured, and the spec that knows its labels."""
-    blanks = table.blanks(_unmeasured(table, spec, policy))
-    return blanks | table, replace(spec, labelled=tuple(table.labelled))
-
-
-def _unmeasured(table: CaseTable, spec: Spec, policy: Policy) -> Iterable[str]:
-    """Columns that may be absent through no typo. When every row failed, that is any of them."""
-    yield from spec.columns
+    absent = spec.columns
     errors = zip(table["error"], table.get("score_error", table["error"]), strict=True)
-    if all(map(any, errors)):
-        yield from (rule.metric for rule in policy.rules)
+    if all(map(any, errors)):  # then a column that a rule names may be absent through no typo
+        absent |= {rule.metric for rule in policy.rules}
+    return table.blanks(absent) | table, replace(spec, labelled=tuple(table.labelled))
 
 
 def _lost_cases(since: SinceRef) -> str:
-    """A case whose question or answer was edited is as gone as one that was deleted."""
+    """A sentence on the passing cases that were deleted, held out or rewritten since a ref."""
     rewritten = [case for case in since["edited"] if case["what"] != "metadata"]
     gone = [*since["removed"], *since["held_out"], *rewritten]
     if not (names := [case["case"] for case in gone if case["passed"] is not False]):
@@ -145,12 +140,12 @@ def _lost_cases(since: SinceRef) -> str:
 
 
 def _only_untouched(alarm: Alarm, untouched: Sequence[tuple[str, str]]) -> bool:
-    """That an arm is as it was at a ref is no fault: most changes touch only some evals."""
+    """Whether an alarm only says that an arm is as it was at a ref, which is usual in a suite."""
     named = (f"{one} and {other} " for pair in untouched for one, other in (pair, pair[::-1]))
     return alarm["kind"] == "identical" and alarm["text"].startswith(tuple(named))
 
 
 def _without_baselines(reading: Reading, run: Run) -> Reading:
-    """A new eval's baseline arms ran today's function, so their figures are not the ref's."""
+    """Drop a new eval's baseline arms: they ran today's function, and say nothing of the ref."""
     own = {arm.name for arm in run.arms if not arm.ref}
     return reading | {"arms": [x for x in reading["arms"] if x["arm"] in own], "comparisons": []}

@@ -55,7 +55,7 @@ _notes: dict[Project, _Note] = {}
 
 
 def begin(definition: Eval) -> None:
-    """A new try stands in for a failed one, and in a notebook for any earlier one."""
+    """Note that an eval has started. That replaces a failed try, and in a notebook any try."""
     note = _notes.setdefault(definition.project, _Note())
     entry = SweptEval(definition.name, definition.position)
     note.entries = [
@@ -67,10 +67,9 @@ def begin(definition: Eval) -> None:
 
 
 def end(definition: Eval, run: Run) -> None:
-    entries, begun = (
-        _notes[definition.project].entries,
-        SweptEval(definition.name, definition.position),
-    )
+    """Note the run that an eval gave."""
+    entries = _notes[definition.project].entries
+    begun = SweptEval(definition.name, definition.position)
     entries[:] = [entry for entry in entries if entry != begun] + [replace(begun, run=run.id)]
     _save(definition.project)
 
@@ -94,7 +93,7 @@ def paid_nothing(project: Project) -> bool:
 
 @contextmanager
 def of_files(project: Project, selection: str) -> Iterator[None]:
-    """Around a command, which may fail between one eval and the next."""
+    """Keep the note "unfinished" while a command runs, since it may fail between two evals."""
     note = _notes[project] = _Note(more_to_come=True, by_command=True, selection=selection)
     if _path(project).exists():
         _save(project)
@@ -162,13 +161,13 @@ def _refusal(problem: str) -> IncompleteError:
 
 
 def _under_pytest() -> bool:
-    """The variables alone would not tell: a program that a test starts inherits them."""
+    """Whether this process runs tests. A program that a test starts has the variables too."""
     running = "PYTEST_VERSION" in os.environ or "PYTEST_CURRENT_TEST" in os.environ
     return running and "pytest" in sys.modules
 
 
 def _path(project: Project) -> Path:
-    """Linked worktrees share a store, but not their files."""
+    """The note's file. Linked worktrees share a store, so each has its own."""
     return project.store_dir / "local" / f"last-sweep-{digest(str(project.root)).hex()[:12]}.json"
 
 

@@ -1,9 +1,8 @@
 """A sample of a run's outputs, as a spreadsheet for someone to label.
 
 Correcting a judge needs labels on a random sample of cases, one output or pair for each arm, given
-without knowing the arm or the judge's answer.
-Cases are drawn in an order fixed by their keys, so a larger
-sample extends a smaller one and a later run draws the same cases.
+without knowing the arm or the judge's answer. Cases are drawn in an order fixed by their keys, so a
+larger sample extends a smaller one and a later run draws the same cases.
 """
 
 import json
@@ -110,7 +109,7 @@ def _outputs(stored: StoredRun) -> list[Subject]:
 
 
 def _pairs(stored: StoredRun, preferences: list[str]) -> list[Subject]:
-    """Only those that the judge was asked about: equal outputs need no one's opinion."""
+    """The pairs of outputs that the judge was asked about: equal ones need no one's opinion."""
     columns = [stored.table[orders_column(name)] for name in preferences]
     rows = (row for arm in stored.rows.values() for row in arm)
     asked = {id(row) for row, *orders in zip(rows, *columns, strict=True) if ASKED & {*orders}}

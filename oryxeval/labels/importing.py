@@ -88,7 +88,7 @@ def import_labels(store: Store, path: Path, author: str | None) -> LabelsRead:
 
 
 def _agreement(store: Store, names: set[str]) -> Iterator[str]:
-    """Over all that the store holds under these names."""
+    """A sentence for each two labellers, over all the stored labels with these names."""
     answers = standing(store.labels())
     for name in sorted(names):
         given = [labels for question, labels in answers.items() if question[2] == name]
@@ -150,6 +150,7 @@ def _spelling(stored: StoredRun, written: str) -> str:
 
 
 def _guess(cells: list[str]) -> type:
+    """Whether a column of labels holds numbers, yes and no, or free text."""
     numbers = [_number(cell) for cell in cells]
     if None not in numbers and not set(numbers) <= {0, 1}:
         return float

@@ -1,4 +1,4 @@
-"""Signs that a run measured its own harness. They come first, as they void what follows."""
+"""Signs that the eval itself is at fault. They are shown first, since they can void the figures."""
 
 from collections.abc import Iterator
 from itertools import combinations, islice
@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from oryxeval.verdict.compare import Contest, blind, lopsided
+from oryxeval.verdict.compare import Contest, lopsided
+from oryxeval.verdict.labels import shows_no_signal
 from oryxeval.verdict.measure import Measure
 from oryxeval.verdict.numbers import count, exact
 from oryxeval.verdict.rows import Rows
@@ -22,22 +23,24 @@ def alarms(primary: Contest | None, readings: list[Reading], rows: Rows) -> list
     stuck = [
         alarm
         for reading in readings
-        if (alarm := _stuck(reading, rows, is_primary=reading is readings[0] and bool(primary)))
+        if (alarm := _at_an_end(reading, rows, is_primary=reading is readings[0] and bool(primary)))
     ]
     return [
         *stuck,
         *_identical(rows, None if stuck else primary),
         *_lopsided_errors(rows),
         *(alarm for reading in readings for alarm in _moved_denominator(reading, rows)),
-        *(alarm for reading in readings for alarm in _blind_judge(reading)),
+        *(alarm for reading in readings for alarm in _judge_without_signal(reading)),
     ]
 
 
 def shrank(fewer: int, more: int) -> bool:
+    """Whether one arm was measured on notably fewer rows than another."""
     return fewer < _STEADY_DENOMINATOR * more and more - fewer > 1
 
 
-def _stuck(reading: Reading, rows: Rows, is_primary: bool) -> Alarm | None:
+def _at_an_end(reading: Reading, rows: Rows, is_primary: bool) -> Alarm | None:
+    """An alarm if every arm has the best value that there is, or the worst."""
     arms = [arm for arm in reading["arms"] if arm["value"] is not None]
     values = {arm["value"] for arm in arms}
     value = values.pop() if len(values) == 1 else None
@@ -107,13 +110,12 @@ def _identical(rows: Rows, primary: Contest | None) -> Iterator[Alarm]:
             kind="identical",
             text=f"{' and '.join(group)} are identical: the same code, parameters and prompts.",
         )
-    measured = primary.measure if primary else None
-    if measured is None:
+    if primary is None:
         return
     told = {arm for group in rows.spec.identical for arm in group[1:]}
     for arm, other in combinations(range(len(rows.arms)), 2):
         names = rows.arms[arm], rows.arms[other]
-        if told.isdisjoint(names) and (same := _sameness(measured, arm, other)):
+        if told.isdisjoint(names) and (same := _sameness(primary.measure, arm, other)):
             told.add(names[1])
             yield Alarm(
                 kind="identical",
@@ -123,6 +125,7 @@ def _identical(rows: Rows, primary: Contest | None) -> Iterator[Alarm]:
 
 
 def _sameness(measured: Measure, arm: int, other: int) -> str | None:
+    """What two arms have in common on every case: "outputs", "scores" or nothing."""
     if measured.is_baseline(arm) and measured.is_baseline(other):
         return None
     rows = measured.rows
@@ -168,10 +171,10 @@ def _moved_denominator(reading: Reading, rows: Rows) -> Iterator[Alarm]:
         )
 
 
-def _blind_judge(reading: Reading) -> Iterator[Alarm]:
+def _judge_without_signal(reading: Reading) -> Iterator[Alarm]:
     for arm in reading["arms"]:
         check = arm["judge"]
-        if check and blind(arm) and not check["assumed"]:
+        if check and shows_no_signal(check) and not check["assumed"]:
             kappa = "undefined" if check["kappa"] is None else f"{check['kappa']:.2f}"
             yield Alarm(
                 kind="judge",

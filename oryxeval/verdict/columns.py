@@ -26,6 +26,8 @@ _PLAIN = {bool, int, float, type(None)}
 
 
 class Columns:
+    """Reads a table's columns as numbers, flags or codes, whatever types its cells have."""
+
     def __init__(self, table: Table) -> None:
         if not isinstance(table, Mapping) and not hasattr(table, "iloc"):
             raise InputError(
@@ -63,7 +65,7 @@ class Columns:
         return [None if isinstance(x, float) and math.isnan(x) else x for x in values]
 
     def numbers(self, name: str) -> Floats:
-        """True is 1, False is 0, and anything not measured is NaN."""
+        """A column as floats: true is 1, false is 0, and anything not measured is NaN."""
         if name not in self._numbers:
             values = self._read_numbers(name)
             self._numbers[name] = np.where(np.isfinite(values), values, np.nan)
@@ -120,7 +122,7 @@ class Columns:
 
 
 def _factorised(column: Any) -> tuple[Ints, list[Any]]:
-    """Every kind of null comes back as None."""
+    """As `Columns.codes`. Every kind of null comes back as None."""
     if hasattr(column, "factorize"):
         codes, found = column.factorize()
         distinct = found.tolist()

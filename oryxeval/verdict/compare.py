@@ -9,8 +9,6 @@ import math
 from functools import cached_property
 from typing import cast
 
-import numpy as np
-
 from oryxeval.stats.intervals import Confidence, Estimate, Ints
 from oryxeval.verdict.functions import measure
 from oryxeval.verdict.labels import labels_for
@@ -43,7 +41,7 @@ class Contest:
         passes = measured.passes(positions)
         if passes is not None and len(positions):
             level["value"] = passes / len(positions)
-        cases = int(np.count_nonzero(rows.per_case(positions)))
+        cases = rows.count_cases(positions)
         score = cast(Level, {**level, "passes": passes, "n": len(positions), "cases": cases})
         if ratio := measured.ratio(positions):
             score["ratio"] = list(ratio)
@@ -53,6 +51,7 @@ class Contest:
 
     @cached_property
     def arms(self) -> list[ArmScore]:
+        """Each arm's value, the rows that it leaves out, and whether it keeps the budget."""
         rows, measured = self.rows, self.measure
         synthetic = rows.by_arm(measured.measured & rows.synthetic)
         filtered = rows.by_arm(measured.excluded & rows.headline)
@@ -76,6 +75,8 @@ class Contest:
         return scores
 
     def _budget(self, arm: int, score: ArmScore, budget: float) -> tuple[BudgetState, bool]:
+        """How an arm stands to the budget, and whether its whole interval breaks it."""
+
         def keeps(value: float | None) -> bool:
             return value is not None and (
                 (value - budget) * self.metric.direction >= 0 or math.isclose(value, budget)
@@ -101,9 +102,10 @@ class Contest:
         return [judged, None, self.measure.widened_gap(judged, arm, other, confidence)]
 
     def compare(self, arm: int, other: int, confidence: Confidence) -> Comparison:
-        """A gap is claimed only if it holds whatever the missing rows would have scored.
+        """`arm` minus `other`, and whether that makes it better or worse.
 
-        Nothing in the table tells rows lost at random from rows lost because of their outcome.
+        A gap is claimed only if it holds whatever the missing rows would have scored: nothing in
+        the table tells rows lost at random from rows lost because of their outcome.
         """
         judged, corrected, widest = self._gaps(arm, other, confidence)
         gap = corrected or judged
@@ -135,7 +137,7 @@ class Contest:
         return Estimate(value, widest.low, widest.high)
 
     def widest_gap(self, arm: int, other: int) -> Estimate | None:
-        """The same for the gap between two arms."""
+        """A gap, in an interval that covers whatever the missing rows would have been."""
         return self._gaps(arm, other, self.rows.confidence([arm, other]))[-1]
 
     @cached_property
@@ -157,6 +159,7 @@ class Contest:
 
     @property
     def possible_claims(self) -> int:
+        """How many comparisons share the error rate."""
         return len(self.rows.pairs) or math.comb(len(self.rows.arms), 2)
 
     @cached_property
@@ -179,12 +182,6 @@ class Contest:
 
 def all_better(comparisons: list[Comparison]) -> bool:
     return bool(comparisons) and all(item["state"] == "better" for item in comparisons)
-
-
-def blind(score: ArmScore) -> bool:
-    """Whether the judge was seen to err, and not seen to do better than chance."""
-    judge = score["judge"]
-    return judge is not None and not judge["informative"] and judge["agreement"] != 1
 
 
 def lopsided(many: float, few: float) -> bool:

@@ -20,6 +20,7 @@ _CONFUSIONS = 10
 
 
 def advice(contest: Contest, spread: planning.Spread, cases: int) -> Advice:
+    """What gap this many cases can show, and how many cases or repeats a usual gap needs."""
     rows, scale = contest.rows, contest.measure.scale
     swing = contest.measure.swing
     repeats, gap = rows.repeats, planning.DEFAULT_GAP * scale.span / swing
@@ -72,7 +73,7 @@ def slice_name(cell: object) -> str:
 
 
 def _merits(contest: Contest, used: Ints, codes: Ints) -> Iterator[tuple[float, int, int]]:
-    """To be sorted: worst first, and the larger of two equal slices first."""
+    """For each slice, a key that sorts the worst and then the largest first, and its code."""
     ordered = used[np.argsort(codes[used], kind="stable")]
     for positions in np.split(ordered, np.flatnonzero(np.diff(codes[ordered])) + 1):
         if (value := contest.measure.value(positions)) is not None:

@@ -12,7 +12,7 @@ from oryxeval.verdict.rows import Rows
 
 
 class Notable(NamedTuple):
-    """Flags in the order of `Rows.case_names`."""
+    """What makes each case worth reading, as flags in the order of `Rows.case_names`."""
 
     columns: list[str]
     """The columns that the arms are compared on."""
@@ -37,23 +37,19 @@ def notable_cases(rows: Rows) -> Notable:
     for item in measures:
         if (failing := item.failing()) is not None:
             wrong |= failing
-    errored, failed = (
-        rows.per_case(np.flatnonzero(chosen)) > 0
-        for chosen in (rows.errored | rows.scorer_failed, wrong)
-    )
-    return Notable(columns, disagree, errored, failed)
+    return Notable(columns, disagree, rows.cases_among(rows.raised), rows.cases_among(wrong))
 
 
 def _differs(rows: Rows, column: str) -> Flags:
-    """Whether a case's mean differs between the arms that ran it. A text stands for a number."""
+    """Whether a case's mean differs between the arms that ran it."""
     if rows.columns.is_numeric(column):
         values = rows.columns.numbers(column)
-    else:
+    else:  # a random number for each text, so that equal means imply the same texts
         codes, texts = rows.columns.codes(column)
         values = np.random.default_rng(0).random(len(texts))[codes]
     arms = rows.by_arm(rows.run & ~rows.errored & ~np.isnan(values))
     with np.errstate(invalid="ignore"):
         means = np.array([rows.per_case(arm, values) / rows.per_case(arm) for arm in arms])
-    ran = np.array([rows.per_case(arm) > 0 for arm in rows.by_arm(rows.run)])
+    ran = np.array([rows.cases_among(arm) for arm in rows.by_arm(rows.run)])
     first = np.take_along_axis(means, ran.argmax(axis=0)[None], axis=0)
     return np.asarray((ran & ~np.isclose(means, first, 1e-12, 0, equal_nan=True)).any(axis=0))

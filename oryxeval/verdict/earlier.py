@@ -12,20 +12,20 @@ from oryxeval.verdict.compare import Contest
 from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.numbers import count, some
-from oryxeval.verdict.rows import Rows
 
 
 class Earlier(NamedTuple):
-    """An eval as it was at a git ref. Its methods give sentences for the user."""
+    """An eval as it was at a git ref."""
 
     ref: str
     lost_cases: str
-    """Which of its passing cases are no longer run as they were."""
+    """A sentence on its passing cases that were since deleted, edited or held out, if any."""
     spec: Spec | None
     marks_changed: Mapping[str, Sequence[str]]
     """For `synthetic` and each `where=` column, the cases whose metadata has another value now."""
 
     def redefinition(self, then: Metric, now: Metric) -> list[str]:
+        """A sentence for each change to what a metric measures."""
         old, new = _definition(then), _definition(now)
         return [
             f"Since {self.ref}, the {part} of {now.label} went from {old[part]} to {new[part]}."
@@ -34,7 +34,7 @@ class Earlier(NamedTuple):
         ]
 
     def gone(self, contest: Contest, arm: int, against: int) -> list[str]:
-        """The cases that counted and passed in the baseline, and that the arm is not held to."""
+        """Sentences on the cases that passed at the ref and no longer count for the arm."""
         sentences = [self.lost_cases] if self.lost_cases else []
         dropped = self._dropped(contest, arm, against)
         if not dropped.any():
@@ -50,10 +50,15 @@ class Earlier(NamedTuple):
         return sentences
 
     def _dropped(self, contest: Contest, arm: int, against: int) -> Flags:
-        """The baseline ran on today's cases, so its rows show only what outputs rule out."""
+        """The cases that `where=` or `synthetic` now takes out, and did not at the ref.
+
+        The baseline ran on today's cases, so changed metadata shows only in `marks_changed`.
+        """
         rows, measure = contest.rows, contest.measure
         counts_now = measure.counts[arm] + rows.per_case(measure.missing[arm]) > 0
-        excluded, synthetic = (_having(rows, arm, x) for x in (measure.excluded, rows.synthetic))
+        excluded, synthetic = (
+            rows.cases_among(x & (rows.arm == arm)) for x in (measure.excluded, rows.synthetic)
+        )
         dropped = excluded & (measure.counts[against] > 0)
         for column, left_out in ((contest.metric.where_column, excluded), ("synthetic", synthetic)):
             marked = set(self.marks_changed.get(column or "", ()))
@@ -76,10 +81,6 @@ def _passed(contest: Contest, arm: int) -> Flags | None:
     if metric.column_name is None:
         return None
     every_row = ColumnMeasure(rows, replace(metric, where=None), metric.column_name)
-    failing = every_row.failing()
-    return None if failing is None else _having(rows, arm, every_row.measured & ~failing)
-
-
-def _having(rows: Rows, arm: int, chosen: Flags) -> Flags:
-    """The cases of which an arm has one of the chosen rows."""
-    return rows.per_case(rows.by_arm(chosen)[arm]) > 0
+    if (failing := every_row.failing()) is None:
+        return None
+    return rows.cases_among(every_row.measured & ~failing & (rows.arm == arm))

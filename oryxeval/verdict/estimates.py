@@ -9,7 +9,6 @@ from oryxeval.stats.intervals import Estimate
 from oryxeval.stats.judges import Alignment, alignment
 from oryxeval.verdict.columns import Columns, Table
 from oryxeval.verdict.compare import Contest
-from oryxeval.verdict.judge import score_metrics
 from oryxeval.verdict.labels import answers
 from oryxeval.verdict.metric import Metric, Spec, require
 from oryxeval.verdict.rows import Rows
@@ -85,7 +84,7 @@ def metric_results(table: Table, spec: Spec) -> list[MetricResult]:
     rows = Rows(table, spec)
     named = list(spec.metrics())
     covered = {metric.column for metric in named}
-    scores = [metric for metric in score_metrics(rows) if metric.column not in covered]
+    scores = [Metric(name, name) for name in rows.scores if name not in covered]
     results = []
     for metric in named + scores if spec.metric else scores + named:
         contest = Contest(rows, metric)

@@ -21,10 +21,10 @@ _WHY_CHARS = 200
 
 
 def failing_rows(rows: Rows, arms: Sequence[int] | None = None) -> dict[int, list[Metric]]:
-    """By position in the table, the metrics that each row fails: none, if it only raised."""
+    """Each failing row's position, with the metrics that it fails: none, if it only raised."""
     counted = rows.run & np.isin(rows.arm, arms or rows.candidates or range(len(rows.arms)))
     wrong = [(metric, flags) for metric in _metrics(rows) if (flags := _wrong(rows, metric)).any()]
-    failing = np.any([rows.errored, rows.scorer_failed, *(flags for _, flags in wrong)], axis=0)
+    failing = np.any([rows.raised, *(flags for _, flags in wrong)], axis=0)
     return {
         at: [metric for metric, flags in wrong if flags[at]]
         for at in np.flatnonzero(counted & failing).tolist()
@@ -49,14 +49,13 @@ def failures(rows: Rows) -> Failures:
 
 
 def _metrics(rows: Rows) -> list[Metric]:
-    """Without a main metric that is a column, every score stands in for it."""
+    """The metrics that a row can fail. Unless the main one is a column, every score counts."""
     spec = rows.spec
     if spec.metric and not spec.metric.is_function:
         return [spec.metric, *spec.guardrails]
     named = {metric.column_name: metric for metric in spec.metrics()}
-    numeric = (x for x in spec.scores if x in rows.columns and rows.columns.is_numeric(x))
     others = {x.where_column for x in spec.metrics()} | {x.column_name for x in spec.guardrails}
-    scores = (named.get(name) or Metric(name, name) for name in numeric if name not in others)
+    scores = (named.get(name) or Metric(name, name) for name in rows.scores if name not in others)
     return [*scores, *spec.guardrails]
 
 

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def measure(rows: Rows, metric: Metric) -> Measure:
-    """The one place that tells the kinds of metric apart."""
+    """The kind of `Measure` that suits a metric. Nothing else tells the kinds apart."""
     if not isinstance(metric.column, str):
         return FunctionMeasure(rows, metric, metric.column)
     if metric.combined_by:
@@ -147,7 +147,7 @@ class FunctionMeasure(Measure):
         return value if math.isfinite(value) else None
 
     def _resampled(self, positions: Ints) -> float:
-        """A resample may lack a class or a denominator, and is then left out."""
+        """The function on resampled rows. NaN if it fails, as when they lack a class."""
         try:
             return float(self._call(positions)) if len(positions) else math.nan
         except Exception:
@@ -213,7 +213,7 @@ class FunctionMeasure(Measure):
 
 
 def absent_column(function: Callable[[Any], float], frame: "DataFrame") -> str | None:
-    """The column for want of which the function fails, if that is why."""
+    """The name of a missing column, if that is why the function fails."""
     try:
         with _quietly():
             function(frame.copy())
@@ -236,6 +236,7 @@ def _typed(frame: "DataFrame") -> "DataFrame":
 
 
 def _outcome(function: Callable[[Any], float], frame: "DataFrame") -> str:
+    """What the function returns or raises, in a form that can be compared."""
     try:
         with _quietly():
             return repr(function(frame.copy()))
@@ -245,6 +246,6 @@ def _outcome(function: Callable[[Any], float], frame: "DataFrame") -> str:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Resamples divide by zero, and the function would warn of it every time."""
+    """Silence warnings, which a function would give for each resample that divides by zero."""
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         yield

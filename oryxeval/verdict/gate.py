@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from oryxeval.stats.intervals import Estimate
 from oryxeval.verdict import numbers
 from oryxeval.verdict.columns import Table
-from oryxeval.verdict.compare import Contest, blind
+from oryxeval.verdict.compare import Contest
 from oryxeval.verdict.earlier import Earlier
+from oryxeval.verdict.labels import shows_no_signal
 from oryxeval.verdict.measure import stored
 from oryxeval.verdict.metric import AMOUNTS, Metric, Spec
 from oryxeval.verdict.preference import NO_BASELINE
@@ -68,7 +69,7 @@ class Gate:
         return asdict(self) | {"passed": self.passed}
 
 
-class _Finding(NamedTuple):
+class _Ruling(NamedTuple):
     state: RuleState
     evidence: Estimate[float | None] | None
     reasons: list[str]
@@ -125,12 +126,11 @@ def _apply(
             state, evidence, reasons = _counted(rule, contest, arm)
         else:
             state, evidence, reasons = _bounded(rule, contest, arm)
-        if state == "PASS" and any(blind(contest.arms[x]) for x in {arm, against} if x is not None):
+        judges = (contest.arms[x]["judge"] for x in (arm, against) if x is not None)
+        if state == "PASS" and any(map(shows_no_signal, judges)):
             reasons.append("Its judge agrees with the human labels no more than chance would.")
             state = "INSUFFICIENT_EVIDENCE"
-        gone = []
-        if earlier and against is not None:
-            gone = earlier.gone(contest, arm, against)
+        gone = earlier.gone(contest, arm, against) if earlier and against is not None else []
         if redefined or gone:
             reasons += [*redefined, *gone]
             if state != "FAIL":
@@ -153,7 +153,7 @@ def _apply(
 
 
 def contest_for(rule: "Rule", rows: Rows) -> Contest:
-    """Refuses a rule that does not suit its metric's values."""
+    """The arms compared on a rule's metric. A rule that does not suit its values is refused."""
     spec = rows.spec
     contest = Contest(rows, _metric_for(rule, spec))
     measured = contest.measure
@@ -181,6 +181,7 @@ def _redefinition(rule: "Rule", rows: Rows, earlier: Earlier | None) -> list[str
 
 
 def _metric_for(rule: "Rule", spec: Spec) -> Metric:
+    """The metric that a rule names, by label or by column, with the rule's limit as its budget."""
     metric = next((known for known in spec.metrics() if known.label == rule.metric), None)
     if metric is None:
         # A column stands for all of its rows, but keeps what the eval says of its values.
@@ -194,6 +195,7 @@ def _metric_for(rule: "Rule", spec: Spec) -> Metric:
 
 
 def _subjects(rule: "Rule", rows: Rows, paired: bool) -> list[tuple[int, int | None]]:
+    """The arms that a rule is for, each with its baseline if the rule compares."""
     arms = rows.candidates if rule.arm is None else [rows.position(rule.arm)]
     if not paired:
         return [(arm, None) for arm in arms]
@@ -209,17 +211,17 @@ def _state(passes: bool, fails: bool) -> RuleState:
     return "PASS" if passes else "FAIL" if fails else "INSUFFICIENT_EVIDENCE"
 
 
-def _unmeasured(what: str) -> _Finding:
-    return _Finding("INSUFFICIENT_EVIDENCE", None, [f"NOT MEASURED: {what}."])
+def _unmeasured(what: str) -> _Ruling:
+    return _Ruling("INSUFFICIENT_EVIDENCE", None, [f"NOT MEASURED: {what}."])
 
 
-def _skipped(rule: "Rule", contest: Contest, arm: int, why: str) -> _Finding:
+def _skipped(rule: "Rule", contest: Contest, arm: int, why: str) -> _Ruling:
     if contest.widest_level(arm).value is None:
         return _unmeasured(f"no case has a value for {rule.metric}")
-    return _Finding("SKIPPED", None, [why])
+    return _Ruling("SKIPPED", None, [why])
 
 
-def _bounded(rule: "Rule", contest: Contest, arm: int) -> _Finding:
+def _bounded(rule: "Rule", contest: Contest, arm: int) -> _Ruling:
     if contest.measure.lacks_baseline:
         return _unmeasured(f"{rule.metric} {NO_BASELINE.removesuffix('.')}")
     level, unit = contest.widest_level(arm), contest.measure.scale.unit
@@ -232,17 +234,19 @@ def _bounded(rule: "Rule", contest: Contest, arm: int) -> _Finding:
     need = " and ".join(f"{word} {numbers.exact(x, unit)}" for word, x in limits if x is not None)
     shown = numbers.value_with_interval(stored(level), unit)
     reason = f"{rule.metric} is {shown} and must be {need}."
-    return _Finding(state, level, [reason, *_caveats(contest, state, arm)])
+    return _Ruling(state, level, [reason, *_caveats(contest, state, arm)])
 
 
-def _compared(rule: "Rule", contest: Contest, arm: int, against: int) -> _Finding:
+def _compared(rule: "Rule", contest: Contest, arm: int, against: int) -> _Ruling:
     gap, unit = contest.widest_gap(arm, against), contest.measure.scale.unit
     baseline = contest.rows.arms[against]
     if gap is None:
         return _unmeasured(f"no case has a value for {rule.metric} here and in {baseline}")
-    if rule.kind != "superiority" and _unchanged(contest, arm, against):
+    # The gap to the same code is zero, however few the cases.
+    untouched = (contest.rows.arms[arm], baseline) in contest.rows.spec.untouched
+    if untouched and rule.kind != "superiority" and not len(contest.measure.missing[arm]):
         same = f"{rule.metric} is unchanged: {baseline} has the same code, parameters and prompts."
-        return _Finding("PASS", Estimate(0.0, 0.0, 0.0), [same])
+        return _Ruling("PASS", Estimate(0.0, 0.0, 0.0), [same])
     margin, size = rule.margin, numbers.exact(rule.margin, unit).replace("%", "pp")
     to_gain, to_loss = (
         relation(stored(gap), contest.metric.higher_is_better, end) for end in (margin, -margin)
@@ -259,19 +263,11 @@ def _compared(rule: "Rule", contest: Contest, arm: int, against: int) -> _Findin
         need = f"be within {size} either way"
     shown = numbers.gap_with_interval(stored(gap), unit)
     reason = f"{rule.metric} is {shown} against {baseline} and must {need}."
-    return _Finding(state, gap, [reason, *_caveats(contest, state, arm, against)])
+    return _Ruling(state, gap, [reason, *_caveats(contest, state, arm, against)])
 
 
-def _unchanged(contest: Contest, arm: int, against: int) -> bool:
-    """Whether an arm is the same as at a git ref. Its gap is then zero, however few the cases."""
-    rows = contest.rows
-    names = {rows.arms[arm], rows.arms[against]}
-    identical = any(names <= set(group) for group in rows.spec.identical)
-    return bool(rows.spec.pairs) and identical and not len(contest.measure.missing[arm])
-
-
-def _counted(rule: "Rule", contest: Contest, arm: int) -> _Finding:
-    """A count claims nothing about unseen cases, so synthetic ones take part."""
+def _counted(rule: "Rule", contest: Contest, arm: int) -> _Ruling:
+    """Count an arm's failures. That claims nothing of unseen cases, so synthetic ones count."""
     measured, rows = contest.measure, contest.rows
     failing = measured.failing()
     assert failing is not None
@@ -288,7 +284,7 @@ def _counted(rule: "Rule", contest: Contest, arm: int) -> _Finding:
     ]
     if missing:
         reasons.append(f"{numbers.count(missing, 'missing row')} could have failed too.")
-    return _Finding(state, Estimate(failures, failures, failures + missing), reasons)
+    return _Ruling(state, Estimate(failures, failures, failures + missing), reasons)
 
 
 def _caveats(contest: Contest, state: RuleState, *arms: int) -> Iterator[str]:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from oryxeval.stats.intervals import ALPHA
 from oryxeval.verdict import details
 from oryxeval.verdict.alarms import alarms
 from oryxeval.verdict.columns import Table
@@ -21,9 +20,9 @@ _MESSAGE_CHARS = 160
 _MANY_UNMEASURED = 0.1
 
 
-def judge(table: Table, spec: Spec, alpha: float = ALPHA) -> Verdict:
-    """A caller that makes several verdicts shares the error rate among them through `alpha`."""
-    rows = Rows(table, spec, alpha)
+def judge(table: Table, spec: Spec) -> Verdict:
+    """Measure each metric on each arm, compare the arms, and say what may be concluded."""
+    rows = Rows(table, spec)
     spec.check(rows.columns.names)
     contests = [Contest(rows, metric) for metric in headline_metrics(rows)]
     contest = contests[0] if contests else None
@@ -65,8 +64,8 @@ def judge(table: Table, spec: Spec, alpha: float = ALPHA) -> Verdict:
     verdict["notes"] = list(_notes(verdict, rows))
     if contest and leader is not None:
         _add_advice(verdict, contest, leader)
-        sliced = next((arm for arm in contest.ranking if arm in rows.candidates), leader)
-        sliced = sliced if rows.pairs else leader
+        best = next((arm for arm in contest.ranking if arm in rows.candidates), leader)
+        sliced = best if rows.pairs else leader
         verdict["slices"] = details.slices(contest, sliced)
         verdict["sliced_arm"] = rows.arms[sliced] if verdict["slices"] else None
     return verdict
@@ -89,20 +88,18 @@ def rejudge(table: Table, spec: Spec, recorded: Verdict) -> Verdict:
         "Withheld: human labels have changed since these figures were made. A metric is a Python "
         "function, so run the eval again to apply them: stored calls are not paid for again."
     )
-    withheld = recorded.copy()
-    withheld.update(
-        {
-            "outcome": "not measured",
-            "winner": None,
-            "clean": False,
-            "summary": summary,
-            "advice": None,
-        }
-    )
-    return withheld
+    return {
+        **recorded,
+        "outcome": "not measured",
+        "winner": None,
+        "clean": False,
+        "summary": summary,
+        "advice": None,
+    }
 
 
 def _checks(arms: list[ArmScore]) -> list[object]:
+    """The figures that change when an arm's human labels do."""
     checks = (arm["judge"] for arm in arms)
     return [check and (check["labels"], check["tpr"], check["tnr"]) for check in checks]
 
@@ -112,13 +109,7 @@ def headline_metrics(rows: Rows) -> list[Metric]:
     if rows.spec.metric:
         return [rows.spec.metric, *rows.spec.others]
     guarded = {metric.column for metric in rows.spec.guardrails}
-    return [metric for metric in score_metrics(rows) if metric.column not in guarded]
-
-
-def score_metrics(rows: Rows) -> list[Metric]:
-    columns = rows.columns
-    scores = [name for name in rows.spec.scores if name in columns]
-    return [Metric(name, name) for name in scores if columns.is_numeric(name)]
+    return [Metric(name, name) for name in rows.scores if name not in guarded]
 
 
 def _conclude(
@@ -140,7 +131,7 @@ def _conclude(
 
 
 def _many_unmeasured(primary: Reading) -> str:
-    """A sentence for the conclusion, which many people read without the notes."""
+    """Say so if many rows went unmeasured: people often read the conclusion alone."""
     missing = sum(arm["errors"] + arm["unmeasured"] for arm in primary["arms"])
     total = missing + sum(arm["n"] for arm in primary["arms"])
     if not missing or missing < _MANY_UNMEASURED * total:
@@ -149,11 +140,11 @@ def _many_unmeasured(primary: Reading) -> str:
 
 
 def _add_advice(verdict: Verdict, contest: Contest, leader: int) -> None:
+    """Note the variance of the closest gap and, if it is inside noise, what would settle it."""
     measured = [item for item in contest.standing[1] if item["value"] is not None]
     unsettled = [item for item in measured if item["state"] == "inside noise"]
     nearest = closest(unsettled or measured) if measured else None
-    pair = map(contest.rows.position, (nearest["arm"], nearest["against"])) if nearest else None
-    spread = contest.measure.spread(*pair or (leader, leader))
+    spread = contest.measure.spread(*contest.rows.sides(nearest) if nearest else (leader, leader))
     verdict["variance"] = Variance(
         between=spread.between, within=spread.within, binary=spread.binary
     )

@@ -23,6 +23,8 @@ from oryxstore.errors import InputError
 
 
 class Labels:
+    """People's answers on some of the rows that a judge scored, and the corrections they give."""
+
     def __init__(self, judged: ColumnMeasure, column: str) -> None:
         self.judged = judged
         self.column = column
@@ -48,6 +50,7 @@ class Labels:
         return human, present
 
     def check(self, arm: int, confidence: Confidence) -> JudgeCheck | None:
+        """How well the judge agrees with people on an arm, and the arm's corrected value."""
         source = arm if self.described is None else self.described
         tpr, tnr, kappa, agreement, n, informative = self.alignments[source]
         judged = self.judged.level(self.judged.used[arm], confidence)
@@ -69,8 +72,7 @@ class Labels:
             on_outputs=self.described is None,
             assumed=source != arm,
         )
-        is_blind = not informative and agreement != 1
-        if is_blind and self.described is None and not isinstance(self, PairLabels):
+        if shows_no_signal(check) and self.described is None and not isinstance(self, PairLabels):
             _, human = self._answers(arm, self._cases(arm))
             check["labels_alone"] = stored(mean_interval(human, UNIT, confidence))
         return check
@@ -96,9 +98,10 @@ class Labels:
             yield pair.text(self.column, "rows")
 
     def _cases(self, arm: int) -> Flags:
-        return self.rows.per_case(self.labelled[arm]) > 0
+        return self.rows.cases_among(self.labelled[arm])
 
     def _answers(self, arm: int, cases: Flags) -> tuple[Floats, Floats]:
+        """The judge's and people's mean answer on each of these cases, over its labelled rows."""
         positions = self.labelled[arm]
         counts = self.rows.per_case(positions)[cases]
         return (
@@ -164,7 +167,13 @@ def labels_for(measure: Measure) -> Labels | None:
     return labels if any(map(len, labels.labelled)) else None
 
 
+def shows_no_signal(judge: JudgeCheck | None) -> bool:
+    """Whether a judge was seen to err, and not seen to do better than chance."""
+    return judge is not None and not judge["informative"] and judge["agreement"] != 1
+
+
 def answers(columns: Columns, column: str) -> Floats:
+    """A column of yes and no, as 1 and 0. Any other value is refused."""
     values = columns.numbers(column)
     if len(strays := values[(values != 0) & (values != 1) & ~np.isnan(values)]):
         raise InputError(

@@ -34,6 +34,9 @@ class Scored(NamedTuple):
 
 
 class Measure(ABC):
+    """`used`, `missing` and `failed` hold row positions for each arm, and `counts` its used rows
+    in each case. `failed` is the missing rows whose call or scorer raised."""
+
     reads: list[str]
     """The columns that the value comes from."""
 
@@ -52,7 +55,8 @@ class Measure(ABC):
     def scale(self) -> Scale: ...
 
     @abstractmethod
-    def _having_values(self, candidates: Flags) -> Flags: ...
+    def _having_values(self, candidates: Flags) -> Flags:
+        """Which of these rows the metric can use."""
 
     @abstractmethod
     def value(self, positions: Ints) -> float | None:
@@ -60,7 +64,7 @@ class Measure(ABC):
 
     @abstractmethod
     def level(self, positions: Ints, confidence: Confidence) -> Estimate | None:
-        """The same with its interval."""
+        """The metric over some rows, with its interval."""
 
     @abstractmethod
     def gap(self, arm: int, other: int, confidence: Confidence) -> Estimate | None:
@@ -68,11 +72,11 @@ class Measure(ABC):
 
     @abstractmethod
     def spread(self, arm: int, other: int) -> Spread:
-        """The variance of per-case gaps. An arm with itself stands for two arms like it."""
+        """The variance of per-case gaps. An arm given twice stands for two arms like it."""
 
     @abstractmethod
     def widened(self, arm: int, absent: Ints, confidence: Confidence) -> Estimate:
-        """An interval that holds whatever the absent rows would have scored."""
+        """An arm's value, in an interval that holds whatever the absent rows would have scored."""
 
     @property
     def swing(self) -> float:
@@ -123,7 +127,7 @@ class Measure(ABC):
         return Estimate(gap.value, gap.low - reach, gap.high + reach)
 
     def stretched(self, level: Estimate, arm: int, absent: Ints) -> Estimate:
-        """As `widened`, for the same kind of estimate."""
+        """As `widened`, for estimates that cannot be computed on filled-in rows."""
         (floor, ceiling), share = self.scale.bounds, self._share(arm, absent)
         value, low, high = level
         return Estimate(value, low + (floor - low) * share, high + (ceiling - high) * share)
@@ -147,26 +151,25 @@ class Measure(ABC):
 
 
 class ColumnMeasure(Measure):
+    """The mean of a column."""
+
     def __init__(self, rows: Rows, metric: Metric, column: str) -> None:
         require(column, rows.columns.names, f"Metric {metric.label!r} reads the column")
         self.values = rows.columns.numbers(column)
         self.reads = [column]
         super().__init__(rows, metric)
-        if not 0 <= (metric.budget or 0) <= 1 and self.measured.any():
-            self._refuse_percent_budget(column)
+        is_share = 0 <= (metric.budget or 0) <= 1
+        if not is_share and self.measured.any() and rows.columns.is_boolean(column):
+            raise InputError(
+                f"Metric {metric.label!r} is a rate, so a budget or limit for it lies between "
+                "0 and 1. Write 0.05 for 5%."
+            )
 
     @cached_property
     def scale(self) -> Scale:
         declared = self.metric.range or self.rows.spec.ranges.get(self.reads[0])
         by_case = (self.case_values(arm, counts > 0) for arm, counts in enumerate(self.counts))
         return scale_of(self.metric, self.values[self.measured], declared, by_case)
-
-    def _refuse_percent_budget(self, column: str) -> None:
-        if self.rows.columns.is_boolean(column):
-            raise InputError(
-                f"Metric {self.metric.label!r} is a rate, so a budget or limit for it lies between "
-                "0 and 1. Write 0.05 for 5%."
-            )
 
     def _having_values(self, candidates: Flags) -> Flags:
         self._known = candidates & ~np.isnan(self.values)
@@ -321,14 +324,17 @@ class RepeatsMeasure(ColumnMeasure):
         return self._repeats.uses_all and bool(uneven.any())
 
     def _paired(self, *sides: Scored) -> tuple[Floats, Floats]:
-        """A fair coin wins a majority of three twice as often as of two, so both take the fewer."""
+        """Both sides combine the same number of repeats, the smaller of the two.
+
+        That number alone moves a value: a fair coin wins a majority of 3 twice as often as of 2.
+        """
         fewest = np.min([self.rows.per_case(side.positions) for side in sides], axis=0)
         (ours, _), (theirs, _) = (self._by_case(*side, fewest) for side in sides)
         both = fewest >= self._repeats.k
         return ours[both], theirs[both]
 
     def on_wrong_side(self) -> Flags:
-        """Only where the case's repeats, once combined, are too."""
+        """The poor rows of those cases whose repeats are also poor once combined."""
         wrong = super().on_wrong_side()
         for own in self.rows.by_arm(self.measured):
             combined, _ = self._by_case(own, self.values)

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, cast
 
@@ -68,12 +68,8 @@ class Metric:
             if isinstance(self.repeats, str):
                 object.__setattr__(self, "repeats", Repeats(self.repeats))
         if self.range is not None:
-            ends = tuple(self.range) if isinstance(self.range, tuple | list) else ()
-            self._require(
-                len(ends) == 2 and all(map(is_number, ends)) and ends[0] < ends[1],
-                "range= takes (lowest, highest), such as (1, 5)",
-            )
-            object.__setattr__(self, "range", tuple(map(float, ends)))
+            object.__setattr__(self, "range", as_range(self.range))
+            self._require(self.range, "range= takes (lowest, highest), such as (1, 5)")
         if self.budget is not None:
             self._require(is_number(self.budget), "budget= takes a number, such as 0.05 for 5%")
             object.__setattr__(self, "budget", float(self.budget))
@@ -116,15 +112,6 @@ class Metric:
     def direction(self) -> int:
         return 1 if self.higher_is_better else -1
 
-    def to_json(self) -> dict[str, Any]:
-        data = _fields_of(self) | {
-            "column": self.column_name,
-            "coverage": self.coverage and self.coverage.to_json(),
-            "range": self.range and list(self.range),
-            "repeats": self.combined_by and asdict(self.combined_by),
-        }
-        return _without_unused(data, "repeats")
-
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Metric":
         column = _lost if data["column"] is None else data["column"]
@@ -134,6 +121,7 @@ class Metric:
 
 
 def _lost(frame: object) -> float:
+    """Stands in for a metric's function in a spec that was read from the store."""
     raise IncompleteError(
         "This metric is a Python function, which a stored run does not hold. "
         "Run the eval file to compute it: stored calls are not paid for again."
@@ -142,6 +130,8 @@ def _lost(frame: object) -> float:
 
 @dataclass(frozen=True)
 class Spec:
+    """What a verdict is asked, and what it must know of the run that the table does not show."""
+
     name: str
     metric: Metric | None = None
     """None reports every column of `scores`, the first as the primary metric."""
@@ -176,7 +166,7 @@ class Spec:
         slices: str | Iterable[str] | None = (),
         baseline: object = None,
     ) -> "Spec":
-        """From the forms that users write."""
+        """From the arguments of `sweep` or `EvalResult`, which are checked here."""
         cure = "metric= takes a Metric, such as Metric('accuracy', 'correct'), or a list of them."
         given = _several(metric, (Metric, str), cure)
         metrics = [Metric(each, each) if isinstance(each, str) else each for each in given]
@@ -217,6 +207,11 @@ class Spec:
         """Every column named. A metric that is a function may read others."""
         named = ((metric.column, metric.where_column, metric.human) for metric in self.metrics())
         return {name for names in named for name in names if isinstance(name, str)} | {*self.slices}
+
+    @property
+    def untouched(self) -> list[tuple[str, str]]:
+        """Each arm that is as it was at a git ref, with that baseline."""
+        return [pair for pair in self.pairs if any({*pair} <= {*same} for same in self.identical)]
 
     def check(self, columns: Collection[str]) -> None:
         """Refuse unknown columns. Human labels may arrive later, so theirs is not required."""
@@ -261,15 +256,7 @@ class Spec:
         return {arm: found.get(arm, arm) for arm in arms}
 
     def to_json(self) -> dict[str, Any]:
-        data = _fields_of(self) | {
-            "others": [other.to_json() for other in self.others],
-            "metric": self.metric and self.metric.to_json(),
-            "guardrails": [rail.to_json() for rail in self.guardrails],
-            "ranges": {column: list(ends) for column, ends in self.ranges.items()},
-            **{name: list(map(list, getattr(self, name))) for name in _ARM_GROUPS},
-            **{name: list(getattr(self, name)) for name in _NAME_LISTS},
-        }
-        return _without_unused(data, "others")
+        return dict(_as_json(self))
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Spec":
@@ -278,23 +265,23 @@ class Spec:
             "guardrails": tuple(map(Metric.from_json, data["guardrails"])),
             "others": tuple(map(Metric.from_json, data.get("others", ()))),
             "ranges": {column: tuple(ends) for column, ends in data["ranges"].items()},
-            **{name: tuple(map(tuple, data.get(name, ()))) for name in _ARM_GROUPS},
-            **{name: tuple(data[name]) for name in _NAME_LISTS},
+            **{name: tuple(map(tuple, data.get(name, ()))) for name in ("identical", "pairs")},
+            **{name: tuple(data[name]) for name in ("slices", "scores", "labelled")},
         }
         return cls(**{**data, **rebuilt})
 
 
-_NAME_LISTS = ("slices", "scores", "labelled")
-_ARM_GROUPS = ("identical", "pairs")
-
-
-def _fields_of(record: Metric | Spec) -> dict[str, Any]:
-    return {item.name: getattr(record, item.name) for item in fields(record)}
-
-
-def _without_unused(data: dict[str, Any], name: str) -> dict[str, Any]:
-    """A spec is part of its run's id, which an option that it does not use must not change."""
-    return {key: value for key, value in data.items() if value or key != name}
+def _as_json(value: Any) -> Any:
+    """A spec or a part of one. A function becomes None."""
+    if isinstance(value, Spec | Metric | Repeats):
+        # A spec is part of its run's id, which these later options must not change unless used.
+        used = {k: v for k, v in vars(value).items() if v or k not in ("repeats", "others")}
+        return _as_json(used)
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return list(map(_as_json, value))
+    return None if callable(value) else value
 
 
 def _several(given: Any, kind: type | tuple[type, ...], cure: str) -> tuple[Any, ...]:
@@ -311,16 +298,27 @@ def is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def as_range(given: object) -> tuple[float, float] | None:
+    """None unless it is two numbers, the lower first."""
+    ends = given if isinstance(given, tuple | list) else ()
+    valid = len(ends) == 2 and all(map(is_number, ends)) and ends[0] < ends[1]
+    return (float(ends[0]), float(ends[1])) if valid else None
+
+
 def require(name: str, known: Collection[str], context: str) -> None:
     """Refuse a name that is not among the known ones."""
     if name not in known:
-        choices = ", ".join(map(str, list(known)[:40])) or "none"
-        hint = near_matches(name, known) or f" There are: {choices}."
-        raise InputError(f"{context} {name!r}, which does not exist.{hint}")
+        raise unknown(name, known, context)
+
+
+def unknown(name: str, known: Collection[str], context: str) -> InputError:
+    choices = ", ".join(map(str, list(known)[:40])) or "none"
+    hint = near_matches(name, known) or f" There are: {choices}."
+    return InputError(f"{context} {name!r}, which does not exist.{hint}")
 
 
 def near_matches(name: str, known: Iterable[str]) -> str:
-    """A sentence to append, or nothing."""
+    """A "Did you mean" sentence to append to an error, or nothing."""
     spellings = {str(other).casefold(): other for other in known}
     near = difflib.get_close_matches(str(name).casefold(), spellings)
     return f" Did you mean {' or '.join(repr(spellings[key]) for key in near)}?" if near else ""

@@ -10,7 +10,10 @@ _WHY_NO_VERDICT = {
 
 
 def of_a_part(verdict: Verdict, partial: Partial) -> Verdict:
-    """Never clean and never saturated. Cases that were picked out get no verdict at all."""
+    """A verdict, limited to what some of the cases can show.
+
+    It is never clean and never saturated. Cases that were picked out get no verdict at all.
+    """
     cases = f"{verdict['cases']:,} of {count(partial['of'], 'case')}"
     limited: Verdict = {
         **verdict,

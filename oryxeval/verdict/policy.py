@@ -1,14 +1,14 @@
 """A release policy: the rules that a run must satisfy, checked as they are read."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BaseModel, Field, StrictBool, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, StrictBool, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from oryxeval.verdict.metric import Spec, near_matches, require
+from oryxeval.verdict.metric import Spec, require, unknown
 from oryxstore.errors import InputError
 
 Blocking = Literal["FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW"]
@@ -43,7 +43,7 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     max: _Number | None = None
     max_failures: int = Field(default=0, strict=True, ge=0)
     margin: _Number = Field(default=0.0, ge=0)
-    arm: str | None = None
+    arm: Annotated[str, BeforeValidator(str)] | None = None  # YAML reads 0.7 as a number
     """The one arm that the rule is for. By default it is for every arm but a baseline."""
     higher_is_better: StrictBool | None = None
     """By default, as the eval's own Metric on this column has it."""
@@ -53,14 +53,6 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     def compares(self) -> bool:
         """Whether the rule is about the gap to a baseline."""
         return self.kind in _COMPARISONS
-
-    @model_validator(mode="before")
-    @classmethod
-    def _arm_as_text(cls, data: Any) -> Any:
-        """YAML reads an arm named 0.7 or True as a number or a boolean."""
-        if isinstance(data, Mapping) and data.get("arm") is not None:
-            return {**data, "arm": str(data["arm"])}
-        return data
 
     @model_validator(mode="after")
     def _limits_suit_the_kind(self) -> Self:
@@ -94,7 +86,7 @@ class Policy(BaseModel, extra="forbid"):
         except ValidationError as error:
             # A misspelt key also makes the right one missing, and says more.
             first = min(error.errors(), key=lambda item: item["type"] != "extra_forbidden")
-            raise InputError(_explained(first, str(source))) from None
+            raise _refusal(first, str(source)) from None
         policy._source = source
         return policy
 
@@ -112,46 +104,41 @@ class Policy(BaseModel, extra="forbid"):
         return self
 
     def effect(self, state: str) -> Literal["blocks", "warns", "none"]:
-        """A state in `warn_on` blocks too only if `block_on` names it."""
+        """What a rule's state does to the gate. `warn_on` overrides the default `block_on`."""
         warns = state in self.warn_on
         if state in self.block_on and (not warns or "block_on" in self.model_fields_set):
             return "blocks"
         return "warns" if warns else "none"
 
-    def check(self, columns: Collection[str], spec: Spec | None = None) -> None:
+    def check(self, columns: Collection[str], spec: Spec) -> None:
         """Refuse a rule on anything but these columns and the labels of the spec's metrics."""
-        known = [*(metric.label for metric in (spec.metrics() if spec else ())), *columns]
+        known = [*(metric.label for metric in spec.metrics()), *columns]
         for rule in self.rules:
             require(rule.metric, known, f"{self.source}: rule {rule.id!r} names the metric")
 
     @contextmanager
     def blaming(self, rule: Rule) -> Iterator[None]:
-        """Name the rule in a refusal raised within."""
+        """Put the policy and the rule before the message of an `InputError` raised within."""
         try:
             yield
         except InputError as error:
             raise InputError(f"{self.source}, rule {rule.id!r}: {error}") from None
 
 
-def _explained(error: ErrorDetails, place: str) -> str:
+def _refusal(error: ErrorDetails, place: str) -> InputError:
     """One of pydantic's errors, as the place in the policy and the cure."""
     path, keys = error["loc"], list(Policy.model_fields)
     if len(path) > 1 and path[0] == "rules":
         place, path, keys = f"{place}, rule {int(path[1]) + 1}", path[2:], list(Rule.model_fields)
     if error["type"] == "value_error":
-        return f"{place}: {error['ctx']['error']}."
+        return InputError(f"{place}: {error['ctx']['error']}.")
     if not path:
-        return f"{place} must be a mapping, with keys among {', '.join(keys)}."
+        return InputError(f"{place} must be a mapping, with keys among {', '.join(keys)}.")
     key = str(path[0])
     if key not in keys:
-        return _unknown(f"{place} has the key", key, keys)
+        return unknown(key, keys, f"{place} has the key")
     if key == "kind":
-        return _unknown(f"{place} has the kind", error["input"], get_args(Kind))
+        return unknown(error["input"], get_args(Kind), f"{place} has the kind")
     if len(path) > 1:
-        return _unknown(f"{place}: {key} names the state", error["input"], get_args(Blocking))
-    return f"{place}: {_CURES.get(key, f'{key} must be true or false')}."
-
-
-def _unknown(context: str, name: str, known: Collection[str]) -> str:
-    hint = near_matches(name, known) or f" There are: {', '.join(known)}."
-    return f"{context} {name!r}, which does not exist.{hint}"
+        return unknown(error["input"], get_args(Blocking), f"{place}: {key} names the state")
+    return InputError(f"{place}: {_CURES.get(key, f'{key} must be true or false')}.")

@@ -59,7 +59,7 @@ class PreferenceMeasure(ColumnMeasure):
         return Outcomes(wins=wins, ties=ties, losses=losses) if len(positions) else None
 
     def level(self, positions: Ints, confidence: Confidence) -> Estimate | None:
-        """By the test of the gap, so that the interval excludes a half just when that one wins."""
+        """The gap to the baseline plus a half, so that an arm's interval agrees with its gap."""
         if self._only_baseline(positions):
             return Estimate(TIE, *UNIT) if self.lacks_baseline else Estimate(TIE, TIE, TIE)
         values, weights = self._by_case(positions, self.values)

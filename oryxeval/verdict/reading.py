@@ -21,15 +21,14 @@ UNEVEN_REPEATS = (
 
 
 def read(contest: Contest, leader: int | None, deciding: bool = False) -> Reading:
-    """Only the deciding metric picks the pairs of arms. The others follow its leader."""
-    metric, scale = contest.metric, contest.measure.scale
+    """One metric's figures and notes. Unless it is `deciding`, it compares around `leader`."""
+    metric, measure, scale = contest.metric, contest.measure, contest.measure.scale
     if deciding:
         comparisons = contest.standing[1]
     elif leader is None or not contest.ranking:
         comparisons = []
     else:
         comparisons = contest.around(leader, contest.possible_claims)
-    measure = contest.measure
     habits = measure.habits() if isinstance(measure, PreferenceMeasure) else {}
     reading = Reading(
         label=metric.label,
@@ -79,8 +78,7 @@ def _left_out(contest: Contest) -> Iterator[str]:
 
 
 def on_repeats(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]:
-    pairs = (map(contest.rows.position, (item["arm"], item["against"])) for item in comparisons)
-    if any(contest.measure.has_uneven_repeats(*pair) for pair in pairs):
+    if any(contest.measure.has_uneven_repeats(*contest.rows.sides(x)) for x in comparisons):
         yield UNEVEN_REPEATS
 
 
@@ -133,13 +131,12 @@ def _on_intervals(contest: Contest, deciding: bool) -> Iterator[str]:
 
 
 def _on_gaps(contest: Contest, comparisons: list[Comparison]) -> Iterator[str]:
-    arms = {arm["arm"]: arm for arm in contest.arms}
     for item in comparisons:
         pair = f"{item['arm']} vs {item['against']}"
-        ours, theirs = arms[item["arm"]], arms[item["against"]]
+        sides = contest.rows.sides(item)
+        ours, theirs = (contest.arms[side] for side in sides)
         paired = (item["uncorrected"] or item)["value"]
         apparent = (ours["value"] or 0) - (theirs["value"] or 0)
-        sides = contest.rows.position(item["arm"]), contest.rows.position(item["against"])
         if (
             paired is not None
             and set(sides).isdisjoint(contest.rows.dropped)

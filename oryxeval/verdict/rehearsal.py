@@ -1,4 +1,4 @@
-"""A verdict's question, tried on the first few rows before the rest are paid for."""
+"""The metrics and the policy, tried on the first few rows before the rest are paid for."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def implied_metrics(sample: Table, spec: Spec, policy: "Policy | None") -> Iterator[Metric]:
-    """One for each column that a rule or a function needs, so that it is checked like any other."""
+    """A metric for each column that a rule or a function reads, so that a typo in it is found."""
     labels = {metric.label for metric in spec.metrics()}
     for rule in policy.rules if policy else ():
         if rule.metric not in labels:

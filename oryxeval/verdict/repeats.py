@@ -73,7 +73,7 @@ class Repeats:
         object.__setattr__(self, "k", int(self.k))
 
     def combine(self, values: Sequence[float], at_a_time: int = 0) -> float:
-        """With `at_a_time`, what a case with only that many of these repeats gives on average."""
+        """One case's value. With `at_a_time`, its average over each choice of that many repeats."""
         k = (at_a_time or len(values)) if self.uses_all else self.k
         return _WAYS[self.way].combine(values, k)
 

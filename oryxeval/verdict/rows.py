@@ -8,6 +8,7 @@ import numpy as np
 from oryxeval.stats.intervals import ALPHA, Confidence, Flags, Floats, Ints
 from oryxeval.verdict.columns import Columns, Table
 from oryxeval.verdict.metric import Spec, require
+from oryxeval.verdict.types import Comparison
 from oryxstore.errors import InputError
 
 _EARLY_SHARE = 0.2
@@ -17,14 +18,19 @@ _EARLY_SHARE_AMONG_MANY = 0.6
 
 
 class Rows:
+    """A per-case table, indexed for a verdict.
+
+    Arms and cases are numbers: positions in `arms` and `case_names`. `arm`, `case` and the flags
+    have an entry for each row. `headline` is the rows that the main figures rest on.
+    """
+
     def __init__(self, table: Table, spec: Spec, alpha: float = ALPHA) -> None:
         self.columns = columns = Columns(table)
         self.spec = spec
         self.alpha = alpha
         self.arm, arms = self._identify("arm")
-        self.case, cases = self._identify("case_name")
+        self.case, self.case_names = self._identify("case_name")
         self.arms = list(map(str, arms))
-        self.case_names = cases
         self.held_out = columns.flags("holdout")
         self.run = ~self.held_out
         self.synthetic = columns.flags("synthetic") & self.run
@@ -43,6 +49,15 @@ class Rows:
     def position(self, arm: object) -> int:
         require(str(arm), self.arms, "You named the arm")
         return self.arms.index(str(arm))
+
+    def sides(self, comparison: Comparison) -> tuple[int, int]:
+        """The two arms that a comparison is of."""
+        return self.position(comparison["arm"]), self.position(comparison["against"])
+
+    @property
+    def scores(self) -> list[str]:
+        """The evaluators' columns that can be averaged."""
+        return [x for x in self.spec.scores if x in self.columns and self.columns.is_numeric(x)]
 
     @cached_property
     def baseline(self) -> int | None:
@@ -75,8 +90,12 @@ class Rows:
         weights = None if values is None else values[positions]
         return np.bincount(self.case[positions], weights, len(self.case_names)).astype(float)
 
-    def count_cases(self, chosen: Flags) -> int:
-        return int(np.count_nonzero(np.bincount(self.case[chosen])))
+    def cases_among(self, chosen: Flags | Ints) -> Flags:
+        """For every case, whether it has one of these rows."""
+        return np.bincount(self.case[chosen], minlength=len(self.case_names)) > 0
+
+    def count_cases(self, chosen: Flags | Ints) -> int:
+        return int(self.cases_among(chosen).sum())
 
     @cached_property
     def cases(self) -> int:
@@ -92,8 +111,8 @@ class Rows:
 
     @cached_property
     def cases_run(self) -> list[int]:
-        """By arm."""
-        return [int(np.count_nonzero(self.per_case(arm))) for arm in self.by_arm(self.run)]
+        """How many cases each arm ran."""
+        return list(map(self.count_cases, self.by_arm(self.run)))
 
     @cached_property
     def dropped(self) -> list[int]:
@@ -103,7 +122,7 @@ class Rows:
         return [arm for arm, cases in enumerate(self.cases_run) if cases < max(self.cases_run)]
 
     def confidence(self, arms: Iterable[int] = (), claims: int = 1) -> Confidence:
-        """For one of several claims about these arms.
+        """The error rate that each of several claims about these arms may have.
 
         Under early stopping, the looks and the test at the last case share the error rate.
         """

@@ -21,7 +21,7 @@ _LEAST_FRACTION = 0.1
 
 class Scale(NamedTuple):
     bounds: Bounds
-    """For one arm's value."""
+    """The lowest and highest that an arm's value can be."""
     extent: Bounds
     """A single case's worst and best. Its width is how far one case can swing between arms."""
     approximate: bool = False
@@ -43,7 +43,7 @@ class Scale(NamedTuple):
 def scale_of(
     metric: Metric, values: Floats, declared: Bounds | None, by_case: Iterable[Floats]
 ) -> Scale:
-    """From every value that was measured, and each arm's values for whole cases."""
+    """The declared range, checked against the values, or else one that is assumed from them."""
     low, high = (float(values.min()), float(values.max())) if len(values) else declared or UNIT
     amount = metric.column in AMOUNTS
     whole = not metric.is_function and bool(np.all((values == 0) | (values == 1)))

@@ -61,7 +61,7 @@ def size_up(
     repeats: int | None = None,
     cost_per_call: float | None = None,
 ) -> Sizing:
-    """What is not given is taken from the run, and what the run cannot tell is assumed."""
+    """The cases needed for each gap and budget. What is not given is from the run, or assumed."""
     verdict: Verdict | None = run.verdict if run else None  # type: ignore[assignment]
     primary = verdict["primary"] if verdict else None
     arms = arms or max(2, len(verdict["arms"]) if verdict else 2)

@@ -37,6 +37,8 @@ def check_stoppable(spec: Spec, arms: Sequence[str]) -> None:
 
 
 class EarlyStop:
+    """Is given a run's cases as they finish, and says when the run or an arm may end."""
+
     def __init__(self, spec: Spec, arms: Sequence[str], planned_cases: int) -> None:
         check_stoppable(spec, arms)
         spec.baseline_among(arms)
@@ -78,7 +80,7 @@ class EarlyStop:
         return all(score["budget"] in (None, "within") or score["surely_over"] for score in scores)
 
     def _keep(self, batch: Columns) -> None:
-        """A batch may lack a column, as when all its calls failed."""
+        """Add a batch to the rows seen. It may lack a column, as when all its calls failed."""
         read = self._spec.columns | set(self._spec.scores)
         orders = {orders_column(name) for name in read if is_preference(name, batch)}
         earlier = len(self._seen.get("arm", ()))

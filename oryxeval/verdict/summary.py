@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from oryxeval.verdict import numbers
 from oryxeval.verdict.alarms import shrank
-from oryxeval.verdict.compare import all_better, blind
+from oryxeval.verdict.compare import all_better
+from oryxeval.verdict.labels import shows_no_signal
 from oryxeval.verdict.numbers import best_estimate, typically
 from oryxeval.verdict.relation import relation
 from oryxeval.verdict.types import ArmScore, Comparison, Outcome, Reading, Verdict
@@ -28,6 +29,8 @@ def closest(comparisons: list[Comparison]) -> Comparison:
 
 
 class Summary:
+    """Writes the conclusion. `size` is a phrase such as "22 cases × 3 reps"."""
+
     def __init__(self, primary: Reading, guardrails: list[Reading], size: str) -> None:
         self.primary = primary
         self.guardrails = guardrails
@@ -93,6 +96,7 @@ class Summary:
         return f"{pair}: {numbers.gap_with_interval(item, self.primary['unit'])}, {standing}."
 
     def budgets(self) -> Iterator[tuple[Reading, str]]:
+        """Each metric that has a budget, and what to call that budget."""
         for reading in (self.primary, self.primary["coverage"]):
             if reading and reading["budget"] is not None:
                 yield reading, f"the {reading['label']} budget"
@@ -108,7 +112,7 @@ class Summary:
         return f"{arm} {_listed(broken)}." if broken else ""
 
     def objections(self, arm: str, rivals: list[str]) -> list[str]:
-        """Phrases that follow "it"."""
+        """What keeps an arm from a clean win, as phrases that follow the word "it"."""
         found = [
             _budget_objection(reading, name, arm)
             for reading, name in self.budgets()
@@ -124,7 +128,7 @@ class Summary:
             found.append(f"is worse on {coverage['label']}")
         by_labels = self.comparisons and all(item["uncorrected"] for item in self.comparisons)
         for reading in self.guardrails if by_labels else [self.primary, *self.guardrails]:
-            if any(blind(score_of(reading, name)) for name in (arm, *rivals)):
+            if any(shows_no_signal(score_of(reading, name)["judge"]) for name in (arm, *rivals)):
                 found.append(f"rests on a judge of {reading['label']} that shows no signal")
         return found
 

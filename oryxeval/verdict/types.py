@@ -29,9 +29,6 @@ class StoredEstimate(TypedDict):
     high: float | None
 
 
-Estimate = StoredEstimate
-
-
 class Outcomes(TypedDict):
     """A preference's rows. All three are 0 for the baseline, which is not judged."""
 
