@@ -47,6 +47,9 @@ class Estimate(Generic[Figure]):
     def __iter__(self) -> Iterator[Any]:
         return iter(vars(self).values())
 
+    def __len__(self) -> int:
+        return len(vars(self))
+
     def __getitem__(self, at: int | slice) -> Any:
         return tuple(self)[at]
 

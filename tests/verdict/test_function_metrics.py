@@ -9,7 +9,7 @@ POOLED = ev.Metric("found", lambda d: d["hits"].to_numpy().sum() / d["tries"].to
 def test_a_mean_as_a_function_agrees_with_the_column():
     frame = table({"a": run(17, 5)}, repeats=2)
     function = ev.Metric("mean", lambda d: d.ok.mean(), range=(0, 1))
-    assert ev.rate_ci(frame, function)[:] == pytest.approx(ev.rate_ci(frame, "ok")[:])
+    assert ev.rate_ci(frame, function) == pytest.approx(ev.rate_ci(frame, "ok"))
 
 
 def test_a_ratio_is_pooled_and_finds_a_real_gap():
