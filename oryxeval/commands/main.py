@@ -36,6 +36,14 @@ def _load(module: str) -> Any:
     return import_module(f"oryxeval.commands.{module}")
 
 
+def _start_baselines(refs: tuple[str, ...]) -> None:
+    """Their processes then do their imports while this one does its own."""
+    if refs:
+        from oryxeval.workers.pipes import CHECKOUT, started_early
+
+        click.get_current_context().with_resource(started_early(CHECKOUT, len(refs)))
+
+
 class Oryx(click.Group):
     def __call__(self, *args: Any, **options: Any) -> Any:
         """Where the program starts. A test that invokes a command does not pass here."""
@@ -128,6 +136,7 @@ def sweep(**given: Any) -> None:
 
     FILES are Python scripts. The default is the list in .oryx/config.toml.
     """
+    _start_baselines(given["against"])
     _load("sweep").sweep(**given)
 
 
@@ -138,6 +147,7 @@ def sweep(**given: Any) -> None:
 @format_option("text", "json")
 def status(**given: Any) -> None:
     """Show what a sweep would run and why, without a call."""
+    _start_baselines(given["against"])
     _load("sweep").status(**given)
 
 

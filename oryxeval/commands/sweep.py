@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -77,10 +77,8 @@ def _host(
     def handle(definition: Eval) -> Sweep | None:
         seen.append(definition.name)
         definition, notes = with_options(definition, options)
-        if against:
-            from oryxeval.history.against import with_baselines
-
-            definition = baselines.enter_context(with_baselines(definition, against))
+        if baselines:
+            definition = baselines.added_to(definition)
         try:
             sweep = Sweep(definition, notes)
         except NoCaseError as error:
@@ -89,9 +87,14 @@ def _host(
         picked.append(definition.name)
         return planned(sweep)
 
-    for path in eval_files(files):
+    files, baselines = eval_files(files), None
+    if against:
+        from oryxeval.history.against import Baselines
+
+        baselines = Baselines(against, files[0])
+    for path in files:
         seen.clear()
-        with ExitStack() as baselines:
+        with baselines or nullcontext():
             run_script(path, Host(handle, finished))
         if not seen:
             raise InputError(
@@ -148,9 +151,14 @@ class Verdicts(_Printer):
 
     def add_removed_evals(self, store: Store) -> None:
         """They are always named, but block only a sweep that has a policy to keep."""
-        from oryxeval.gating.deciding import removed_gates
+        from oryxeval.history.removed import refs_of, removed_evals
 
-        for gate in removed_gates(store, list(map(store.run, self._runs))):
+        runs = list(map(store.run, self._runs))
+        if not any(removed_evals(store, ref, runs) for ref in set().union(*map(refs_of, runs))):
+            return
+        from oryxeval.gating.deciding import removed_gates  # it loads the statistics
+
+        for gate in removed_gates(store, runs):
             for item in gate.decisions:
                 _warn(f"{item.state}  {gate.name}: {' '.join(item.reasons)}")
             if self._gated:

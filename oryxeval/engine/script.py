@@ -38,6 +38,9 @@ class Host:
     """Stands in for the project that the script would find for itself."""
     deferred: list[Callable[[], Any]] = field(default_factory=list)
     """Evals that the script defines without running; they run when it ends."""
+    folder: Path = field(default_factory=Path)
+    environment: dict[str, str] = field(default_factory=dict)
+    """The working directory and the variables before the script changed them."""
 
 
 _hosts: list[Host] = []
@@ -99,6 +102,7 @@ def run_script(path: Path, host: Host, arguments: Sequence[str] = ()) -> None:
     It stays `__main__`, where stored classes are sought.
     """
     _leave_last_script()
+    host.folder, host.environment = Path.cwd(), os.environ.copy()
     _last[:] = [(path.parent, Path.cwd(), set(sys.modules))]
     module = types.ModuleType("__main__")
     module.__file__ = str(path)

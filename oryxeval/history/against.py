@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from oryxeval.engine.definition import ArmDefinition, Eval
@@ -13,43 +14,65 @@ from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.results import Differences, name_at
 from oryxeval.history.versions import Trees, WorkingTree
 from oryxeval.verdict.numbers import some
-from oryxeval.workers.checkout.arms import PastEval, eval_at
-from oryxeval.workers.checkout.contents import changed_marks, contents_of
+from oryxeval.workers.checkout.arms import CheckoutError, CommitProcess, PastEval
+from oryxeval.workers.checkout.contents import Contents, changed_marks, contents_of
 from oryxstore.errors import InputError
 from oryxstore.git import Repository
+from oryxstore.project import Project
 
 
 class Baseline(NamedTuple):
     """An eval as it was at a commit, ready to run."""
 
     sha: str
-    past: PastEval
+    arms: Sequence[ArmDefinition]
+    """There are none if the eval is new, and today's file does not stand in."""
     differences: Differences
     remarks: list[str]
     """The differences, as sentences for a verdict."""
+    own_baseline: str | None = None
 
 
-@contextmanager
-def with_baselines(definition: Eval, refs: Sequence[str]) -> Iterator[Eval]:
-    """The eval with each ref's arms added, to be compared with today's of the same name."""
-    with Repository(definition.project.root) as git, ExitStack() as running:
-        shas = {ref: git.resolve(ref).sha for ref in refs}
+class Baselines(ExitStack):
+    """The refs of `--against`. Each `with` block around a script ends that script's processes."""
+
+    def __init__(self, refs: Sequence[str], first_script: Path) -> None:
+        """Starts the script as each ref has it, so that it loads while today's does."""
+        super().__init__()
+        self._refs, project = refs, Project.find(first_script)
+        self._started: dict[tuple[str, Path], CommitProcess] = {}
+        with ExitStack() as running:
+            git, file = (
+                running.enter_context(Repository(project.root)),
+                project.name_of(first_script),
+            )
+            for commit in dict.fromkeys(map(git.resolve, refs)):
+                if git.entry(commit.tree, file):
+                    process = running.enter_context(CommitProcess(project, git, commit.sha, file))
+                    self._started[commit.sha, first_script] = process
+            self.callback(self._started.clear)
+            self.push(running.pop_all())
+
+    def added_to(self, definition: Eval) -> Eval:
+        """The eval with each ref's arms added, to be compared with today's of the same name."""
+        git = self.enter_context(Repository(definition.project.root))
+        shas = {ref: git.resolve(ref).sha for ref in self._refs}
         # A new eval needs no baseline, and may not even run over an old tree. But a file that
         # git ignores is in no commit, so today's is all that it can have.
         file = definition.project.name_of(definition.file or "")
         borrow = not git.tracks(file) and not git.versions(file)
         baselines = [
-            running.enter_context(baseline_at(definition, git, sha, ref, borrow))
+            self.enter_context(baseline_at(definition, git, sha, ref, borrow, self._started))
             for ref, sha in shas.items()
         ]
         pairs = [
             (arm, counterpart(definition, baseline, arm.name))
             for baseline in baselines
-            if baseline.past.arms
+            if baseline.arms
             for arm in definition.arms
         ]
         noted = noting(definition, baselines)
-        yield beside(noted, pairs) if pairs else noted
+        return beside(noted, pairs) if pairs else noted
 
 
 def beside(definition: Eval, pairs: Sequence[tuple[ArmDefinition, ArmDefinition]]) -> Eval:
@@ -71,53 +94,79 @@ def noting(definition: Eval, baselines: Sequence[Baseline]) -> Eval:
 
 @contextmanager
 def baseline_at(
-    definition: Eval, git: Repository, sha: str, ref: str = "", borrow: bool = True
+    definition: Eval,
+    git: Repository,
+    sha: str,
+    ref: str = "",
+    borrow: bool = True,
+    started: dict[tuple[str, Path], CommitProcess] | None = None,
 ) -> Iterator[Baseline]:
-    """Finds the eval at a commit, under whatever name it had, and says whose eval file runs."""
-    project, label = definition.project, ref if ref and ref != sha else sha[:7]
+    """Finds the eval at a commit, under whatever name it had, and says whose eval file runs.
+
+    If the commit lacks it, it has no arms, or with `borrow` today's file runs over that tree.
+    """
+    project, cases = definition.project, definition.cases.rows
+    label = ref if ref and ref != sha else sha[:7]
+    commit = sha[:7] if sha.startswith(ref) else f"{ref} ({sha[:7]})"
     if definition.file is None or not definition.file.is_relative_to(git.root):
         raise InputError(
             f"To run {definition.name} at a commit, define it in a file in {git.root}."
         )
     today = EvalId(project.name_of(definition.file), definition.title)
-    then = follow(today, WorkingTree(project), Trees(project, git).at(git.commit(sha))) or today
-    with eval_at(definition, git, sha, then, borrow) as past:
-        commit = sha[:7] if sha.startswith(ref) else f"{ref} ({sha[:7]})"
-        others = [(then.file, title) for title in past.other_evals]
-        differences = Differences(
-            ref=ref or sha, is_new=not past.contents, cases={}, scorers=[], other_evals=others
+    tree = Trees(project, git).at(git.commit(sha))
+    then = follow(today, WorkingTree(project), tree) or today
+    differences = Differences(ref=ref or sha, is_new=True, cases={}, scorers=[], other_evals=[])
+    if tree.has(then.file) and tree.keeps(then.file):
+        process = started.pop((sha, project.root / then.file), None) if started else None
+        with process or CommitProcess(project, git, sha, then.file) as process:
+            if isinstance(past := process.find(then.title, cases), PastEval):
+                tell(f"{commit}: its own {then.file}, on today's cases and scorers")
+                differences = _differences(ref or sha, past.contents, contents_of(definition))
+                remarks = [f"At {label} this eval is {then}."] if then != today else []
+                remarks += _remarks(differences, label)
+                yield Baseline(sha, past.arms, differences, remarks, past.baseline)
+                return
+        differences["other_evals"] = [(then.file, title) for title in past]
+    if not borrow:
+        remark = (
+            f"This eval is new since {label}, so it has no baseline there. "
+            f"`oryx diff {label} --run` tries today's {today.file} over that tree."
         )
-        if past.contents:
-            tell(f"{commit}: its own {then.file}, on today's cases and scorers")
-            old, new = past.contents, contents_of(definition)
-            differences["cases"] = lost_cases(old.cases, new.cases, new.held_out)
-            differences["scorers"] = scorer_changes(old.scorers, new.scorers)
-            differences["spec"] = old.spec
-            differences["marks_changed"] = changed_marks(old, new)
-            differences["policy_changed"] = old.policy != new.policy
-            remarks = [f"At {label} this eval is {then}."] if then != today else []
-            remarks += _remarks(differences, label)
-        elif not past.arms:
-            remarks = [
-                f"This eval is new since {label}, so it has no baseline there. "
-                f"`oryx diff {label} --run` tries today's {today.file} over that tree."
-            ]
-        else:
-            tell(f"{commit} has no eval {today.title}: today's {today.file} over its tree")
-            remarks = [
-                f"This eval is new since {label}. Its baseline is today's {today.file} run over "
-                f"that tree, and does not count as a result of {label}."
-            ]
-        yield Baseline(sha, past, differences, remarks)
+        yield Baseline(sha, [], differences, [remark])
+        return
+    with CommitProcess(project, git, sha, today.file, laid_over=definition) as process:
+        if not isinstance(past := process.find(today.title, cases), PastEval):
+            raise CheckoutError(
+                f"Over the tree of {sha[:7]}, {today.file} defines no eval {today.title!r}."
+            )
+        tell(f"{commit} has no eval {today.title}: today's {today.file} over its tree")
+        remark = (
+            f"This eval is new since {label}. Its baseline is today's {today.file} run over "
+            f"that tree, and does not count as a result of {label}."
+        )
+        yield Baseline(sha, past.arms, differences, [remark], past.baseline)
+
+
+def _differences(ref: str, old: Contents, new: Contents) -> Differences:
+    return Differences(
+        ref=ref,
+        is_new=False,
+        cases=lost_cases(old.cases, new.cases, new.held_out),
+        scorers=scorer_changes(old.scorers, new.scorers),
+        other_evals=[],
+        spec=old.spec,
+        marks_changed=changed_marks(old, new),
+        policy_changed=old.policy != new.policy,
+    )
 
 
 def counterpart(definition: Eval, baseline: Baseline, name: str) -> ArmDefinition:
     """The arm of that name. A newer arm stands against what was then the baseline, or the first."""
-    sha, past = baseline.sha, baseline.past
-    arms = {arm.name: arm for arm in past.arms}
-    arm = arms.get(name) or arms[past.baseline or past.arms[0].name]
+    arms = {arm.name: arm for arm in baseline.arms}
+    arm = arms.get(name) or arms[baseline.own_baseline or baseline.arms[0].name]
     labels = {axis: arm.labels.get(axis) for axis in definition.axes}
-    return replace(arm, name=name_at(arm.name, baseline.differences["ref"], sha), labels=labels)
+    name = name_at(arm.name, baseline.differences["ref"], baseline.sha)
+    return replace(arm, name=name, labels=labels)
 
 
 def _remarks(differences: Differences, label: str) -> Iterator[str]:

@@ -7,6 +7,7 @@ from itertools import chain
 
 from oryxeval.engine.stored import left_out_by
 from oryxeval.history.changes import changes_between
+from oryxeval.history.imported import scored_apart
 from oryxeval.history.pairing import AFTER, BEFORE, Pair
 from oryxeval.history.results import Measured
 from oryxeval.history.sides import NamedRun, Side
@@ -136,6 +137,28 @@ def compared(eval: str, sides: Sides, pair: Pair, unlike: list[str], claims: int
     gaps = [gap for reading in entry["metrics"][:1] for gap in reading["comparisons"]]
     entry["regression"] = bool(entry["newly_broken"]) or any(g["state"] == "worse" for g in gaps)
     return entry
+
+
+def note_imports(entry: ArmDiff, sides: Sides, pair: Pair) -> None:
+    """Say how an imported side was paired. No changes are listed, as an import names no files."""
+    entry["changes"], notes = None, entry["notes"]
+    for side, measured in zip(sides, (pair.before, pair.after), strict=True):
+        if measured.is_imported:
+            notes.append(f"{side.label} is imported from {measured.run.imported}.")
+    if pair.unshared:
+        notes.append(
+            f"Only one side has a score named {some(pair.unshared)}. If the other has it under "
+            "another name, import that again with --rename OLD=NEW."
+        )
+    if not (pair.is_across_tools and pair.counts["paired"]):
+        return
+    notes.append("Cases are paired by their inputs and scores by their names, whatever gave them.")
+    score = entry["metrics"][0]["column"] if entry["metrics"] else None
+    if score and (cases := scored_apart(*pair.sides(), score)):
+        entry["alarms"].append(
+            f"The two tools gave the same output a different {score!r} in "
+            f"{count(len(cases), 'case')} ({some(cases)}), so the gap may come from their scorers."
+        )
 
 
 def _is_at_hand(metric: Metric) -> bool:

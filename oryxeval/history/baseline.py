@@ -8,14 +8,11 @@ from typing import NamedTuple
 from oryxeval.engine.stored import StoredRun
 from oryxeval.engine.table import CaseTable
 from oryxeval.history.changes import changes_between
-from oryxeval.history.conditions import Conditions
 from oryxeval.history.pairing import Pair, joint_table
-from oryxeval.history.removed import refs_of as refs_of
-from oryxeval.history.removed import removed_evals as removed_evals
 from oryxeval.history.renames import EvalId, follow
-from oryxeval.history.results import Measured, measurements, name_at
+from oryxeval.history.results import Measured, by_arm, grouped, measurements, name_at
 from oryxeval.history.scores import with_passes
-from oryxeval.history.sides import best_pair, results_of
+from oryxeval.history.sides import choose, results_of
 from oryxeval.history.types import SinceRef, WorseCase
 from oryxeval.history.versions import Tree, Trees, WorkingTree, is_edited
 from oryxeval.verdict.metric import Spec
@@ -68,7 +65,12 @@ def compare_with_ref(
         if is_new or noted.get("is_new"):
             return WithRef(stored.table, stored.spec, _since(store, tree, [], []))
         if ran_there:
-            twins = _as_swept(stored, ran_there)
+            arms = {arm.name: Measured(run, arm) for arm in run.arms}
+            twins = {
+                (before, after): (arms[before], arms[after])
+                for after, before in stored.spec.pairs
+                if arms[before].arm.ref == commit.sha
+            }
         else:
             twins = dict(_best_twins(stored, ref, tree, earlier))
         pairs = {names: Pair(store, *sides, stored.spec, columns) for names, sides in twins.items()}
@@ -108,35 +110,21 @@ def _beside(stored: StoredRun, since: SinceRef, earlier: Sequence[Measured]) -> 
     )
 
 
-Twins = Mapping[tuple[str, str], tuple[Measured, Measured]]
-"""Each arm before and after, by the names that the two have in a table."""
-
-
-def _as_swept(stored: StoredRun, ran_there: Sequence[Measured]) -> Twins:
-    arms = {arm.name: Measured(stored.run, arm) for arm in stored.run.arms}
-    return {
-        (before, after): (arms[before], arms[after])
-        for after, before in stored.spec.pairs
-        if arms[before] in ran_there
-    }
-
-
 def _best_twins(
     stored: StoredRun, ref: str, tree: Tree, earlier: Sequence[Measured]
 ) -> Iterator[tuple[tuple[str, str], tuple[Measured, Measured]]]:
-    store, run = stored.store, stored.run
-    own = [Measured(run, arm) for arm in run.arms if not arm.ref]
+    """Each arm before and after, following the names that the two have in a table."""
+    run = stored.run
+    own = by_arm(Measured(run, arm) for arm in run.arms if not arm.ref)
     # Without its note, an arm run at the ref would hide the cases that were removed since.
-    earlier = [each for each in earlier if not each.arm.ref or each.differences is not None]
-    conditions = Conditions(store, [*earlier, *own], tree.keeps)
-    case_sets = store.case_sets(each.arm.sheet for each in (*earlier, *own))
-    for now in own:
-        if not (twins := [each for each in earlier if each.name == now.name]):
-            raise _lacking(run, ref, f"holds no results for its arm {now.name!r}")
-        then, _ = best_pair(twins, [now], case_sets, conditions)
-        if unlike := conditions.between(then, now):
+    usable = by_arm(each for each in earlier if not each.arm.ref or each.differences is not None)
+    chosen = choose(stored.store, usable, own, tree.keeps)
+    for name in own:
+        if name not in chosen:
+            raise _lacking(run, ref, f"holds no results for its arm {name!r}")
+        if unlike := chosen[name].unlike:
             raise _lacking(run, ref, f"holds only results with another {some(unlike)}")
-        yield (name_at(now.name, ref, tree.sha), now.name), (then, now)
+        yield (name_at(name, ref, tree.sha), name), chosen[name][:2]
 
 
 def _lacking(run: Run, ref: str, problem: str) -> IncompleteError:
@@ -147,10 +135,7 @@ def _lacking(run: Run, ref: str, problem: str) -> IncompleteError:
 
 
 def _since(
-    store: Store,
-    tree: Tree,
-    pairs: Sequence[Pair],
-    earlier: Sequence[Measured],
+    store: Store, tree: Tree, pairs: Sequence[Pair], earlier: Sequence[Measured]
 ) -> SinceRef:
     """With no pairs, the eval is new."""
     lost = {name: fate for pair in pairs for name, fate in pair.lost.items()}
@@ -186,11 +171,7 @@ def _worse(pair: Pair) -> Iterator[WorseCase]:
 
 def _by_name(rows: Sequence[Row]) -> dict[str, list[Row]]:
     """Each case's repeats that gave an output."""
-    found: dict[str, list[Row]] = {}
-    for row in rows:
-        if row.output.error is None:
-            found.setdefault(row.case.name, []).append(row)
-    return found
+    return grouped((row for row in rows if row.output.error is None), lambda row: row.case.name)
 
 
 def _telling_output(repeats: Sequence[Row], others: Sequence[Row]) -> str:

@@ -6,8 +6,8 @@ from typing import TypedDict
 
 from oryxeval.engine.stored import StoredRun
 from oryxeval.history.case_reports import CallReport, CaseReport, case_reports
-from oryxeval.history.results import Measured, measurements, selected
-from oryxeval.history.sides import NamedRun, Resolver, results_of
+from oryxeval.history.results import Measured
+from oryxeval.history.sides import Resolver, evals_of, results_of
 from oryxstore.errors import IncompleteError
 from oryxstore.keys import Key
 from oryxstore.store import Store
@@ -31,14 +31,9 @@ def case_diff(store: Store, words: Sequence[str], case: str, eval: str | None) -
     """Any stored run of the case will do, even a run of that case alone."""
     with Resolver(store) as resolver:
         sides = resolver.sides(words)
-        versions = [side for side in reversed(sides) if not isinstance(side, NamedRun)]
-        groups = measurements(store.runs(), versions, picked_out=True)
-        named = [side.run for side in sides if isinstance(side, NamedRun)]
-        own = (x for x in groups if any(m.run.id == named[-1].id for m in groups[x]))
         pairs: list[CasePair] = []
         lacking = dict.fromkeys(sides)
-        for title in [next(own, named[-1].title)] if named else selected(groups, eval):
-            stored = groups.get(title, [])
+        for title, stored in evals_of(sides, store.runs(), eval, picked_out=True).items():
             old, new = found = [_by_arm(store, results_of(x, stored), case) for x in sides]
             for side in (side for side, arms in zip(sides, found, strict=True) if arms):
                 lacking.pop(side, None)

@@ -34,8 +34,8 @@ def commits_of(store: Store, runs: Sequence[Run] | None = None) -> Commits:
                 others[sha] = git.commit(sha)
         trees, matcher = Trees(store.project, git), Matcher(results)
         for sha, commit in (reachable | others).items():
-            for run, arm in matcher.belonging_to(trees.at(commit)):
-                holding.setdefault((run.id, arm.name), {})[sha] = commit
+            for measured in matcher.belonging_to(trees.at(commit)):
+                holding.setdefault(measured.id, {})[sha] = commit
 
     found: Commits = {}
     for run, arm in results:
@@ -45,9 +45,8 @@ def commits_of(store: Store, runs: Sequence[Run] | None = None) -> Commits:
         if made_on and made_on not in reachable and made_on not in others:
             found[run.id, arm.name].append(made_on)
     for run in runs:
-        first, *rest = [found.get((run.id, arm.name), []) for arm in run.arms if not arm.ref] or [
-            []
-        ]
+        own_arms = [found.get((run.id, arm.name), []) for arm in run.arms if not arm.ref]
+        first, *rest = own_arms or [[]]
         shared = set(first).intersection(*rest)
         found[run.id, None] = [sha for sha in first if sha in shared]
     return found

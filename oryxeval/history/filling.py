@@ -13,7 +13,7 @@ from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.engine.stored import StoredRun
 from oryxeval.history.against import baseline_at, beside, counterpart, noting
-from oryxeval.history.diff import Differ, is_settled
+from oryxeval.history.diff import Differ, doubt
 from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.sides import NamedRun, Resolver, Side
 from oryxeval.history.types import ArmDiff, Diff, unpaired
@@ -47,11 +47,8 @@ def diff_after_running(
 
         def fill(definition: Eval) -> None:
             undefined.discard(definition.title)
-            if definition.title in complete or eval not in (
-                None,
-                definition.name,
-                definition.title,
-            ):
+            is_wanted = eval in (None, definition.name, definition.title)
+            if definition.title in complete or not is_wanted:
                 return
             try:
                 fresh.append(_measure(definition, resolver.trees.git, before, after, options))
@@ -73,7 +70,7 @@ def _measure(
     with ExitStack() as running:
         shas = filter(None, (before.sha, after.sha))
         baselines = [running.enter_context(baseline_at(definition, git, s)) for s in shas]
-        own = baselines[1].past.arms if after.sha else definition.arms
+        own = baselines[1].arms if after.sha else definition.arms
         pairs = [
             (
                 counterpart(definition, baselines[1], arm.name) if after.sha else arm,
@@ -118,7 +115,7 @@ def sweep_of(definition: Eval, options: Mapping[str, Any]) -> Sweep:
 
 def _has_gaps(entry: ArmDiff) -> bool:
     cases = entry["cases"]
-    if entry["arm"] is None or not is_settled(entry):
+    if entry["arm"] is None or doubt([entry]):
         return True
     if any(reading["column"] is None for reading in (*entry["metrics"], *entry["guardrails"])):
         return True  # a function may have been edited since its result was stored

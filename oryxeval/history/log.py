@@ -10,6 +10,7 @@ from oryxeval.history.conditions import Conditions
 from oryxeval.history.results import (
     Matcher,
     Measured,
+    by_arm,
     measurements,
     selected,
     swept,
@@ -72,7 +73,7 @@ def metric_log(
         stored = measurements(store.runs(), versions)
         groups: dict[tuple[str, str], list[Measured]] = {}
         for name in selected(stored, eval):
-            groups |= {(name, own[0].name): own for own in _by_arm(stored[name])}
+            groups |= {(name, own[0].name): own for own in _lines_of(stored[name])}
         if arm is not None and groups:
             require(arm, [name for _, name in groups], "--arm names the arm")
             groups = {key: results for key, results in groups.items() if key[1] == arm}
@@ -93,11 +94,9 @@ def _metrics(measured: Measured) -> Iterator[Metric]:
     return Spec.from_json(measured.run.spec).metrics()
 
 
-def _by_arm(results: list[Measured]) -> list[list[Measured]]:
+def _lines_of(results: list[Measured]) -> list[list[Measured]]:
     """An eval's only imported arm goes with its only swept arm, whatever its tool called it."""
-    arms: dict[str, list[Measured]] = {}
-    for measured in results:
-        arms.setdefault(measured.name, []).append(measured)
+    arms = by_arm(results)
     if len(arms) == 2 and [bool(swept(own)) for own in arms.values()] == [True, False]:
         first, second = arms.values()
         if len(first) == len(swept(first)):

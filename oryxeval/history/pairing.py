@@ -16,7 +16,7 @@ from oryxeval.engine.stored import left_out_by
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.history.case_changes import Lost, by_fate, case_id, lost_cases
 from oryxeval.history.imported import on_cases_of, unshared_scores, without_scores
-from oryxeval.history.results import Measured
+from oryxeval.history.results import Measured, grouped
 from oryxeval.history.scores import case_values, plain_spec, scored_rows
 from oryxeval.history.types import Flip, Pairing
 from oryxeval.verdict.compare import Contest, lopsided
@@ -61,7 +61,7 @@ class Pair:
             old = on_cases_of(old, new)
         elif after.is_imported:
             new = on_cases_of(new, old)
-        self._old, self._new = _by_case(old), _by_case(new)
+        self._old, self._new = (grouped(rows, lambda row: row.case.key) for rows in (old, new))
         same = [key for key in self._new if key in self._old]
         self._alike = [k for k in same if self._old[k][0].case.truth == self._new[k][0].case.truth]
         self._paired = self._alike if is_same else self._scored_alike(self._alike)
@@ -252,13 +252,6 @@ def _judged_beside_others(old: Sequence[Score], new: Sequence[Score]) -> bool:
     """Preferences over two different baselines say nothing about each other."""
     before, after = ({score.against for score in side if score.against} for side in (old, new))
     return bool(before and after) and before.isdisjoint(after)
-
-
-def _by_case(rows: Iterable[Row]) -> dict[Key, list[Row]]:
-    found: dict[Key, list[Row]] = {}
-    for row in rows:
-        found.setdefault(row.case.key, []).append(row)
-    return found
 
 
 def _error(row: Row) -> str | None:

@@ -8,8 +8,8 @@ on plays no part. A commit is not asked about what git does not keep (ignored or
 An imported result has no sources. It belongs to the one commit that it was imported at.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, NotRequired, TypedDict, cast
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar, cast
 
 from oryxeval.engine.stored import left_out_by
 from oryxeval.history.case_changes import Lost
@@ -21,9 +21,11 @@ from oryxeval.verdict.numbers import some
 from oryxeval.verdict.types import ArmScore, Reading, Verdict
 from oryxstore.records import Arm, Run, Source
 
-CONTENT_KINDS = (probes.FILE, probes.CODE, probes.SETTINGS)
-_PATH_KINDS = (*CONTENT_KINDS, probes.FOLDER, probes.GLOB, probes.EXISTS)
+_PATH_KINDS = (probes.FILE, probes.CODE, probes.SETTINGS, probes.FOLDER, probes.GLOB, probes.EXISTS)
 _SOLE_ARM = "default"
+
+T = TypeVar("T")
+K = TypeVar("K")
 
 
 def name_at(arm: str, ref: str, sha: str) -> str:
@@ -62,15 +64,15 @@ class Measured(NamedTuple):
         return self.arm.name.rpartition("@")[0] or _SOLE_ARM if self.arm.ref else self.arm.name
 
     @property
+    def id(self) -> tuple[str, str]:
+        return self.run.id, self.arm.name
+
+    @property
     def eval(self) -> EvalId:
         """Its eval, as that was called in the version that the arm ran from."""
         listed = (s for s in self.arm.sources if s.kind == "eval") if self.arm.ref else ()
         then = (EvalId(source.name, source.digest) for source in listed)
         return next(then, EvalId(self.run.file or "", self.run.title))
-
-    @property
-    def is_in_project(self) -> bool:
-        return bool(self.run.file) and is_in_project(self.eval.file)
 
     @property
     def is_imported(self) -> bool:
@@ -134,6 +136,18 @@ class Measured(NamedTuple):
         return next((found for found in scores if found[1]["arm"] == self.arm.name), None)
 
 
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """The items that share each key, in their order."""
+    found: dict[K, list[T]] = {}
+    for item in items:
+        found.setdefault(key(item), []).append(item)
+    return found
+
+
+def by_arm(results: Iterable[Measured]) -> dict[str, list[Measured]]:
+    return grouped(results, lambda measured: measured.name)
+
+
 def paths_among(sources: Iterable[Source]) -> list[Source]:
     """The sources that are files or folders of the project."""
     return [s for s in sources if s.kind in _PATH_KINDS and is_in_project(s.name)]
@@ -158,18 +172,16 @@ def measurements(
         (measured.eval, measured)
         for run in runs
         for arm in run.arms
-        if (measured := Measured(run, arm)).is_in_project
+        if run.file
+        and is_in_project((measured := Measured(run, arm)).eval.file)
         and (not measured.is_borrowed or run.id in fresh)
         and (picked_out or not measured.is_picked_out)
     ]
     latest = latest_names(dict(results), versions)
-    files: dict[str, set[str]] = {}
-    for eval in latest.values():
-        files.setdefault(eval.title, set()).add(eval.file)
     ambiguous = {
         title
-        for title, own in files.items()
-        if len(own) > 1 and any(sum(map(version.has, own)) > 1 for version in versions[:2])
+        for title, own in grouped(set(latest.values()), lambda eval: eval.title).items()
+        if own[1:] and any(sum(each.has(eval.file) for eval in own) > 1 for each in versions[:2])
     }
     found: dict[str, list[Measured]] = {}
     for eval, measured in results:

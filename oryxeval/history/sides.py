@@ -2,12 +2,13 @@
 
 import itertools
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
+from typing import Any, NamedTuple
 
 from oryxeval.history.conditions import Conditions
-from oryxeval.history.results import Matcher, Measured, swept
+from oryxeval.history.results import Matcher, Measured, measurements, selected, swept
 from oryxeval.history.versions import Trees, Version, WorkingTree
 from oryxeval.identity import probes
 from oryxeval.verdict.pairs import is_preference
@@ -100,17 +101,61 @@ def results_of(side: Side, stored: Sequence[Measured]) -> list[Measured]:
     return swept(found) or found
 
 
-def fitting_both(before: Sequence[Measured], after: Sequence[Measured]) -> Measured | None:
+def evals_of(
+    sides: Sequence[Side], runs: Sequence[Run], eval: str | None, **which: Any
+) -> dict[str, list[Measured]]:
+    """The results of each eval to compare: that of a named run, else those that `--eval` asks for.
+
+    `which` goes to `measurements`.
+    """
+    versions = [side for side in reversed(sides) if not isinstance(side, NamedRun)]
+    groups = measurements(runs, versions, **which)
+    for run in (side.run for side in reversed(sides) if isinstance(side, NamedRun)):
+        own = (name for name in groups if any(m.run.id == run.id for m in groups[name]))
+        return {(name := next(own, run.title)): groups.get(name, [])}
+    return {name: groups[name] for name in selected(groups, eval)}
+
+
+class Chosen(NamedTuple):
+    """The two results that stand for an arm. They are one if it fits both sides."""
+
+    before: Measured
+    after: Measured
+    unlike: list[str]
+    """What differs between them and is in no commit."""
+
+
+def choose(
+    store: Store,
+    old: Mapping[str, Sequence[Measured]],
+    new: Mapping[str, Sequence[Measured]],
+    keeps: Callable[[str], bool],
+) -> dict[str, Chosen]:
+    """The results to compare, for each arm that both sides have. `keeps` is as in `Conditions`."""
+    shared = {arm: _fitting_both(old[arm], new[arm]) for arm in new if arm in old}
+    chosen = {arm: Chosen(both, both, []) for arm, both in shared.items() if both}
+    if changed := [arm for arm in shared if arm not in chosen]:
+        results = [measured for arm in changed for measured in (*old[arm], *new[arm])]
+        has_choice = len(results) > 2 * len(changed)
+        sets = store.case_sets(m.arm.sheet for m in results) if has_choice else {}
+        conditions = Conditions(store, results, keeps)
+        for arm in changed:
+            pair = _best_pair(old[arm], new[arm], sets, conditions)
+            chosen[arm] = Chosen(*pair, conditions.between(*pair))
+    return {arm: chosen[arm] for arm in shared}
+
+
+def _fitting_both(before: Sequence[Measured], after: Sequence[Measured]) -> Measured | None:
     """The newest result that fits both sides. Then nothing changed, and two would show only noise.
 
     A part of the cases is no proof of that: the others may read other files.
     """
-    whole = {(m.run.id, m.arm.name) for m in before if m.is_whole}
-    shared = (m for m in after if (m.run.id, m.arm.name) in whole)
+    whole = {measured.id for measured in before if measured.is_whole}
+    shared = (measured for measured in after if measured.id in whole)
     return max(shared, key=lambda measured: measured.run.created, default=None)
 
 
-def best_pair(
+def _best_pair(
     before: Sequence[Measured],
     after: Sequence[Measured],
     case_sets: Mapping[Key, object],
@@ -144,8 +189,6 @@ def best_pair(
             old.run.created,
         )
 
-    if both := fitting_both(before, after):
-        return both, both
     by_run = {old.run.id: old for old in before}
     together = [(by_run[new.run.id], new) for new in after if new.run.id in by_run]
     apart = itertools.product(newest_of_each_kind(before), newest_of_each_kind(after))

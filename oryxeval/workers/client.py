@@ -63,14 +63,16 @@ class ProcessClient(ABC):
                 self.clerk.claim(message).add_done_callback(
                     lambda answer: self.send(pickle.dumps(ClaimAnswered(claim, answer.result())))
                 )
-            case Returned(number, value, None) if not self.end:
-                self._waiting.pop(number).set_result(value)
-            case Returned(number, _, str(problem)) if not self.end:
-                self._waiting.pop(number).set_exception(self.error(problem))
+            case Returned(number, value, problem) if answer := self._waiting.pop(number, None):
+                if problem is None:
+                    answer.set_result(value)
+                else:
+                    answer.set_exception(self.error(problem))
 
     def ended(self, reason: OryxError) -> None:
         """Fail what is under way, and whatever is asked from now on."""
         with self._lock:
             self.end = self.end or reason
-        while self._waiting:
-            self._waiting.popitem()[1].set_exception(reason)
+            waiting, self._waiting = self._waiting, {}
+        for answer in waiting.values():
+            answer.set_exception(reason)

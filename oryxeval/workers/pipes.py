@@ -3,35 +3,47 @@
 The child ends when its input does, so it never outlives its parent.
 """
 
+import atexit
 import os
 import pickle
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import IO
+
+from oryxstore.bulk import exit_quickly
+
+CHECKOUT, CLUSTER = "oryxeval.workers.checkout.child", "oryxeval.workers.cluster.child"
+_PROGRAM = "from oryxstore.bulk import in_bulk\nwith in_bulk(): from {} import main; main()"
+
+_waiting: dict[str, list[subprocess.Popen[bytes]]] = {CHECKOUT: [], CLUSTER: []}
+
+
+@contextmanager
+def started_early(module: str, count: int) -> Iterator[None]:
+    """Start the processes of the next few `Child`ren, to do their imports while we do ours."""
+    _waiting[module] += [_start(module) for _ in range(count)]
+    try:
+        yield
+    finally:
+        while _waiting[module]:
+            with _waiting[module].pop() as unused:
+                unused.kill()
+
+
+def _start(module: str) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-P", "-c", _PROGRAM.format(module)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 class Child:
-    """A new Python that runs `module.main()`. A thread gives `receive` its messages, then None."""
+    """A new Python that runs `module.main()`. `receive` gets its messages, then its exit status."""
 
-    def __init__(
-        self,
-        module: str,
-        receive: Callable[[bytes | None], object],
-        cwd: Path | None = None,
-        env: Mapping[str, str] | None = None,
-    ) -> None:
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {module} import main; main()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=cwd,
-            env=env,
-        )
+    def __init__(self, module: str, receive: Callable[[bytes | int], object]) -> None:
+        self.process = _waiting[module].pop() if _waiting[module] else _start(module)
         self._listener = threading.Thread(target=self._listen, args=[receive], daemon=True)
         self._listener.start()
 
@@ -41,21 +53,17 @@ class Child:
 
     def close(self) -> None:
         assert self.process.stdin
-        with suppress(BrokenPipeError):
-            self.process.stdin.close()
-        try:
-            self.process.wait(5)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            self.process.wait()
+        _close(self.process.stdin)
+        self._listener.join(5)
+        self.process.kill()
         self._listener.join()
 
-    def _listen(self, receive: Callable[[bytes | None], object]) -> None:
+    def _listen(self, receive: Callable[[bytes | int], object]) -> None:
         assert self.process.stdout
         with self.process.stdout as pipe:
             for message in _read(pipe):
                 receive(message)
-        receive(None)
+        receive(self.process.wait())
 
 
 def parent_pipes() -> tuple[Iterator[bytes], Callable[[bytes], None]]:
@@ -68,6 +76,8 @@ def parent_pipes() -> tuple[Iterator[bytes], Callable[[bytes], None]]:
     os.dup2(2, 1)
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
+    exit_quickly()  # the parent waits for this process to end
+    atexit.register(_close, outgoing)
     return _read(incoming), lambda message: _write(outgoing, message)
 
 
@@ -75,6 +85,11 @@ def _write(pipe: IO[bytes], message: bytes) -> None:
     with suppress(BrokenPipeError, ValueError):  # the other end is gone, which reading will show
         pipe.write(pickle.dumps(message))  # a buffered file keeps each thread's write whole
         pipe.flush()
+
+
+def _close(pipe: IO[bytes]) -> None:
+    with suppress(BrokenPipeError):
+        pipe.close()
 
 
 def _read(pipe: IO[bytes]) -> Iterator[bytes]:

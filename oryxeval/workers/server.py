@@ -35,8 +35,8 @@ class Parent:
         self._incoming, self._send = parent_pipes()
         self._claims: dict[int, Future[Answer]] = {}
 
-    def asks(self) -> Iterator[Ask]:
-        """What it asks, until it goes away. Its decisions on claims are delivered meanwhile."""
+    def messages(self) -> Iterator[Any]:
+        """What it sends, until it goes away. Its answers to claims are delivered meanwhile."""
         for message in map(pickle.loads, self._incoming):
             if isinstance(message, ClaimAnswered):
                 self._claims.pop(message.claim).set_result(message.answer)
@@ -47,24 +47,14 @@ class Parent:
     def loading(self) -> Iterator[tuple[Any, Callable[[Any], None]]]:
         """The argument of the first `Ask`, which says what to load, and a function to answer it.
 
-        A block that does not answer gives None, or its error.
+        Only the first answer counts. A block that gives none answers None, or with its error.
         """
-        number, _, (argument,) = next(self.asks(), None) or sys.exit()
-        answered = False
-
-        def answer(value: Any) -> None:
-            nonlocal answered
-            self.send(Returned(number, value))
-            answered = True
-
+        number, _, (argument,) = next(self.messages(), None) or sys.exit()
         try:
-            yield argument, answer
+            yield argument, lambda value: self.send(Returned(number, value))
+            self.send(Returned(number))
         except (Exception, SystemExit) as error:
-            if not answered:
-                self.fail(number, error)
-            sys.exit(1)
-        if not answered:
-            answer(None)
+            self.fail(number, error)
 
     def send(self, message: object) -> None:
         self._send(pickle.dumps(message))
@@ -109,7 +99,7 @@ class Server:
 
         # A thread of its own, since a call may block the loop while it waits for a decision.
         def listen() -> None:
-            for ask in self.parent.asks():
+            for ask in self.parent.messages():
                 loop.call_soon_threadsafe(asks.put_nowait, ask)
             loop.call_soon_threadsafe(asks.put_nowait, None)
 

@@ -276,3 +276,16 @@ def test_a_ref_asked_for_inside_a_call_is_never_stale(quiz):
     quiz.commit()
     quiz.skill(36)
     assert quiz.against() == {"main": 10}
+
+
+def test_old_code_does_not_inherit_what_todays_script_set(quiz):
+    """The second eval's process starts only once today's script has run that far."""
+    quiz.edit("app/model.py", "< skill", '< skill - int(os.environ["HANDICAP"])')
+    script = (quiz.root / "evals/quiz.py").read_text()
+    again = script[script.index("ev.sweep(") :].replace('"quiz",', '"again",')
+    setting = 'import os\nos.environ.setdefault("HANDICAP", "1")\n'
+    quiz.write("evals/quiz.py", setting + script + again)
+    quiz.commit()
+    quiz.edit("evals/quiz.py", '"HANDICAP", "1"', '"HANDICAP", "6"')
+    verdicts = quiz.data("sweep", "--against", "HEAD")
+    assert [passes(each["primary"]) for each in verdicts] == [{"HEAD": 35, "default": 30}] * 2

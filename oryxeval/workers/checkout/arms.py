@@ -5,30 +5,31 @@ A child process loads the eval file from a checkout and makes the calls with the
 same content. This side keeps everything else: the cases, scorers, concurrency, caps and journal.
 """
 
-import asyncio
 import os
 import pickle
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
+from oryxeval.cases.case import PlainCase
 from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.events import tell
 from oryxeval.engine.items import Item
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
+from oryxeval.engine.script import current_host
 from oryxeval.identity import Fingerprinter, probes
 from oryxeval.requests.claims import Sender
-from oryxeval.workers.checkout.child import Loaded, NotFound, RemoteArm, Wanted
-from oryxeval.workers.checkout.contents import Contents
+from oryxeval.workers.checkout.contents import CommitScript, Contents, Loaded, RemoteArm
 from oryxeval.workers.checkout.writes import detach
 from oryxeval.workers.client import ProcessClient
 from oryxeval.workers.messages import case_values, sample_inputs
-from oryxeval.workers.pipes import Child
+from oryxeval.workers.pipes import CHECKOUT, Child
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.git import Repository
 from oryxstore.git.checkouts import Checkout, checkout
+from oryxstore.project import Project
 from oryxstore.records import Read, Source
 
 if TYPE_CHECKING:
@@ -44,112 +45,52 @@ class CheckoutError(InputError):
 
 
 class PastEval(NamedTuple):
+    """An eval as a commit has it."""
+
     arms: list[ArmDefinition]
     baseline: str | None
-    contents: Contents | None
-    """None if the commit lacks the eval."""
-    other_evals: Sequence[str] = ()
-    """The titles that the commit's file defined instead."""
+    contents: Contents
 
 
-@contextmanager
-def eval_at(
-    definition: Eval, git: Repository, sha: str, then: tuple[str, str], borrow: bool
-) -> Iterator[PastEval]:
-    """The arms that an eval had at a commit, where `then` are its file and title.
+class CommitProcess(ProcessClient):
+    """Runs an eval file in a checkout of a commit, and checks what the commit's code reads.
 
-    If the commit lacks it, there are none, or with `borrow` today's file runs over its tree.
+    The file starts at once, with the folder and variables that today's script started with. With
+    `laid_over`, it is that eval's file of today, over the commit's tree.
     """
-    assert definition.file
-    file, others = definition.project.name_of(definition.file), []
-    with checkout(definition.project, git, sha) as tree:
-        if (tree.root / then[0]).exists() and not tree.is_borrowed(then[0]):
-            with closing(_CommitProcess(definition, git, tree, sha, {})) as child:
-                if isinstance(found := child.load(*then), PastEval):
-                    yield found
-                    return
-                others = found.titles
-        if not borrow:
-            yield PastEval([], None, None, others)
-            return
-        with closing(
-            _CommitProcess(definition, git, tree, sha, _lay_over(definition, tree))
-        ) as child:
-            if isinstance(found := child.load(file, definition.title), PastEval):
-                yield found._replace(contents=None, other_evals=others)
-                return
-    raise CheckoutError(f"Over the tree of {sha[:7]}, {file} defines no eval {definition.title!r}.")
-
-
-def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
-    """Copy in what today's eval file needs to load, but nothing else that its arms could use.
-
-    Returns the digest of what the commit had under each name.
-    """
-    project = definition.project
-    fingerprinter = Fingerprinter(project)
-    assert definition.file
-    answering = {
-        file for arm in definition.arms for file in fingerprinter.of(arm.function, arm.params).files
-    }
-    scoring = {
-        file
-        for evaluator in definition.evaluators
-        if not is_report_evaluator(evaluator)
-        for file in Scorer(fingerprinter, evaluator, None).fingerprint.files
-    }
-    helpers = (project.name_of(project.root / file) for file in scoring - answering)
-    names = [name for name in helpers if not (tree.root / name).exists()]
-    names += map(project.name_of, [definition.file, *definition.cases.files])
-    replaced = {}
-    # An ignored eval file must really lie in the checkout, or `__file__` would lead to today's.
-    detach(tree.root, (tree.root / project.name_of(definition.file)).parent)
-    for name in dict.fromkeys(names):
-        path = tree.root / name
-        if path.parent.resolve().is_relative_to(tree.root) and name not in tree.gaps:
-            replaced[name] = probes.look(project, probes.FILE, str(path))
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.unlink(missing_ok=True)
-            shutil.copyfile(project.root / name, path)
-    return replaced
-
-
-class _CommitProcess(ProcessClient):
-    """The process that runs a commit's code, and the checks on what it reads."""
 
     sink: Callable[[Read], None]
 
     def __init__(
-        self, definition: Eval, git: Repository, tree: Checkout, sha: str, replaced: dict[str, str]
+        self, project: Project, git: Repository, sha: str, file: str, laid_over: Eval | None = None
     ) -> None:
         super().__init__()
-        self.sha = sha
+        self.sha, self.file, self._project, self._git = sha, file, project, git
         self._fault: OryxError | None = None
         self._unvetted: list[Read] = []
         self._told: set[str] = set()
-        self._eval, self._tree, self._replaced = definition, tree, replaced
-        self._git = git
-        self._project = project = definition.project
-        folder = tree.root / project.name_of(Path.cwd())
-        folder.mkdir(parents=True, exist_ok=True)
-        variables = os.environ | {"ORYX_DIR": str(project.store_dir), "PWD": str(folder)}
-        self._child = Child("oryxeval.workers.checkout.child", self._from_child, folder, variables)
+        host = current_host()
+        cwd, variables = (host.folder, host.environment) if host else (Path.cwd(), dict(os.environ))
+        with ExitStack() as stack:
+            self._child = stack.enter_context(closing(Child(CHECKOUT, self._from_child)))
+            self._tree = tree = stack.enter_context(checkout(project, git, sha))
+            self._replaced = _lay_over(laid_over, tree) if laid_over else {}
+            folder = tree.root / project.name_of(cwd)
+            folder.mkdir(parents=True, exist_ok=True)
+            variables = variables | {"ORYX_DIR": str(project.store_dir), "PWD": str(folder)}
+            script = CommitScript(file, tree.root, tree.borrowed, project, variables)
+            self._loaded = self.ask("load", script)
+            self._resources = stack.pop_all()
 
-    def load(self, file: str, title: str) -> PastEval | NotFound:
-        wanted = Wanted(
-            self._project,
-            self._tree.root,
-            self._tree.borrowed,
-            file,
-            title,
-            sample_inputs(self._eval.cases.rows),
-        )
+    def find(self, title: str, cases: Iterable[PlainCase]) -> PastEval | list[str]:
+        """The eval with this title, or else the titles of those that the file defines."""
+        self.send(pickle.dumps((title, sample_inputs(cases))))
         try:
-            found = self.ask("load", wanted).result()
+            loaded: Loaded | list[str] = self._loaded.result()
         except OryxError as error:
             gaps = "".join(f"\n{reason}" for reason in list(self._tree.gaps.values())[:3])
             raise CheckoutError(f"{error}{gaps}") from None
-        return found if isinstance(found, NotFound) else self._past(found, wanted)
+        return loaded if isinstance(loaded, list) else self._past(loaded, title)
 
     def send(self, message: bytes) -> None:
         self._child.send(message)
@@ -211,17 +152,23 @@ class _CommitProcess(ProcessClient):
             found.append(source)
         return found
 
-    def close(self) -> None:
-        self._child.close()
+    def __enter__(self) -> Self:
+        return self
 
-    def _past(self, loaded: Loaded, wanted: Wanted) -> PastEval:
+    def __exit__(self, *_: object) -> None:
+        if not self._loaded.done():  # it was started early, and is not needed after all
+            self._child.process.kill()
+        self._child.close()
+        self._resources.close()
+
+    def _past(self, loaded: Loaded, title: str) -> PastEval:
         self.vet([*loaded.reads, *loaded.script, *(s for arm in loaded.arms for s in arm.sources)])
         script = self.as_committed(source._replace(role=OWN_SCRIPT) for source in loaded.script)
         # A run may use only some of the commit's arms; history must know that there were more.
         script += [
             Source(OWN_SCRIPT, "arm", arm.name, str(at)) for at, arm in enumerate(loaded.arms)
         ]
-        script.append(Source(OWN_SCRIPT, "eval", wanted.file, wanted.eval))
+        script.append(Source(OWN_SCRIPT, "eval", self.file, title))
         arms = [
             ArmDefinition(
                 arm.name,
@@ -234,18 +181,17 @@ class _CommitProcess(ProcessClient):
         ]
         return PastEval(arms, loaded.baseline, loaded.contents)
 
-    def _from_child(self, message: bytes | None) -> None:
-        if message is not None:
+    def _from_child(self, message: bytes | int) -> None:
+        if isinstance(message, bytes):
             return self.receive(pickle.loads(message))
-        status = self._child.process.wait()
-        problem = f"The process for commit {self.sha[:7]} ended with status {status}."
+        problem = f"The process for commit {self.sha[:7]} ended with status {message}."
         return self.ended(IncompleteError(problem))
 
 
 class CheckoutCaller:
     """A `Caller` for one of the commit's arms."""
 
-    def __init__(self, process: _CommitProcess, arm: RemoteArm, script: list[Source]) -> None:
+    def __init__(self, process: CommitProcess, arm: RemoteArm, script: list[Source]) -> None:
         self.fingerprint = arm.fingerprint
         self.ref: str | None = process.sha
         self._process, self._name = process, arm.name
@@ -267,6 +213,8 @@ class CheckoutCaller:
         self._process.ask("open", self._name, list(earlier), traced, runtime.limits).result()
 
     async def attempt(self, item: Item, sender: Sender) -> "Attempt":
+        import asyncio  # which a cached sweep is spared
+
         answer = self._process.ask("attempt", self._name, sender, *case_values(item, 1))
         attempt: Attempt = await asyncio.wrap_future(answer)
         self._process.vet_new_reads()
@@ -275,6 +223,39 @@ class CheckoutCaller:
     def close(self) -> None:
         with suppress(IncompleteError):  # a dead child has nothing left to release
             self._process.ask("close", self._name).result()
+
+
+def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
+    """Copy in what today's eval file needs to load, but nothing else that its arms could use.
+
+    Returns the digest of what the commit had under each name.
+    """
+    project = definition.project
+    fingerprinter = Fingerprinter(project)
+    assert definition.file
+    answering = {
+        file for arm in definition.arms for file in fingerprinter.of(arm.function, arm.params).files
+    }
+    scoring = {
+        file
+        for evaluator in definition.evaluators
+        if not is_report_evaluator(evaluator)
+        for file in Scorer(fingerprinter, evaluator, None).fingerprint.files
+    }
+    helpers = (project.name_of(project.root / file) for file in scoring - answering)
+    names = [name for name in helpers if not (tree.root / name).exists()]
+    names += map(project.name_of, [definition.file, *definition.cases.files])
+    replaced = {}
+    # An ignored eval file must really lie in the checkout, or `__file__` would lead to today's.
+    detach(tree.root, (tree.root / project.name_of(definition.file)).parent)
+    for name in dict.fromkeys(names):
+        path = tree.root / name
+        if path.parent.resolve().is_relative_to(tree.root) and name not in tree.gaps:
+            replaced[name] = probes.look(project, probes.FILE, str(path))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            shutil.copyfile(project.root / name, path)
+    return replaced
 
 
 def _elsewhere(*_: Any, **__: Any) -> NoReturn:

@@ -4,54 +4,21 @@ The eval file runs until it reaches the wanted eval, and the calls are made from
 `sweep`, where whatever the script set up is still in place.
 """
 
-from pathlib import Path
-from typing import Any, NamedTuple
+import os
+import sys
+from functools import cache
+from importlib import import_module
 
 from oryxeval.engine.definition import Eval
-from oryxeval.engine.items import Encoded
 from oryxeval.engine.script import Host, NotRun, run_script
 from oryxeval.engine.threads import run_sync
-from oryxeval.identity import Fingerprint, probes, reads_outside_calls, script_sources
-from oryxeval.workers.checkout.contents import Contents, contents_of
+from oryxeval.identity import probes, reads_outside_calls, script_sources
+from oryxeval.workers.checkout.contents import Loaded, RemoteArm, contents_of
 from oryxeval.workers.checkout.imports import import_from
 from oryxeval.workers.checkout.writes import keep_writes_in
 from oryxeval.workers.server import Parent, Server
 from oryxstore import secrets
-from oryxstore.project import Project
 from oryxstore.records import Read, Source
-
-
-class Wanted(NamedTuple):
-    """The eval to load, and the checkout that it is in."""
-
-    today: Project
-    root: Path
-    borrowed: list[str]
-    file: str
-    eval: str
-    samples: list[Encoded]
-
-
-class RemoteArm(NamedTuple):
-    name: str
-    params: dict[str, Any]
-    labels: dict[str, Any]
-    fingerprint: Fingerprint
-    sources: list[Source]
-
-
-class Loaded(NamedTuple):
-    arms: list[RemoteArm]
-    baseline: str | None
-    script: list[Source]
-    reads: list[Read]
-    """What loading the script read, by absolute path."""
-    contents: Contents
-
-
-class NotFound(NamedTuple):
-    titles: list[str]
-    """The evals that the file defined instead."""
 
 
 class _CheckoutServer(Server):
@@ -86,21 +53,27 @@ class _CheckoutServer(Server):
 
 
 def main() -> None:
+    """Runs the script at once. Which of its evals is wanted may not be known until later."""
     parent = Parent()
     titles: list[str] = []
+    wanted = cache(lambda: next(parent.messages(), None) or sys.exit())
 
     def handle(definition: Eval) -> None:
+        title, samples = wanted()
         titles.append(definition.title)
-        if definition.title == wanted.eval:
-            server = _CheckoutServer(parent, definition.project, definition.arms, wanted.samples)
-            answer(server.describe(definition, wanted.file))
+        if definition.title == title:
+            server = _CheckoutServer(parent, definition.project, definition.arms, samples)
+            answer(server.describe(definition, script.file))
             run_sync(server.serve())
             raise NotRun
 
-    with parent.loading() as (wanted, answer):
-        import_from(wanted.root, wanted.today.root, wanted.borrowed)
-        keep_writes_in(wanted.root)
-        host = Host(handle, project=wanted.today._replace(root=wanted.root))
-        run_script(wanted.root / wanted.file, host)
-        if wanted.eval not in titles:
-            answer(NotFound(titles))
+    import_module("oryxeval.api.sweeps")  # while the parent is still writing the checkout
+    with parent.loading() as (script, answer):
+        os.environ.clear()
+        os.environ.update(script.environment)
+        os.chdir(script.environment["PWD"])
+        import_from(script.root, script.today.root, script.borrowed)
+        keep_writes_in(script.root)
+        host = Host(handle, project=script.today._replace(root=script.root))
+        run_script(script.root / script.file, host)
+        answer(titles)

@@ -1,19 +1,33 @@
-"""An eval's cases, scorers and rules in brief, to tell how a commit's differ from today's."""
+"""What the process of a commit is told to run, and what it reports of the eval there."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import is_held_out, prepare
 from oryxeval.engine.recording import scorer_versions
 from oryxeval.engine.scorer import Scorer, is_report_evaluator
-from oryxeval.identity import Fingerprinter
+from oryxeval.identity import Fingerprint, Fingerprinter
 from oryxeval.verdict.metric import Spec
-from oryxstore.records import Case
+from oryxstore.project import Project
+from oryxstore.records import Case, Read, Source
 from oryxstore.values import from_json
 
 
+class CommitScript(NamedTuple):
+    """An eval file, and the checkout that it is in."""
+
+    file: str
+    root: Path
+    borrowed: list[str]
+    today: Project
+    environment: dict[str, str]
+
+
 class Contents(NamedTuple):
+    """An eval's cases, scorers and rules in brief, to tell how a commit's differ from today's."""
+
     cases: list[Case]
     """Those that run, without the text of their inputs and metadata."""
     held_out: list[str]
@@ -24,6 +38,23 @@ class Contents(NamedTuple):
     """By metadata column and case, the values that decide whether a metric counts the case."""
     policy: dict[str, Any] | None
     """The rules given as `policy=`."""
+
+
+class RemoteArm(NamedTuple):
+    name: str
+    params: dict[str, Any]
+    labels: dict[str, Any]
+    fingerprint: Fingerprint
+    sources: list[Source]
+
+
+class Loaded(NamedTuple):
+    arms: list[RemoteArm]
+    baseline: str | None
+    script: list[Source]
+    reads: list[Read]
+    """What loading the script read, by absolute path."""
+    contents: Contents
 
 
 def contents_of(definition: Eval) -> Contents:
