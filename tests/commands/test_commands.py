@@ -9,7 +9,6 @@ import pytest
 from conftest import ORYX
 
 EVAL = """
-    import time
     from pathlib import Path
     import oryxeval as ev
 
@@ -136,7 +135,8 @@ def test_errors_are_one_message_or_the_users_own_frames(folder):
 
 
 def test_a_terminal_is_asked_first_and_shown_a_bar(project):
-    project.edit("evals/tone.py", "    return (HERE", "    time.sleep(0.1)\n    return (HERE")
+    at_once = "from oryxeval.render import console\nconsole._BAR_EVERY = 0\n"
+    project.edit("evals/tone.py", "HERE = ", f"{at_once}HERE = ")
     ours, theirs = pty.openpty()
     process = subprocess.Popen(
         [ORYX, "sweep"],
