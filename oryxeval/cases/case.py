@@ -1,6 +1,6 @@
 """`PlainCase`, which the engine reads, and `CaseSet`, which `load_cases` gives to users."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -86,9 +86,6 @@ class CaseSet(Sequence[EvalsCase]):
             )
             _handed_out[id(case)] = ref(case, partial(_handed_out.pop, id(case))), self.files
         return case
-
-    def __iter__(self) -> Iterator[EvalsCase]:
-        return map(self.__getitem__, range(len(self)))
 
     def __add__(self, other: Iterable[EvalsCase]) -> "CaseSet":
         more = other if isinstance(other, CaseSet) else CaseSet(other)

@@ -136,7 +136,7 @@ def _fields(kind: Any) -> Iterable[tuple[str, str, bool]]:
 
 
 def _validatable(kind: Any) -> Any:
-    """pydantic refuses the standard library's TypedDict on Python 3.11, so make an equal one."""
+    """The type, but a copy of a standard TypedDict, which pydantic refuses on Python 3.11."""
     if not typing.is_typeddict(kind):
         return kind
     hints = typing.get_type_hints(kind, include_extras=True)

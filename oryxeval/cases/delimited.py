@@ -16,10 +16,6 @@ SAMPLE = 2**16
 """The separator is chosen by this many characters."""
 
 
-def read_tsv(source: str, text: str, options: ReadOptions) -> Sheet:
-    return read_csv(source, text, options, usual="\t")
-
-
 def read_csv(source: str, text: str, options: ReadOptions, usual: str = ",") -> Sheet:
     """Read text with any separator. The `usual` one is taken when others fit no better."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))

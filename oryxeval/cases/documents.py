@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from oryxeval.cases.nested import find_list, rows_at
-from oryxeval.cases.sheet import NumberedRow, ReadOptions, Sheet, brief, too_deep
+from oryxeval.cases.sheet import TOO_DEEP, NumberedRow, ReadOptions, Sheet, brief
 from oryxstore.errors import InputError
 
 _OBJECT_A_LINE = re.compile(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{")
@@ -65,7 +65,7 @@ def _sheet_of_document(source: str, document: Any, options: ReadOptions) -> Shee
 def _each_at(
     source: str, lines: Iterator[tuple[int, Any]], at: str | None
 ) -> Iterator[tuple[int, Any]]:
-    """With `at=`, each line gives all the rows that are inside it."""
+    """The rows of JSON Lines: one a line or, with `at=`, all those inside each line."""
     if not at:
         return lines
     return ((n, row) for n, line in lines for row in rows_at(f"{source}, line {n}", [line], at))
@@ -96,5 +96,5 @@ def _parse(text: str, source: str, line: int | None = None) -> Any:
             f"{found} ({error.msg}). {whole} no comment and no comma before ] or }}."
         ) from None
     except (ValueError, RecursionError) as error:
-        problem = too_deep() if isinstance(error, RecursionError) else error
+        problem = TOO_DEEP if isinstance(error, RecursionError) else error
         raise InputError(f"{source}{f', line {line}' if line else ''}: {problem}") from None

@@ -107,7 +107,7 @@ def _gaps(cells: Cells, body: list[set[str]]) -> set[int]:
 
 
 def _is_total(cells: Cells, body: list[set[str]], columns: list[tuple[str, ...]]) -> bool:
-    """A case may be the word "Total" too, so the row must also have a gap or a true sum."""
+    """Whether a row is a total. A case may read "Total" too, so it needs a gap or a true sum."""
 
     def adds_up(index: int) -> bool:
         figures = [cell.strip() or "0" for cell in columns[index]]

@@ -78,7 +78,7 @@ def header_index(rows: Grid, known: Collection[str]) -> int:
 
 
 def is_header(row: list[str], below: Grid, known: Collection[str]) -> bool:
-    """Whether a row names the columns below it. It does, unless a cell is just like those below."""
+    """Whether a row names the columns below it, and is not just like the rows there."""
     if has_known_name(row, known) or row == [str(number) for number in range(len(row))]:
         return True
     sample = [other for other in below[:1000] if len(other) == len(row) and other != row]

@@ -89,7 +89,7 @@ def _less(item: dict[str, Any], key: str) -> dict[str, Any]:
 
 
 def _has_known_key(source: str, document: Any, at: str, known: Collection[str]) -> bool:
-    """Whether the rows have a column that says what they are. Articles have ids too."""
+    """Whether the rows at a path have a key that marks them as cases. An id does not."""
     keys = list(map(str, rows_at(source, document, at)[0]))
     return has_known_name(keys, set(known) - {"name", "id", "metadata"})
 

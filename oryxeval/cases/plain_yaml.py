@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from oryxeval.cases.sheet import MAX_BYTES, MAX_DEPTH, MAX_VALUES, too_deep
+from oryxeval.cases.sheet import MAX_BYTES, MAX_DEPTH, MAX_VALUES, TOO_DEEP
 from oryxstore.errors import InputError
 
 _TAG = "tag:yaml.org,2002:"
@@ -78,7 +78,7 @@ def _check_limits(text: str, source: str) -> None:
             characters += more_characters
         line = event.start_mark.line + 1 if event.start_mark else 1
         if len(opened) > MAX_DEPTH + 3:  # the dataset, its list and the case hold each value
-            raise InputError(f"{source}, line {line}: {too_deep()}")
+            raise InputError(f"{source}, line {line}: {TOO_DEEP}")
         if values > MAX_VALUES or characters > MAX_BYTES:
             raise InputError(
                 f"{source}, line {line}: with its aliases written out, the "

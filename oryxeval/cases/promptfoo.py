@@ -107,12 +107,9 @@ def translate(sheet: Sheet, options: ColumnOptions) -> Sheet:
     records = []
     for number, header, values in sheet.records:
         test = dict(zip(header, values, strict=True))
-        try:
-            row = _row(
-                _of_csv(test) if sheet.tabular else _merged(defaults, test), options, not_run
-            )
-        except CellError as error:
-            raise error.at(sheet.place(number)) from None
+        with sheet.blaming(number):
+            test = _of_csv(test) if sheet.tabular else _merged(defaults, test)
+            row = _row(test, options, not_run)
         records.append((number, tuple(row), tuple(row.values())))
     sheet = sheet._replace(records=list(records), tabular=False, outer=outer)
     if not not_run:

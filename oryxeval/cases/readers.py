@@ -1,25 +1,26 @@
 """The one way in: a file of any format, or rows in Python, to a `Sheet`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from oryxeval.cases.columnar import is_columnar, read_parquet, sheet_of_columns
-from oryxeval.cases.delimited import read_csv, read_tsv
+from oryxeval.cases.delimited import read_csv
 from oryxeval.cases.documents import read_json, read_json_lines, read_yaml, sheet_of_objects
 from oryxeval.cases.files import FileContent
 from oryxeval.cases.sheet import ReadOptions, Sheet, brief
 from oryxstore.errors import InputError
 
-# For each suffix: its reader, and the options that apply to it.
-_TEXT_FORMATS = {
-    ".csv": (read_csv, ("encoding", "columns")),
-    ".txt": (read_csv, ("encoding", "columns")),
-    ".tsv": (read_tsv, ("encoding", "columns")),
-    ".json": (read_json, ("encoding", "at")),
-    ".jsonl": (read_json_lines, ("encoding", "at")),
-    ".ndjson": (read_json_lines, ("encoding", "at")),
-    ".yaml": (read_yaml, ("encoding", "at")),
-    ".yml": (read_yaml, ("encoding", "at")),
+# For each suffix: its reader, and the option that applies to it besides `encoding`.
+_TEXT_FORMATS: dict[str, tuple[Callable[[str, str, ReadOptions], Sheet], str]] = {
+    ".csv": (read_csv, "columns"),
+    ".txt": (read_csv, "columns"),
+    ".tsv": (partial(read_csv, usual="\t"), "columns"),
+    ".json": (read_json, "at"),
+    ".jsonl": (read_json_lines, "at"),
+    ".ndjson": (read_json_lines, "at"),
+    ".yaml": (read_yaml, "at"),
+    ".yml": (read_yaml, "at"),
 }
 
 
@@ -30,7 +31,7 @@ def read_sheet(file: FileContent, options: ReadOptions) -> Sheet:
         file, suffix = file.gunzipped(), file.path.with_suffix("").suffix.lower()
     if suffix in _TEXT_FORMATS:
         read, applicable = _TEXT_FORMATS[suffix]
-        _refuse_other_options(source, options, *applicable)
+        _refuse_other_options(source, options, "encoding", applicable)
         text, warnings = file.decode(options.encoding)
         return read(source, text, options).warn(*warnings)
     if suffix in (".xlsx", ".xlsm"):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from oryxeval.cases.files import FileContent
-from oryxeval.cases.sheet import MAX_DEPTH, CellError, brief, check_size, too_deep
+from oryxeval.cases.sheet import MAX_DEPTH, TOO_DEEP, CellError, brief, check_size
 from oryxstore.errors import InputError
 from oryxstore.keys import blob_id
 from oryxstore.project import Project
@@ -71,7 +71,7 @@ class References:
         if kind is not dict and kind is not list:
             return value
         if depth >= MAX_DEPTH:
-            raise CellError(column, too_deep())
+            raise CellError(column, TOO_DEEP)
         if kind is list:
             return [self.expand(item, column, depth + 1) for item in value]
         return {key: self.expand(item, column, depth + 1) for key, item in value.items()}

@@ -34,8 +34,6 @@ def truth(value: Any) -> bool | None:
 
 def flag(value: Any, column: str) -> bool:
     """A cell as a bool. An empty one is false, and an unreadable one is an error."""
-    if type(value) is str and value in _TRUTH:
-        return _TRUTH[value]
     if value is None or value != value or not str(value).strip():
         return False
     if (found := truth(value)) is None:
@@ -88,7 +86,7 @@ class ColumnOptions:
 
 
 def refuse_answer_among(inputs: Sequence[str]) -> None:
-    """Nobody said what the inputs are, so don't hand the function what may be its answer."""
+    """Refuse guessed inputs if one is named like the answer, which the function would be given."""
     answers = [column for column in inputs if is_answer_name(column)]
     others = [column for column in inputs if column not in answers]
     if answers and len(inputs) > 1:
@@ -101,7 +99,7 @@ def refuse_answer_among(inputs: Sequence[str]) -> None:
 
 
 def refuse_answer_inside(column: str, value: Any) -> None:
-    """The same for the fields of an object, as in `{"item": {"question": ..., "answer": ...}}`."""
+    """Refuse an input with a field named like the answer, as in `{"item": {"answer": ...}}`."""
     if isinstance(value, dict) and (answer := next(filter(is_answer_name, value), None)):
         raise CellError(
             column,
@@ -170,7 +168,7 @@ class Route:
         return self._rest == "inputs"
 
     def _spelling(self, column: object) -> str:
-        """Keys stay as written. A table's `Customer Tier` is `customer_tier`; `userId` stays."""
+        """A column's name after renaming. In a table, `Customer Tier` becomes `customer_tier`."""
         if not isinstance(column, str):
             raise CellError(None, f"the key {brief(column)} is not text. Put quotes around it.")
         if fold(column) in self._options.rename:

@@ -1,7 +1,8 @@
 """What every reader takes and gives, and the limits that all of them keep."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from oryxstore.errors import InputError
@@ -9,6 +10,7 @@ from oryxstore.errors import InputError
 MAX_BYTES = 256 * 2**20
 """Of a file once it is unpacked, or YAML with its aliases written out."""
 MAX_DEPTH = 64
+TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Flatten them."
 MAX_VALUES = 10_000_000
 """Cells in a workbook or a Parquet file, or values in YAML with its aliases written out."""
 
@@ -47,6 +49,14 @@ class Sheet(NamedTuple):
     def place(self, number: int) -> str:
         return f"{self.source}, {self.unit} {number}"
 
+    @contextmanager
+    def blaming(self, number: int) -> Iterator[None]:
+        """Turn a `CellError` in the block into an error that names this row."""
+        try:
+            yield
+        except CellError as error:
+            raise error.at(self.place(number)) from None
+
     def warn(self, *warnings: str) -> "Sheet":
         return self._replace(warnings=self.warnings + warnings)
 
@@ -82,10 +92,6 @@ def brief(value: object) -> str:
     """A value as a message quotes it: escaped, and cut short."""
     text = repr(value)
     return text if len(text) <= 60 else text[:57] + "..."
-
-
-def too_deep() -> str:
-    return f"values are nested more than {MAX_DEPTH} deep. Flatten them."
 
 
 def check_size(what: object, size: int) -> None:

@@ -1,14 +1,12 @@
 """`oryx import`: results from before a team used oryx."""
 
-import json
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
-from oryxeval.commands.shared import current_store
-from oryxeval.escape import terminal
+from oryxeval.commands.shared import current_store, echo_lines
 from oryxeval.importing.options import ImportOptions
 from oryxeval.importing.recording import Imported, import_runs
 from oryxeval.verdict.numbers import count
@@ -29,9 +27,9 @@ def import_(
         for each in import_runs(store, file, options, dry_run):
             summaries.append(summary := _summary(each))
             if form == "text":
-                click.echo("\n".join(map(terminal, _lines(summary, dry_run))))
+                echo_lines(*_lines(summary, dry_run))
     if form == "json":
-        click.echo(json.dumps(summaries, indent=2))
+        echo_lines(form=form, data=summaries)
     elif not dry_run:
         click.echo(f"See it with `oryx show {summaries[-1]['run'][:8]}`.")
 

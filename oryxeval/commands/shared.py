@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from oryxeval.engine.selection import Selection
+from oryxeval.escape import terminal
 from oryxeval.render.document import Block
 from oryxeval.render.writers import as_markdown, as_text
 from oryxstore.project import Project
@@ -46,3 +47,8 @@ def written(form: str, data: object, document: Iterable[Block], level: int = 2) 
 
 def echo(form: str, data: object, document: Iterable[Block], level: int = 2) -> None:
     click.echo(written(form, data, document, level))
+
+
+def echo_lines(*lines: str, form: str = "text", data: object = None) -> None:
+    """As `echo`, for a result that is a few lines of text."""
+    click.echo(json.dumps(data, indent=2) if form == "json" else "\n".join(map(terminal, lines)))

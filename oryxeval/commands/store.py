@@ -1,14 +1,13 @@
 """Sharing and upkeep: `oryx push`, `pull`, `verify` and `gc`."""
 
-import json
 import sys
 from dataclasses import asdict
 from datetime import UTC, datetime
 
 import click
 
-from oryxeval.commands.shared import current_store
-from oryxeval.escape import terminal
+from oryxeval.commands.shared import current_store, echo_lines
+from oryxeval.render.phrases import first_few
 from oryxeval.verdict.numbers import count
 from oryxstore import garbage, sync
 from oryxstore.errors import Exit, InputError
@@ -36,29 +35,24 @@ def pull(remote: str | None, form: str) -> None:
 def verify(form: str) -> None:
     store = current_store()
     found = check(store)
-    if form == "json":
-        click.echo(json.dumps({"ok": found.ok} | found._asdict(), indent=2))
-    elif found.ok:
-        state = "none damaged" if found.without_requests else "all intact"
-        click.echo(f"{count(found.files, 'file')} and {count(found.runs, 'run')}: {state}.")
-    else:
-        for path, fault in found.damaged.items():
-            click.echo(f"{store.objects.folder / path}: {fault}")
-        _list(
-            [f"run {id[:8]} ({terminal(of)}) lacks records" for id, of in found.incomplete.items()]
-        )
-        click.echo(
-            f"{len(found.damaged)} of {count(found.files, 'file')} damaged, "
-            f"{len(found.incomplete)} of {count(found.runs, 'run')} incomplete. "
-            "The rest is usable.\n"
-            "`oryx pull` restores what a remote has. `oryx gc --damaged` gives up on the rest."
-        )
-    if form != "json" and found.without_requests:
-        click.echo(
+    files, runs = count(found.files, "file"), count(found.runs, "run")
+    lines = [f"{files} and {runs}: {'none damaged' if found.without_requests else 'all intact'}."]
+    if not found.ok:
+        lacking = [f"run {id[:8]} ({eval}) lacks records" for id, eval in found.incomplete.items()]
+        lines = [
+            *(f"{store.objects.folder / path}: {fault}" for path, fault in found.damaged.items()),
+            *first_few(lacking, _RUNS_LISTED, "  "),
+            f"{len(found.damaged)} of {files} damaged, {len(lacking)} of {runs} incomplete. "
+            "The rest is usable.",
+            "`oryx pull` restores what a remote has. `oryx gc --damaged` gives up on the rest.",
+        ]
+    if found.without_requests:
+        lines.append(
             f"The requests behind {count(found.without_requests, 'result')} are missing. Verdicts "
             "stand, but those conversations cannot be shown or replayed. `oryx pull` restores what "
             "a remote has."
         )
+    echo_lines(*lines, form=form, data={"ok": found.ok} | found._asdict())
     sys.exit(Exit.OK if found.ok else Exit.FAILED)
 
 
@@ -84,15 +78,11 @@ def gc(before: datetime | None, name: str | None, damaged: bool, dry_run: bool, 
 
 
 def _report(done: Transfer, form: str, verb: str, way: str, cure: str) -> None:
-    if form == "json":
-        click.echo(json.dumps(asdict(done), indent=2))
-    else:
-        moved = f"{count(done.runs, 'run')} ({count(done.files, 'file')}, {_size(done.bytes)})"
-        click.echo(f"{verb} {moved if done.files else 'nothing new'} {way} {done.remote}.")
-        for path in done.repaired:
-            click.echo(f"Restored objects/{path}")
-        for path, fault in done.skipped.items():
-            click.echo(f"Skipped objects/{path}: {fault}")
+    moved = f"{count(done.runs, 'run')} ({count(done.files, 'file')}, {_size(done.bytes)})"
+    lines = [f"{verb} {moved if done.files else 'nothing new'} {way} {done.remote}."]
+    lines += [f"Restored objects/{path}" for path in done.repaired]
+    lines += [f"Skipped objects/{path}: {fault}" for path, fault in done.skipped.items()]
+    echo_lines(*lines, form=form, data=asdict(done))
     if done.skipped:
         click.echo(cure, err=True)
         sys.exit(Exit.FAILED)
@@ -103,20 +93,18 @@ def _show(removal: Removal) -> bool:
     if not removal.rows and not removal.files:
         click.echo("Nothing matches.")
         return False
-    click.echo("To be removed from this store:")
-    for path in removal.files:
-        click.echo(f"  objects/{path}")
-    _list(
-        [
-            f"  run {id[:8]}  {datetime.fromtimestamp(at / 1000, UTC):%Y-%m-%d}  {terminal(name)}"
-            for id, name, at in removal.runs
-        ]
-    )
+    runs = [
+        f"  run {id[:8]}  {datetime.fromtimestamp(at / 1000, UTC):%Y-%m-%d}  {name}"
+        for id, name, at in removal.runs
+    ]
     rows = removal.counts()
-    click.echo(
+    echo_lines(
+        "To be removed from this store:",
+        *(f"  objects/{path}" for path in removal.files),
+        *first_few(runs, _RUNS_LISTED, "  "),
         f"  in all: {count(rows['runs'], 'run')}, {count(rows['outputs'], 'paid output')} "
         f"and {count(rows['scores'], 'score')}"
-        + (f", with {count(rows['requests'], 'paid request')}" if rows["requests"] else "")
+        + (f", with {count(rows['requests'], 'paid request')}" if rows["requests"] else ""),
     )
     return True
 
@@ -127,13 +115,6 @@ def _confirm(yes: bool) -> None:
     if not sys.stdin.isatty():
         raise InputError("Nothing was removed. Add --yes to go ahead.")
     click.confirm("Remove them?", abort=True, err=True)
-
-
-def _list(lines: list[str]) -> None:
-    for line in lines[:_RUNS_LISTED]:
-        click.echo(line)
-    if len(lines) > _RUNS_LISTED:
-        click.echo(f"  and {len(lines) - _RUNS_LISTED:,} more")
 
 
 def _size(size: int) -> str:

@@ -55,7 +55,7 @@ def cells_of(header: Iterable[object], values: Iterable[Any], rename: Mapping[st
 
 
 def _is_mapping(value: Any) -> bool:
-    """Parquet's maps are read as lists of pairs."""
+    """Whether a value is a dict, or the list of pairs that a Parquet map is read as."""
     if isinstance(value, list):
         return all(isinstance(item, tuple) and len(item) == 2 for item in value)
     return isinstance(value, dict)
@@ -93,7 +93,7 @@ class Layout:
         self.rest = [column for column in columns if column not in taken]
 
     def cell(self, cells: Cells, role: str) -> Any:
-        """None if the table has no such column, or the cell is empty."""
+        """A row's cell for this role. None if there is no such column, or the cell is empty."""
         value = cells.get(self.roles[role]) if role in self.roles else None
         return None if isinstance(value, str) and not value.strip() else value
 
@@ -110,7 +110,7 @@ class Layout:
         return value
 
     def inputs_of(self, cells: Cells) -> Any:
-        """One column's value as it is. Several make a dict, in the order that cases give it."""
+        """A row's inputs: one column's value, or a dict of several in `load_cases`'s order."""
         if len(self.inputs) == 1 and "." not in self.inputs[0]:
             return cells.get(self.inputs[0])
         return {_field(column): cells.get(column) for column in sorted(self.inputs)}

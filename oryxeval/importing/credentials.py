@@ -38,7 +38,7 @@ def remove_credentials(run: ImportedRun) -> None:
 
 
 def _error(message: str) -> str:
-    """A tool may mask a key in its settings, so that we cannot learn it, and quote it here."""
+    """An error without any word shaped like a key, even one that the settings did not reveal."""
 
     def masked(word: re.Match[str]) -> str:
         return secrets.REDACTED if secrets.is_credential("key", word[0]) else word[0]

@@ -67,7 +67,7 @@ class _ModelOutput(BaseModel):
 
     @property
     def text(self) -> Any:
-        """Older logs have no `completion`."""
+        """The model's reply. Older logs have it only in `choices`."""
         return self.completion or (self.choices[0].message.content if self.choices else "")
 
 
@@ -125,7 +125,7 @@ def read_inspect_json(path: Path, document: dict[str, Any]) -> ImportedRun:
 
 
 def read_inspect_archive(path: Path) -> ImportedRun:
-    """Samples are read one at a time, since their transcripts can be far larger than memory."""
+    """Read a `.eval` file a sample at a time, since transcripts can be far larger than memory."""
     try:
         with zipfile.ZipFile(path) as archive:
             # A sample that was tried again is in the archive twice, and the later one stands.

@@ -26,7 +26,7 @@ class ImportOptions(NamedTuple):
 
 
 def adjust_log(run: ImportedRun, options: ImportOptions) -> ImportedRun:
-    """Rename and choose within another tool's run. A table's reader does this by columns."""
+    """Apply --rename, --score and --input to another tool's run. `table.py` does so for tables."""
     rename = options.rename
     names = [*run.score_names, *run.arms]
     for old, new in rename.items():
@@ -52,7 +52,7 @@ def adjust_log(run: ImportedRun, options: ImportOptions) -> ImportedRun:
 
 
 def _choose_inputs(run: ImportedRun, fields: Sequence[str]) -> None:
-    """The other fields of the inputs become metadata."""
+    """Keep only these fields as each case's inputs, and move the others to its metadata."""
     for case in run.cases:
         given = case.inputs if isinstance(case.inputs, dict) else {}
         for field in fields:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oryxeval.cases.names import assign_names
-from oryxeval.cases.sheet import too_deep
+from oryxeval.cases.sheet import TOO_DEEP
 from oryxeval.engine.items import prepare
 from oryxeval.engine.stored import StoredRun, annotated
 from oryxeval.engine.table import case_table
@@ -48,7 +48,7 @@ def import_runs(
     try:
         done = [_prepared(store, run, path, options) for run in read_runs(source, options)]
     except RecursionError:
-        raise InputError(f"{path or 'The results'}: {too_deep()}") from None
+        raise InputError(f"{path or 'The results'}: {TOO_DEEP}") from None
     if not dry_run and (new := [each.stored for each in done if each.is_new]):
         with store.journal() as journal:
             for stored in new:
@@ -190,7 +190,7 @@ def _arm_rows(origin: Key, rows: Sequence[tuple[Case, ImportedRow]], created: in
 
 
 def _output(row: ImportedRow, created: int) -> Output:
-    """Its id, scope and key are filled in once the whole arm is known."""
+    """A row's output record. Its id, scope and key are filled in once the whole arm is known."""
     output = Output(0, b"", b"", 0, created, row.duration, error=row.error)
     value, shape = None, None
     if row.error is None:
@@ -201,7 +201,7 @@ def _output(row: ImportedRow, created: int) -> Output:
 
 
 def _scores(row: ImportedRow, created: int) -> Iterator[Score]:
-    """As in a sweep, a failed call has none."""
+    """A row's score records. As in a sweep, a failed call has none."""
     for name in (row.scores | row.score_errors) if row.error is None else ():
         error, reason = row.score_errors.get(name), row.reasons.get(name)
         yield Score(

@@ -9,7 +9,7 @@ from typing import Any
 
 from oryxeval.cases.files import FileContent
 from oryxeval.cases.readers import read_sheet, sheet_of_python
-from oryxeval.cases.sheet import ReadOptions, fold
+from oryxeval.cases.sheet import ReadOptions, Sheet, fold
 from oryxeval.importing.columns import KNOWN
 from oryxeval.importing.inspect_log import is_inspect_log, read_inspect_archive, read_inspect_json
 from oryxeval.importing.options import ImportOptions, adjust, adjust_log
@@ -25,25 +25,27 @@ _PROMPTFOO_CSV = re.compile(rb"[^\n]*,Status,Score,Named Scores,")
 def read_runs(source: Any, options: ImportOptions) -> list[ImportedRun]:
     """`source` is a path, a pydantic-evals report, or rows as `load_cases` takes them."""
     if isinstance(source, str | os.PathLike):
-        name, runs = str(source), _read_file(Path(source), options)
+        name, found = str(source), _read_file(Path(source), options)
     elif is_report(source):
-        name, runs = "the report", [adjust_log(read_report(source), options)]
+        name, found = "the report", read_report(source)
     else:
         name = "the table"
-        runs = read_table(sheet_of_python(source, ReadOptions())._replace(source=name), options)
+        found = sheet_of_python(source, ReadOptions())._replace(source=name)
+    runs = read_table(found, options) if isinstance(found, Sheet) else [adjust_log(found, options)]
     adjust(name, runs, options)
     return runs
 
 
-def _read_file(path: Path, options: ImportOptions) -> list[ImportedRun]:
+def _read_file(path: Path, options: ImportOptions) -> ImportedRun | Sheet:
+    """Another tool's run, or else the rows of a table."""
     if path.suffix.lower() == ".eval":
-        return [adjust_log(read_inspect_archive(path), options)]
+        return read_inspect_archive(path)
     file = FileContent.read(path)
     document = _document(file)
     if is_inspect_log(document):
-        return [adjust_log(read_inspect_json(path, document), options)]
+        return read_inspect_json(path, document)
     if is_promptfoo_output(document):
-        return [adjust_log(read_promptfoo_output(path, document), options)]
+        return read_promptfoo_output(path, document)
     if _PROMPTFOO_CSV.match(file.content):
         raise InputError(
             f"{path} is promptfoo's CSV, which rounds scores and has no usage or date. Write JSON, "
@@ -53,8 +55,8 @@ def _read_file(path: Path, options: ImportOptions) -> list[ImportedRun]:
     sheet = read_sheet(file, ReadOptions(known={*KNOWN, *map(fold, named)}))
     if sheet.records and {"promptIdx", "testCase"} <= set(sheet.records[0][1]):
         results = [dict(zip(header, values, strict=True)) for _, header, values in sheet.records]
-        return [adjust_log(read_promptfoo_output(path, {"results": {"results": results}}), options)]
-    return read_table(sheet, options)
+        return read_promptfoo_output(path, {"results": {"results": results}})
+    return sheet
 
 
 def _document(file: FileContent) -> Any:

@@ -3,8 +3,6 @@
 import json
 import math
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import datetime, time
 from typing import Any
 
@@ -20,7 +18,7 @@ Numbered = list[tuple[int, Cells]]
 
 
 def read_table(sheet: Sheet, options: ImportOptions) -> list[ImportedRun]:
-    """Rows are one run if they share their eval, run and commit."""
+    """The runs in a table. Rows are one run if they share their eval, run and commit."""
     rows = [(n, cells_of(header, values, options.rename)) for n, header, values in sheet.records]
     if not rows:
         raise InputError(f"There are no results in {sheet.source}. It needs one row for each call.")
@@ -32,7 +30,7 @@ def read_table(sheet: Sheet, options: ImportOptions) -> list[ImportedRun]:
     by_day = reader.has_only_days(rows)
     runs: dict[tuple[object, ...], Numbered] = {}
     for number, cells in rows:
-        with reader.at(number):
+        with sheet.blaming(number):
             runs.setdefault(reader.run_of(cells, by_day), []).append((number, cells))
     return list(map(reader.run, runs.values()))
 
@@ -56,20 +54,13 @@ class _TableReader:
     def __init__(self, sheet: Sheet, layout: Layout, repeats: bool) -> None:
         self._sheet, self._layout, self._repeats = sheet, layout, repeats
 
-    @contextmanager
-    def at(self, number: int) -> Iterator[None]:
-        try:
-            yield
-        except CellError as error:
-            raise error.at(self._sheet.place(number)) from None
-
     def has_only_days(self, rows: Numbered) -> bool:
-        """Workbooks and Parquet give a date as its midnight, but one midnight may be a time."""
+        """Whether every date is a midnight, which is how workbooks and Parquet give a bare day."""
         dates = (moment(self._layout.text(cells, "date")) for _, cells in rows)
         return all(when.time() == time() for when in dates if when)
 
     def run_of(self, cells: Cells, by_day: bool) -> tuple[object, ...]:
-        """What the rows of one run have in common. With no run column, so does a bare date."""
+        """What tells a row's run from others: its eval, commit and run, or else its bare date."""
         eval, run, commit = (self._layout.text(cells, role) for role in ("eval", "run", "commit"))
         when = self._date(cells)
         is_day = by_day or len(self._layout.text(cells, "date")) <= len("2026-03-14")
@@ -92,7 +83,7 @@ class _TableReader:
         for own in by_case.values():
             case = self._case(own, described)
             for number, cells in self._in_order(own, varying):
-                with self.at(number):
+                with self._sheet.blaming(number):
                     made.append(self._row(cells, case, varying))
         return ImportedRun(
             tool="a table",
@@ -134,10 +125,10 @@ class _TableReader:
         return PlainCase(layout.text(cells, "case"), inputs, expected, metadata or None)
 
     def _in_order(self, rows: Numbered, varying: list[str]) -> Numbered:
-        """One case's rows by repeat. Two that nothing tells apart may be arms, runs or repeats."""
+        """One case's rows, sorted by repeat. Two with the same arm and repeat are refused."""
         places: dict[tuple[str, float], tuple[int, Cells]] = {}
         for number, cells in rows:
-            with self.at(number):
+            with self._sheet.blaming(number):
                 rep = self._layout.amount(cells, "rep")
             if rep is None:
                 rep = number if self._repeats else 0
@@ -173,14 +164,14 @@ class _TableReader:
         )
 
     def _value(self, cell: Any) -> Any:
-        """As text, "false" would count as true in a metric's `where=`."""
+        """A text cell's true, false or blank as such. As text, "false" would count as true."""
         if not self._sheet.tabular:
             return cell
         return {"true": True, "false": False, "": None}.get(cell.strip().lower(), cell)
 
 
 def _is_error(cell: Any) -> bool:
-    """A column of errors may say "false", "0" or "none" where there was none."""
+    """Whether an error cell holds an error, and not a word for none, such as "false" or "0"."""
     return not re.fullmatch(r"false|no|0(\.0*)?|none|null|nan|n/a", str(cell).strip().lower())
 
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from oryxeval.escape import terminal
-from oryxeval.render.phrases import some_cases
+from oryxeval.render.phrases import first_few, some_cases
 from oryxeval.verdict.numbers import count, money
 
 if TYPE_CHECKING:
@@ -78,5 +78,4 @@ def dependencies_text(found: dict[str, list[str]]) -> str:
 
 
 def _listed(reasons: list[str]) -> str:
-    more = len(reasons) - _REASONS_SHOWN
-    return "; ".join(reasons[:_REASONS_SHOWN]) + (f"; and {more:,} more" if more > 0 else "")
+    return "; ".join(first_few(reasons, _REASONS_SHOWN))

@@ -41,7 +41,7 @@ def _arm(pair: CasePair) -> Section:
 
 
 def _parting(before: Sequence[Fact], after: Sequence[Fact]) -> str:
-    """An edited prompt parts them at once, so the first reply that differs is named too."""
+    """Say at which turn two conversations first differ, and where the model's replies do."""
     if not (before and after):
         return f"No conversation is recorded for {'one' if before or after else 'either'} side."
     if (at := _first_difference(before, after)) is None:
@@ -65,7 +65,7 @@ def _first_difference(before: Sequence[Fact], after: Sequence[Fact]) -> int | No
 def _changes(
     before: Sequence[Fact], after: Sequence[Fact], numbered: bool = False
 ) -> Iterator[Fact]:
-    """What both have takes one line. What was only reworded has its changed words marked."""
+    """The turns or facts of both sides, marked as kept, reworded (~), removed or added."""
 
     def name(mark: str, side: Sequence[Fact], at: int) -> str:
         return f"{mark} {f'{at + 1} ' * numbered}{side[at][0]}"
@@ -85,7 +85,7 @@ def _changes(
 
 
 def _reworded(before: Fact, after: Fact) -> str | None:
-    """As `git diff --word-diff` has it. None unless the two are long and mostly the same."""
+    """The text with its changes marked as by `git diff --word-diff`, if it is mostly the same."""
     old, new = (re.findall(r"\S+\s*|\s+", text) for _, text in (before, after))
     if before[0] != after[0] or len(new) <= _WORDS_AROUND:
         return None
@@ -114,5 +114,5 @@ def _marked(opening: str, words: list[str], closing: str) -> str:
 def _steps(
     old: Sequence[object], new: Sequence[object]
 ) -> Sequence[tuple[str, int, int, int, int]]:
-    """Popular items are passed over in a long sequence, which keeps that quick."""
+    """The edits from `old` to `new`. In a long sequence common items are ignored, for speed."""
     return SequenceMatcher(None, old, new, autojunk=len(new) > _MOST_WORDS).get_opcodes()

@@ -1,11 +1,14 @@
 """The report of `oryx cases check`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 
 from oryxeval.cases.review import Review
 from oryxeval.render.document import Block, Notes, Paragraph, Section, Table, Title
+from oryxeval.render.phrases import first_few
 
 SHOWN = 10
+_first = partial(first_few, most=SHOWN)
 
 
 def review_document(found: Review) -> Iterator[Block]:
@@ -21,11 +24,6 @@ def review_document(found: Review) -> Iterator[Block]:
     yield Section("CASES QUOTED IN A PROMPT", [Notes(_leaks(found))])
     if notes := list(_notes(found)):
         yield Section("NOTES", [Notes(notes)])
-
-
-def _first(items: Sequence[str]) -> list[str]:
-    more = len(items) - SHOWN
-    return [*items[:SHOWN], f"and {more:,} more"] if more > 1 else list(items)
 
 
 def _balance(column: str, counts: dict[str, int]) -> Section:

@@ -30,7 +30,7 @@ def cases_document(reports: Sequence[CaseReport], total: int) -> Iterator[Block]
 
 
 def case_document(report: CaseReport) -> list[Block]:
-    """Everything, whole. Only a long text that has been shown is not shown again."""
+    """A case with all its calls, in full. A long text that recurs is shown only once."""
     metadata = [("metadata", shown(report["metadata"]))] if report["metadata"] else []
     blocks: list[Block] = [Section(report["case"], [Facts([*question(report), *metadata])])]
     seen: set[str] = set()
@@ -123,7 +123,7 @@ def outcome(call: CallReport) -> Iterator[Fact]:
 
 
 def folded(traceback: str) -> str:
-    """Of three or more frames on end in installed libraries, only the last is spelt out."""
+    """Shorten each run of three or more library frames in a traceback to its last frame."""
 
     def fold(run: re.Match[str]) -> str:
         *earlier, last = re.findall(_LIBRARY_FRAME, run[0], re.MULTILINE)
@@ -133,7 +133,7 @@ def folded(traceback: str) -> str:
 
 
 def shown(value: Any) -> str:
-    """Text as it is, but in quotes if a space at its edge or its emptiness would go unseen."""
+    """A value as text. A string gets quotes if it is empty or has spaces at either end."""
     if isinstance(value, str) and value and value == value.strip():
         return value
     if isinstance(value, str) and "\n" in value.strip():
@@ -150,7 +150,7 @@ def brief(text: str) -> str:
 
 
 def _tells(score: ScoreReport) -> bool:
-    """A check that passed, with nothing to say, does not explain a failure."""
+    """Whether a score may explain a failure: it did not simply pass, or it gives a reason."""
     return score["value"] is not True or bool(score["reason"])
 
 
@@ -161,7 +161,7 @@ def _arguments(arguments: Any) -> str:
 
 
 def _distinct(calls: Sequence[CallReport]) -> list[tuple[CallReport, list[str]]]:
-    """Repeats of an arm that went alike are shown once, with their numbers."""
+    """Group the repeats that went alike: one call for each group, with its repeats' numbers."""
     found: dict[str, tuple[CallReport, list[str]]] = {}
     for call in calls:
         alike = repr(

@@ -23,7 +23,7 @@ _MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)|\\#(?=\d)")
 
 
 def suite_comment(suite: Suite) -> str:
-    """If it is too long, fewer cases are shown, and then it is cut, evals that passed first."""
+    """The comment on a suite. To fit, it shows fewer cases, then loses the evals that passed."""
     runs = sorted(suite.runs, key=lambda each: each.gate.passed)
     blocked = [each for each in runs if not each.gate.passed]
     summary = [
@@ -53,7 +53,7 @@ def suite_comment(suite: Suite) -> str:
 
 
 def refusal_comment(error: OryxError, spent: Spent | None) -> str:
-    """So that an earlier comment that said "passed" is replaced."""
+    """The comment when the gate cannot decide. It replaces an earlier one that said "passed"."""
     return _fitted([_heading(error.exit_code, spent), Paragraph(clipped(str(error), 1_000))])[0]
 
 
@@ -90,7 +90,7 @@ def _summary_rows(each: GatedRun) -> Iterator[list[str]]:
 
 
 def _fitted(blocks: Sequence[Block]) -> tuple[str, bool]:
-    """As many whole lines as fit, which leaves tables well formed, and whether that is all."""
+    """As much Markdown as fits in a comment, in whole lines, and whether that is all of it."""
     text = _MENTION.sub(r"\g<0>&NoBreak;", f"{as_markdown(blocks, level=3)}\n")
     if len(encoded := text.encode()) <= LARGEST:
         return text, True

@@ -22,7 +22,7 @@ _BAR_EVERY = 0.1
 
 
 class Console(Listener):
-    """Progress is a bar on a terminal, and a plain line now and then elsewhere."""
+    """Prints events. Progress is a bar on a terminal, and elsewhere a line now and then."""
 
     def __init__(self) -> None:
         self._due: dict[Progress, float] = {}

@@ -138,7 +138,7 @@ def _worse_table(cases: Sequence[WorseCase], with_arms: bool) -> Table:
 
 
 def _contrast(before: str, after: str) -> tuple[str, str]:
-    """Two long outputs from just before they part, since a shared opening shows nothing."""
+    """Cut two long outputs to start just before their first difference."""
     shared = sum(takewhile(bool, map(str.__eq__, before, after)))
     start = shared - _CASE_TEXT // 4
     if start <= 0 or before == after or max(len(before), len(after)) <= _CASE_TEXT:

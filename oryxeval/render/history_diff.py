@@ -123,7 +123,7 @@ def facts(entry: ArmDiff) -> Iterator[tuple[str, str]]:
 
 
 def _has_other_rules(entry: ArmDiff) -> bool:
-    """Equal results on today's cases and scorers say nothing of the earlier side's own."""
+    """Whether the earlier side had other cases or scorers than those that were compared."""
     lost, changes = entry["lost"], entry["changes"]
     return bool((lost and any(lost.values())) or (changes and changes["scorers"]))
 

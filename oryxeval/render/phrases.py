@@ -1,6 +1,6 @@
 """Wording that reports and the page share. Nothing here is escaped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import count, typically
@@ -20,7 +20,7 @@ def size(verdict: Verdict) -> str:
 
 
 def sections(verdict: Verdict) -> Iterator[tuple[Reading, str, bool]]:
-    """Each reading in the order to show it, what it is, and whether its gaps are worth showing."""
+    """Each metric in the order to show it, its subtitle, and whether to show its gaps."""
     roles = [
         *((reading, "") for reading in filter(None, [verdict["primary"]])),
         *((reading, "guardrail") for reading in verdict["guardrails"]),
@@ -101,7 +101,7 @@ def _judge_lines(reading: Reading) -> Iterator[str]:
 
 
 def usage(verdict: Verdict) -> str:
-    """The totals over all arms, or nothing."""
+    """The tokens and cost of all arms together. Empty if none were recorded."""
     return ", ".join(
         f"{column.replace('_', ' ')} {used(column, sum(by_arm.values()))}"
         for column, by_arm in verdict["usage"].items()
@@ -114,7 +114,13 @@ def used(column: str, total: float) -> str:
     return f"${total:,.2f}" if total >= 1 or not total else f"${numbers.amount(total, 'number')}"
 
 
+def first_few(items: Sequence[str], most: int, margin: str = "") -> list[str]:
+    """At `most` so many items, then one that says how many more there are."""
+    more = len(items) - most
+    return [*items[:most], f"{margin}and {more:,} more"] if more > 0 else list(items)
+
+
 def clipped(text: str, most: int) -> str:
-    """On one line, and of at most so many characters."""
+    """The text on one line, cut to `most` characters."""
     text = " ".join(text.split())
     return text if len(text) <= most else f"{text[: most - 1]}…"

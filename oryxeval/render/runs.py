@@ -16,7 +16,7 @@ _DEPARTURES = ("partial", "limit", "repeats", "adopted")
 
 
 def runs_document(runs: Sequence[tuple[Run, str | None]]) -> list[Block]:
-    """Each run comes with the commit that holds its content, if one does."""
+    """A table of runs, each given with the commit that holds its content, if one does."""
     if not runs:
         return [Paragraph("No runs yet. Make one with `oryx sweep`.")]
     rows = [

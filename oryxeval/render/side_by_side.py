@@ -58,7 +58,7 @@ def side_by_side(
     every_case: bool = False,
     template: str = TEMPLATE,
 ) -> str:
-    """`outputs` has each row's whole output, which a table may have spread over columns."""
+    """Fill in the template. `outputs` has each row's whole output, if the table split them up."""
     rows = Rows(table, spec)
     notable = notable_cases(rows)
     if every_case:

@@ -23,7 +23,7 @@ def markdown_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -
 
 
 def markdown_lines(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """It holds one row at a time, and so goes through `rows` twice."""
+    """A table's lines, one row at a time. It goes through `rows` twice."""
 
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(cells)} |"

@@ -34,7 +34,7 @@ _GAP_CELLS = {"Δ": "Δ  {}", "gap": "= {}", "interval": "{}", "reading": " {}"}
 
 
 def verdict_document(verdict: Verdict, run: str | None = None) -> list[Block]:
-    """With the id of its `run`, it ends on the commands that show the failing cases."""
+    """A verdict's blocks. Given its `run`, they end on the commands that show failing cases."""
     name, size = verdict["name"], phrases.size(verdict)
     return [
         Title(name, [Folded([], [Paragraph(size)]), Notes(verdict["notes"])], f"{name} · {size}"),
@@ -59,7 +59,7 @@ def _reading(reading: Reading, kind: str, with_gaps: bool) -> Section:
 
 
 def _arms(reading: Reading) -> Table:
-    """Without the columns that no arm fills."""
+    """Each arm's value on one metric, without the columns that no arm fills."""
     unit, arms = reading["unit"], reading["arms"]
     made = [score["synthetic"] for score in arms]
     columns = {

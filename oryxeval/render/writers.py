@@ -28,12 +28,12 @@ _NARROWEST = 30
 
 
 def as_text(blocks: Iterable[Block], columns: int | None = None) -> str:
-    """With the terminal's `columns`, long values wrap beside their names."""
+    """For a terminal. Given its width in `columns`, long values wrap beside their names."""
     return "\n\n".join(filter(None, ("\n".join(_text(block, "", columns)) for block in blocks)))
 
 
 def as_markdown(blocks: Sequence[Block], level: int = 2) -> str:
-    """`level` is that of a section's heading. The conclusion comes before the sections."""
+    """With the conclusion moved above the sections, whose headings are of this `level`."""
     sections = (at for at, block in enumerate(blocks) if type(block) is Section)
     at = next(sections, len(blocks))
     ordered = [*blocks[:at], *sorted(blocks[at:], key=lambda x: not isinstance(x, Conclusion))]
@@ -72,7 +72,7 @@ def _text(block: Block, margin: str, columns: int | None) -> Iterator[str]:
 
 
 def _sentences(lead: str, paragraphs: Iterable[str]) -> Iterator[str]:
-    """Lines break only between sentences, so that a search for a phrase finds it."""
+    """Wrap paragraphs only between sentences, so that a search for a phrase finds it."""
     for paragraph in paragraphs:
         line, *rest = re.split(r"(?<=[^ ]\.) (?=[^ ])", escape.terminal(paragraph))
         for sentence in rest:
@@ -86,7 +86,7 @@ def _sentences(lead: str, paragraphs: Iterable[str]) -> Iterator[str]:
 
 
 def _text_facts(pairs: Sequence[tuple[str, str]], margin: str, columns: int | None) -> list[str]:
-    """Every line of a value stays right of the names, so none can pass for a line of oryx's."""
+    """Names beside values. A value's lines stay indented, so none can pass for one of oryx's."""
     names = [escape.terminal(name) for name, _ in pairs]
     start = len(margin) + max(map(width, names), default=0) + 2
     found = []

@@ -25,13 +25,13 @@ class Axis(NamedTuple):
 
 
 def value_axis(estimates: Iterable[StoredEstimate], unit: Unit, also: Iterable[float] = ()) -> Axis:
-    """Round ends that hold every interval."""
+    """An axis with round ends that holds every interval, and the values in `also`."""
     marks = _round_marks([*_ends(estimates), *also] or [0.0])
     return _axis(marks, [exact(mark, unit) for mark in marks])
 
 
 def gap_axis(estimates: Iterable[StoredEstimate], unit: Unit) -> Axis:
-    """Zero is always inside, with room on both sides of it."""
+    """An axis for differences. It always holds zero, with room on both sides."""
     values = _ends(estimates)
     room = max(map(abs, values), default=0) / 20 or 0.1
     marks = _round_marks([*values, -room, room])
@@ -51,7 +51,7 @@ def slice_axis(slices: Iterable[Slice], unit: Unit) -> Axis:
 
 
 def _budget_and_beyond(reading: Reading) -> list[float]:
-    """A little of the far side, so that the plot shows which side breaks the budget."""
+    """The budget and a value just past it, so that the plot shows which side breaks it."""
     budget, rate = reading["budget"], reading["unit"] == "rate"
     if budget is None:
         return []

@@ -98,7 +98,7 @@ class ListedCase(NamedTuple):
 
 
 class CaseList:
-    """Cases pair across columns by their inputs, and the last column to hold one describes it."""
+    """The cases that a page lists, paired across its columns by their inputs."""
 
     def __init__(
         self,
@@ -174,7 +174,7 @@ def most_interesting(
 
 
 def _number_namesakes(views: Sequence[CaseView]) -> None:
-    """An edited input makes two cases of one name. The later one keeps it for its id."""
+    """Make ids unique where an edited input left two cases of one name. The later keeps its id."""
     seen: Counter[str] = Counter()
     for view in reversed(views):
         seen[view["name"]] += 1

@@ -75,7 +75,7 @@ def diff_page(store: Store, words: Sequence[str], eval: str | None) -> HtmlFile:
 
 
 def _compared_arms(store: Store, found: Diff, words: Sequence[str]) -> list[_ComparedArm]:
-    """The arms with results on both sides. Unchanged ones would crowd out any that changed."""
+    """The changed arms with results on both sides, or else the unchanged ones."""
     both = [(e, e["before"], e["after"]) for e in found["arms"] if e["before"] and e["after"]]
     if not both:
         notes = " ".join(note for entry in found["arms"] for note in entry["notes"])
@@ -130,7 +130,7 @@ def _columns(arm: _ComparedArm, label: str) -> list[ArmColumn]:
 
 
 def _filters(compared: Sequence[_ComparedArm]) -> list[CaseFilter]:
-    """Only those that keep a case: "Worse 0" would deny a guardrail's breach, or a gap unknown."""
+    """The "Better" and "Worse" filters. None is empty, since "Worse 0" would read as all clear."""
     kept: dict[tuple[str, str], dict[str | None, set[str]]] = {}
     for arm in compared:
         entry = arm.entry

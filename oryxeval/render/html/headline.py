@@ -58,7 +58,7 @@ def diff_headline(diff: Diff) -> Headline:
 
 
 def _of_a_part(headline: Headline, standing: str) -> Headline:
-    """Some of the cases can show that something is wrong, but not that all is well."""
+    """The headline for only some of the cases, which can show a fault but never a win."""
     return Headline("bad" if headline.tone == "bad" else "wary", standing, headline.title)
 
 

@@ -27,7 +27,7 @@ class FilePatch(NamedTuple):
 
 
 def file_patches(by_arm: Iterable[tuple[str, str]]) -> list[FilePatch]:
-    """From arms and their patches. A file that several arms rest on is listed once."""
+    """Each changed file once, with the arms that rest on it, from pairs of arm and patch."""
     arms_of: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for arm, patch in by_arm:
         for title, lines in _files(patch):
@@ -36,7 +36,7 @@ def file_patches(by_arm: Iterable[tuple[str, str]]) -> list[FilePatch]:
 
 
 def _files(patch: str) -> list[tuple[str, list[str]]]:
-    """Lines are counted off each `@@` line, since a removed `-- x` looks just like a header."""
+    """Split a patch into files. Lines are counted, since a removed `-- x` looks like a header."""
     files: list[tuple[str, list[str]]] = []
     old = new = 0
     for line in patch.split("\n"):

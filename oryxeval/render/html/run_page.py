@@ -22,7 +22,7 @@ from oryxstore.store import Store
 
 
 def run_page(store: Store, word: str | None, eval: str | None) -> HtmlFile:
-    """`word` is a run's id or a git ref. With none, the page is of the latest run."""
+    """The page of the run that `word` names, by id or git ref, or else of the latest run."""
     stored, commit = _find(store, word, eval)
     run, verdict, primary = stored.run, stored.verdict, stored.verdict["primary"]
     commit = commit or commit_of(store, run)

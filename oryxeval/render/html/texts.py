@@ -19,7 +19,7 @@ Fields = list[tuple[str, int]]
 
 
 class Embedded:
-    """Hands out positions, so that a system prompt which every call sends is in the file once."""
+    """The page's texts and images. A text is held once and referred to by its position."""
 
     def __init__(self) -> None:
         self.texts: list[str] = []

@@ -59,7 +59,7 @@ class Timeline(NamedTuple):
 
 
 def timeline(series: Sequence[Series]) -> Timeline | None:
-    """None unless there are two commits to show. A point without a commit is the run on show."""
+    """Lay out the chart, if it has two commits. A point without a commit is the page's own run."""
     news = list(_news(series))
     shown = news[-_MOST_COMMITS:]
     if len(shown) < 2 or not any(_has_value(p) for points in shown for p in points.values()):
@@ -90,7 +90,7 @@ def _has_value(point: Point) -> bool:
 
 
 def _news(series: Sequence[Series]) -> Iterator[dict[str, Point]]:
-    """By arm, the points of each commit where anything moved. Oldest first."""
+    """For each commit that changed an arm or its result, oldest first, the points by arm."""
     by_commit: dict[str, dict[str, Point]] = {}
     for line in sorted(series, key=lambda line: -len(line["points"])):
         for point in reversed(line["points"]):
@@ -141,7 +141,7 @@ def _dots(
 
 
 def _largest_drop(lines: Mapping[str, list[Dot]], direction: int) -> LargestDrop | None:
-    """Among results that were measured alike."""
+    """The largest fall from one result to the next, where the two were measured alike."""
 
     def size(drop: LargestDrop) -> float:
         return (drop.before.value - drop.after.value) * direction

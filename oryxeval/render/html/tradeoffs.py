@@ -43,7 +43,7 @@ class Tradeoffs(NamedTuple):
 
 
 def tradeoffs(reading: Reading | None, table: Mapping[str, list[Any]]) -> Tradeoffs | None:
-    """None unless two arms or more record a cost and a time."""
+    """Lay out the plots. None unless two arms or more record a cost and a time."""
     columns = Columns(table)
     if not (reading and all(n in columns and columns.is_numeric(n) for n in ("cost", "duration"))):
         return None
