@@ -43,6 +43,7 @@ def exit_quickly() -> None:
     They walk every imported object several times, which takes a third of a second after a sweep.
     Their only use is to close what was left open, such as a user's log.
     """
+    gc.set_threshold(_ALLOCATIONS)  # or the end of an `in_bulk` block would set off one more
 
     @atexit.register
     def skip_if_idle() -> None:

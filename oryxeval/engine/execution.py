@@ -7,22 +7,21 @@ from functools import partial
 from typing import Protocol
 
 from oryxeval.engine.attempt import Attempt, Limits, runtime
-from oryxeval.engine.batches import score_together
-from oryxeval.engine.conversations import ForScorers
 from oryxeval.engine.events import listener, tell
 from oryxeval.engine.failure_rate import FailureRate
 from oryxeval.engine.items import Item
 from oryxeval.engine.locking import arms_locked
 from oryxeval.engine.options import USUAL_CONCURRENCY
-from oryxeval.engine.outputs import as_output, as_score
+from oryxeval.engine.outputs import as_output
 from oryxeval.engine.plan import ArmPlan, Plan, Slot, failed_before
 from oryxeval.engine.preflight import preflight
 from oryxeval.engine.progress import Progress
 from oryxeval.engine.scorer import Scorer, Shown
+from oryxeval.engine.scoring import Scoring
 from oryxeval.engine.stopping import Stopping
 from oryxeval.engine.task_pool import TaskPool
 from oryxeval.engine.threads import MOST_CALLS_AT_ONCE
-from oryxeval.engine.tries import Once, Tries
+from oryxeval.engine.tries import Tries
 from oryxeval.requests.claims import Sender
 from oryxeval.requests.ledger import Ledger
 from oryxeval.requests.replies import Replies
@@ -30,7 +29,7 @@ from oryxeval.verdict.numbers import count
 from oryxstore.errors import IncompleteError, OryxError
 from oryxstore.journal import Journal
 from oryxstore.keys import Key
-from oryxstore.records import Output, Read, Score
+from oryxstore.records import Output, Read
 
 
 class Cluster(Protocol):
@@ -42,6 +41,7 @@ class Cluster(Protocol):
 
 
 async def execute(plan: Plan, stopping: Stopping | None) -> None:
+    """Fill the plan's empty slots. However it ends, what was finished is stored."""
     async with arms_locked(plan):
         with ExitStack() as stack:
             execution = Execution(plan, stopping, stack.enter_context(plan.store.journal()), stack)
@@ -57,6 +57,8 @@ async def execute(plan: Plan, stopping: Stopping | None) -> None:
 
 
 class Execution:
+    """One sweep's calls and scores: what runs next, how many run at once, and when to stop."""
+
     def __init__(
         self, plan: Plan, stopping: Stopping | None, journal: Journal, stack: ExitStack
     ) -> None:
@@ -68,8 +70,8 @@ class Execution:
         self._failures = FailureRate(plan)
         self._reads: dict[int, list[Read]] = {0: []}
         scopes = Counter(arm.scope for arm in plan.arms)
-        self._twinned = {scope for scope, arms in scopes.items() if arms > 1}
-        self._twins: dict[Key, tuple[asyncio.Lock, list[Slot]]] = {}
+        self._shared_scopes = {scope for scope, arms in scopes.items() if arms > 1}
+        self._equal_slots: dict[Key, tuple[asyncio.Lock, list[Slot]]] = {}
         self._pending = plan.pending()
         if not stopping:  # which needs the plan's own order
             self._pending.sort(key=failed_before)
@@ -80,11 +82,6 @@ class Execution:
             scorer.is_quick_check for scorer in plan.scorers
         )
 
-        self._conversations = None
-        if plan.shows_conversations:
-            stored = [slot.output for slot in self._pending if slot.output]
-            self._conversations = ForScorers(plan.store, stored)
-
         self._ledger = ledger = Ledger(
             Replies(plan.store, (slot.item.record.key for slot in self._pending)),
             journal.append,
@@ -94,10 +91,11 @@ class Execution:
         )
         plan.spent = ledger.spent
         self._tries = Tries(ledger, options.retries)
+        self._scoring = Scoring(plan, self._pending, journal, self._tries)
         self._progress = Progress(len(self._pending), ledger, listener().advanced)
         stack.callback(listener().stopped, self._progress)
         # Judges that wait on a model have a pool of their own, so as not to hold the arms back.
-        self._slow_judges: set[Scorer] = set()
+        self._slow_judges = set() if options.concurrency or stopping else self._scoring.asking
         size = options.concurrency or USUAL_CONCURRENCY
         self._calls = TaskPool(self._work_on, size, self._most_at_once, self._ended)
         self._judges = TaskPool(self._judge, size, self._most_at_once, self._ended)
@@ -119,6 +117,7 @@ class Execution:
         if not (connect and self._options.executor and self._pending):
             return await self._run()
         async with connect(self._plan, self._runtime) as self._cluster:
+            self._scoring.attempt = self._cluster.score
             return await self._run()
 
     async def _run(self) -> None:
@@ -165,8 +164,8 @@ class Execution:
         if slot.dropped:
             return self._progress.skip()
         try:
-            if slot.arm.scope in self._twinned:
-                await self._fill_twin(slot)
+            if slot.arm.scope in self._shared_scopes:
+                await self._fill_shared(slot)
             else:
                 slot.output = slot.output or await self._call(slot)
         except OryxError as error:
@@ -191,7 +190,7 @@ class Execution:
     async def _judge_batch(self) -> None:
         batch, self._batch = self._batch, []
         try:
-            await score_together(self._plan, batch, self._journal)
+            await self._scoring.fill_together(batch)
         except OryxError as error:
             return self._ledger.halt(error)
         for slot in batch:
@@ -200,32 +199,30 @@ class Execution:
 
     async def _judge(self, slot: Slot, pool: TaskPool[Slot] | None = None) -> None:
         try:
-            await self._score_all(slot, pool or self._judges)
+            await self._scoring.fill(slot, (pool or self._judges).waiting)
         except OryxError as error:
             return self._ledger.halt(error)
-        return self._finished(slot)
-
-    def _finished(self, slot: Slot) -> None:
         self._progress.advance(bool(slot.output and slot.output.error))
         if self._ledger.spent["requests"] and all(each.done for each in self._plan.across(slot)):
             self._ledger.forget(slot.item.record.key, slot.rep)
+        return None
 
-    async def _fill_twin(self, slot: Slot) -> None:
-        """Arms with one scope ask the same question, unless they read different files."""
-        lock, filled = self._twins.setdefault(slot.key, (asyncio.Lock(), []))
+    async def _fill_shared(self, slot: Slot) -> None:
+        """Arms with the same code and parameters share a call, unless they read other files."""
+        lock, filled = self._equal_slots.setdefault(slot.key, (asyncio.Lock(), []))
         async with lock:
-            for twin in filled if slot.output is None else ():
-                made = twin.output
+            for equal in filled if slot.output is None else ():
+                made = equal.output
                 assert made is not None
                 reads = self._reads.get(made.reads) or self._plan.reads_of([made])
                 if made.error is None and not slot.arm.caller.stale(reads):
                     slot.output = made
-            for twin in filled:
-                if slot.output and twin.done and _shown_ids(twin) == _shown_ids(slot):
-                    slot.scores = list(twin.scores)
+            for equal in filled:
+                if slot.output and equal.done and _shown_ids(equal) == _shown_ids(slot):
+                    slot.scores = list(equal.scores)
             slot.output = slot.output or await self._call(slot)
             if slot.baseline_output or not slot.baseline:
-                await self._score_all(slot, self._calls)
+                await self._scoring.fill(slot, self._calls.waiting)
             filled.append(slot)
 
     async def _call(self, slot: Slot) -> Output:
@@ -240,34 +237,10 @@ class Execution:
         self._journal.append(output)
         if outage := self._failures.note(arm, attempt.failure):
             self._ledger.halt(outage)
-        if self._conversations and attempt.failure is None:
-            self._conversations.add(output, attempt.requests.requests if attempt.requests else ())
+        self._scoring.expect(output, attempt)
         if output.trace and not plan.traced:
             output = output._replace(trace="")
         return plan.store.spool.lightened(output)
-
-    async def _score_all(self, slot: Slot, pool: TaskPool[Slot]) -> None:
-        assert slot.output is not None
-        if slot.output.error is None and None in slot.scores:
-            shown = slot.shown(self._conversations and self._conversations.take(slot.output))
-            for at, scorer in enumerate(slot.scorers):
-                if slot.scores[at] is None:
-                    slot.scores[at] = await self._score(slot, shown, scorer, pool)
-
-    async def _score(self, slot: Slot, shown: Shown, scorer: Scorer, pool: TaskPool[Slot]) -> Score:
-        once: Once
-        if self._cluster:
-            once = partial(self._cluster.score, scorer, slot, shown)
-        else:
-            once = partial(scorer.attempt, slot.item, shown, slot.arm.classes)
-        kind = scorer.key if slot.pays_for(scorer) else None
-        sender = self._plan.sender(slot, scorer)
-        attempt: Attempt = await self._tries.until_done(kind, sender, once, pool.waiting)
-        if attempt.requests and not (self._options.concurrency or self._stopping):
-            self._slow_judges.add(scorer)
-        score = as_score(slot, scorer, attempt, attempt.value)
-        self._journal.append(score)
-        return score
 
     def _note_read(self, read: Read) -> None:
         self._reads.setdefault(read.group, []).append(read)

@@ -34,7 +34,7 @@ def as_output(slot: Slot, attempt: Attempt) -> Output:
     )
 
 
-def as_score(slot: Slot, scorer: Scorer, attempt: Attempt, texts: Texts | None) -> Score:
+def as_score(scorer: Scorer, attempt: Attempt, slot: Slot, texts: Texts | None) -> Score:
     """`texts` are the results and the reasons. One try may give those of many slots."""
     output = slot.output
     assert output is not None
