@@ -10,7 +10,7 @@ from oryxeval.cases.routing import ColumnOptions
 from oryxeval.cases.sheet import ReadOptions
 from oryxeval.commands.shared import echo
 from oryxeval.render.case_review import review_document
-from oryxstore.errors import Exit, InputError
+from oryxstore.errors import Exit
 from oryxstore.project import Project
 
 
@@ -18,7 +18,7 @@ def check(
     file: Path,
     inputs: tuple[str, ...],
     expected: str | None,
-    rename: tuple[str, ...],
+    rename: dict[str, str],
     name_col: str,
     no_files: bool,
     columns: str | None,
@@ -28,12 +28,9 @@ def check(
     prompts: tuple[str, ...],
     form: str,
 ) -> None:
-    if not all("=" in pair for pair in rename):
-        raise InputError("--rename takes OLD=NEW, such as --rename category=expected.")
-    renames = dict(pair.rsplit("=", 1) for pair in rename)
     loaded = load(
         file,
-        ColumnOptions(inputs or None, expected, name_col or None, renames),
+        ColumnOptions(inputs or None, expected, name_col or None, rename),
         ReadOptions(columns.split(",") if columns else None, at, sheet, encoding),
         not no_files,
     )

@@ -12,16 +12,11 @@ from oryxeval.importing.recording import Imported, import_runs
 from oryxeval.verdict.numbers import count
 
 
-def import_(
-    files: tuple[Path, ...], renames: tuple[str, ...], dry_run: bool, form: str, **given: Any
-) -> None:
+def import_(files: tuple[Path, ...], dry_run: bool, form: str, **given: Any) -> None:
     # An unset shell variable must not pass for "as the file says".
     if "" in (given["eval"], given["arm"], given["commit"]):
         raise click.UsageError("--eval, --arm and --commit cannot be empty.")
-    pairs = [rename.rpartition("=") for rename in renames]
-    if not all(old and new for old, _, new in pairs):
-        raise click.UsageError("--rename takes OLD=NEW, as in --rename model=arm.")
-    options = ImportOptions(rename={old: new for old, _, new in pairs}, **given)
+    options = ImportOptions(**given)
     store, summaries = current_store(), []
     for file in files:
         for each in import_runs(store, file, options, dry_run):

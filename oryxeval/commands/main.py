@@ -22,13 +22,11 @@ from oryxeval.commands.options import (
     format_option,
     measuring_options,
     metric_option,
+    rename_option,
     run_options,
     share,
     yes_option,
 )
-from oryxeval.commands.query import query
-from oryxeval.engine.events import listen
-from oryxeval.render.console import Console
 from oryxstore.bulk import exit_quickly, in_bulk
 
 
@@ -37,7 +35,7 @@ def _load(module: str) -> Any:
 
 
 def _start_baselines(refs: tuple[str, ...]) -> None:
-    """Their processes then do their imports while this one does its own."""
+    """Start a process for each ref now, so that it does its imports while this one does."""
     if refs:
         from oryxeval.workers.pipes import CHECKOUT, started_early
 
@@ -55,7 +53,6 @@ class Oryx(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        listen(Console())
         with clean_exit(), in_bulk():
             return super().invoke(ctx)
 
@@ -99,7 +96,7 @@ def cases() -> None:
 @click.argument("file", type=FILE)
 @click.option("--inputs", multiple=True, metavar="COLUMN", help="A column of inputs. Repeatable.")
 @click.option("--expected", metavar="COLUMN", help="The column of expected values.")
-@click.option("--rename", multiple=True, metavar="OLD=NEW", help="Rename a column. Repeatable.")
+@rename_option("Rename a column.")
 @click.option("--name-col", default="name", metavar="COLUMN", help="The column of names, or ''.")
 @click.option("--no-files", is_flag=True, help="Take a leading @ as text, not as a file's name.")
 @click.option("--columns", metavar="A,B,...", help="Names for a table that has no header.")
@@ -203,7 +200,19 @@ def view(**given: Any) -> None:
     _load("view").view(**given)
 
 
-main.add_command(query)
+@main.command(context_settings={"ignore_unknown_options": True})  # SQL may open with `--`
+@click.argument("sql", required=False)
+@format_option("table", "csv", "json", "markdown")
+@click.option("--output", "-o", type=FILE, help="Write the result to this Parquet file.")
+def query(**given: Any) -> None:
+    """Run SQL on the stored results.
+
+    With no SQL, list the views and their columns. With -, read the SQL from standard input.
+
+    \b
+    oryx query "SELECT arm, avg(scores['correct']) FROM results GROUP BY arm"
+    """
+    _load("query").query(**given)
 
 
 @main.command()
@@ -318,7 +327,7 @@ def export(**given: Any) -> None:
 @click.argument("file", type=FILE)
 @by_option
 @format_option("text", "json")
-def import_labels(**given: Any) -> None:
+def import_sheet(**given: Any) -> None:
     """Store the labels in FILE against the exact outputs that it shows."""
     _load("label").import_(**given)
 
@@ -342,13 +351,7 @@ def import_labels(**given: Any) -> None:
 @click.option(
     "--lower-is-better", metavar="NAME", multiple=True, help="A score for which less is better."
 )
-@click.option(
-    "--rename",
-    "renames",
-    metavar="OLD=NEW",
-    multiple=True,
-    help="Rename a table's column, or another tool's score or arm. Repeatable.",
-)
+@rename_option("Rename a table's column, or another tool's score or arm.")
 @click.option("--repeats", is_flag=True, help="Rows with the same case and arm are repeats.")
 @click.option("--dry-run", is_flag=True, help="Show what would be stored, and store nothing.")
 @format_option("text", "json")

@@ -3,12 +3,9 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
-
-if TYPE_CHECKING:
-    from oryxstore.store import Store
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -79,6 +76,20 @@ _SWEEP_OPTIONS = [
 ]
 
 
+def rename_option(help: str) -> Callable[[F], F]:
+    """`--rename OLD=NEW`, passed as a dict."""
+
+    def parsed(_context: object, _option: object, given: tuple[str, ...]) -> dict[str, str]:
+        pairs = [each.rpartition("=") for each in given]
+        if not all(old and new for old, _, new in pairs):
+            raise click.UsageError("--rename takes OLD=NEW, as in --rename category=expected.")
+        return {old: new for old, _, new in pairs}
+
+    return click.option(
+        "--rename", metavar="OLD=NEW", multiple=True, callback=parsed, help=f"{help} Repeatable."
+    )
+
+
 def share(text: str) -> float:
     """A share between 0 and 1, written as 0.1, 10% or 10pp."""
     figure = text.removesuffix("%").removesuffix("pp")
@@ -101,10 +112,3 @@ def run_options(command: F) -> F:
     for option in reversed(_SWEEP_OPTIONS):
         command = option(command)
     return measuring_options(command)
-
-
-def current_store() -> "Store":
-    from oryxstore.project import Project
-    from oryxstore.store import Store
-
-    return Store(Project.find())

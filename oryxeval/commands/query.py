@@ -10,31 +10,17 @@ from typing import Any
 
 import click
 
-from oryxeval.commands.options import current_store, format_option
+from oryxeval.commands.shared import current_store
+from oryxeval.history.commits import commits_of
+from oryxeval.render.tables import markdown_lines, text_table
+from oryxeval.spreadsheet import write_rows
+from oryxstore.query import as_data, as_text, columns_of_views, to_parquet
+from oryxstore.views import VIEWS
 
 CELL_WIDTH = 80
 
 
-@click.command(context_settings={"ignore_unknown_options": True})  # SQL may open with `--`
-@click.argument("sql", required=False)
-@format_option("table", "csv", "json", "markdown")
-@click.option(
-    "--output",
-    "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write the result to this Parquet file.",
-)
 def query(sql: str | None, form: str, output: Path | None) -> None:
-    """Run SQL on the stored results.
-
-    With no SQL, list the views and their columns. With -, read the SQL from standard input.
-
-    \b
-    oryx query "SELECT arm, avg(scores['correct']) FROM results GROUP BY arm"
-    """
-    from oryxeval.history.commits import commits_of
-    from oryxstore.query import as_data, as_text, columns_of_views, to_parquet
-
     store = current_store()
     sql = sys.stdin.read() if sql == "-" else sql
     if output:
@@ -54,9 +40,6 @@ def query(sql: str | None, form: str, output: Path | None) -> None:
 
 
 def _print(columns: Sequence[str], rows: Iterable[Sequence[Any]], form: str) -> None:
-    from oryxeval.render.tables import markdown_lines, text_table
-    from oryxeval.spreadsheet import write_rows
-
     if form == "json":
         sys.stdout.write("[")
         for at, row in enumerate(rows):
@@ -79,8 +62,6 @@ def _shortened(cell: str | None) -> str | None:
 
 
 def _print_views(views: dict[str, dict[str, str]], form: str) -> None:
-    from oryxstore.views import VIEWS
-
     if form != "table":
         rows = [(view, *column) for view, columns in views.items() for column in columns.items()]
         _print(("view", "column", "type"), rows, form)

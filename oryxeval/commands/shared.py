@@ -8,14 +8,18 @@ from typing import Any
 
 import click
 
+from oryxeval.engine.events import listen
 from oryxeval.engine.selection import Selection
 from oryxeval.escape import terminal
+from oryxeval.render.console import Console
 from oryxeval.render.document import Block
 from oryxeval.render.writers import as_markdown, as_text
 from oryxstore.project import Project
 from oryxstore.store import Store
 
 _SELECTION = ("case", "where", "failed", "sample", "limit")
+
+listen(Console())
 
 
 def current_store() -> Store:

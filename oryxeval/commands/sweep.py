@@ -22,6 +22,7 @@ from oryxeval.escape import terminal
 from oryxeval.gating import last_sweep
 from oryxeval.render.bill import bill_text, dependencies_text
 from oryxeval.render.document import Block, Conclusion
+from oryxeval.render.phrases import is_measured
 from oryxeval.verdict.types import Verdict
 from oryxstore.errors import Exit, InputError, OryxError
 from oryxstore.project import Project
@@ -150,7 +151,7 @@ class Verdicts(_Printer):
             self._exits.add(Exit.INCOMPLETE)
 
     def add_removed_evals(self, store: Store) -> None:
-        """They are always named, but block only a sweep that has a policy to keep."""
+        """Name the evals that a ref has and the project lacks. They block only a gated sweep."""
         from oryxeval.history.removed import refs_of, removed_evals
 
         runs = list(map(store.run, self._runs))
@@ -177,7 +178,7 @@ class Verdicts(_Printer):
 
 
 def _report(result: EvalResult) -> list[Block]:
-    """Whoever runs a single case wants to read it, and not its statistics."""
+    """The verdict or, if a single case was picked, that case in full and the conclusion."""
     stored, document = result._stored, document_of(result)
     if not stored or stored.verdict["cases"] > 1 or "partial" not in stored.verdict:
         return document
@@ -189,9 +190,9 @@ def _report(result: EvalResult) -> list[Block]:
 
 
 def _without_values(verdict: Verdict) -> list[str]:
-    """Nothing failed outright, but the main metric has no value, as when a scorer gives None."""
+    """A sentence if the main metric has no value on any row, as when a scorer gives None."""
     primary = verdict["primary"]
-    if primary is None or any(arm["n"] or arm["synthetic"] for arm in primary["arms"]):
+    if primary is None or is_measured(primary):
         return []
     return [f"No row has a value for {primary['label']}."]
 

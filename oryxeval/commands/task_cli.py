@@ -80,7 +80,7 @@ def _flag(name: str, parameter: Parameter[Any]) -> click.Option:
 
 
 def _arms(parameters: dict[str, Parameter[Any]], flags: dict[str, Sequence[Any]]) -> dict[str, Any]:
-    """A flag given once is a setting, though it names the arm when nothing else does."""
+    """The parameters that flags set. A lone value is a setting, unless nothing else varies."""
     given = {}
     for name, parameter in parameters.items():
         choices = parameter.choices if isinstance(parameter, ChoiceParameter) else None

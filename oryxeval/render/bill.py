@@ -1,23 +1,19 @@
 """The bill: what a sweep will reuse, what it will pay for, and why."""
 
-from typing import TYPE_CHECKING
-
+from oryxeval.engine.bill import Bill
 from oryxeval.escape import terminal
 from oryxeval.render.phrases import first_few, some_cases
+from oryxeval.requests.claims import Spent
 from oryxeval.verdict.numbers import count, money
-
-if TYPE_CHECKING:
-    from oryxeval.engine.bill import Bill
-    from oryxeval.requests.claims import Spent
 
 _REASONS_SHOWN = 4
 
 
-def bill_text(bill: "Bill") -> str:
+def bill_text(bill: Bill) -> str:
     return "\n".join(map(terminal, bill_lines(bill)))
 
 
-def bill_lines(bill: "Bill") -> list[str]:
+def bill_lines(bill: Bill) -> list[str]:
     cases = some_cases(bill["cases"], bill["all_cases"])
     size = [cases, count(len(bill["arms"]), "arm"), count(bill["repeats"], "rep")]
     title = f"{bill['eval']} · {' × '.join(size)}"
@@ -52,7 +48,7 @@ def bill_lines(bill: "Bill") -> list[str]:
     return lines
 
 
-def spent_text(spent: "Spent") -> str | None:
+def spent_text(spent: Spent) -> str | None:
     """What a sweep paid and what replay saved, if there is anything to say."""
     if not (spent["cost"] or spent["requests"] or spent["replayed"]):
         return None

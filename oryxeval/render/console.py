@@ -5,17 +5,16 @@ import time
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from oryxeval.engine.bill import Bill
 from oryxeval.engine.events import Listener
 from oryxeval.engine.progress import Progress
 from oryxeval.escape import terminal
 from oryxeval.render.bill import bill_lines, spent_text
+from oryxeval.requests.claims import Spent
 from oryxeval.verdict.numbers import money
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
-
-    from oryxeval.engine.bill import Bill
-    from oryxeval.requests.claims import Spent
 
 _LINE_EVERY = 5.0
 _BAR_EVERY = 0.1
@@ -31,7 +30,7 @@ class Console(Listener):
     def noted(self, *lines: str) -> None:
         print("\n".join(map(terminal, lines)), file=sys.stderr, flush=True)
 
-    def billed(self, bill: "Bill") -> None:
+    def billed(self, bill: Bill) -> None:
         self.noted(*bill_lines(bill))
 
     def agrees(self, question: str, must_ask: bool) -> bool:
@@ -61,7 +60,7 @@ class Console(Listener):
         if bar := self._bars.pop(progress, None):
             bar.stop()
 
-    def paid(self, spent: "Spent") -> None:
+    def paid(self, spent: Spent) -> None:
         if text := spent_text(spent):
             self.noted(f"  {text}")
 

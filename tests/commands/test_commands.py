@@ -4,6 +4,8 @@ import json
 import os
 import pty
 import subprocess
+import sys
+from textwrap import dedent
 
 import pytest
 from conftest import ORYX
@@ -76,6 +78,19 @@ def test_an_unchanged_sweep_loads_no_heavy_library(project):
     assert again.stdout == first
     loaded = {line.rpartition("|")[2].strip() for line in again.stderr.splitlines()}
     assert loaded & {"duckdb", "numpy", "pandas", "pyarrow", "pydantic", "asyncio"} == {"duckdb"}
+
+
+def test_help_loads_no_heavy_library():
+    script = """
+        import sys
+        from oryxeval.commands.main import main
+
+        for words in [[], *([name] for name in main.commands)]:
+            main([*words, "--help"], standalone_mode=False)
+        print({"duckdb", "dulwich", "numpy", "pydantic", "rich"} & set(sys.modules))
+    """
+    done = subprocess.run([sys.executable, "-c", dedent(script)], capture_output=True, text=True)
+    assert done.stdout.endswith("set()\n")
 
 
 def test_flags_apply_to_every_eval_and_json_is_clean(project):
