@@ -234,13 +234,14 @@ def test_concurrency_holds_across_arms_and_judges(form):
     assert any({"a", "b"} <= set(peak) for peak in peaks)
 
 
-def test_a_scorer_that_turns_slow_goes_back_to_threads():
-    threads = {}
+def test_a_scorer_that_turns_slow_goes_back_to_threads(monkeypatch):
+    threads, minutes = {}, []
+    monkeypatch.setattr(time, "perf_counter", lambda: 60.0 * len(minutes))
 
     def correct(ctx):
         threads[ctx.inputs] = threading.current_thread()
         if ctx.inputs >= 390:
-            time.sleep(0.01)
+            minutes.append(1)
         return True
 
     sweep(lambda n: n, 400, evaluators=[correct], concurrency=1)
