@@ -136,7 +136,7 @@ def _is_written(function: types.FunctionType) -> bool:
 
 
 def is_plain_instance(value: object) -> bool:
-    """Whether its attributes can be taken one by one."""
+    """Whether an object's attributes can count one by one, so that unused ones are left out."""
     kind = type(value)
     if is_record(kind):
         return True
@@ -150,14 +150,13 @@ def definitions(kind: type, name: str) -> list[Any]:
 
 
 def member(instance: object, name: str) -> Member | None:
-    """None where only running code would tell."""
+    """What `instance.name` leads to, or None where only running code would tell."""
     held = natives.attributes(instance, slots=not isinstance(instance, _DATA))
     values = [held[name]] if name in held else []
     holder = next((base for base in type(instance).__mro__ if name in vars(base)), None)
     if holder is None:
-        return (
-            Member(None, values) if values or not hasattr(type(instance), "__getattr__") else None
-        )
+        computed = not values and hasattr(type(instance), "__getattr__")
+        return None if computed else Member(None, values)
     declared = vars(holder)[name]
     if isinstance(declared, property | functools.cached_property):
         return Member(declared, values)

@@ -28,6 +28,8 @@ _FIELD, _DOUBT = ".", "?"
 
 @dataclass(frozen=True)
 class Fingerprint:
+    """The code key of an arm, scorer or step, and what went into it."""
+
     key: Key
     parts: dict[str, str]
     """A short digest for each function, value, library and file that went into it."""
@@ -126,7 +128,7 @@ class Fingerprinter:
             parts={secrets.text(label): part for label, part in parts.items()},
             files={project.name_of(file): loaded.digest_at(file) for file in sorted(files)},
             modules=frozenset(found.modules),
-            libraries=frozenset(module.partition(".")[0] for module in found.modules),
+            libraries=frozenset(found.packages),
             doubts=tuple(map(secrets.text, doubts)),
             covered={path: probes.look(project, probes.FILE, path) for path in covered},
             behind=behind,
@@ -134,7 +136,7 @@ class Fingerprinter:
         )
 
     def _explore(self, roots: list[Node]) -> tuple[dict[Node, int], Reached]:
-        self._reach.settle()
+        self._reach.build_pending()
         nodes, found = graph.walk(roots), Reached()
         for node in nodes:
             found.absorb(node.found)
@@ -166,14 +168,16 @@ class Fingerprinter:
         return [*map(self._reach.of_class, kinds), *mentioned, *self._settings.behind(found)]
 
     def _lookalikes_among(self, name: str) -> dict[int, Key]:
-        """By id, what tells apart an argument's values that differ only in what keys leave out."""
+        """An extra key, by id, for each of an argument's values that would share its key.
+
+        Two arms may differ in nothing but a credential or a connection, which keys leave out.
+        """
         values = {id(arm[name]): arm[name] for arm in self._arms if name in arm}
         apart: dict[int, Key] = {}
-        for group in _alike(self._reach, name, values.values() if len(values) > 1 else ()).values():
-            if len(group) == 1:
-                continue
+        groups = _by_key(self._reach, name, values.values()) if len(values) > 1 else {}
+        for group in (group for group in groups.values() if len(group) > 1):
             exact = Reach(self.project, Texts(self.project, with_keys=True))
-            by_credentials = _alike(exact, name, group)
+            by_credentials = _by_key(exact, name, group)
             for key, same in by_credentials.items():
                 nodes = graph.walk([_argument(exact, name, same[0])])
                 if len(same) > 1 and any(node.found.stateless for node in nodes):
@@ -252,11 +256,11 @@ def _argument(reach: Reach, name: str, value: Any) -> Node:
     return reach.node((label, id(value)), label, build)
 
 
-def _alike(reach: Reach, name: str, values: Iterable[object]) -> dict[Key, list[object]]:
+def _by_key(reach: Reach, name: str, values: Iterable[object]) -> dict[Key, list[object]]:
     groups: dict[Key, list[object]] = {}
     for value in values:
         node = _argument(reach, name, value)
-        reach.settle()
+        reach.build_pending()
         groups.setdefault(graph.digest_of([node]), []).append(value)
     return groups
 
@@ -274,7 +278,7 @@ def _home_of(value: object, *namespaces: graph.Namespace) -> tuple[graph.Namespa
 
 def _vendored(found: Reached) -> set[str]:
     """Packages outside site-packages may still have been installed, with `--target` for one."""
-    packages = {module.partition(".")[0] for module in found.modules} - {"__main__"}
+    packages = found.packages - {"__main__"}
     return {name for name in packages if name in sys.modules and home_of(name) == hook.PROJECT}
 
 

@@ -12,7 +12,7 @@ Namespace = dict[str, Any]
 
 @dataclass
 class Reached:
-    """What the walk met besides digests: it tells which files and variables calls may read."""
+    """What was met on the way through the code. It tells which files and variables it may use."""
 
     files: set[str] = field(default_factory=set)
     """Project modules."""
@@ -36,7 +36,7 @@ class Reached:
     functions: set[CodeType] = field(default_factory=set)
     classes: set[type] = field(default_factory=set)
     holders: set[int] = field(default_factory=set)
-    """The ids of whatever could keep something that a call read."""
+    """The ids of mutable values, in which a call could keep a copy of something that it read."""
     statements: set[tuple[str, range]] = field(default_factory=set)
     """Top-level code that counts in place of a value, so that what it read counts too."""
     globals: dict[tuple[int, str], Namespace] = field(default_factory=dict)
@@ -45,11 +45,15 @@ class Reached:
     stateless: set[int] = field(default_factory=set)
     """The ids of objects whose state does not count: locks, connections and the like."""
     unseen: dict[str, str] = field(default_factory=dict)
-    """Values that cannot be seen into and that no statement explains: label and what it is."""
+    """Values that cannot be keyed, by their state or by their statements: label and description."""
 
     @property
     def texts(self) -> set[str]:
         return self.names | self.keys
+
+    @property
+    def packages(self) -> set[str]:
+        return {module.partition(".")[0] for module in self.modules}
 
     def absorb(self, other: "Reached") -> None:
         for name, found in vars(other).items():
@@ -72,6 +76,7 @@ class Node:
     """The digests of a value's attributes and items, to say which one changed."""
 
     def link(self, other: "Node") -> int:
+        """Add an edge, and give its number, by which this node's digest can refer to it."""
         return self.edges.setdefault(other, len(self.edges))
 
 

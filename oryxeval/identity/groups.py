@@ -109,7 +109,7 @@ class Groups:
             self._sink(Read(self._group, probes.REREAD, name, ""))
 
     def group_for(self, since: int, read: dict[Thing, set[str]]) -> int:
-        """The group of a call that began at `since` replacements, and itself read these digests."""
+        """The group for a call that just ended. `since` is what `replaced` was when it began."""
         if (
             not (read or self._unwritten)
             and since == len(self._old)

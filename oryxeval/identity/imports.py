@@ -38,11 +38,8 @@ def load(name: str) -> ModuleType | None:
 
 def candidates(project: Project, start: str, importer: Namespace) -> list[str]:
     """The project files that a module name with this start could be."""
-    package = absolute(start.lstrip("."), len(start) - len(start.lstrip(".")), importer)
-    package = (
-        package if start.endswith(".") or start.startswith(".") else package.rpartition(".")[0]
-    )
-    package = package.rstrip(".")
+    name = absolute(start.lstrip("."), len(start) - len(start.lstrip(".")), importer)
+    package = name.rstrip(".") if start.startswith(".") else name.rpartition(".")[0]
     if package and home_of(package) not in (hook.PROJECT, None):
         return []
     folders = getattr(package and load(package), "__path__", None) or [str(project.root)]

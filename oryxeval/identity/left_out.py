@@ -67,7 +67,7 @@ def is_credential_name(name: str) -> bool:
 
 
 def is_key(name: object, value: object) -> bool:
-    """Mere words under such a name count, as in the table `{"api_key": "account_access"}`."""
+    """Whether a named value is a credential. Words are none: `{"api_key": "account_access"}`."""
     if not (isinstance(name, str) and isinstance(value, str) and is_credential_name(name)):
         return False
     token = re.sub(r"^([Bb]earer|Basic|Token) ", "", value.strip())
@@ -75,7 +75,7 @@ def is_key(name: object, value: object) -> bool:
 
 
 def keys_in_environment() -> list[str]:
-    """Longest first. They are left out wherever they turn up, under any name."""
+    """The credentials in variables, longest first. They are left out under any other name too."""
     keys = {value for name, value in os.environ.copy().items() if is_key(name, value)}
     return sorted((key for key in keys if len(key) >= _SHORTEST_KEY), key=len, reverse=True)
 

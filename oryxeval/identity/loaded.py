@@ -12,7 +12,7 @@ from typing import Any
 
 from oryxeval import hook
 from oryxeval.identity import syntax
-from oryxeval.identity.syntax import Function, Uses, dotted
+from oryxeval.identity.syntax import Definition, Function, Import, Uses
 from oryxstore.keys import Key, blob_id
 
 _RUN_EVALS = frozenset({"sweep", "asweep", "evaluate", "cli"})
@@ -22,30 +22,28 @@ class Statement:
     """A top-level statement, and the names whose values it may have made or changed."""
 
     def __init__(self, node: ast.stmt) -> None:
-        self.node = node
+        self.node, self.lines = node, _lines(node)
+        self.is_import = isinstance(node, ast.Import | ast.ImportFrom)
         self.calls = ""
         """The function that it calls for its effect alone, if it has a plain name."""
         self.binds: set[str] = set()
         self.changes: set[str] = set()
-        self.imports: dict[str, list[tuple[str, int, syntax.Chain]]] = {}
+        self.imports: dict[str, list[Import]] = {}
         pending: list[ast.AST] = [node]
         while pending:
             pending += self._scan(pending.pop())
 
     def _scan(self, node: ast.AST) -> Iterator[ast.AST]:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if isinstance(node, Definition):
             self.binds.add(node.name)
             self.changes.update(_root(decorator) for decorator in node.decorator_list)
         elif isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                sources = self.imports.setdefault(syntax.bound_name(alias), [])
-                sources.append(syntax.import_of(node, alias))
+            for name, source in syntax.imported(node):
+                self.imports.setdefault(name, []).append(source)
         elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             if not isinstance(node.ctx, ast.Load):
-                if isinstance(node, ast.Name):
-                    self.binds.add(node.id)
-                else:
-                    self.changes.add(_root(node))
+                names = self.binds if isinstance(node, ast.Name) else self.changes
+                names.add(_root(node))
         elif isinstance(node, ast.Expr):
             if isinstance(call := node.value, ast.Call):
                 self._scan_call(call)
@@ -60,11 +58,7 @@ class Statement:
         else:
             self.calls = _root(call.func)
 
-    @property
-    def is_import(self) -> bool:
-        return isinstance(self.node, ast.Import | ast.ImportFrom)
-
-    def imports_of(self, name: str) -> list[tuple[str, int, syntax.Chain]]:
+    def imports_of(self, name: str) -> list[Import]:
         """Where this statement may have imported the name from."""
         starred = [(module, level, (name,)) for module, level, _ in self.imports.get("*", ())]
         return self.imports.get(name, starred)
@@ -77,12 +71,10 @@ class Statement:
     def uses(self) -> Uses:
         return syntax.uses_of(self.node)
 
-    @property
-    def lines(self) -> range:
-        return _lines(self.node)
 
+class ParsedModule:
+    """A module's source as a tree, with what is worked out from it on demand."""
 
-class Module:
     def __init__(self, source: bytes | str, tree: ast.Module) -> None:
         self._source = source
         self.tree = tree
@@ -109,6 +101,7 @@ class Module:
 
     @cached_property
     def _sliced(self) -> list[tuple[Statement, bool]]:
+        """Each top-level statement, and whether it runs an eval."""
         if not any(map(self.mentions, _RUN_EVALS)):
             return list(_slice(self.tree.body, frozenset()))
         runners = {
@@ -122,8 +115,9 @@ class Module:
         source = self._source
         return text in source if isinstance(source, str) else text.encode() in source
 
-    def shaping(self, name: str) -> list[Statement]:
-        return self._by_name.get(name, [])
+    def statements_for(self, name: str) -> list[Statement]:
+        """Those that may have made or changed a global."""
+        return self._by_name.get(name) or self._by_name.get("*", [])
 
     @cached_property
     def _by_name(self) -> dict[str, list[Statement]]:
@@ -134,7 +128,7 @@ class Module:
         return index
 
     def function(self, code: CodeType, trusted: bool) -> tuple[Key, Uses] | None:
-        """None unless this source is what the code was compiled from."""
+        """A function's digest and uses. None unless it was compiled from this very source."""
         if code not in self._read:
             node = self._node(code) if trusted or code in self._compiled else None
             self._read[code] = (syntax.tree_digest(node), syntax.uses_of(node)) if node else None
@@ -167,7 +161,7 @@ class Module:
         return found[0] if found else None
 
 
-def module_at(file: str) -> Module | None:
+def module_at(file: str) -> ParsedModule | None:
     path = os.path.abspath(file)
     if path not in hook.loaded:
         hook.keep_source(path)
@@ -179,9 +173,15 @@ def digest_at(file: str) -> str:
     return module.digest if module else blob_id(hook.loaded.get(file, b""))
 
 
-def module_of(namespace: dict[str, object]) -> Module | None:
+def project_file(namespace: dict[str, object]) -> str | None:
+    """The full path of the module with these globals, if it is the project's."""
     file = namespace.get("__file__")
-    return module_at(file) if isinstance(file, str) and hook.origin(file) == hook.PROJECT else None
+    is_ours = isinstance(file, str) and hook.origin(file) == hook.PROJECT
+    return os.path.abspath(str(file)) if is_ours else None
+
+
+def module_of(namespace: dict[str, object]) -> ParsedModule | None:
+    return module_at(file) if (file := project_file(namespace)) else None
 
 
 def namespaces() -> list[dict[str, Any]]:
@@ -206,9 +206,9 @@ def read_function(code: CodeType) -> tuple[Key, Uses]:
 
 
 @lru_cache(maxsize=4096)
-def parsed(source: bytes | str) -> Module | None:
+def parsed(source: bytes | str) -> ParsedModule | None:
     tree = syntax.parse(source)
-    return Module(source, tree) if tree else None
+    return ParsedModule(source, tree) if tree else None
 
 
 def _lines(node: Any) -> range:
@@ -217,7 +217,7 @@ def _lines(node: Any) -> range:
 
 
 def _spans(node: Function, code: CodeType) -> bool:
-    """Tells apart the lambdas on one line."""
+    """Whether the code was compiled from this node, among several lambdas on one line."""
     body = node.body if isinstance(node, ast.Lambda) else node
     start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     places = [place for place in code.co_positions() if place[3]]
@@ -228,8 +228,7 @@ def _spans(node: Function, code: CodeType) -> bool:
 
 def _slice(body: list[ast.stmt], runners: frozenset[str]) -> Iterator[tuple[Statement, bool]]:
     for node in body:
-        defines = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-        runs = bool(runners) and not defines and _calls(node, runners)
+        runs = bool(runners) and not isinstance(node, Definition) and _calls(node, runners)
         guard = isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
         if (runs or guard) and hasattr(node, "body"):
             for block in (node, *getattr(node, "handlers", ())):
@@ -240,8 +239,8 @@ def _slice(body: list[ast.stmt], runners: frozenset[str]) -> Iterator[tuple[Stat
 
 
 def _calls(statement: ast.stmt, names: frozenset[str]) -> bool:
-    calls = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
-    return any((dotted(called) or ("",))[-1] in names for called in calls)
+    calls = (node for node in ast.walk(statement) if isinstance(node, ast.Call))
+    return not names.isdisjoint(map(syntax.called_name, calls))
 
 
 def _root(node: ast.AST) -> str:

@@ -31,7 +31,7 @@ _MOST_FILES, _MOST_BYTES = 5_000, 1 << 28
 class Presumed(NamedTuple):
     thing: Thing
     folder: str | None = None
-    """Set if it counts only for lying in this folder, or ("") only for its name's ending."""
+    """The named folder that it lies in; "" if only its ending is named; None if it is itself."""
 
 
 def presumed(project: Project, found: Reached, *, anything: bool = False) -> list[Presumed]:
@@ -60,7 +60,7 @@ def presumed(project: Project, found: Reached, *, anything: bool = False) -> lis
 
 
 def presumed_from(project: Project, found: Reached, texts: Iterable[str]) -> list[Presumed]:
-    """What texts from outside the code name. A configuration also names the cases and the logs."""
+    """The files and folders named by text from outside the code, such as a configuration's."""
     files, folders = places(project, texts, found.files, exactly=True)
     things = [Presumed(probes.file_at(file)) for file in _data(files)]
     return things + [each for folder in folders for each in _in_folder(folder)]
@@ -74,7 +74,7 @@ def _values_of(settings: list[Thing]) -> set[str]:
 
 def spawns(found: Reached) -> bool:
     """Whether the code starts processes or loads native code, which may open any file."""
-    return not _SPAWNING.isdisjoint(found.modules | {m.partition(".")[0] for m in found.modules})
+    return not _SPAWNING.isdisjoint(found.modules | found.packages)
 
 
 def variables(texts: Iterable[str]) -> list[Thing]:
@@ -95,7 +95,7 @@ def _in_folder(folder: str) -> list[Presumed]:
 
 
 def _data(files: Iterable[str]) -> list[str]:
-    """Without code and cases, which count in their own right, and without logs."""
+    """The files without code and cases, which count in their own right, and without logs."""
     skipped = hook.case_files | {e.target for e in list(hook.outside) if e.action == "append"}
     return [f for f in files if not (f.endswith(_NOT_DATA) or f in skipped) and os.path.isfile(f)]
 
@@ -128,14 +128,14 @@ def places(
                 continue
             if os.path.isfile(path) and not path.endswith(_NOT_DATA):
                 files.add(path)
-            elif os.path.isdir(path) and path not in bases and not _is_everyones(path):
+            elif os.path.isdir(path) and path not in bases and not _is_common_root(path):
                 bases.append(path)
                 folders.add(path)
     return sorted(files), sorted(folders)
 
 
-def _is_everyones(folder: str) -> bool:
-    """Code names these to build paths or URLs from. Nothing reads them whole."""
+def _is_common_root(folder: str) -> bool:
+    """Whether it is a folder that code names only to build other paths from, such as /tmp."""
     home, temporary = os.path.expanduser("~"), tempfile.gettempdir()
     return folder in (home, temporary, "/tmp", "/usr", "/var", "/etc", "/home", "/Users")
 

@@ -5,6 +5,7 @@ import os
 import sys
 import types
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from xxhash import xxh3_128_digest
@@ -12,9 +13,11 @@ from xxhash import xxh3_128_digest
 from oryxeval.identity import syntax
 from oryxeval.identity.graph import Reached
 
+EMPTY = object()
+
 
 def plain_form(value: Any, found: Reached) -> list[object]:
-    """A list of one value that has the same state in plain sight, or none for any other type."""
+    """`[form]`, where the form is ordinary data with the same state. Empty for other types."""
     for base in type(value).__mro__:
         name = str(base.__module__).partition(".")[0].lstrip("_"), base.__name__
         if name in _NAMING_FILES:
@@ -29,19 +32,19 @@ def attributes(value: Any, slots: bool) -> dict[str, Any]:
     for base in type(value).__mro__ if slots else ():
         for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
             if isinstance(slot, types.MemberDescriptorType):
-                try:
+                with suppress(AttributeError):
                     state[name] = slot.__get__(value)
-                except AttributeError:
-                    continue
     bookkeeping = ("__orig_class__", "__pydantic_fields_set__")
     return {str(name): item for name, item in state.items() if name not in bookkeeping}
 
 
-def cell_contents(cell: types.CellType) -> list[Any]:
-    try:
-        return [cell.cell_contents]
-    except ValueError:
-        return []
+def closure(function: types.FunctionType) -> dict[str, Any]:
+    """What a function holds of the variables around it. One that is unset is `EMPTY`."""
+    held = dict.fromkeys(function.__code__.co_freevars, EMPTY)
+    for name, cell in zip(list(held), function.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            held[name] = cell.cell_contents
+    return held
 
 
 def cache_contents(cached: Any) -> list[object]:

@@ -7,25 +7,17 @@ when a constant read from that file did, and for telling which commits a run bel
 import os
 import sys
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
 from types import ModuleType
 
-from oryxeval import hook
 from oryxeval.identity import imports, loaded, named, probes
-from oryxeval.identity.graph import Namespace
-from oryxeval.identity.syntax import Chain, Uses
+from oryxeval.identity.graph import Namespace, Reached
+from oryxeval.identity.syntax import Chain, Import, Uses
 from oryxstore.project import Project
 
 
-@dataclass
-class Origins:
-    files: set[str] = field(default_factory=set)
-    statements: set[tuple[str, range]] = field(default_factory=set)
-    texts: set[str] = field(default_factory=set)
-
-
-def trace(starts: Iterable[tuple[Namespace, Chain]]) -> Origins:
-    origins = Origins()
+def trace(starts: Iterable[tuple[Namespace, Chain]]) -> Reached:
+    """The modules and top-level statements behind these globals, and the strings in those."""
+    origins = Reached()
     pending = list(starts)
     seen: set[tuple[int, object]] = set()
     while pending:
@@ -40,24 +32,24 @@ def trace(starts: Iterable[tuple[Namespace, Chain]]) -> Origins:
             continue
         if isinstance(value := namespace.get(chain[0]), ModuleType):
             pending.append((vars(value), chain[1:]))
-        for statement in module.shaping(chain[0]) or module.shaping("*"):
+        for statement in module.statements_for(chain[0]):
             pending += _imported(statement.imports_of(chain[0]), namespace, chain[1:])
             if (id(namespace), statement) not in seen and not statement.is_import:
                 seen.add((id(namespace), statement))
                 origins.statements.add((file, statement.lines))
-                origins.texts.update(statement.uses.literals)
+                origins.names.update(statement.uses.literals)
                 pending += followed(statement.uses, namespace)
     return origins
 
 
 def read_in(
-    project: Project, origins: Origins, held: Collection[str], functions: Collection[object] = ()
+    project: Project, origins: Reached, held: Collection[str], functions: Collection[object] = ()
 ) -> dict[probes.Thing, str]:
     """What the statements read, and the functions outside calls, by kind and name.
 
-    Paths among `held` were only passed along.
+    A file that is named among the strings `held` is left out: only its path went into the value.
     """
-    files, _ = named.places(project, origins.texts, origins.files)
+    files, _ = named.places(project, origins.names, origins.files)
     passed = {os.path.basename(text) for text in held} if files else set()
     things = [probes.file_at(file) for file in files if os.path.basename(file) not in passed]
     digests = {thing: probes.look(project, *thing) for thing in things}
@@ -75,11 +67,11 @@ def followed(uses: Uses, namespace: Namespace) -> list[tuple[Namespace, Chain]]:
 
 
 def _imported(
-    found: Iterable[tuple[str, int, Chain]], namespace: Namespace, rest: Chain
+    found: Iterable[Import], namespace: Namespace, rest: Chain
 ) -> list[tuple[Namespace, Chain]]:
     chains = []
     for name, level, taken in found:
         module = sys.modules.get(imports.absolute(name, level, namespace))
-        if hook.origin(getattr(module, "__file__", None) or "<frozen >") == hook.PROJECT:
+        if loaded.project_file(getattr(module, "__dict__", {})):
             chains.append((vars(module), taken + rest))
     return chains

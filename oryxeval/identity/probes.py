@@ -28,14 +28,14 @@ RELATIVE = "relative"  # a FILE named from the working directory; holds where th
 TABLE = "table"  # of a SQLite file. Only format-1 stores have these, and they no longer hold.
 ENV = "env"  # a variable, or with `*` at its end all that start so, in any case
 REF = "ref"  # where a git ref points: `ref`, or `ref:root` for another repository
-REREAD = "reread"  # no dependency: evidence that the group's calls read this for themselves alone
+REREAD = "reread"  # no dependency: it notes that each call read this anew, and kept no copy
 BOOKKEEPING = (REREAD, RELATIVE)
 """The tracker's notes on other reads."""
 CONTENTS = (FILE, SETTINGS)
 MISSING = ""
 """The digest of anything that is not there."""
 EDITED = "edited during the sweep"
-"""A digest that nothing has."""
+"""A digest that matches nothing, so that a read with it never holds."""
 UNLISTED = frozenset({"__pycache__", ".git", STORE_FOLDER, ".DS_Store"})
 
 Thing = tuple[str, str]

@@ -56,20 +56,21 @@ class Reach:
         self._prefixes: dict[str | None, str] = {}
         self._alive: list[object] = []
 
-    def settle(self) -> None:
+    def build_pending(self) -> None:
         """Work out every node asked for so far, and those that they ask for."""
         while self._pending:
             node, build = self._pending.popleft()
             node.digest = digest(build(node))
 
     def node(self, key: Hashable, label: str, build: Callable[[Node], object]) -> Node:
+        """The node for `key`. Later, `build` adds its edges and gives the data for its digest."""
         if key not in self._nodes:
             self._nodes[key] = Node(label)
             self._pending.append((self._nodes[key], build))
             self._alive.append(build)  # Keys hold ids, which must not be given out again.
         return self._nodes[key]
 
-    def encoder(self, node: Node, maker: loaded.Module | None = None) -> Encoder:
+    def encoder(self, node: Node, maker: loaded.ParsedModule | None = None) -> Encoder:
         return Encoder(self, self._texts, node, maker)
 
     def label(self, file: str | None, name: str) -> str:
@@ -84,7 +85,7 @@ class Reach:
             encoder = self.encoder(node, maker := _maker_of(*home) if home else None)
             encoded = encoder.whole(name, value)
             if home and maker and encoder.needs_statements:
-                self._explain(node, *home)
+                self._follow_statements(node, *home)
             return encoded
 
         return self.node(("value", label, id(value), home and id(home[0])), label, build)
@@ -103,12 +104,11 @@ class Reach:
         def build(node: Node) -> object:
             shape, uses = loaded.read_function(code)
             node.found.functions.update(syntax.nested_code(code))
-            self._enter(node, namespace, code.co_filename)
+            self._note_module(node, namespace, code.co_filename)
             known = dict(given)
             if instance is not _NOTHING:
                 known |= self._follow_instance(node, function, instance, uses, home)
-            cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-            self.follow_uses(node, uses, namespace, cells, known)
+            self._follow_uses(node, uses, namespace, natives.closure(function), known)
             if uses.assigns:
                 node.found.holders.add(id(code))
             named = code.co_varnames[: code.co_argcount][::-1]
@@ -121,25 +121,24 @@ class Reach:
             return shape, syntax.clean_docstring(str(function.__doc__ or ""))
 
         arguments = tuple((name, id(value)) for name, value in given.items())
-        return self.node(
-            ("function", id(function), id(instance), arguments, bool(home)), label, build
-        )
+        key = "function", id(function), id(instance), arguments, bool(home)
+        return self.node(key, label, build)
 
     def of_class(self, kind: type) -> Node:
         namespace = classes.namespace_of(kind)
         label = self.label(namespace.get("__file__"), kind.__qualname__)
 
         def build(node: Node) -> object:
-            self._enter(node, namespace, namespace.get("__file__"))
+            self._note_module(node, namespace, namespace.get("__file__"))
             node.found.classes.add(kind)
             if "<locals>" not in kind.__qualname__:
                 node.found.globals[id(namespace), kind.__qualname__.partition(".")[0]] = namespace
             encoder = self.encoder(node, maker := _maker_of(namespace, kind.__name__))
             shape = classes.describe(kind, encoder.named, node.found)
             for note in classes.quoted_annotations(kind):
-                self.follow_uses(node, syntax.uses_of(note), namespace)
+                self._follow_uses(node, syntax.uses_of(note), namespace)
             if maker and encoder.needs_statements:
-                self._explain(node, namespace, kind.__name__)
+                self._follow_statements(node, namespace, kind.__name__)
             return shape
 
         return self.node(("class", id(kind)), label, build)
@@ -148,7 +147,7 @@ class Reach:
         """Every global of a module, for code that picks among them at run time."""
 
         def build(node: Node) -> object:
-            self._enter(node, namespace, namespace.get("__file__"))
+            self._note_module(node, namespace, namespace.get("__file__"))
             module = loaded.module_of(namespace)
             hidden = re.compile(r"__\w+__|@.*" + ("" if module else r"|_+(i*|\d+|i\d+|.h)|In|Out"))
             names = [name for name in list(namespace) if not hidden.fullmatch(name)]
@@ -166,18 +165,18 @@ class Reach:
         def build(node: Node) -> object:
             node.found.statements.add((os.path.abspath(file), statement.lines))
             node.found.paths.update(filter(imports.looks_like_file, statement.uses.literals))
-            self.follow_uses(node, statement.uses, namespace)
+            self._follow_uses(node, statement.uses, namespace)
             return statement.digest
 
         names = ", ".join(sorted(statement.binds or statement.changes)) or "a top-level call"
         return self.node((statement, id(namespace)), self.label(file, names), build)
 
-    def follow_uses(
+    def _follow_uses(
         self,
         node: Node,
         uses: Uses,
         namespace: Namespace,
-        cells: Mapping[str, types.CellType] = {},
+        cells: Mapping[str, Any] = {},
         known: Mapping[str, Any] = {},
     ) -> None:
         node.found.names.update(uses.literals)
@@ -186,13 +185,12 @@ class Reach:
         for chain, read in uses.chains.items():
             if chain[0] not in cells:
                 self._follow_global(node, namespace, chain, read, known)
-                continue
-            for value in natives.cell_contents(cells[chain[0]]):
+            elif (value := cells[chain[0]]) is not natives.EMPTY:
                 self._follow(node, value, f"{node.label}: {chain[0]}", chain, read, known)
         for name, level, taken in uses.imports:
             self._follow_import(node, namespace, name, level, taken, known)
         for start in uses.computed_imports:
-            self._widen(node, namespace, start)
+            self._follow_computed_import(node, namespace, start)
         if uses.dynamic:
             node.link(self.of_module(namespace))
         for name in _globals_in_queries(uses, namespace):
@@ -200,7 +198,7 @@ class Reach:
         if not uses.attributes.isdisjoint(("parse_args", "parse_known_args")):
             self._follow_library(node, "sys", ("argv",))
 
-    def _enter(self, node: Node, namespace: Namespace, file: str | None) -> None:
+    def _note_module(self, node: Node, namespace: Namespace, file: str | None) -> None:
         node.found.namespaces[id(namespace)] = namespace
         node.found.modules.add(str(namespace.get("__name__")))
         if file and self.label(file, ""):
@@ -254,12 +252,12 @@ class Reach:
         known: Mapping[str, Any],
         home: Home | None = None,
     ) -> None:
-        """`value` is what the first name of the chain holds."""
+        """Take a chain's steps from `value`, which its first name holds, and link their end."""
         name, rest = chain[0], chain[1:]
         while rest:
             if isinstance(value, types.ModuleType):
                 return self._follow_module(node, value, rest, read, known)
-            if type(value) is dict and (item := _key(rest[0], known)):
+            if type(value) is dict and (item := _constant_key(rest[0], known)):
                 node.found.holders.add(id(value))
                 name, value = item.key, value.get(item.key, _NOTHING)
                 label += f"[{name!r}]"
@@ -267,9 +265,8 @@ class Reach:
                 member = classes.member(value, rest[0])
                 if member is None:
                     break
-                if member.code is not None and not self._follow_member(
-                    node, value, member.code, home
-                ):
+                is_data = member.code is None
+                if not (is_data or self._follow_member(node, value, member.code, home)):
                     break
                 if not member.values:
                     return None
@@ -281,9 +278,7 @@ class Reach:
             node.link(self.of_value(label, name, value, home))
         return None
 
-    def _follow_member(
-        self, node: Node, instance: object, member: Any, home: Home | None = None
-    ) -> bool:
+    def _follow_member(self, node: Node, instance: object, member: Any, home: Home | None) -> bool:
         """Follow a method or property. False if a library's code gets hold of the whole object."""
         if isinstance(member, property):
             functions: list[Any] = [function for function in (member.fget, member.fset) if function]
@@ -311,7 +306,7 @@ class Reach:
         if not classes.is_ours(module):
             self._follow_library(node, module.__name__, rest)
             return
-        self._enter(node, namespace, namespace.get("__file__"))
+        self._note_module(node, namespace, namespace.get("__file__"))
         if not isinstance(name, str) or name == "__dict__":
             node.link(self.of_module(namespace))
         elif name in namespace or not read:
@@ -335,7 +330,7 @@ class Reach:
         if (module, name) == ("sys", "modules"):
             for namespace in list(node.found.namespaces.values())[:1]:  # the function's own
                 node.link(self.of_module(namespace))
-                self._widen(node, namespace, "")
+                self._follow_computed_import(node, namespace, "")
 
     def _follow_import(
         self,
@@ -354,10 +349,11 @@ class Reach:
         else:  # The call may find it all the same, and the hook will see it run.
             node.found.modules.add(hook.IMPORTS)
 
-    def _explain(self, node: Node, namespace: Namespace, name: str) -> None:
+    def _follow_statements(self, node: Node, namespace: Namespace, name: str) -> None:
+        """For a global that cannot be seen into: the top-level statements that made it."""
         module = loaded.module_of(namespace)
         assert module
-        for statement in module.shaping(name) or module.shaping("*"):
+        for statement in module.statements_for(name):
             if name in statement.binds or name in statement.changes:
                 node.link(self.of_statement(statement, namespace))
             for source, level, taken in statement.imports_of(name):
@@ -367,17 +363,18 @@ class Reach:
             if code and any(name in each.co_names for each in syntax.nested_code(code)):
                 node.link(self.of_statement(statement, namespace))
 
-    def _widen(self, node: Node, namespace: Namespace, start: str) -> None:
+    def _follow_computed_import(self, node: Node, namespace: Namespace, start: str) -> None:
         """Every module that a computed import could name."""
         node.found.modules.add(hook.IMPORTS)
         for file in imports.candidates(self.project, start, namespace):
-            node.link(self.node(file, self.project.name_of(file), functools.partial(_whole, file)))
+            build = functools.partial(_whole_module, file)
+            node.link(self.node(file, self.project.name_of(file), build))
 
 
-def _maker_of(namespace: Namespace, name: str) -> loaded.Module | None:
+def _maker_of(namespace: Namespace, name: str) -> loaded.ParsedModule | None:
     """The module, if it has top-level statements that could have made this global."""
     module = loaded.module_of(namespace)
-    return module if module and (module.shaping(name) or module.shaping("*")) else None
+    return module if module and module.statements_for(name) else None
 
 
 def _globals_in_queries(uses: Uses, namespace: Namespace) -> list[str]:
@@ -400,7 +397,7 @@ def _submodules(module: str, taken: Chain) -> list[str]:
     return [name for name in names if name in sys.modules] + ["subprocess"] * spawns
 
 
-def _whole(file: str, node: Node) -> object:
+def _whole_module(file: str, node: Node) -> object:
     node.found.files.add(file)
     node.found.statements.add((file, range(sys.maxsize)))
     module = loaded.module_at(file)
@@ -409,7 +406,7 @@ def _whole(file: str, node: Node) -> object:
     return module.digest if module else hook.loaded.get(file)
 
 
-def _key(step: object, known: Mapping[str, Any]) -> ConstantKey | None:
+def _constant_key(step: object, known: Mapping[str, Any]) -> ConstantKey | None:
     """The key that a step takes from a dict, if it is the same in every call."""
     if not isinstance(step, ArgumentKey):
         return step if isinstance(step, ConstantKey) else None

@@ -42,7 +42,7 @@ def _script_sources(project: Project, file: str) -> list[Source]:
     traced = origins.trace(origins.followed(syntax.uses_of(module.tree), namespace))
     traced.statements.add((file, range(sys.maxsize)))
     found = {(probes.CODE, project.name_of(f)): loaded.digest_at(f) for f in {file, *traced.files}}
-    found |= origins.read_in(project, traced, traced.texts)
+    found |= origins.read_in(project, traced, traced.names)
     return _in_project("eval", [(*thing, digest) for thing, digest in found.items()])
 
 

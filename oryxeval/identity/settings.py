@@ -25,7 +25,7 @@ from oryxeval.identity.reach import Reach
 from oryxeval.identity.syntax import Chain, dotted
 
 # Setting these up changes how calls are watched or judged, never what they answer.
-_ONLOOKERS = frozenset({"pydantic_evals", "logfire", "opentelemetry", "pytest", "_pytest"})
+_OBSERVERS = frozenset({"pydantic_evals", "logfire", "opentelemetry", "pytest", "_pytest"})
 # The standard modules that have settings or get patched. Any script may set them for purposes of
 # its own, so only statements in the modules that were reached count.
 _STANDARD = frozenset(
@@ -36,10 +36,12 @@ _MAY_SET = re.compile(
     rb"(?m)(?:^[ \t]*(?:await )?|[:;] |with |(?:setattr|object|context)\(\s*)(?=(\w+)[.\[(,])"
 )
 _CALLS_FOLLOWED = 2
+_NAMESPACES = (types.ModuleType, type)
+_DEF = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Settings:
-    """Looks into each library once."""
+    """Finds what was set in each library, once a sweep."""
 
     def __init__(self, reach: Reach) -> None:
         self._reach = reach
@@ -50,15 +52,14 @@ class Settings:
     def _ours(self) -> list[Namespace]:
         files: dict[str, Namespace] = {}
         for namespace in loaded.namespaces():
-            file = namespace.get("__file__")
-            if isinstance(file, str) and hook.origin(file) == hook.PROJECT:
-                files.setdefault(os.path.abspath(file), namespace)
+            if file := loaded.project_file(namespace):
+                files.setdefault(file, namespace)
         return [files[file] for file in sorted(files)]
 
     def behind(self, found: Reached) -> list[Node]:
-        packages = {module.partition(".")[0] for module in found.modules}
+        """The nodes for the settings of each library that the code reaches."""
         nodes = []
-        for package in sorted((found.libraries | (packages & _STANDARD)) - _ONLOOKERS):
+        for package in sorted((found.libraries | (found.packages & _STANDARD)) - _OBSERVERS):
             anywhere = package not in _STANDARD
             settings = self._settings(package)
             nodes += [node for home, node in settings if anywhere or home in found.namespaces]
@@ -66,7 +67,7 @@ class Settings:
         return list(dict.fromkeys(nodes))
 
     def _settings_of(self, package: str) -> list[tuple[int, Node]]:
-        """Each with the id of the globals of the module that sets it."""
+        """A package's settings, each with the id of the globals of the module that sets it."""
         found = []
         for namespace in self._ours:
             if _may_set(namespace, package) and (module := loaded.module_of(namespace)):
@@ -79,20 +80,21 @@ class Settings:
         return found + [(0, node) for chain in sorted(set(effects)) for node in self._state(*chain)]
 
     def _set_in(
-        self, module: loaded.Module, namespace: Namespace, names: dict[str, Chain]
+        self, module: loaded.ParsedModule, namespace: Namespace, names: dict[str, Chain]
     ) -> Iterator[Node]:
-        """The state behind each effect. A statement counts too where that may not be all of it."""
+        """The library's state that a module sets, and the statements that may set more unseen."""
         for statement in module.before_last_eval:
             if any(_effects(_run_with(statement.node), names)):
                 yield self._reach.of_statement(statement, namespace)
-        for function in (n for n in ast.walk(module.tree) if isinstance(n, syntax.Function)):
-            for node in (n for n in _run_with(*_body(function)) if isinstance(n, ast.Expr)):
+        for function in (n for n in ast.walk(module.tree) if isinstance(n, _DEF)):
+            for node in (n for n in _run_with(*function.body) if isinstance(n, ast.Expr)):
                 if any(_is_native(chain) for chain, _ in _effects([node], names)):
                     yield self._reach.of_statement(loaded.Statement(node), namespace)
         for chain, assigned in sorted(set(_effects(ast.walk(module.tree), names))):
             yield from self._state(chain, assigned)
 
     def _state(self, chain: Chain, assigned: bool) -> Iterator[Node]:
+        """The values that an assignment to `chain`, or a call of it, may have changed."""
         steps = _resolve(chain)
         if assigned:  # The first object on the way counts whole, wherever it keeps its attributes.
             plain = [at for at, each in enumerate(steps) if not isinstance(each, _NAMESPACES)]
@@ -131,11 +133,8 @@ class Settings:
         return self._reach.node(("setting", label), label.replace(".", ": ", 1), build)
 
 
-_NAMESPACES = (types.ModuleType, type)
-
-
 def _may_set(namespace: Namespace, package: str) -> bool:
-    """Spares parsing a whole application, most of which imports a library only to use it."""
+    """A quick look at a module's text for settings, which spares parsing a whole application."""
     source = hook.loaded.get(os.path.abspath(namespace["__file__"]), b"")
     if package.encode() not in source:
         return False
@@ -148,15 +147,10 @@ def _imported_from(package: str, tree: ast.Module) -> dict[str, Chain]:
     names = {}
     for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                module, level, taken = syntax.import_of(node, alias)
+            for name, (module, level, taken) in syntax.imported(node):
                 if not level and module.partition(".")[0] == package:
-                    names[syntax.bound_name(alias)] = module, *taken
+                    names[name] = module, *taken
     return names
-
-
-def _body(function: syntax.Function) -> list[ast.stmt]:
-    return [] if isinstance(function, ast.Lambda) else function.body
 
 
 def _run_with(*statements: ast.AST) -> Iterator[ast.AST]:
@@ -164,9 +158,8 @@ def _run_with(*statements: ast.AST) -> Iterator[ast.AST]:
     for node in statements:
         if not isinstance(node, syntax.Function | ast.ClassDef):
             yield node
-            yield from _run_with(
-                *(n for n in ast.iter_child_nodes(node) if type(n) is not ast.BinOp)
-            )
+            inner = (n for n in ast.iter_child_nodes(node) if type(n) is not ast.BinOp)
+            yield from _run_with(*inner)
 
 
 def _effects(nodes: Any, names: Mapping[str, Chain]) -> Iterator[tuple[Chain, bool]]:
@@ -269,7 +262,7 @@ def _name_of(holder: Any) -> str:
 
 
 def _is_patch(value: Any, foreign: Collection[str]) -> bool:
-    """`foreign` names the modules whose classes no library would hold."""
+    """Whether a library's member is the project's function, or of a class from `foreign`."""
     kind = type(value)
     if kind is types.FunctionType:
         file = value.__code__.co_filename

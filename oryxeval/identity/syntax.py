@@ -8,7 +8,7 @@ import ast
 import dis
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from oryxeval.identity import left_out
 from oryxstore.keys import Key, blob_id, digest
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 IsKey = Callable[[Any, Any], bool]
 
 
@@ -34,6 +35,8 @@ class ArgumentKey(NamedTuple):
 
 Chain = tuple[Any, ...]
 """A name, then the attributes and items taken from it: `app.CONFIG["model"]`."""
+Import = tuple[str, int, Chain]
+"""A module, its level of leading dots, and what is taken from it."""
 
 _LOGGING = frozenset({"append", "appendleft", "extend", "add", "update"})
 _DYNAMIC = frozenset({"globals", "eval", "exec"})
@@ -59,7 +62,7 @@ def tree_digest(tree: ast.AST, is_key: IsKey = left_out.is_key) -> Key:
     while pending:
         node = pending.pop()
         if isinstance(node, ast.Constant):
-            words.append(_constant(node.value))
+            words.append([hex(node.value), 0] if type(node.value) is int else [node.value])
         elif isinstance(node, ast.AST):
             words.append(type(node).__name__)
             for name in node._fields:
@@ -75,15 +78,11 @@ def tree_digest(tree: ast.AST, is_key: IsKey = left_out.is_key) -> Key:
     return digest(ascii(words))
 
 
-def _constant(value: object) -> list[object]:
-    return [hex(value), 0] if type(value) is int else [value]
-
-
 def _essence(node: ast.AST, name: str, value: Any, is_key: IsKey) -> Any:
     """A field without what formatters, Python versions and key rotation change."""
     if isinstance(node, ast.JoinedStr):
         return [piece for piece in value if getattr(piece, "value", None) != ""]
-    if name == "body" and isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+    if name == "body" and isinstance(node, Definition):
         if (text := ast.get_docstring(node)) is not None:
             return [clean_docstring(text), *value[1:]]
     elif name == "value" and isinstance(value, ast.Constant):
@@ -91,9 +90,7 @@ def _essence(node: ast.AST, name: str, value: Any, is_key: IsKey) -> Any:
         if isinstance(target, ast.Subscript):
             label = getattr(target.slice, "value", None)
         else:
-            label = next(
-                filter(None, (getattr(target, f, None) for f in ("arg", "id", "attr"))), ""
-            )
+            label = next(filter(None, map(vars(target).get, ("arg", "id", "attr"))), "")
         if is_key(label, value.value):
             return "credential"
     return value
@@ -111,14 +108,14 @@ class Uses:
     """True where it is read; False where the code only adds to it, as to a log or a counter."""
     arguments: dict[Chain, bool] = field(default_factory=dict)
     """The same for chains that start at one of the function's own arguments."""
-    imports: list[tuple[str, int, Chain]] = field(default_factory=list)
-    """The module, its level of leading dots, and what is taken from it."""
+    imports: list[Import] = field(default_factory=list)
     computed_imports: list[str] = field(default_factory=list)
     """The fixed start of each module name that is worked out at run time."""
     literals: list[str] = field(default_factory=list)
     keys: set[str] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
     rebound: set[str] = field(default_factory=set)
+    """Arguments that the function assigns to."""
     assigns: bool = False
     """It assigns to something that outlives the call."""
     dynamic: bool = False
@@ -126,18 +123,20 @@ class Uses:
 
 
 def uses_of(node: ast.AST) -> Uses:
-    reader = _Reader()
-    reader.read(node)
-    return reader.uses
+    finder = _UseFinder()
+    finder.read(node)
+    return finder.uses
 
 
 class _Scope(NamedTuple):
     names: set[str]
-    imports: dict[str, list[tuple[str, int, Chain]]]
+    imports: dict[str, list[Import]]
     arguments: frozenset[str] = frozenset()
 
 
-class _Reader:
+class _UseFinder:
+    """Walks a tree, and keeps track of which names are local."""
+
     def __init__(self) -> None:
         self.uses = Uses()
         self._scopes: list[_Scope] = []
@@ -154,10 +153,9 @@ class _Reader:
                 self.uses.literals.append(node.value)
         elif isinstance(node, ast.BinOp):
             self._operands(node)
-        elif isinstance(node, ast.Expr) and _is_logging(node.value):
-            assert isinstance(node.value, ast.Call)
-            self._reference(node.value.func, logged=True)
-            self._each([*node.value.args, *node.value.keywords])
+        elif isinstance(node, ast.Expr) and (call := _method_call(node.value, _LOGGING)):
+            self._reference(call.func, logged=True)
+            self._each([*call.args, *call.keywords])
         elif isinstance(node, ast.Import | ast.ImportFrom):
             self._import(node)
         else:
@@ -217,10 +215,7 @@ class _Reader:
                     self.uses.literals.append(key)
             else:
                 self.read(node.slice)
-                argument = dotted(node.slice)
-                steps.append(
-                    ArgumentKey(argument if argument and self._is_argument(argument) else ())
-                )
+                steps.append(ArgumentKey(self._argument_in(node.slice)))
             node = node.value
         is_local = any(getattr(node, "id", None) in scope.names for scope in self._scopes)
         self.uses.assigns |= stored and (not is_local or any(isinstance(s, str) for s in steps))
@@ -231,9 +226,11 @@ class _Reader:
         else:
             self.read(node)
 
-    def _is_argument(self, chain: Chain) -> bool:
-        binder = next((s for s in reversed(self._scopes) if chain[0] in s.names), None)
-        return bool(binder and chain[0] in binder.arguments and chain[0] not in self.uses.rebound)
+    def _argument_in(self, key: ast.expr) -> tuple[str, ...]:
+        """The names in `key`, if it starts at an argument that is never assigned to."""
+        names = dotted(key) or ("",)
+        binder = next((s for s in reversed(self._scopes) if names[0] in s.names), None)
+        return names if binder and names[0] in binder.arguments - self.uses.rebound else ()
 
     def _use(self, chain: Chain, read: bool) -> None:
         name = chain[0]
@@ -250,31 +247,25 @@ class _Reader:
             self.uses.imports.append((module, level, taken + chain[1:]))
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
-        for alias in node.names:
-            module, level, taken = import_of(node, alias)
+        for alias, (name, (module, level, taken)) in zip(node.names, imported(node), strict=True):
             # Where the name is ours to follow, only what is taken through it counts.
-            followed = self._scopes and bound_name(alias) in self._scopes[-1].names
+            followed = self._scopes and name in self._scopes[-1].names
             if isinstance(node, ast.Import) and not alias.asname:
                 self.uses.imports.append((alias.name, 0, ("__name__",)))
             self.uses.imports.append((module, level, ("__name__",) if followed else taken))
 
     def _call(self, node: ast.Call) -> None:
-        name = (dotted(node.func) or ("",))[-1]
         # Given a namespace of their own, `eval` and `exec` cannot see the module's.
         self.uses.dynamic |= dotted(node.func) in (("eval",), ("exec",)) and len(node.args) < 2
-        if name in ("import_module", "__import__") and node.args:
+        if called_name(node) in ("import_module", "__import__") and node.args:
             given = node.args[0]
             if isinstance(given, ast.Constant) and not str(given.value).startswith("."):
                 self.uses.imports.append((str(given.value), 0, ()))
                 return
-            start = (
-                given.values[0]
-                if isinstance(given, ast.JoinedStr)
-                else getattr(given, "left", None)
-            )
-            self.uses.computed_imports.append(
-                str(start.value) if isinstance(start, ast.Constant) else ""
-            )
+            left = getattr(given, "left", None)
+            start = given.values[0] if isinstance(given, ast.JoinedStr) else left
+            fixed = str(start.value) if isinstance(start, ast.Constant) else ""
+            self.uses.computed_imports.append(fixed)
 
 
 def _bindings(body: list[Any]) -> _Scope:
@@ -290,9 +281,9 @@ def _bindings(body: list[Any]) -> _Scope:
         elif isinstance(node, ast.Global | ast.Nonlocal):
             outer.update(node.names)
         elif isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                scope.names.add(bound_name(alias))
-                scope.imports.setdefault(bound_name(alias), []).append(import_of(node, alias))
+            for bound, source in imported(node):
+                scope.names.add(bound)
+                scope.imports.setdefault(bound, []).append(source)
         elif isinstance(node, ast.comprehension):
             pending += [node.iter, *node.ifs]
         else:
@@ -304,15 +295,19 @@ def _bindings(body: list[Any]) -> _Scope:
     return scope
 
 
-def import_of(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> tuple[str, int, Chain]:
-    """What an import binds its name to."""
-    if isinstance(node, ast.ImportFrom):
-        return node.module or "", node.level, () if alias.name == "*" else (alias.name,)
-    return alias.name if alias.asname else bound_name(alias), 0, ()
+def imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, Import]]:
+    """Each name that an import statement binds, with what it is bound to."""
+    for alias in node.names:
+        name = alias.asname or alias.name.partition(".")[0]
+        if isinstance(node, ast.ImportFrom):
+            yield name, (node.module or "", node.level, () if name == "*" else (alias.name,))
+        else:
+            yield name, (alias.name if alias.asname else name, 0, ())
 
 
-def bound_name(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
+def called_name(call: ast.Call) -> str:
+    """`c` for `a.b.c()`."""
+    return (dotted(call.func) or ("",))[-1]
 
 
 def dotted(node: ast.AST) -> tuple[str, ...] | None:
@@ -327,14 +322,14 @@ def dotted(node: ast.AST) -> tuple[str, ...] | None:
 def _keys_in(node: ast.AST) -> set[ast.Constant]:
     """Plain words used as a dict's keys. They name no folder, even if one is called so."""
     keys: list[Any] = node.keys if isinstance(node, ast.Dict) else []
-    if isinstance(node, ast.Call) and getattr(node.func, "attr", None) in ("get", "pop"):
-        keys = node.args[:1]
+    if call := _method_call(node, ("get", "pop")):
+        keys = call.args[:1]
     constants = [key for key in keys if isinstance(key, ast.Constant)]
     return {key for key in constants if (word := str(key.value)).isidentifier() and word.islower()}
 
 
-def _is_logging(node: ast.expr) -> bool:
-    return isinstance(node, ast.Call) and getattr(node.func, "attr", None) in _LOGGING
+def _method_call(node: ast.AST, names: Collection[str]) -> ast.Call | None:
+    return node if isinstance(node, ast.Call) and getattr(node.func, "attr", "") in names else None
 
 
 def _unquoted(note: ast.expr | None) -> ast.AST | None:
@@ -354,11 +349,8 @@ def read_bytecode(code: CodeType) -> tuple[Key, Uses]:
     for each in nested_code(code):
         constants = [c for c in each.co_consts if not isinstance(c, CodeType)]
         shown = [sorted(map(ascii, c)) if isinstance(c, frozenset) else ascii(c) for c in constants]
-        counts = (
-            each.co_argcount,
-            each.co_kwonlyargcount,
-            each.co_flags & ~inspect.CO_NESTED & 0x3FF,
-        )
+        flags = each.co_flags & ~inspect.CO_NESTED & 0x3FF
+        counts = each.co_argcount, each.co_kwonlyargcount, flags
         shapes.append((each.co_code, shown, each.co_names, each.co_varnames, counts))
         uses.literals += [constant for constant in constants if isinstance(constant, str)]
         uses.attributes.update(each.co_names)
@@ -370,9 +362,8 @@ def read_bytecode(code: CodeType) -> tuple[Key, Uses]:
             elif step.opname == "IMPORT_NAME":
                 level, names = (earlier.argval for earlier in steps[index - 2 : index])
                 taken = [(name,) for name in names] if isinstance(names, tuple) else [()]
-                uses.imports += [
-                    (step.argval, level if type(level) is int else 0, t) for t in taken
-                ]
+                level = level if type(level) is int else 0
+                uses.imports += [(step.argval, level, chain) for chain in taken]
     uses.chains |= {(name,): True for name in code.co_freevars}
     uses.arguments = {(name,): True for name in code.co_varnames[: code.co_argcount]}
     if "import_module" in code.co_names or "__import__" in code.co_names:

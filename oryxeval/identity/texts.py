@@ -28,7 +28,7 @@ class Texts:
         return text if self.with_keys else left_out.without_keys(text, self._keys)
 
     def is_key(self, name: str, value: object) -> bool:
-        """Whether to leave it out. Whatever might be a credential is kept out of the store."""
+        """Whether to leave a value out as a credential. One that only may be is still hidden."""
         if isinstance(value, str) and secrets.is_credential(name, value):
             secrets.remember(value)
         unset = value is None and left_out.is_credential_name(name)

@@ -27,7 +27,7 @@ from oryxeval.identity import classes, left_out, natives
 from oryxeval.identity.graph import Node, Nodes
 from oryxeval.identity.keyed import Keyed, unkeyed
 from oryxeval.identity.libraries import home_of
-from oryxeval.identity.loaded import Module
+from oryxeval.identity.loaded import ParsedModule
 from oryxeval.identity.texts import Texts
 from oryxstore import secrets
 from oryxstore.errors import OryxError
@@ -48,7 +48,9 @@ _LONGEST_PATH = 300
 class Encoder:
     """Encodes the values of one node."""
 
-    def __init__(self, nodes: Nodes, texts: Texts, node: Node, maker: Module | None = None) -> None:
+    def __init__(
+        self, nodes: Nodes, texts: Texts, node: Node, maker: ParsedModule | None = None
+    ) -> None:
         self._nodes = nodes
         self._texts = texts
         self._node = node
@@ -66,13 +68,12 @@ class Encoder:
     def whole(self, name: str, value: object) -> object:
         """Encode the node's value, and note the digests of its uppermost fields."""
         encoded = self.named(name, value)
-        for path in sorted(self._fields, key=lambda p: p.count(".") + p.count("["))[
-            :_MOST_FIELDS_KEPT
-        ]:
-            self._node.fields[path] = digest(self._fields[path])
+        paths = sorted(self._fields, key=lambda path: path.count(".") + path.count("["))
+        self._node.fields |= {p: digest(self._fields[p]) for p in paths[:_MOST_FIELDS_KEPT]}
         return encoded
 
     def named(self, name: object, value: object) -> object:
+        """Encode a value that is held under a name, which may show it to be a credential."""
         if isinstance(name, str) and (value is None or isinstance(value, str)):
             if self._texts.is_key(name, value):
                 return "credential"
@@ -175,7 +176,7 @@ class Encoder:
         return type(name) is type(value) is str and self._texts.is_key(name, value)
 
     def _generator(self, generator: object) -> object:
-        """Its seed counts, but it may have none, and then its state differs in every process."""
+        """A random generator counts by the statements that seed it, since it may have no seed."""
         self.needs_statements = True
         seeded_later = not self._maker or self._maker.mentions(".seed(")
         return natives.generator_state(generator) if seeded_later else None
@@ -209,24 +210,22 @@ class Encoder:
         return package.lstrip("_"), name
 
     def _default_judge(self) -> object:
-        """pydantic-evals has a setter for it and no getter."""
+        """The model of a judge that names none. pydantic-evals has a setter for it, no getter."""
         return self.encode(getattr(import_module(_JUDGES), "_default_model", None))
 
     def _function(self, function: types.FunctionType) -> object:
         if classes.is_ours(function) and not natives.is_generated(function):
             return "function", self._node.link(self._nodes.of_function(function))
         name = self.from_library(function.__globals__.get("__name__"), function.__code__.co_name)
-        # A library's decorator keeps the project's function, and its own settings, in here.
-        cells = [natives.cell_contents(cell) for cell in function.__closure__ or ()]
         wrapped = vars(function).get("__wrapped__")
         registry = dict(getattr(function, "registry", {})) if wrapped else {}
         made = "<locals>" in function.__code__.co_qualname
         if origin(function.__code__.co_filename) != LIBRARY and not (made or wrapped):
             return name
-        inside = dict(zip(function.__code__.co_freevars, cells, strict=True)) if made else {}
-        state = {name: held[0] for name, held in inside.items() if held}
-        if registry:  # singledispatch, whose closure differs between Python versions
-            state = {}
+        # A library's decorator keeps the project's function, and its own settings, in its closure.
+        # That of singledispatch, which has a registry, differs between Python versions.
+        cells = natives.closure(function) if made and not registry else {}
+        state = {name: value for name, value in cells.items() if value is not natives.EMPTY}
         return name, self.encode(wrapped), self.encode(registry), self._library_state(state, object)
 
     def _method(self, method: types.MethodType) -> object:
@@ -238,11 +237,7 @@ class Encoder:
     def _builtin(self, function: Any) -> object:
         bound_to = getattr(function, "__self__", None)
         module = getattr(function, "__module__", None)
-        if (
-            isinstance(bound_to, types.ModuleType)
-            or bound_to is None
-            or bound_to is natives.shared_generator()
-        ):
+        if isinstance(bound_to, types.ModuleType | None) or bound_to is natives.shared_generator():
             return self.from_library(module or "builtins", function.__name__)
         return function.__name__, self.encode(bound_to)
 
@@ -347,6 +342,7 @@ class Encoder:
         return self.encode([*recipe[1:3], *rest])
 
     def _give_up(self, value: object) -> object:
+        """The statements that made it count instead. If there are none, the key is in doubt."""
         self._found.holders.add(id(value))
         self._found.stateless.add(id(value))
         self.needs_statements = True
