@@ -33,6 +33,8 @@ class _Kind:
     """One has ended well, and its price is still unknown."""
     makes_requests: bool = False
     """Its requests are all that it pays for, so a call need reserve nothing itself."""
+    may_make_none: bool = False
+    """Yet one has made no request, so each must fit under `max_calls` before it starts."""
 
     def note_cost(self, cost: float) -> None:
         self.price = max(cost, self.price or 0.0)
@@ -44,6 +46,7 @@ class _RunningCall:
     reserved: float | None = None
     counted: bool = False
     """It counts as one against `max_calls`, until it makes a request."""
+    requested: bool = False
 
 
 class _SentRequest(NamedTuple):
@@ -73,22 +76,29 @@ class Budget:
         self._sent: dict[int, _SentRequest] = {}
 
     def calls_with_reservations(self) -> Iterator[int]:
-        return (id for id, call in self._running.items() if call.reserved is not None)
+        running = self._running.items()
+        return (id for id, call in running if call.counted or call.reserved is not None)
 
     def reserve_call(self, id: int, kind: Hashable) -> bool:
         call = _RunningCall(self._kinds[kind])
-        if not call.kind.makes_requests:
-            price = self._price_of_call(call.kind)
+        reserves = not call.kind.makes_requests
+        if reserves or call.kind.may_make_none:
+            price = self._price_of_call(call.kind) if reserves else 0.0
             can_wait = bool(self._sent or any(self.calls_with_reservations()))
             if not self._admits(price or 0.0, can_wait, alone=price is None):
                 return False
-            call.reserved, call.counted = self._rest() if price is None else price, True
+            call.counted = True
+            if reserves:
+                call.reserved = self._rest() if price is None else price
         self._running[id] = call
         return True
 
     def makes_requests(self, id: int) -> None:
         """From here on the call is counted by its requests."""
-        if (call := self._running.get(id)) and call.counted:
+        if (call := self._running.get(id)) is None:
+            return
+        call.requested = True
+        if call.counted:
             call.reserved, call.counted = None, False
             call.kind.makes_requests = True
             self.calls -= 1
@@ -127,6 +137,9 @@ class Budget:
     def settle_call(self, id: int, cost: float | None, failed: bool) -> None:
         """`cost` is what the call spent beyond its priced requests, if that is known."""
         call = self._running.pop(id)
+        if not (call.counted or call.requested):
+            self.calls += 1
+            call.kind.may_make_none = self._max_calls is not None
         if cost:
             call.kind.makes_requests = False
         elif call.reserved is None:

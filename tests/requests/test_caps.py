@@ -175,3 +175,14 @@ def test_the_count_of_calls_means_the_same_with_and_without_a_cap(provider, cap)
     assert count(lambda text, url: text) == 2
     assert count(agent) == provider.paid() == 6
     assert count(lambda text, url: agent(text, url)) == 0
+
+
+def test_max_calls_holds_for_a_function_that_only_sometimes_makes_a_request(provider):
+    unseen = []
+
+    def mixed(text, url):
+        return ask(url, text) if text == "case 0" else unseen.append(text)
+
+    with pytest.raises(ev.CapReachedError):
+        sweep(mixed, provider, cases=40, max_calls=5, concurrency=1)
+    assert (provider.paid(), len(unseen)) == (1, 4)
