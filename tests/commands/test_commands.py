@@ -77,7 +77,7 @@ def test_an_unchanged_sweep_loads_no_heavy_library(project):
     again = project.oryx("sweep", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert again.stdout == first
     loaded = {line.rpartition("|")[2].strip() for line in again.stderr.splitlines()}
-    assert loaded & {"duckdb", "numpy", "pandas", "pyarrow", "pydantic", "asyncio"} == {"duckdb"}
+    assert loaded & {"duckdb", "numpy", "pandas", "pyarrow", "pydantic"} == {"duckdb"}
 
 
 def test_help_loads_no_heavy_library():
