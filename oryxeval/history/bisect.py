@@ -127,9 +127,8 @@ class _Measurements:
             try:
                 stored = sweep.run()
             finally:
-                if paid := sweep.plan.budget:
-                    self.calls += paid.calls
-                    self._spent += paid.spent
+                self.calls += sweep.plan.budget.calls
+                self._spent += sweep.plan.budget.spent
         recorded = {arm.name: Measured(stored.run, arm) for arm in stored.run.arms}
         self.results[at] = {name: recorded[twin.name] for name, twin in twins.items()}
         self.spec = stored.spec
@@ -153,7 +152,7 @@ class _Measurements:
         """The caps hold for the search as a whole."""
         most_calls, most_cost = self._options.max_calls, self._options.max_cost
         return self._overrides | {
-            "max_calls": None if most_calls is None else most_calls - self.calls,
+            "max_calls": None if most_calls is None else max(0, most_calls - self.calls),
             "max_cost": None if most_cost is None else max(0, most_cost - self._spent),
         }
 

@@ -1,11 +1,14 @@
 """The evals that a git ref has and the project no longer runs."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain
 
-from oryxeval.history.renames import EvalId, declared_in, edited_files, follow
+from oryxeval.history.renames import EvalId, declared_in, follow
 from oryxeval.history.results import Matcher, measurements
-from oryxeval.history.versions import Trees, Version, WorkingTree, is_edited
+from oryxeval.history.versions import Tree, Trees, Version, WorkingTree, is_edited
+from oryxstore.files import write_text
 from oryxstore.git import Repository
 from oryxstore.records import Run
 from oryxstore.store import Store
@@ -29,7 +32,7 @@ def removed_evals(
         tree = Trees(store.project, git).at(git.resolve(ref), ref)
         today = WorkingTree(store.project)
         was_listed, is_listed = tree.configured_evals(), today.configured_evals()
-        files = was_listed or edited_files(tree, today)
+        files = was_listed or _edited_scripts(store, tree, today)
         theirs = {eval: None for file in files for eval in _declared(tree, file)}
         results = list(chain(*measurements(store.runs(imported=False)).values()))
         measured_there = {each.eval: None for each in Matcher(results).belonging_to(tree)}
@@ -53,6 +56,21 @@ def removed_evals(
             return whole_sweep and may_have_run
 
         return sorted(str(eval) for eval in theirs if tree.has(eval.file) and is_gone(eval))
+
+
+def _edited_scripts(store: Store, tree: Tree, today: WorkingTree) -> list[str]:
+    """The commit's Python files that differ today.
+
+    Listing them reads every folder of the commit, so the last commit's list is kept.
+    """
+    note = store.project.store_dir / "local" / "python-files.json"
+    try:
+        files = json.loads(note.read_bytes())[tree.sha]
+    except (OSError, ValueError, KeyError):
+        files = tree.python_files
+        with suppress(OSError):  # a read-only store
+            write_text(note, json.dumps({tree.sha: files}), durable=False)
+    return [name for name, blob in files.items() if today.blob_id(name) != blob]
 
 
 def _declared(version: Version, file: str) -> list[EvalId]:

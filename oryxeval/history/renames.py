@@ -58,7 +58,7 @@ def declared_in(version: Version, file: str) -> tuple[Declaration, ...]:
     return declarations(file, version.script(file))
 
 
-def edited_files(version: Version, since: Version) -> list[str]:
+def _edited_files(version: Version, since: Version) -> list[str]:
     """The Python files of a version that the other lacks, or has with other content."""
     return sorted(n for n in version.python_files if version.blob_id(n) != since.blob_id(n))
 
@@ -70,7 +70,7 @@ def _step(eval: EvalId, start: Version, other: Version) -> EvalId | None:
     if eval.title not in ours and other.has(eval.file):
         return eval  # its title is made as the file runs, so the text cannot tell
     # Names are surer than likeness, so a move under the same title is looked for first.
-    for file in edited_files(other, start):
+    for file in _edited_files(other, start):
         if eval.title in _by_title(other, file).keys() - _by_title(start, file).keys():
             return EvalId(file, eval.title)
     renamed = eval.file if other.has(eval.file) else _renamed_file(eval.file, start, other)
@@ -116,7 +116,7 @@ def _by_title(version: Version, file: str) -> dict[str, Sequence[str]]:
 
 def _renamed_file(file: str, start: Version, other: Version) -> str | None:
     def only_in(version: Version, lacking: Version) -> dict[str, Sequence[str]]:
-        names = (name for name in edited_files(version, lacking) if not lacking.has(name))
+        names = (name for name in _edited_files(version, lacking) if not lacking.has(name))
         texts = {name: version.script(name) for name in names}
         return {
             name: text.decode(errors="replace").split()

@@ -67,8 +67,9 @@ class WorkingTree:
         """Those that git does not ignore."""
         return [name for name in self._git.working_files() if name.endswith(".py")]
 
-    def blob_id(self, name: str) -> bytes | None:
-        return None if (content := self.read(name)) is None else self._git.blob_id(content)
+    def blob_id(self, name: str) -> str | None:
+        content = self.read(name)
+        return None if content is None else self._git.blob_id(content).decode()
 
     @cached_property
     def _git(self) -> Repository:
@@ -164,12 +165,12 @@ class Tree:
         return b""
 
     @cached_property
-    def python_files(self) -> dict[str, bytes]:
+    def python_files(self) -> dict[str, str]:
         """Each with its blob id."""
         files = self.trees.git.walk(self._snapshot.tree, suffix=b".py")
-        return {name: entry.id for name, entry in files}
+        return {name: entry.id.decode() for name, entry in files}
 
-    def blob_id(self, name: str) -> bytes | None:
+    def blob_id(self, name: str) -> str | None:
         return self.python_files.get(name)
 
     def configured_evals(self) -> list[str]:

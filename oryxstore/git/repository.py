@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from dulwich.errors import NotGitRepository
 from dulwich.objects import Blob, ObjectID, Tag, parse_tree
 from dulwich.objects import Commit as GitCommit
-from dulwich.refs import Ref
+from dulwich.refs import Ref, check_ref_format
 from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
 from oryxstore.errors import InputError
@@ -334,8 +334,6 @@ class Repository:
 
     def _ref(self, name: str) -> list[ObjectID]:
         """The first ref that a name can mean, in git's order."""
-        from dulwich.refs import check_ref_format
-
         if name == "FETCH_HEAD":
             return self._fetched()
         self._require_plain_refs()

@@ -15,6 +15,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from dulwich.object_store import MemoryObjectStore
+from dulwich.objects import ObjectID
+
 from oryxstore.git.repository import SUBMODULE, GitError, Repository, TreeEntry
 from oryxstore.keys import blob_id
 
@@ -230,8 +233,6 @@ class Snapshot:
 def tree_id(files: Mapping[str, File]) -> str:
     """The id that git gives a tree of these files in a SHA-1 repository."""
     from dulwich.index import commit_tree
-    from dulwich.object_store import MemoryObjectStore
-    from dulwich.objects import ObjectID
 
     blobs = [
         (
