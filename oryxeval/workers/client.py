@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from oryxeval.requests.claims import Claim, Clerk
-from oryxeval.workers.messages import Ask, ClaimAnswered, Returned, Settled
+from oryxeval.workers.messages import Ask, Returned, Settled
 from oryxstore.errors import OryxError
 from oryxstore.records import Read
 
@@ -61,7 +61,7 @@ class ProcessClient(ABC):
                 self.clerk.settle(*message)
             case Claim(id=claim) if not self.end:
                 self.clerk.claim(message).add_done_callback(
-                    lambda answer: self.send(pickle.dumps(ClaimAnswered(claim, answer.result())))
+                    lambda answer: self.send(pickle.dumps(Returned(claim, answer.result())))
                 )
             case Returned(number, value, problem) if answer := self._waiting.pop(number, None):
                 if problem is None:

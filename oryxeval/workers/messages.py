@@ -1,7 +1,7 @@
 """What a client and a server send each other. Each message is one pickle.
 
-The client sends `Ask`, and `ClaimAnswered` in answer to a `Claim`. The server sends `Returned`, the
-`Claim` and `Settled` of each model request, and each `Read` ahead of the try that rests on it.
+The client sends `Ask`, and the server a `Claim` and a `Settled` for each model request, and each
+`Read` ahead of the try that rests on it. `Returned` answers an `Ask` or a `Claim`.
 """
 
 from collections.abc import Iterable
@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from oryxeval.cases.case import PlainCase
 from oryxeval.engine.items import Encoded, Item
-from oryxeval.requests.claims import Answer, Outcome, Sender
+from oryxeval.engine.scorer import Scorer, is_report_evaluator
+from oryxeval.identity import Fingerprinter
+from oryxeval.requests.claims import Outcome, Sender
 from oryxstore.values import encode
 
 
@@ -22,18 +24,11 @@ class Ask(NamedTuple):
 
 
 class Returned(NamedTuple):
-    """What the `Ask` with this number gave, or why it failed."""
+    """What the `Ask` or `Claim` with this number gave, or why it failed."""
 
     number: int
     value: Any = None
     problem: str | None = None
-
-
-class ClaimAnswered(NamedTuple):
-    """The ledger's answer to a claim."""
-
-    claim: int
-    answer: Answer
 
 
 class Settled(NamedTuple):
@@ -65,3 +60,8 @@ def sample_inputs(cases: Iterable[PlainCase]) -> list[Encoded]:
     """The inputs of one case of each type, since the methods of those types are in the keys."""
     samples = {type(case.inputs): case.inputs for case in cases}
     return [encode(inputs, "inputs") for inputs in samples.values()]
+
+
+def scorers_of(code: Fingerprinter, evaluators: Iterable[Any], version: Any) -> list[Scorer]:
+    """Those of the evaluators that score single calls."""
+    return [Scorer(code, each, version) for each in evaluators if not is_report_evaluator(each)]

@@ -10,21 +10,22 @@ import signal
 import subprocess
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
 from oryxstore.bulk import exit_quickly
 
-CHECKOUT, CLUSTER = "oryxeval.workers.checkout.child", "oryxeval.workers.cluster.child"
+CHECKOUT = "oryxeval.workers.checkout.child"
 _PROGRAM = "from oryxstore.bulk import in_bulk\nwith in_bulk(): from {} import main; main()"
 
-_waiting: dict[str, list[subprocess.Popen[bytes]]] = {CHECKOUT: [], CLUSTER: []}
+_waiting: dict[str, list[subprocess.Popen[bytes]]] = defaultdict(list)
 
 
 @contextmanager
 def started_early(module: str, count: int) -> Iterator[None]:
-    """Start the processes of the next few `Child`ren, to do their imports while we do ours."""
+    """Start processes for `Child` to take over, so that they do their imports while we do ours."""
     _waiting[module] += [_start(module) for _ in range(count)]
     try:
         yield

@@ -11,19 +11,19 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from oryxeval.cases.case import PlainCase
-from oryxeval.engine.attempt import Attempt, Limits, runtime
+from oryxeval.engine.attempt import Attempt, Limits, Runtime, runtime
 from oryxeval.engine.definition import ArmDefinition
 from oryxeval.engine.failures import user_traceback
 from oryxeval.engine.items import Encoded, Item, prepare
 from oryxeval.engine.local_caller import LocalCaller
 from oryxeval.identity import Fingerprinter
 from oryxeval.requests.claims import Answer, Claim, Outcome, Sender
-from oryxeval.workers.messages import Ask, ClaimAnswered, Returned, Settled
+from oryxeval.workers.messages import Ask, Returned, Settled
 from oryxeval.workers.pipes import parent_pipes
 from oryxstore import secrets
 from oryxstore.errors import OryxError
 from oryxstore.project import Project
-from oryxstore.records import Read
+from oryxstore.records import Read, Source
 from oryxstore.values import Classes, decode
 
 
@@ -38,8 +38,8 @@ class Parent:
     def messages(self) -> Iterator[Any]:
         """What it sends, until it goes away. Its answers to claims are delivered meanwhile."""
         for message in map(pickle.loads, self._incoming):
-            if isinstance(message, ClaimAnswered):
-                self._claims.pop(message.claim).set_result(message.answer)
+            if isinstance(message, Returned):
+                self._claims.pop(message.number).set_result(message.value)
             else:
                 yield message
 
@@ -91,7 +91,7 @@ class Server:
         input_types = [type(decode(*sample, self.classes)) for sample in samples]
         self.callers = {arm.name: LocalCaller(self.fingerprinter, arm, input_types) for arm in arms}
         self._sweep = ExitStack()
-        self._opened: set[str] = set()
+        self._runtime: Runtime | None = None
 
     async def serve(self) -> None:
         loop, running = asyncio.get_running_loop(), set()
@@ -109,27 +109,29 @@ class Server:
             task.add_done_callback(running.discard)
 
     async def open(self, arm: str, earlier: list[Read], traced: bool, limits: Limits) -> None:
-        if not self._opened:
-            self.begin(limits)
-        self._opened.add(arm)
-        self.callers[arm].open(self.runtime, earlier, traced)
+        self.callers[arm].open(self.watching(limits), earlier, traced)
 
     async def attempt(self, arm: str, sender: Sender, *values: Encoded) -> Attempt:
         return with_credentials(await self.callers[arm].attempt(self.item(sender, values), sender))
 
-    async def close(self, arm: str) -> None:
-        self._opened.discard(arm)
-        if not self._opened:
-            await self.end()
+    async def stale(self, arm: str, reads: list[Read]) -> list[str]:
+        return self.callers[arm].stale(reads)
 
-    def begin(self, limits: Limits) -> None:
-        self.parent.needs_prices = limits.max_cost is not None
-        shared = runtime(self.project, self.parent.send, self.parent, limits)
-        self.runtime = self._sweep.enter_context(shared)
+    async def sources(self, arm: str, reads: list[Read]) -> list[Source]:
+        return self.callers[arm].sources(reads)
 
     async def end(self) -> None:
         """Stop watching the calls, and send the releases of files that they did not depend on."""
         self._sweep.close()
+        self._runtime = None
+
+    def watching(self, limits: Limits) -> Runtime:
+        """What the calls share, from the first one that is opened until `end`."""
+        if self._runtime is None:
+            self.parent.needs_prices = limits.max_cost is not None
+            shared = runtime(self.project, self.parent.send, self.parent, limits)
+            self._runtime = self._sweep.enter_context(shared)
+        return self._runtime
 
     def item(self, sender: Sender, values: Iterable[Encoded]) -> Item:
         decoded = (decode(*value, self.classes) for value in values)

@@ -43,7 +43,7 @@ def swept(root, runs, arms):
 
 
 def compare(commands):
-    """Each is a folder and a command. The first is the yardstick."""
+    """Each is a folder and a command. The others are measured against the first."""
     rounds = [[run(*command) for command in commands.values()] for _ in range(TRIES + 1)]
     medians = [
         [statistics.median(figures) for figures in zip(*tries, strict=True)]

@@ -17,14 +17,13 @@ from oryxeval.cases.case import PlainCase
 from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.events import tell
 from oryxeval.engine.items import Item
-from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.engine.script import current_host
 from oryxeval.identity import Fingerprinter, probes
 from oryxeval.requests.claims import Sender
 from oryxeval.workers.checkout.contents import CommitScript, Contents, Loaded, RemoteArm
 from oryxeval.workers.checkout.writes import detach
 from oryxeval.workers.client import ProcessClient
-from oryxeval.workers.messages import case_values, sample_inputs
+from oryxeval.workers.messages import case_values, sample_inputs, scorers_of
 from oryxeval.workers.pipes import CHECKOUT, Child
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.git import Repository
@@ -222,7 +221,7 @@ class CheckoutCaller:
 
     def close(self) -> None:
         with suppress(IncompleteError):  # a dead child has nothing left to release
-            self._process.ask("close", self._name).result()
+            self._process.ask("end").result()
 
 
 def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
@@ -233,15 +232,10 @@ def _lay_over(definition: Eval, tree: Checkout) -> dict[str, str]:
     project = definition.project
     fingerprinter = Fingerprinter(project)
     assert definition.file
-    answering = {
-        file for arm in definition.arms for file in fingerprinter.of(arm.function, arm.params).files
-    }
-    scoring = {
-        file
-        for evaluator in definition.evaluators
-        if not is_report_evaluator(evaluator)
-        for file in Scorer(fingerprinter, evaluator, None).fingerprint.files
-    }
+    arms = (fingerprinter.of(arm.function, arm.params) for arm in definition.arms)
+    scorers = scorers_of(fingerprinter, definition.evaluators, None)
+    answering = {file for arm in arms for file in arm.files}
+    scoring = {file for scorer in scorers for file in scorer.fingerprint.files}
     helpers = (project.name_of(project.root / file) for file in scoring - answering)
     names = [name for name in helpers if not (tree.root / name).exists()]
     names += map(project.name_of, [definition.file, *definition.cases.files])

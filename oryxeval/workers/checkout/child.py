@@ -18,38 +18,32 @@ from oryxeval.workers.checkout.imports import import_from
 from oryxeval.workers.checkout.writes import keep_writes_in
 from oryxeval.workers.server import Parent, Server
 from oryxstore import secrets
-from oryxstore.records import Read, Source
+from oryxstore.records import Source
 
 
-class _CheckoutServer(Server):
-    async def stale(self, arm: str, reads: list[Read]) -> list[str]:
-        return self.callers[arm].stale(reads)
-
-    async def sources(self, arm: str, reads: list[Read]) -> list[Source]:
-        return self.callers[arm].sources(reads)
-
-    def describe(self, definition: Eval, file: str) -> Loaded:
-        arms = [
-            RemoteArm(
-                arm.name,
-                secrets.shown(dict(arm.params)),
-                secrets.shown(dict(arm.labels)),
-                caller.fingerprint,
-                caller.sources([]),
-            )
-            for arm, caller in zip(definition.arms, self.callers.values(), strict=True)
-        ]
-        cases = [
-            Source("cases", probes.FILE, self.project.name_of(path), content)
-            for path, content in definition.cases.files.items()
-        ]
-        return Loaded(
-            arms,
-            definition.spec.baseline_among(self.callers),
-            [*script_sources(self.project, file), *cases],
-            reads_outside_calls(self.project),
-            contents_of(definition),
+def _described(server: Server, definition: Eval, file: str) -> Loaded:
+    project = definition.project
+    arms = [
+        RemoteArm(
+            arm.name,
+            secrets.shown(dict(arm.params)),
+            secrets.shown(dict(arm.labels)),
+            caller.fingerprint,
+            caller.sources([]),
         )
+        for arm, caller in zip(definition.arms, server.callers.values(), strict=True)
+    ]
+    cases = [
+        Source("cases", probes.FILE, project.name_of(path), content)
+        for path, content in definition.cases.files.items()
+    ]
+    return Loaded(
+        arms,
+        definition.spec.baseline_among(server.callers),
+        [*script_sources(project, file), *cases],
+        reads_outside_calls(project),
+        contents_of(definition),
+    )
 
 
 def main() -> None:
@@ -62,8 +56,8 @@ def main() -> None:
         title, samples = wanted()
         titles.append(definition.title)
         if definition.title == title:
-            server = _CheckoutServer(parent, definition.project, definition.arms, samples)
-            answer(server.describe(definition, script.file))
+            server = Server(parent, definition.project, definition.arms, samples)
+            answer(_described(server, definition, script.file))
             run_sync(server.serve())
             raise NotRun
 

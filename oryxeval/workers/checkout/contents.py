@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import is_held_out, prepare
 from oryxeval.engine.recording import scorer_versions
-from oryxeval.engine.scorer import Scorer, is_report_evaluator
 from oryxeval.identity import Fingerprint, Fingerprinter
 from oryxeval.verdict.metric import Spec
+from oryxeval.workers.messages import scorers_of
 from oryxstore.project import Project
 from oryxstore.records import Case, Read, Source
 from oryxstore.values import from_json
@@ -58,17 +58,12 @@ class Loaded(NamedTuple):
 
 
 def contents_of(definition: Eval) -> Contents:
-    cases = definition.cases.rows
-    fingerprinter = Fingerprinter(definition.project)
+    cases, code = definition.cases.rows, Fingerprinter(definition.project)
     items = prepare([case for case in cases if not is_held_out(case)])
     return Contents(
         [item.record._replace(inputs="", metadata=None) for item in items],
         [case.name for case in cases if is_held_out(case)],
-        scorer_versions(
-            Scorer(fingerprinter, evaluator, definition.scorer_version)
-            for evaluator in definition.all_evaluators
-            if not is_report_evaluator(evaluator)
-        ),
+        scorer_versions(scorers_of(code, definition.all_evaluators, definition.scorer_version)),
         definition.spec.to_json(),
         _marks(definition.spec, (item.record for item in items)),
         definition.policy.model_dump(mode="json") if definition.policy else None,

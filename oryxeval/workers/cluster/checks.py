@@ -15,7 +15,7 @@ class WorkerCheck:
     """Says what a worker should have, and refuses the sweep if one has something else.
 
     A file that the code merely names may be a log that the calls write to. A difference in such a
-    file counts only if no worker has released it by the end.
+    file counts only if, by the end, no worker has found that its calls do not depend on it.
     """
 
     def __init__(self, plan: Plan) -> None:

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Generator
 from contextlib import ExitStack
+from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 from unittest import mock
@@ -15,13 +16,13 @@ from unittest import mock
 from oryxeval.engine.attempt import Attempt, Job
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.items import Encoded
-from oryxeval.engine.scorer import Scorer, Shown, is_report_evaluator
+from oryxeval.engine.scorer import Shown
 from oryxeval.engine.script import Host, NotRun, run_script
 from oryxeval.engine.threads import run_sync
 from oryxeval.identity import Checker, Fingerprint, changes
 from oryxeval.requests.claims import Sender
-from oryxeval.workers.cluster.setup import EvalCode, Expected, Script, Setup, release
-from oryxeval.workers.messages import Waiting
+from oryxeval.workers.cluster.setup import EvalCode, Expected, Script, Setup
+from oryxeval.workers.messages import Waiting, scorers_of
 from oryxeval.workers.server import Parent, Server, with_credentials
 from oryxstore.errors import InputError
 from oryxstore.keys import Key
@@ -32,11 +33,7 @@ from oryxstore.values import Classes
 class _WorkerServer(Server):
     def __init__(self, parent: Parent, project: Project, setup: Setup, code: EvalCode) -> None:
         super().__init__(parent, project, code.arms, setup.samples)
-        scorers = [
-            Scorer(self.fingerprinter, each, code.scorer_version)
-            for each in code.evaluators
-            if not is_report_evaluator(each)
-        ]
+        scorers = scorers_of(self.fingerprinter, code.evaluators, code.scorer_version)
         self._setup = setup
         self._scorers = {scorer.key: scorer for scorer in scorers}
         self._classes: dict[frozenset[str], Classes] = {}
@@ -53,11 +50,11 @@ class _WorkerServer(Server):
         return list(dict.fromkeys(found + Checker(self.project).stale(self._setup.reads)))
 
     def open_all(self) -> None:
-        self.begin(self._setup.limits)
+        shared = self.watching(self._setup.limits)
         for arm in self._setup.arms:
-            self.callers[arm.name].open(self.runtime, arm.earlier, self._setup.traced)
+            self.callers[arm.name].open(shared, arm.earlier, self._setup.traced)
         for scorer in self._setup.scorers:
-            self._scorers[scorer.key].open(self.runtime, scorer.earlier)
+            self._scorers[scorer.key].open(shared, scorer.earlier)
 
     async def attempt(self, arm: str, sender: Sender, *values: Encoded) -> Attempt:
         self._tell_when_waiting(self.callers[arm].job, sender)
@@ -107,8 +104,8 @@ def main() -> None:
 
 
 def _enter_project(setup: Setup) -> Project:
-    if setup.release != release():
-        raise InputError(f"It has oryx {release()}, not {setup.release}.")
+    if (release := version("oryxeval")) != setup.release:
+        raise InputError(f"It has oryx {release}, not {setup.release}.")
     project = setup.project
     if root := os.environ.get("ORYX_PROJECT"):
         project = Project(Path(root).resolve(), Project.find(root).store_dir)
@@ -136,7 +133,9 @@ def _run_up_to_eval(project: Project, script: Script, serve: Callable[[EvalCode]
     if not file.is_file():
         raise InputError(f"It has no file {file}.")
     with ExitStack() as loading:
-        for name in script.dask_classes:  # it must not start, scale or restart a cluster from here
+        # Run for real, the script would start, scale or restart its cluster again from every
+        # worker, and Dask has no way to make a client or a cluster that does nothing.
+        for name in script.dask_classes:
             loading.enter_context(mock.patch(name, _DoesNothing()))
         run_script(file, Host(handle, project=project), script.arguments)
 

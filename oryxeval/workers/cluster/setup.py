@@ -95,7 +95,7 @@ def setup_for(plan: Plan, reads: list[Read]) -> Setup:
     project = plan.eval.project
     places = (os.path.join(os.path.abspath(entry), "") for entry in sys.path)
     return Setup(
-        release(),
+        version("oryxeval"),
         project,
         project.name_of("."),
         [project.name_of(place) for place in places if hook.origin(place) == hook.PROJECT],
@@ -111,10 +111,6 @@ def setup_for(plan: Plan, reads: list[Read]) -> Setup:
         plan.traced,
         Limits.of(plan.options),
     )
-
-
-def release() -> str:
-    return version("oryxeval")
 
 
 def _script(definition: Eval) -> Script | None:

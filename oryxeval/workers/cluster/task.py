@@ -16,7 +16,7 @@ from uuid import uuid4
 from distributed import Event, get_client, get_worker, secede
 
 from oryxeval.workers.cluster.queues import SILENCE, Outbox, inbox
-from oryxeval.workers.pipes import CLUSTER, Child
+from oryxeval.workers.pipes import Child
 
 
 class ProcessName(NamedTuple):
@@ -61,7 +61,7 @@ class _SweepProcess:
         self._tasks: dict[str, SimpleQueue[bool]] = {}
         name = ProcessName(worker, f"{sweep}-{uuid4().hex}")
         self._outbox = Outbox(self._client, sweep, name)
-        self._child = Child(CLUSTER, self._from_child)
+        self._child = Child("oryxeval.workers.cluster.child", self._from_child)
         threading.Thread(target=self._from_sweep, args=[name.queue], daemon=True).start()
 
     def announce(self, key: str) -> SimpleQueue[bool]:
