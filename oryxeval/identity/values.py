@@ -48,9 +48,7 @@ _LONGEST_PATH = 300
 class Encoder:
     """Encodes the values of one node."""
 
-    def __init__(
-        self, nodes: Nodes, texts: Texts, node: Node, maker: ParsedModule | None = None
-    ) -> None:
+    def __init__(self, nodes: Nodes, texts: Texts, node: Node, maker: ParsedModule | None) -> None:
         self._nodes = nodes
         self._texts = texts
         self._node = node

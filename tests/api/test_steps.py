@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support.chat import ask
 
 import oryxeval as ev
 
@@ -133,3 +134,16 @@ def test_a_bill_runs_no_step_and_another_process_finds_it(folder):
     folder.write("docs/b.md", "elm")
     bill = folder.oryx("status", "search.py").stdout
     assert ("cached 0 · new 2" in bill, "built" in bill) == (True, False)
+
+
+def test_a_value_that_cannot_be_stored_is_named_also_after_a_replay(provider):
+    def summary(convert):
+        @ev.step
+        def summarise(url):
+            return convert(ask(url, "the manual"))
+
+        return summarise(provider.url)
+
+    summary(str)
+    with pytest.raises(ValueError, match="summarise's result"):
+        summary(lambda text: object())

@@ -1,7 +1,6 @@
 """Telling a request to a model from all other traffic, by its path and its body together."""
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -9,8 +8,7 @@ from urllib.parse import unquote
 from oryxeval.requests.formats.events import parse_json
 
 
-@dataclass(frozen=True, slots=True)
-class Asked:
+class Asked(NamedTuple):
     """A request to a model. `data` is its parsed body.
 
     A `stateful` request rests on something that the server keeps and may change, such as a
