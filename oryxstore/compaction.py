@@ -10,9 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from oryxstore.manifest import Draft, Segment
+from oryxstore.manifest import Segment
 from oryxstore.objects import Objects
-from oryxstore.tables import TABLES
 
 FAN_IN = 8
 SMALLEST_TIER = 256 << 10
@@ -34,9 +33,7 @@ def compact(objects: Objects, eager: bool = False) -> None:
             # Bytes can rot without a sign, and merging would give them a valid name.
             damaged = objects.snapshot(rehash=chain(*merges)).damaged.keys()
             for parts in filter(damaged.isdisjoint, merges):
-                paths = [objects.folder / part.path for part in parts]
-                file, merged = segments.merged(TABLES[parts[0].table], paths, scratch)
-                objects.commit([Draft(file, merged._replace(remotes=parts[0].remotes))], parts)
+                objects.commit([segments.merged(parts, objects.folder, scratch)], parts)
 
 
 def _merges(segments: Iterable[Segment], eager: bool) -> Iterator[list[Segment]]:

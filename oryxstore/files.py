@@ -1,5 +1,6 @@
 """Durable writes, file digests and locks."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,11 +14,8 @@ from oryxstore.errors import StoreError
 
 def content_name(path: Path) -> str:
     """The name that a segment with these bytes has."""
-    hashed = xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            hashed.update(block)
-    return f"{hashed.hexdigest()}.parquet"
+        return f"{hashlib.file_digest(file, xxh3_128).hexdigest()}.parquet"
 
 
 def sync(path: Path) -> None:

@@ -7,13 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from oryxstore import sql, tables
+from oryxstore import segments, sql, tables
 from oryxstore.compaction import compact
 from oryxstore.errors import InputError, StoreError
 from oryxstore.files import is_held, write_text, writing_to
 from oryxstore.journal import journals
 from oryxstore.leases import unleased
 from oryxstore.manifest import Draft, Segment
+from oryxstore.media import STAND_IN
 from oryxstore.objects import Objects, StoreState
 from oryxstore.records import new_id
 from oryxstore.store import Store
@@ -22,8 +23,7 @@ from oryxstore.verify import verify, whole_sheets
 
 # A temporary file this old has no writer.
 _ABANDONED_SECONDS = 3600
-_MEDIA_KEYS = r"""regexp_extract_all(
-    concat(inputs, expected, metadata), '"\$media": ?"([0-9a-f]{32})"', 1)"""
+_MEDIA_KEYS = f"regexp_extract_all(concat(inputs, expected, metadata), '{STAND_IN.pattern}', 1)"
 
 
 class RunFilter(NamedTuple):
@@ -80,8 +80,10 @@ def tidy(store: Store) -> bool:
             if not is_held(path):
                 path.unlink(missing_ok=True)
         with unleased(objects.local) as idle:
-            if idle:
-                _remove_checkouts(objects.local)
+            # The records beside the trees stay: they tell exported files from the user's own.
+            for pattern in ("checkouts/*/", "trees/*/") if idle else ():
+                for path in list(objects.local.glob(pattern)):
+                    shutil.rmtree(path, ignore_errors=True)
     return idle
 
 
@@ -90,12 +92,6 @@ def _is_abandoned(path: Path) -> bool:
         return time.time() - path.stat().st_mtime > _ABANDONED_SECONDS
     except FileNotFoundError:
         return False
-
-
-def _remove_checkouts(local: Path) -> None:
-    # The records beside the trees stay: they tell exported files from the user's own.
-    for path in [*local.glob("checkouts/*/"), *local.glob("trees/*/")]:
-        shutil.rmtree(path, ignore_errors=True)
 
 
 def plan_removal(store: Store, rule: RunFilter) -> Removal:
@@ -107,7 +103,7 @@ def plan_removal(store: Store, rule: RunFilter) -> Removal:
                 "The store has damaged files, so oryx cannot tell which results are still used. "
                 "Run `oryx verify` first."
             )
-        return _removal(store, now, _conditions(now, rule), [])
+        return _removal(now, _conditions(now, rule), [])
 
     store.objects.snapshot(rehash=store.objects.listed())
     return store.read(plan, quiet=True)
@@ -122,22 +118,20 @@ def plan_repair(store: Store) -> Removal:
             RUNS.name: sql.among("id", found.incomplete),
             SHEETS.name: f"sheet NOT IN ({whole_sheets(now)})",
         }
-        return _removal(store, now, conditions, list(found.damaged))
+        return _removal(now, conditions, list(found.damaged))
 
     return store.read(plan, quiet=True)
 
 
-def _removal(
-    store: Store, now: StoreState, conditions: dict[str, str], files: list[str]
-) -> Removal:
+def _removal(now: StoreState, conditions: dict[str, str], files: list[str]) -> Removal:
     rows: dict[Segment, list[int]] = {}
     for table, condition in conditions.items():
-        if segments := now.segments(TABLES[table]):
+        if own := now.segments(TABLES[table]):
             found = f"FROM {now.scan(TABLES[table])} WHERE {condition} GROUP BY ALL"
-            numbers = store.objects.fetch(f"SELECT file_index, list(file_row_number) {found}")
-            rows |= {segments[index]: listed for index, listed in numbers}
+            numbers = now.fetch(f"SELECT file_index, list(file_row_number) {found}")
+            rows |= {own[index]: listed for index, listed in numbers}
     runs = f"FROM {now.scan(RUNS)} WHERE {conditions[RUNS.name]} ORDER BY created"
-    return Removal(store.objects.fetch(f"SELECT id, eval, created {runs}"), rows, files, now)
+    return Removal(now.fetch(f"SELECT id, eval, created {runs}"), rows, files, now)
 
 
 def _matching(rule: RunFilter) -> str:
@@ -177,16 +171,13 @@ def _conditions(now: StoreState, rule: RunFilter) -> dict[str, str]:
 
 def remove(store: Store, removal: Removal) -> None:
     """Remove exactly what was planned, all at once."""
-    from oryxstore import segments
-
     objects = store.objects
     with writing_to(objects.home), objects.scratch(objects.upkeep_lock) as scratch:
         rest = []
         for segment, numbers in removal.rows.items():
             if len(numbers) < segment.rows and segment in objects.listed():
-                path = objects.folder / segment.path
-                file, kept = segments.without(TABLES[segment.table], path, numbers, scratch)
-                rest.append(Draft(file, kept._replace(remotes=segment.remotes)))
+                whole = Draft(objects.folder / segment.path, segment)
+                rest.append(segments.without(whole, numbers, scratch))
         with objects.commit_lock:
             planned = {*removal.snapshot.intact, *removal.snapshot.damaged}
             if set(objects.listed()) != planned or _sweep_is_running(objects):

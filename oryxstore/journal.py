@@ -12,12 +12,12 @@ which bounds what a power cut can take.
 import logging
 import os
 import threading
-from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
 
 import duckdb
 import filelock
@@ -31,19 +31,33 @@ from oryxstore.keys import Key
 from oryxstore.objects import Objects
 from oryxstore.pieces import Shortener
 from oryxstore.records import Case, Label, Output, Read, Request, Row, Run, Score
-from oryxstore.tables import CASES, MEDIA, REQUESTS, RUNS, SHEETS, TABLE_OF, TABLES, Fields, Table
+from oryxstore.tables import (
+    CASES,
+    MEDIA,
+    REQUESTS,
+    RUNS,
+    SCORES,
+    SHEETS,
+    TABLE_OF,
+    TABLES,
+    Fields,
+    StoreTable,
+)
 
 SYNC_SECONDS = 0.5
 _CASES_A_FRAME = 64
 _CHUNK_BYTES = 4 << 20  # parsing takes about twenty times this in memory
 
+_line = partial(orjson.dumps, option=orjson.OPT_APPEND_NEWLINE)
 _log = logging.getLogger("oryx")
 
 
 class Journal:
     """Takes records from any thread. Lookups see them once the journal is closed."""
 
-    def __init__(self, objects: Objects, held: Callable[[Table, Iterable[str]], set[str]]) -> None:
+    def __init__(
+        self, objects: Objects, held: Callable[[StoreTable, Iterable[str]], set[str]]
+    ) -> None:
         """`held` tells which of some sheets, runs or media the store has already."""
         self._home = objects.home
         self._held = held
@@ -68,22 +82,25 @@ class Journal:
         with self._mutex:  # so that a request's base is in the file before it
             if table is REQUESTS:
                 row = self._shortener.shortened(row)
-            self._write(table, orjson.dumps(row) + b"\n")
+            self._write(table, _line(row))
 
     def extend(self, scores: Iterable[Score]) -> None:
         """Add several scores in one write."""
-        self._write_all(TABLE_OF[Score], map(tables.fields_of, scores))
+        self._write_all(SCORES, map(tables.fields_of, scores))
 
     def add_sheet(self, sheet: Key, rows: Sequence[Row]) -> None:
         """Record one arm's rows, which any number of runs may then name by `sheet`."""
         if sheet in self._added or self._held(SHEETS, [sheet.hex()]):
             return
         self._add_media(rows)
-        new = self._new_cases(rows)
-        while cases := list(islice(new, _CASES_A_FRAME)):
-            self._write_all(CASES, cases)
-        ids = (self._case_ids[row.case] for row in rows)
-        self._write_all(SHEETS, tables.sheet_fields(sheet, rows, ids))
+        cases = [row.case for row in rows]
+        ids = self._case_ids
+        new = {case: tables.case_id(case) for case in dict.fromkeys(cases) if case not in ids}
+        fields = (tables.fields_of(case) | {"id": id} for case, id in new.items())
+        while some := list(islice(fields, _CASES_A_FRAME)):
+            self._write_all(CASES, some)
+        ids |= new
+        self._write_all(SHEETS, tables.sheet_fields(sheet, rows, map(ids.__getitem__, cases)))
         self._added.add(sheet)
 
     def add_run(self, run: Run) -> None:
@@ -107,20 +124,14 @@ class Journal:
                 self._write_all(MEDIA, [tables.fields_of(new[name])])
             self._added.update(media.key for media in new.values())
 
-    def _new_cases(self, rows: Sequence[Row]) -> Iterator[Fields]:
-        for row in rows:
-            if row.case not in self._case_ids:
-                self._case_ids[row.case] = case_id = tables.case_id(row.case)
-                yield tables.fields_of(row.case) | {"id": case_id}
-
-    def _write_all(self, table: Table, rows: Iterable[Fields]) -> None:
+    def _write_all(self, table: StoreTable, rows: Iterable[Fields]) -> None:
         body = bytearray()  # a list of the lines would keep each one's spare capacity
         for row in rows:
-            body += orjson.dumps(row) + b"\n"
+            body += _line(row)
         if body:
             self._write(table, bytes(body))
 
-    def _write(self, table: Table, body: bytes) -> None:
+    def _write(self, table: StoreTable, body: bytes) -> None:
         frame = b"%b %d %x\n%b" % (table.name.encode(), len(body), xxh3_64_intdigest(body), body)
         with self._mutex:
             if self._failure:  # nothing after a torn frame could be read back
@@ -165,12 +176,15 @@ def _lock_of(journal: Path) -> Path:
 def _seal(path: Path, objects: Objects, scratch: Path) -> None:
     from oryxstore import segments
 
-    drafts = []
+    writers: dict[str, segments.Writer] = {}
     try:
-        with path.open("rb") as file, objects.database.cursor() as database:
-            for name, spans in _index(file, path.stat().st_size).items():
-                chunks = _chunks(file, spans)
-                drafts.append(segments.from_lines(TABLES[name], chunks, scratch, database))
+        with objects.database.cursor() as database, ExitStack() as stack:
+            for name, lines in _chunks(_frames(path)):
+                if name not in writers:
+                    writer = segments.Writer(TABLES[name], scratch)
+                    writers[name] = stack.enter_context(closing(writer))
+                writers[name].add_lines(lines, database)
+            drafts = [writer.finish() for writer in writers.values()]
     except (duckdb.Error, ValueError, MemoryError) as error:  # it must not block every later run
         aside = path.rename(path.with_suffix(".unsealed"))
         raise StoreError(
@@ -180,36 +194,35 @@ def _seal(path: Path, objects: Objects, scratch: Path) -> None:
     objects.admit(drafts, scratch)
 
 
-def _index(file: BinaryIO, size: int) -> dict[str, Sequence[int]]:
-    """For each table, the start and length of the body of each of its whole frames."""
-    spans: dict[str, array[int]] = defaultdict(lambda: array("q"))
-    end = 0
-    while header := file.readline(64):
-        try:
-            name, digits, checksum = header.decode().split()
-            start, length = end + len(header), int(digits)
-            whole = name in TABLES and 0 < length <= size - start
-            if not whole or xxh3_64_intdigest(file.read(length)) != int(checksum, 16):
+def _frames(path: Path) -> Iterator[tuple[str, bytes]]:
+    """The table and the body of each frame, up to the first that is not whole."""
+    left = path.stat().st_size
+    with path.open("rb") as file:
+        while header := file.readline(64):
+            try:
+                name, digits, checksum = header.decode().split()
+                body = file.read(length) if 0 < (length := int(digits)) < left else b""
+                if name not in TABLES or not body or xxh3_64_intdigest(body) != int(checksum, 16):
+                    break
+            except ValueError:
                 break
-        except ValueError:
-            break
-        spans[name].extend((start, length))
-        end = start + length
-    if end < size:
+            left -= len(header) + length
+            yield name, body
+    if left:
         _log.warning(
             "A journal was cut short. Its whole records were kept; the last %d bytes were not.",
-            size - end,
+            left,
         )
-    return dict(spans)
 
 
-def _chunks(file: BinaryIO, spans: Sequence[int]) -> Iterator[bytes]:
-    chunk = bytearray()
-    for start, length in zip(spans[::2], spans[1::2], strict=True):
-        file.seek(start)
-        chunk += file.read(length)
-        while end := chunk.find(b"\n", _CHUNK_BYTES) + 1:
-            yield bytes(chunk[:end])
-            del chunk[:end]
-    if chunk:
-        yield bytes(chunk)
+def _chunks(frames: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, bytearray]]:
+    """Each table's lines, gathered into row groups."""
+    waiting: dict[str, bytearray] = defaultdict(bytearray)
+    for name, body in frames:
+        lines = waiting[name]
+        lines += body
+        while len(lines) > _CHUNK_BYTES:
+            end = lines.index(b"\n", _CHUNK_BYTES) + 1
+            yield name, lines[:end]
+            del lines[:end]
+    yield from waiting.items()

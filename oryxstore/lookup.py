@@ -16,7 +16,7 @@ from oryxstore.objects import StoreState
 from oryxstore.records import Output, Score
 from oryxstore.selecting import oldest_first, select
 from oryxstore.store import Store
-from oryxstore.tables import OUTPUTS, SCORES, Table, unescape
+from oryxstore.tables import OUTPUTS, SCORES, StoreTable, unescape
 
 # The newest may not do: it may hide a credential that is unknown here, or bear another case's name.
 _NEWEST_KEPT = 3
@@ -80,7 +80,7 @@ class Lookup:
             where = self._in_groups("scorer", of_scores)
             if rows > calls * len(scorers):
                 where = _newest(own, SCORES, f"{where} AND {_of(found)}", "key", _NEWEST_KEPT)
-            return Found(oldest_first(found), oldest_first(select(own, Score, SCORES, where)))
+            return Found(oldest_first(found), oldest_first(select(own, Score, where)))
 
         return self._store.read(read)
 
@@ -94,15 +94,15 @@ class Lookup:
 
         def read(now: StoreState) -> Found:
             where = _newest(now, OUTPUTS, self._in_scope, "key")
-            newest = select(now, Output, OUTPUTS, where, trace="''", **_WITHOUT_TEXTS)
+            newest = select(now, Output, where, trace="''", **_WITHOUT_TEXTS)
             outputs = oldest_first(output for output in newest if output.id not in known)
             where = f"{self._in_scope} AND {_of([*outputs, *candidates.outputs])}"
-            named = select(now, Score, SCORES, _newest(now, SCORES, where, "output, label"))
+            named = select(now, Score, _newest(now, SCORES, where, "output, label"))
             return Found(outputs, oldest_first(score for score in named if score.id not in known))
 
         return self._store.read(read)
 
-    def _groups(self, now: StoreState, table: Table, owner: str, by: str) -> list[list[Any]]:
+    def _groups(self, now: StoreState, table: StoreTable, owner: str, by: str) -> list[list[Any]]:
         """The `owner`, reads, newest time, an error and `by` of each group of a table's rows."""
         segments = now.segments(table)
         query = f"""
@@ -116,7 +116,9 @@ class Lookup:
                 self._sizes[segments[index]][key, reads] += rows
         return [group[1:] for group in groups]
 
-    def _having(self, now: StoreState, table: Table, groups: set[_Group]) -> tuple[StoreState, int]:
+    def _having(
+        self, now: StoreState, table: StoreTable, groups: set[_Group]
+    ) -> tuple[StoreState, int]:
         """The table's segments that may have rows in these groups, and how many at most."""
         rows = {segment: segment.rows for segment in now.segments(table)}
         for segment in rows.keys() & self._sizes.keys():
@@ -131,7 +133,7 @@ class Lookup:
         return f"{self._in_scope} AND error IS NULL AND {by_reads} AND {by_both}"
 
 
-def _newest(now: StoreState, table: Table, clause: str, each: str, number: int = 1) -> str:
+def _newest(now: StoreState, table: StoreTable, clause: str, each: str, number: int = 1) -> str:
     """Narrow a clause to the newest rows among those that share the columns in `each`."""
     ids = f"unnest(arg_max(id, created, {number}))" if number > 1 else "max((created, id))[2]"
     return f"{clause} AND id IN (SELECT {ids} FROM {now.scan(table)} {clause} GROUP BY {each})"

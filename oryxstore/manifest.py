@@ -5,7 +5,6 @@ named. It holds nothing that was paid for: if it is lost, the segments are liste
 """
 
 import json
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -42,9 +41,9 @@ class Draft(NamedTuple):
     file: Path
     segment: Segment
 
-    @staticmethod
-    def path_in(folder: Path) -> Path:
-        return folder / f"{os.urandom(8).hex()}.tmp"
+    def held_by(self, remotes: tuple[str, ...]) -> "Draft":
+        """The same, noting the remotes that have every row."""
+        return Draft(self.file, self.segment._replace(remotes=remotes))
 
 
 def read_manifest(objects: Path) -> list[Segment]:

@@ -13,7 +13,7 @@ from typing import Any
 from oryxstore.keys import Key, digest
 from oryxstore.records import Case, Media
 
-_STAND_IN = re.compile(r'"\$media": ?"([0-9a-f]{32})"')
+STAND_IN = re.compile(r'"\$media": ?"([0-9a-f]{32})"')
 # Not SVG, which can hold a script.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -57,7 +57,7 @@ def images_of(
     """
     named = {
         case.key: dict.fromkeys(
-            map(bytes.fromhex, _STAND_IN.findall(f"{case.inputs} {case.expected} {case.metadata}"))
+            map(bytes.fromhex, STAND_IN.findall(f"{case.inputs} {case.expected} {case.metadata}"))
         )
         for case in cases
     }

@@ -13,7 +13,7 @@ import shutil
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,7 +34,7 @@ from oryxstore.manifest import (
     write_manifest,
 )
 from oryxstore.shelter import shelter
-from oryxstore.tables import FORMAT, TABLES, Table
+from oryxstore.tables import FORMAT, TABLES, StoreTable
 
 T = TypeVar("T")
 
@@ -47,17 +47,20 @@ class StoreState(NamedTuple):
     damaged: dict[Segment, str]
     """Listed segments that cannot be read, and why."""
 
-    def segments(self, table: Table) -> list[Segment]:
+    def segments(self, table: StoreTable) -> list[Segment]:
         return [segment for segment in self.intact if segment.table == table.name]
 
-    def scan(self, table: Table, address: Callable[[Segment], Path | str] | None = None) -> str:
+    def scan(
+        self, table: StoreTable, address: Callable[[Segment], Path | str] | None = None
+    ) -> str:
         """SQL for a table's rows. `address` says where a database other than ours finds them."""
         segments = self.segments(table)
         paths = list(map(address or self.objects.address, segments))
         return sql.scan(table, paths, sum(segment.weight for segment in segments))
 
     def fetch(self, query: str) -> list[Any]:
-        return self.objects.fetch(query)
+        with self.objects.database.cursor() as cursor:
+            return cursor.execute(query).fetchall()
 
 
 class Objects:
@@ -84,6 +87,7 @@ class Objects:
             check_format((self.folder / FORMAT_FILE).read_bytes(), self.home)
 
     def create(self) -> None:
+        """Make the store's folders, or raise an older store's format number, before a write."""
         self.check_format()
         shelter(self.home)
         marker = ignored_folder(self.folder) / FORMAT_FILE
@@ -92,12 +96,8 @@ class Objects:
 
     @property
     def database(self) -> DuckDBPyConnection:
-        """Ask for it after any `address`, which may give this store a database of its own."""
-        return self._own_database or _shared_database(os.getpid())
-
-    def fetch(self, query: str) -> list[Any]:
-        with self.database.cursor() as cursor:
-            return cursor.execute(query).fetchall()
+        """The database to query. Call `address` first: a large segment needs a separate one."""
+        return self._own_database or sql.shared()
 
     def listed(self) -> list[Segment]:
         return read_manifest(self.folder)
@@ -163,8 +163,7 @@ class Objects:
                 if not known:
                     fresh.append(draft)
                 elif len(known) < draft.segment.rows:
-                    file, rest = segments.without(table, draft.file, known, scratch)
-                    fresh.append(Draft(file, rest._replace(remotes=draft.segment.remotes)))
+                    fresh.append(segments.without(draft, known, scratch))
         if fresh:
             self.commit(add=fresh)
         return [draft.segment for draft in fresh]
@@ -207,18 +206,14 @@ class Objects:
         return [self.folder / path for path in sorted(unlisted) if SEGMENT_PATH.fullmatch(path)]
 
     def foreign(self) -> list[str]:
-        """The strays that can never be adopted."""
+        """The unlisted files that are no sound segments, and so can never be listed."""
         from oryxstore import segments
 
-        found = []
-        for file in self.strays():
-            table = TABLES[file.parent.name]
-            if not segments.described(table, file) and file.exists():
-                found.append(f"{table.name}/{file.name}")
-        return found
+        unsound = (file for file in self.strays() if not segments.described(file))
+        return [f"{file.parent.name}/{file.name}" for file in unsound if file.exists()]
 
     def adopt_strays(self, scratch: Path) -> None:
-        """The caller holds `commit_lock`."""
+        """List the `strays`, less rows that the store has. The caller holds `commit_lock`."""
         if not (strays := self.strays()):
             return
         from oryxstore import segments
@@ -227,17 +222,11 @@ class Objects:
         for file in strays:
             if content_name(file) != file.name:  # listed as it is, for `verify` to name
                 broken.append(Draft(file, Segment(file.parent.name, file.name, 0, 0)))
-            elif draft := segments.described(TABLES[file.parent.name], file):
+            elif draft := segments.described(file):
                 drafts.append(draft)
         taken = {segment.path for segment in self.admit(drafts, scratch)}
         if drafts or broken:
             self.commit(add=broken, drop=[s for _, s in drafts if s.path not in taken])
-
-
-@cache
-def _shared_database(pid: int) -> DuckDBPyConnection:
-    """Starting one takes longer than a small sweep. A forked child cannot use its parent's."""
-    return sql.connect()
 
 
 def _table_order(path: str) -> int:
@@ -248,11 +237,11 @@ def _names(folder: Path) -> Iterable[str]:
     return os.listdir(folder) if folder.is_dir() else ()
 
 
-def _repeats(table: Table, arriving: Sequence[Path], now: StoreState) -> dict[int, list[int]]:
+def _repeats(table: StoreTable, arriving: Sequence[Path], now: StoreState) -> dict[int, list[int]]:
     """The numbers of each arriving file's rows that the store or an earlier file has."""
     if len(arriving) + len(now.segments(table)) == 1:
         return {}
-    identity = sql.names(table.identity)
+    identity = ", ".join(f'"{name}"' for name in table.identity)
     new = sql.scan(table, arriving)
     # USING would take two nulls for different values.
     same = " AND ".join(f'a."{name}" IS NOT DISTINCT FROM b."{name}"' for name in table.identity)

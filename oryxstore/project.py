@@ -1,8 +1,9 @@
 """Where a project, its configuration and its store are."""
 
 import os
+import tomllib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oryxstore.errors import InputError
 
@@ -43,35 +44,39 @@ class Project(NamedTuple):
         return self.root / FOLDER / "config.toml"
 
     def config(self) -> Config:
-        import tomllib
-
-        if not self.config_path.exists():
+        """The project's settings, or the defaults if it has none."""
+        path = self.config_path
+        if not path.exists():
             return Config()
-        if self.config_path.stat().st_size > _CONFIG_BYTES:
-            raise InputError(f"{self.config_path} is over {_CONFIG_BYTES:,} bytes. Shorten it.")
+        if path.stat().st_size > _CONFIG_BYTES:
+            raise InputError(f"{path} is over {_CONFIG_BYTES:,} bytes. Shorten it.")
         try:
-            settings = tomllib.loads(self.config_path.read_text("utf-8-sig"))
+            settings = tomllib.loads(path.read_text("utf-8-sig"))
         except ValueError as error:
-            raise InputError(f"{self.config_path} is not valid TOML: {error}") from None
+            raise InputError(f"{path} is not valid TOML: {error}") from None
         except RecursionError:
             raise InputError(
-                f"{self.config_path} is nested too deeply. A value is text or a list of texts."
+                f"{path} is nested too deeply. A value is text or a list of texts."
             ) from None
-        for name, value in settings.items():
-            if name not in Config._fields:
-                known = ", ".join(Config._fields)
-                raise InputError(f"{self.config_path}: unknown key {name!r}. Use {known}.")
-            texts = value if name == "evals" else [value]
-            if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
-                form = '["evals/router.py"]' if name == "evals" else '"..."'
-                raise InputError(f"{self.config_path}: write {name} = {form}")
-        settings["evals"] = tuple(settings.get("evals", ()))
-        return Config(**settings)
+        return _checked(settings, path) if settings else Config()
 
     def name_of(self, path: str | os.PathLike[str]) -> str:
         """A path as records hold it: relative inside the project, absolute outside it."""
         full = Path(os.path.abspath(path))
         return (full.relative_to(self.root) if full.is_relative_to(self.root) else full).as_posix()
+
+
+def _checked(settings: dict[str, Any], path: Path) -> Config:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter(Config).validate_python(settings)
+    except ValidationError as error:
+        key = error.errors()[0]["loc"][0]
+    if key not in Config._fields:
+        raise InputError(f"{path}: unknown key {key!r}. Use {', '.join(Config._fields)}.")
+    form = '["evals/router.py"]' if key == "evals" else '"..."'
+    raise InputError(f"{path}: write {key} = {form}")
 
 
 def common_git_dir(root: Path) -> Path:

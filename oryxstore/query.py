@@ -161,7 +161,7 @@ def _run(
                 "them with other files, write the result with --output and open it in DuckDB."
             ) from None
         except duckdb.Error as error:
-            more = {part for part in views.DEAR if views.WANTED + part in str(error)}
+            more = {part for part in views.SLOW if views.WANTED + part in str(error)}
             if more <= wanted:
                 raise InputError(f"{error}\n`oryx query` alone lists views and columns.") from None
             wanted |= more

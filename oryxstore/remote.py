@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import urlsplit
 
 from oryxstore.errors import InputError
@@ -32,35 +32,6 @@ _CLIENT_OPTIONS = (
 )
 
 
-class Remote(Protocol):
-    """A shared place that stores push their segments to, and pull them from."""
-
-    name: str
-
-    def sizes(self, folder: str) -> dict[str, int]:
-        """The path and size of each file in a folder."""
-
-    def download(self, path: str, file: Path) -> None: ...
-
-    def upload(self, file: Path, path: str) -> None: ...
-
-
-def find_remote(project: Project, given: str | None) -> Remote:
-    """The remote named on the command line, else the one in the configuration."""
-    address = given or project.config().remote
-    if not address:
-        raise InputError(
-            f'Name a folder or a bucket, or set remote = "..." in {project.config_path}.'
-        )
-    if "://" in address and not address.startswith("file://"):
-        return Bucket(address)
-    path = Path(address.removeprefix("file://")).expanduser()
-    folder = (path if given else project.root / path).resolve()
-    if folder.is_relative_to(project.store_dir.resolve()):
-        raise InputError(f"{folder} is this project's own store. Name another folder.")
-    return Folder(folder)
-
-
 class Folder:
     """A remote that is a folder, as on a network drive."""
 
@@ -69,6 +40,7 @@ class Folder:
         self.root = root
 
     def sizes(self, folder: str) -> dict[str, int]:
+        """The path and size of each file in a folder."""
         try:
             entries = list(os.scandir(self.root / "objects" / folder))
         except FileNotFoundError:
@@ -122,6 +94,25 @@ class Bucket:
     def upload(self, file: Path, path: str) -> None:
         with _as_os_error():
             self._store.put(path, file)
+
+
+Remote = Folder | Bucket
+
+
+def find_remote(project: Project, given: str | None) -> Remote:
+    """The remote named on the command line, else the one in the configuration."""
+    address = given or project.config().remote
+    if not address:
+        raise InputError(
+            f'Name a folder or a bucket, or set remote = "..." in {project.config_path}.'
+        )
+    if "://" in address and not address.startswith("file://"):
+        return Bucket(address)
+    path = Path(address.removeprefix("file://")).expanduser()
+    folder = (path if given else project.root / path).resolve()
+    if folder.is_relative_to(project.store_dir.resolve()):
+        raise InputError(f"{folder} is this project's own store. Name another folder.")
+    return Folder(folder)
 
 
 def _client_options(prefix: str) -> Any:

@@ -6,7 +6,7 @@ from operator import attrgetter, itemgetter
 from typing import Any, TypeVar
 
 from oryxstore.objects import StoreState
-from oryxstore.tables import Record, Table, unescape
+from oryxstore.tables import TABLE_OF, Record, unescape
 
 R = TypeVar("R", bound=Record)
 
@@ -18,15 +18,14 @@ def oldest_first(records: Iterable[R]) -> list[R]:
     return sorted(records, key=attrgetter("created", "id"))
 
 
-def select(now: StoreState, record: type[R], table: Table, clause: str, **instead: str) -> list[R]:
+def select(now: StoreState, record: type[R], clause: str, **instead: str) -> list[R]:
     """The records that `clause` picks. `instead` gives SQL to take in a column's place."""
-    return list(stream(now, record, table, clause, **instead))
+    return list(stream(now, record, clause, **instead))
 
 
-def stream(
-    now: StoreState, record: type[R], table: Table, clause: str, **instead: str
-) -> Iterator[R]:
+def stream(now: StoreState, record: type[R], clause: str, **instead: str) -> Iterator[R]:
     """As `select`, holding few records at a time."""
+    table = TABLE_OF[record]
     if not (segments := now.segments(table)):
         return
     row_bytes = max(segment.weight // max(1, segment.rows) for segment in segments)

@@ -4,11 +4,12 @@ import glob
 import os
 import tempfile
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 import duckdb
 
-from oryxstore.tables import SQL_TYPES, Table
+from oryxstore.tables import SQL_TYPES, StoreTable
 
 PROTOCOL = "oryx"
 
@@ -42,6 +43,16 @@ def connect(spill: str | None = None) -> duckdb.DuckDBPyConnection:
     return connection
 
 
+def shared() -> duckdb.DuckDBPyConnection:
+    """This process's database. Starting one takes longer than a small sweep."""
+    return _database_of(os.getpid())  # a forked child cannot use its parent's
+
+
+@cache
+def _database_of(pid: int) -> duckdb.DuckDBPyConnection:
+    return connect()
+
+
 def literal(text: str) -> str:
     """A text as SQL."""
     return "'" + text.replace("'", "''") + "'"
@@ -55,11 +66,7 @@ def among(column: str, values: Iterable[str] | Iterable[int]) -> str:
     return f'"{column}" IN ({", ".join(listed)})' if listed else "false"
 
 
-def names(columns: Iterable[str]) -> str:
-    return ", ".join(f'"{column}"' for column in columns)
-
-
-def row_type(table: Table) -> dict[str, str]:
+def row_type(table: StoreTable) -> dict[str, str]:
     return {name: SQL_TYPES[column.kind] for name, column in table.columns.items()}
 
 
@@ -68,7 +75,7 @@ def url(segment_path: str) -> str:
     return f"{PROTOCOL}://{segment_path}"
 
 
-def scan(table: Table, paths: Sequence[Path | str], weight: int = 0) -> str:
+def scan(table: StoreTable, paths: Sequence[Path | str], weight: int = 0) -> str:
     """A table's rows in these files or addresses, as something to select from.
 
     A join holds in memory the side that DuckDB takes to have fewer rows. Given the files' `weight`

@@ -8,7 +8,7 @@ import logging
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import duckdb
 import filelock
@@ -21,20 +21,9 @@ from oryxstore.keys import Key
 from oryxstore.objects import Objects, StoreState
 from oryxstore.project import Project
 from oryxstore.records import Arm, Case, Label, Media, Output, Read, Request, Row, Run, Score
-from oryxstore.selecting import oldest_first, select, stream
+from oryxstore.selecting import R, oldest_first, select, stream
 from oryxstore.spool import Spool
-from oryxstore.tables import (
-    CASES,
-    LABELS,
-    MEDIA,
-    OUTPUTS,
-    READS,
-    REQUESTS,
-    RUNS,
-    SCORES,
-    SHEETS,
-    Table,
-)
+from oryxstore.tables import CASES, MEDIA, OUTPUTS, REQUESTS, RUNS, SHEETS, StoreTable
 
 T = TypeVar("T")
 
@@ -54,7 +43,7 @@ class Store:
         self._warned: set[str] = set()
 
     def outputs(self, scopes: Iterable[Key], traces: bool = False) -> list[Output]:
-        """Oldest first. Without `traces`, a stored trace comes back as ""."""
+        """Every output of these scopes, oldest first. Without `traces`, a trace comes as ""."""
         clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
         return oldest_first(self.read(lambda now: self.outputs_where(now, clause, traces)))
 
@@ -62,40 +51,37 @@ class Store:
         """By id, the traces that these outputs came without."""
         scopes = sql.among("scope", {output.scope.hex() for output in outputs})
         clause = f"WHERE {scopes} AND {sql.among('id', (output.id for output in outputs))}"
-        return dict(
-            self.read(lambda now: now.fetch(f"SELECT id, trace FROM {now.scan(OUTPUTS)} {clause}"))
-        )
+        return dict(self._fetch("id, trace", OUTPUTS, clause))
 
     def scores(self, scopes: Iterable[Key]) -> list[Score]:
-        """Oldest first."""
+        """Every score of these scopes, oldest first."""
         clause = f"WHERE {sql.among('scope', map(bytes.hex, scopes))}"
-        return oldest_first(self.read(lambda now: select(now, Score, SCORES, clause)))
+        return oldest_first(self._select(Score, clause))
 
     def reusable_requests(self, cases: Iterable[Key]) -> dict[Key, int]:
         """For each key that a reusable request of these cases has, the id of the newest."""
         where = f"WHERE reusable AND {sql.among('case', set(map(bytes.hex, cases)))}"
+        keys = "unnest([key, undated]) AS key, id, created"
 
         def newest(now: StoreState) -> dict[Key, int]:
-            if not now.segments(REQUESTS):
-                return {}
-            keys = f"SELECT unnest([key, undated]) AS key, id, created FROM {now.scan(REQUESTS)}"
             query = f"""SELECT unhex(key), max((created, id))[2]
-                FROM ({keys} {where}) WHERE key IS NOT NULL GROUP BY key"""
-            return dict(now.fetch(query))
+                FROM (SELECT {keys} FROM {now.scan(REQUESTS)} {where})
+                WHERE key IS NOT NULL GROUP BY key"""
+            return dict(now.fetch(query)) if now.segments(REQUESTS) else {}
 
         return self.read(newest)
 
     def replies(self, first_id: int, count: int) -> list[Request]:
         """The requests among `count` ids from `first_id` on, each with "" for its body."""
         clause = f"WHERE id >= {first_id:d} AND id < {first_id + count:d} ORDER BY id"
-        return self.read(lambda now: select(now, Request, REQUESTS, clause, body="''"))
+        return self._select(Request, clause, body="''")
 
     def requests(self, ids: Iterable[int]) -> list[Request]:
         """Whole, in the order of their ids. One that the store lacks is left out."""
         clause = f"WHERE {sql.among('id', set(ids))} ORDER BY id"
 
         def whole(now: StoreState) -> list[Request]:
-            found = select(now, Request, REQUESTS, clause, body="''")
+            found = select(now, Request, clause, body="''")
             bodies = pieces.bodies(now, (request.call for request in found))
             return [r._replace(body=tables.unescape(bodies[r.id])) for r in found if r.id in bodies]
 
@@ -103,13 +89,13 @@ class Store:
 
     def media(self, keys: Iterable[Key]) -> dict[Key, Media]:
         clause = f"WHERE {sql.among('key', set(map(bytes.hex, keys)))}"
-        found = self.read(lambda now: select(now, Media, MEDIA, clause))
-        return {media.key: media for media in found}
+        return {media.key: media for media in self._select(Media, clause)}
 
     def reads(self, groups: Iterable[int]) -> dict[int, list[Read]]:
         """What each group still depends on. A group that is absent cannot be trusted."""
-        clause = f"WHERE {sql.among('group', set(groups))}"
-        entries = dict.fromkeys(self.read(lambda now: select(now, Read, READS, clause)))
+        wanted = set(groups)
+        clause = f"WHERE {sql.among('group', wanted)}"
+        entries = dict.fromkeys(self._select(Read, clause) if wanted else ())
         found: dict[int, list[Read]] = {entry.group: [] for entry in entries}
         for entry in entries:
             if entry._replace(released=True) not in entries:
@@ -117,9 +103,8 @@ class Store:
         return found
 
     def labels(self) -> list[Label]:
-        """Oldest first."""
-        clause = "ORDER BY created"
-        return self.read(lambda now: select(now, Label, LABELS, clause))
+        """Every label, oldest first."""
+        return self._select(Label, "ORDER BY created")
 
     def runs(
         self, eval: str | None = None, limit: int | None = None, imported: bool = True
@@ -138,7 +123,7 @@ class Store:
         return found[0]
 
     def has_run(self, id: str) -> bool:
-        """False also when damage may have taken the run's rows, so that they are added again."""
+        """Whether a run is stored. False if damage may have taken its rows, to add them again."""
         return bool(self._held(RUNS, [tables.escape(id)]))
 
     def latest(self) -> Run | None:
@@ -162,22 +147,14 @@ class Store:
         return self.read(lambda now: self._rows(now, where, traces))
 
     def row_count(self, sheet: Key) -> int:
-        clause = f"WHERE sheet = '{sheet.hex()}'"
-        counted = self.read(
-            lambda now: now.fetch(f"SELECT count(*) FROM {now.scan(SHEETS)} {clause}")
-        )
-        return int(counted[0][0])
+        counted = self._fetch("count(*)", SHEETS, f"WHERE sheet = '{sheet.hex()}'")
+        return int(counted[0][0]) if counted else 0
 
     def case_sets(self, sheets: Iterable[Key]) -> dict[Key, int]:
         """For each sheet, a number that is the same for all sheets with the same cases."""
         where = sql.among("sheet", {sheet.hex() for sheet in sheets})
-        select = 'SELECT unhex(sheet), bit_xor("case")'  # the ids are digests already
-
-        def summed(now: StoreState) -> dict[Key, int]:
-            query = f"{select} FROM {now.scan(SHEETS)} WHERE {where} AND rep = 0 GROUP BY 1"
-            return dict(now.fetch(query))
-
-        return self.read(summed)
+        summed = 'unhex(sheet), bit_xor("case")'  # the ids are digests already
+        return dict(self._fetch(summed, SHEETS, f"WHERE {where} AND rep = 0 GROUP BY 1"))
 
     def read_groups(self, arms: Collection[Arm]) -> dict[Key, list[int]]:
         """For each arm's sheet, the groups of reads that its outputs rest on."""
@@ -194,11 +171,11 @@ class Store:
         return self.read(joined)
 
     def last_removal(self) -> str:
-        """Changes when `oryx gc` removes records."""
+        """A mark that changes whenever `oryx gc` removes records."""
         return _text_of(self.objects.removal_mark)
 
     def require_no_removal_since(self, mark: str) -> None:
-        """Before recording a run of records found earlier. An open journal stops later removals."""
+        """Raise if `oryx gc` ran since `last_removal`. Open a journal first, to keep it away."""
         with self.objects.commit_lock:
             if self.last_removal() != mark:
                 raise IncompleteError(
@@ -206,12 +183,12 @@ class Store:
                 )
 
     def revision(self) -> Hashable:
-        """Changes when anyone adds records."""
+        """A value that changes whenever anyone adds records."""
         self.recover_if_possible()
         return tuple(segment.name for segment in self.objects.listed())
 
     def lock(self, scope: Key) -> filelock.BaseFileLock:
-        """Held while paying for a scope's calls, so that two processes don't both pay."""
+        """The lock to hold while paying for a scope's calls, so that two don't both pay."""
         with writing_to(self.objects.home):
             folder = ignored_folder(self.objects.local) / "scopes"
             folder.mkdir(exist_ok=True)
@@ -243,7 +220,7 @@ class Store:
                 objects.adopt_strays(scratch)
 
     def recover_if_possible(self) -> None:
-        """A store that cannot be written can still be read."""
+        """As `recover`, but only warn if the store cannot be written: it can still be read."""
         try:
             self.recover()
         except StoreError as error:
@@ -277,12 +254,22 @@ class Store:
                 raise KeyboardInterrupt from None
             raise
 
+    def _select(self, record: type[R], clause: str, **instead: str) -> list[R]:
+        return self.read(lambda now: select(now, record, clause, **instead))
+
+    def _fetch(self, columns: str, table: StoreTable, clause: str) -> list[Any]:
+        def rows(now: StoreState) -> list[Any]:
+            query = f"SELECT {columns} FROM {now.scan(table)} {clause}"
+            return now.fetch(query) if now.segments(table) else []
+
+        return self.read(rows)
+
     def _warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             _log.warning(message)
 
-    def _held(self, table: Table, names: Iterable[str]) -> set[str]:
+    def _held(self, table: StoreTable, names: Iterable[str]) -> set[str]:
         """Those of these runs, sheets or media that need not be added again."""
         column = table.identity[0]
         where = sql.among(column, names)
@@ -297,8 +284,7 @@ class Store:
 
     def _runs(self, where: str, limit: int | None) -> list[Run]:
         clause = f"WHERE {where} {_NEWEST_FIRST}" + ("" if limit is None else f" LIMIT {limit:d}")
-        stored = self.read(lambda now: select(now, Run, RUNS, clause))
-        return list(map(tables.decoded_run, stored))
+        return list(map(tables.decoded_run, self._select(Run, clause)))
 
     def _rows(self, now: StoreState, where: str, traces: bool) -> list[Row]:
         mine = f"FROM {now.scan(SHEETS)} WHERE {where}"
@@ -306,10 +292,10 @@ class Store:
         scopes = now.fetch(f"SELECT DISTINCT scope {mine}")
         in_scope = f"WHERE {sql.among('scope', (scope for (scope,) in scopes))} AND"
         outputs = self.outputs_where(now, f"{in_scope} id IN (SELECT output {mine})", traces)
-        scores = select(now, Score, SCORES, f"{in_scope} id IN (SELECT unnest(scores) {mine})")
+        scores = select(now, Score, f"{in_scope} id IN (SELECT unnest(scores) {mine})")
         used = f'WHERE id IN (SELECT "case" {mine}) ORDER BY id'
         case_ids = now.fetch(f"SELECT id FROM {now.scan(CASES)} {used}")
-        cases = select(now, Case, CASES, used)
+        cases = select(now, Case, used)
 
         case_of = {id: case for (id,), case in zip(case_ids, cases, strict=True)}
         output_of = {output.id: output for output in outputs}
@@ -326,12 +312,10 @@ class Store:
         )
 
     def outputs_where(self, now: StoreState, clause: str, traces: bool) -> list[Output]:
-        """Those that an SQL clause picks. Long ones may be kept in the spool."""
+        """The outputs that an SQL clause picks. Long ones may be kept in the spool."""
         trace = "trace" if traces else "left(trace, 0)"
         # An imported call may have no duration.
-        found = stream(
-            now, Output, OUTPUTS, clause, trace=trace, duration="coalesce(duration, 'NaN')"
-        )
+        found = stream(now, Output, clause, trace=trace, duration="coalesce(duration, 'NaN')")
         return list(map(self.spool.lightened, found))
 
 

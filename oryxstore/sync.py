@@ -18,17 +18,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
+from oryxstore import segments
 from oryxstore.errors import InputError, StoreError
 from oryxstore.files import content_name, write_text, writing_to
 from oryxstore.keys import digest
-from oryxstore.manifest import FORMAT_FILE, SEGMENT_PATH, Draft, Segment, check_format
+from oryxstore.manifest import FORMAT_FILE, SEGMENT_PATH, Segment, check_format
 from oryxstore.objects import Objects
 from oryxstore.remote import Folder, Remote
 from oryxstore.store import Store
 from oryxstore.tables import FORMAT, TABLES
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 _THREADS = 8
 _FILES_A_STEP = 256
@@ -73,6 +73,8 @@ def _link(store: Store, remote: Remote) -> Iterator["_Link"]:
 
 
 class _Link:
+    """One push or pull between a store and a remote."""
+
     def __init__(self, objects: Objects, remote: Remote, scratch: Path) -> None:
         self._objects, self._remote, self._scratch = objects, remote, scratch
         self._id = digest(remote.name).hex()[:16]
@@ -127,14 +129,12 @@ class _Link:
             self._note({})
 
     def _take(self, paths: Sequence[str]) -> None:
-        from oryxstore import segments
-
         drafts = []
         for path, file in zip(paths, self._each(self._download, paths), strict=True):
             if content_name(file) != file.name:
                 self.done.skipped[path] = "truncated or altered"
-            elif draft := segments.described(TABLES[file.parent.name], file):
-                drafts.append(Draft(file, draft.segment._replace(remotes=(self._id,))))
+            elif draft := segments.described(file):
+                drafts.append(draft.held_by((self._id,)))
             else:
                 self.done.skipped[path] = "not a segment of this store's format"
         with self._objects.commit_lock:
@@ -146,7 +146,7 @@ class _Link:
             (self._objects.incoming / path).unlink(missing_ok=True)
 
     def _drop_restored(self, lost: Sequence[Segment]) -> None:
-        """Every file of their table has just been taken, so whatever the remote had is back."""
+        """Unlist damaged segments that the remote had, now that their table was pulled again."""
         restored = [s for s in lost if self._id in s.remotes or s.path in self._theirs]
         self._objects.commit(drop=self._objects.snapshot().damaged.keys() & restored)
         self.done.repaired += [segment.path for segment in restored]
@@ -188,12 +188,12 @@ class _Link:
         self._ledger.parent.mkdir(exist_ok=True)
         write_text(self._ledger, json.dumps([self._shared, self._rows]))
 
-    def _count(self, sizes: Sequence[int], segments: Sequence[Segment]) -> None:
+    def _count(self, sizes: Sequence[int], moved: Sequence[Segment]) -> None:
         self.done.files += len(sizes)
         self.done.bytes += sum(sizes)
-        self.done.runs += sum(segment.rows for segment in segments if segment.table == "runs")
+        self.done.runs += sum(segment.rows for segment in moved if segment.table == "runs")
 
-    def _each(self, move: Callable[[T], U], paths: Sequence[T]) -> list[U]:
+    def _each(self, move: Callable[[str], T], paths: Sequence[str]) -> list[T]:
         with self._reaching(), ThreadPoolExecutor(_THREADS) as pool:
             return list(pool.map(move, paths))
 

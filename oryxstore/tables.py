@@ -12,8 +12,10 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
+from itertools import compress, repeat
+from operator import is_not
 from types import NoneType
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 from oryxstore.keys import Key, digest
 from oryxstore.records import (
@@ -46,7 +48,7 @@ class Column(NamedTuple):
     """Whether it may be null, or absent from a segment that is older than it."""
 
 
-class Table(NamedTuple):
+class StoreTable(NamedTuple):
     """A kind of record, and the columns of its Parquet files."""
 
     name: str
@@ -107,9 +109,9 @@ def _columns(*records: type) -> dict[str, Column]:
     return {name: column for name, column in found.items() if column.kind != "elsewhere"}
 
 
-def _table(name: str, *records: type, first: str, identity: str = "id") -> Table:
+def _table(name: str, *records: type, first: str, identity: str = "id") -> StoreTable:
     columns = _columns(*records)
-    return Table(name, {first: columns[first]} | columns, tuple(identity.split()))
+    return StoreTable(name, {first: columns[first]} | columns, tuple(identity.split()))
 
 
 READS = _table("reads", Read, first="group", identity="group kind name digest released")
@@ -127,12 +129,15 @@ TABLES = {
     table.name: table
     for table in (READS, REQUESTS, OUTPUTS, SCORES, MEDIA, CASES, SHEETS, LABELS, RUNS)
 }
-TABLE_OF: dict[type, Table] = {
+TABLE_OF: dict[type, StoreTable] = {
     Read: READS,
     Request: REQUESTS,
     Output: OUTPUTS,
     Score: SCORES,
+    Media: MEDIA,
+    Case: CASES,
     Label: LABELS,
+    Run: RUNS,
 }
 ARM_COLUMNS = _columns(Arm)
 
@@ -175,27 +180,27 @@ _STORED_AS: dict[str, Callable[[Any], Any]] = {
     "data": json.dumps,
     "blob": lambda data: base64.b64encode(data).decode(),
     "arms": lambda arms: [fields_of(arm) for arm in arms],
+    "elsewhere": lambda _: None,
 }
 
 
 def fields_of(record: Record | Arm) -> Fields:
     """A record as a row of JSON data, without its nulls."""
     kind: Any = type(record)
-    return {
-        name: convert(value) if convert else value
-        for (name, convert), value in zip(_conversions(kind), record, strict=True)
-        if value is not None and name
-    }
+    given = map(is_not, record, repeat(None))  # a loop in Python is a sixth of a call's overhead
+    row: Fields = dict(compress(zip(record._fields, record, strict=True), given))
+    for name, convert in _conversions(kind):
+        if name in row:
+            row[name] = convert(row[name])
+    return row
 
 
 @cache
-def _conversions(kind: Any) -> list[tuple[str | None, Callable[[Any], Any] | None]]:
-    """For each field of a record, its column if it has one, and how its value is stored."""
-    columns = _columns(*(base for base in kind.__mro__ if "_fields" in vars(base)))
-    return [
-        (name, _STORED_AS.get(columns[name].kind)) if name in columns else (None, None)
-        for name in kind._fields
-    ]
+def _conversions(kind: Any) -> list[tuple[str, Callable[[Any], Any]]]:
+    """The fields of a record that are not stored as they are, and how each is converted."""
+    hints = get_type_hints(kind, include_extras=True)
+    kinds = {name: _column(hint).kind for name, hint in hints.items()}
+    return [(name, _STORED_AS[of]) for name, of in kinds.items() if of in _STORED_AS]
 
 
 def case_id(case: Case) -> int:

@@ -9,7 +9,17 @@ for. Its columns raise `WANTED` when evaluated, and the caller defines the views
 
 from collections.abc import Callable, Collection
 
-from oryxstore.tables import CASES, LABELS, OUTPUTS, REQUESTS, RUNS, SCORES, SHEETS, TABLES, Table
+from oryxstore.tables import (
+    CASES,
+    LABELS,
+    OUTPUTS,
+    REQUESTS,
+    RUNS,
+    SCORES,
+    SHEETS,
+    TABLES,
+    StoreTable,
+)
 
 WANTED = "oryx: the query needs "
 COMMITS = "commits"
@@ -69,13 +79,13 @@ _JOINS = {
         },
     ),
 }
-DEAR = (*_JOINS, COMMITS, BODIES)
+SLOW = (*_JOINS, COMMITS, BODIES)
 
-Scan = Callable[[Table], str]
+Scan = Callable[[StoreTable], str]
 
 
 def definitions(scan: Scan, wanted: Collection[str]) -> str:
-    """The statements that create every view, with those of the `DEAR` parts that are wanted."""
+    """The statements that create every view, with those of the `SLOW` parts that are wanted."""
     queries = {
         "runs": _runs(scan, COMMITS in wanted),
         "arms": _arms(scan, COMMITS in wanted),
@@ -89,7 +99,7 @@ def definitions(scan: Scan, wanted: Collection[str]) -> str:
     return _MACROS + "".join(f"CREATE VIEW {name} AS {query};" for name, query in queries.items())
 
 
-def _columns(table: Table, first: str, hidden: str = "", **computed: str) -> str:
+def _columns(table: StoreTable, first: str, hidden: str = "", **computed: str) -> str:
     """A view's columns: those in `first`, then the rest of the table's.
 
     `first` has words such as `eval`, `run=id` for a new name, or a name that is `computed`.
@@ -195,7 +205,10 @@ def _labels(scan: Scan) -> str:
     )
     return f"""SELECT {columns} FROM (
         FROM {scan(LABELS)} QUALIFY row_number() OVER (
-            PARTITION BY "case", output, name, author ORDER BY created DESC) = 1) t
+            PARTITION BY "case", output, name, author ORDER BY created DESC) = 1
+        -- A label with no author stands only until anyone gives another.
+        AND (author IS NOT NULL OR created = max(created) OVER (PARTITION BY "case", output, name))
+    ) t
     LEFT JOIN (SELECT key, min(name) AS name FROM {scan(CASES)} GROUP BY key) c
         ON c.key = t."case" """
 

@@ -120,7 +120,7 @@ def add_in_bulk(store, runs, cases):
     with store.objects.scratch(store.objects.upkeep_lock) as scratch:
         for table in (OUTPUTS, SCORES, SHEETS):
             rows = database.sql(f"SELECT {columns[table.name]} FROM made").to_arrow_table()
-            fields = pa.schema(list(segments.schema(table))[: rows.num_columns])
+            fields = pa.schema(list(segments.schema(table.name))[: rows.num_columns])
             rows = segments.up_to_date(table, rows.rename_columns(fields.names).cast(fields))
             store.objects.commit([segments.from_rows(table, rows, scratch)])
     with store.journal() as journal:

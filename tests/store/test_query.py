@@ -122,6 +122,15 @@ def test_each_authors_newest_label_stands(store):
     ]
 
 
+def test_a_label_with_no_author_stands_until_anyone_gives_another(store):
+    stored(
+        store,
+        Label(case(3).key, digest('"yes"'), "good", "false", 1),
+        Label(case(3).key, digest('"yes"'), "good", "true", 2, "b"),
+    )
+    assert query(store, "SELECT value, author FROM labels") == [{"value": "true", "author": "b"}]
+
+
 def test_commits_are_asked_for_once_and_only_by_a_query_that_needs_them(store):
     run, asked = store.latest().id, []
     record(store, scored_rows(1))

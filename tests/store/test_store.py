@@ -139,7 +139,7 @@ def test_a_journal_that_cannot_be_sealed_is_kept_aside_and_blocks_nothing(store,
 
     made = output()
     with monkeypatch.context() as patch:
-        patch.setattr(segments, "from_lines", out_of_memory)
+        patch.setattr(segments.Writer, "add_lines", out_of_memory)
         with pytest.raises(StoreError, match="rename that"), store.journal() as journal:
             journal.append(made)
         with store.journal():

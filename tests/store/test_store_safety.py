@@ -122,13 +122,20 @@ assert answer.rows == [[False]]
     assert reply["status"] == "ok", reply
 
 
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [("evals = " + "[" * 5000, "nested too deeply"), ("a" + ".a" * 10**6 + " = 1", "over 16,384")],
-    ids=["lists", "keys"],
-)
-def test_a_deeply_nested_configuration_is_refused(store, text, message):
+BAD_SETTINGS = {
+    "nested too deeply": "evals = " + "[" * 5000,
+    "over 16,384": "a" + ".a" * 10**6 + " = 1",
+    "not valid TOML.*line 2": 'remote = "a"\npolicy = b',
+    "unknown key 'eval'. Use evals, remote, policy": 'eval = ["a.py"]',
+    r'write evals = \["evals/router.py"\]': 'evals = "a.py"',
+    "write evals =": 'evals = ["a.py", 2]',
+    'write remote = "..."': "remote = 2026-01-01",
+}
+
+
+@pytest.mark.parametrize("message", BAD_SETTINGS)
+def test_a_bad_configuration_is_refused_with_its_cure(store, message):
     store.project.store_dir.mkdir()
-    store.project.config_path.write_text(text)
-    with pytest.raises(InputError, match=message):
+    store.project.config_path.write_text(BAD_SETTINGS[message])
+    with pytest.raises(InputError, match=f"config.toml.*{message}"):
         store.project.config()

@@ -149,7 +149,7 @@ def test_a_reader_whose_files_are_compacted_away_reads_again(store, tmp_path):
         attempts.append(now)
         if len(attempts) == 1:
             compaction.compact(store_in(tmp_path).objects, eager=True)
-        return store.objects.fetch(f"SELECT count(*) FROM {now.scan(OUTPUTS)}")
+        return now.fetch(f"SELECT count(*) FROM {now.scan(OUTPUTS)}")
 
     assert store.read(count_outputs) == [(5,)]
     assert len(attempts) == 2
