@@ -25,6 +25,7 @@ from pathlib import Path, PurePath
 from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from oryxstore.errors import InputError
 from oryxstore.media import MediaCollector
@@ -293,8 +294,6 @@ def _join(data: Any, shape: Shape, classes: Classes | None) -> Any:
         case ["float"]:
             return float(data)
         case ["datetime", zone]:
-            from zoneinfo import ZoneInfo
-
             return datetime.fromisoformat(data).astimezone(ZoneInfo(zone))
         case ["bytes" | "bytearray"] if "[redacted" in data:  # no longer base64
             return data.encode()

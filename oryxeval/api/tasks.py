@@ -21,6 +21,7 @@ from oryxeval.engine.items import is_held_out
 from oryxeval.engine.options import Options
 from oryxeval.engine.plan import Plan
 from oryxeval.engine.script import current_host, located
+from oryxeval.engine.threads import run_sync
 from oryxeval.identity import PartlyKeyed
 from oryxeval.verdict.metric import Metric, Spec, require
 from oryxstore.errors import InputError
@@ -192,8 +193,7 @@ def check(task: type[TaskEval], definition: Eval) -> None:
 
     The call is made whatever the store holds, and is kept if a sweep would need it.
     """
-    from oryxeval.engine.execution import execute  # these load asyncio
-    from oryxeval.engine.threads import run_sync
+    from oryxeval.engine.execution import execute  # it loads numpy
 
     if task.case is TaskEval.case and task.preflight is TaskEval.preflight:
         raise InputError(f"{task.__name__} has no case() to try. Give it a preflight() to check.")

@@ -14,6 +14,7 @@ from oryxeval.engine.current import current_case
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.plan import ArmPlan
 from oryxeval.engine.table import CaseTable
+from oryxeval.engine.threads import run_sync
 from oryxeval.identity import PartlyKeyed
 from oryxstore.errors import InputError, OryxError
 
@@ -50,7 +51,7 @@ class _Methods(PartlyKeyed):
     def _rows(self) -> Rows:
         report = self._task._evaluate()
         if inspect.isawaitable(report):
-            report = _awaited(report)
+            report = run_sync(report)
         return _by_place(self._task._to_frame(report))
 
 
@@ -149,15 +150,3 @@ def _by_place(table: Any) -> Rows:
 
 def _is_users(method: Any) -> bool:
     return not method.__module__.startswith("oryxeval.")
-
-
-def _awaited(work: Any) -> Any:
-    from oryxeval.engine.threads import run_sync  # it loads asyncio
-
-    results = []
-
-    async def keep() -> None:
-        results.append(await work)
-
-    run_sync(keep())
-    return results[0]

@@ -1,13 +1,11 @@
 """What running code may know of its case, and record beside its output."""
 
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from oryxeval.identity import Reader
 from oryxstore.errors import InputError
 from oryxstore.values import encode
-
-if TYPE_CHECKING:
-    from oryxeval.identity import Reader
 
 
 class CurrentCase:
@@ -42,7 +40,7 @@ class CurrentCase:
 
 
 RUNNING: ContextVar[CurrentCase | None] = ContextVar("oryx_case", default=None)
-READER: "ContextVar[Reader | None]" = ContextVar("oryx_reader", default=None)
+READER: ContextVar[Reader | None] = ContextVar("oryx_reader", default=None)
 """The arm, scorer or step whose code is running."""
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oryxeval.cases.load import CaseSet
+from oryxeval.engine.caller import Caller
 from oryxeval.engine.options import Options
 from oryxeval.verdict.metric import Spec
 from oryxstore.project import Project
 from oryxstore.records import eval_title
 
 if TYPE_CHECKING:
-    from oryxeval.engine.caller import Caller
     from oryxeval.verdict.policy import Policy
 
 
@@ -30,7 +30,7 @@ class ArmDefinition:
     version: Any = None
     preflight: Callable[[], Any] | None = None
     """Runs in place of the usual probe."""
-    caller: "Caller | None" = None
+    caller: Caller | None = None
     """Makes the calls, when they are not made in this process."""
     observed: bool = True
     """Whether its calls may run inside a pydantic-evals task, which collects their spans."""

@@ -5,6 +5,7 @@ arm is, and its value is stored as an output. Whoever calls it reaches its code,
 what it read even when it did not run, so a change to either re-runs them too.
 """
 
+import asyncio
 import inspect
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +23,7 @@ from oryxeval.engine.failures import Failure
 from oryxeval.engine.script import calling_script
 from oryxeval.engine.tracked import tracked
 from oryxeval.identity import Fingerprinter, Freshness, Reader, note_again
+from oryxeval.requests import adapters
 from oryxeval.requests.budget import Budget
 from oryxeval.requests.claims import Recording, Sender
 from oryxeval.requests.ledger import Ledger
@@ -65,8 +67,6 @@ class Step(Generic[R]):
 
 
 async def _awaited(call: "_StepCall", run: Callable[[], Any]) -> Any:
-    import asyncio  # a cached sweep is spared it
-
     while not call.has_value():
         try:
             held = call.lock().acquire(blocking=False)
@@ -88,7 +88,7 @@ class _StepCall:
         given = inspect.signature(step.function).bind(*args, **kwargs)
         given.apply_defaults()
         self._asked = step.function, encode(given.arguments, f"{self._name}'s arguments")
-        self._spurned: frozenset[int] = frozenset()
+        self._rejected: frozenset[int] = frozenset()
         reader = READER.get()
         self._known = _values.setdefault(reader, {}) if reader else {}
         if self._asked in self._known:
@@ -149,10 +149,8 @@ class _StepCall:
     @contextmanager
     def _requests(self, journal: Journal) -> Iterator[Traffic]:
         """A step's requests are filed under its arguments, since all cases share its value."""
-        from oryxeval.requests import adapters  # it loads asyncio
-
         own = Sender(new_id(), "", None, None, self._name, digest("step", self._asked[1]), 0)
-        own = own._replace(spurned=self._spurned, fresh=bool(self._spurned))
+        own = own._replace(rejected=self._rejected, fresh=bool(self._rejected))
         if outer := CALL.get():
             in_recheck = None if outer.sender.recorded is None else Recording()
             own = own._replace(call=outer.sender.call, eval=outer.sender.eval, recorded=in_recheck)
@@ -164,10 +162,10 @@ class _StepCall:
             try:
                 yield traffic
             except Exception as error:
-                if self._spurned or not (report := traffic.close()):
+                if self._rejected or not (report := traffic.close()):
                     raise
-                self._spurned = frozenset(each.id for each in report.answered)
-                if self._spurned <= report.paid or Failure.of(error, report.trouble).passing:
+                self._rejected = frozenset(each.id for each in report.answered)
+                if self._rejected <= report.paid or Failure.of(error, report.trouble).passing:
                     raise
 
 

@@ -6,7 +6,7 @@ import contextlib
 import contextvars
 import queue
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
@@ -67,18 +67,18 @@ class Threads:
             future.set_result(outcome)
 
 
-def run_sync(work: Coroutine[Any, Any, None]) -> None:
+def run_sync(work: Awaitable[T]) -> T:
     """Run a coroutine to its end from plain code, also where a loop is already running."""
-    if threading.current_thread() is threading.main_thread() and not _loop_is_running():
-        return _main_runner().run(work, context=contextvars.copy_context())
     ended = threading.Event()
 
-    async def watched() -> None:
+    async def watched() -> T:
         try:
-            await work
+            return await work
         finally:
             ended.set()
 
+    if threading.current_thread() is threading.main_thread() and not _loop_is_running():
+        return _main_runner().run(watched(), context=contextvars.copy_context())
     future = asyncio.run_coroutine_threadsafe(watched(), _side_loop())
     try:
         return future.result()

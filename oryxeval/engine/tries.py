@@ -1,7 +1,7 @@
 """Trying a call or a judge until it works or its retries are used up.
 
 A new try replays the replies of the last one, so it pays only for what is missing. If those replies
-may be why the call failed, it spurns the last of them, and after that all of them.
+may be why the call failed, it rejects the last of them, and after that all of them.
 """
 
 import asyncio
@@ -111,7 +111,7 @@ class _Retries:
         self.attempts.append(attempt)
         if (failure := attempt.failure) is None:
             return False
-        self.on_replay = not failure.passing and self._spurn_replies(attempt)
+        self.on_replay = not failure.passing and self._reject_replies(attempt)
         if self.on_replay or not failure.retryable:
             return self.on_replay
         if failure.throttled and self._waits and self._retries:
@@ -132,12 +132,14 @@ class _Retries:
             if request.id in report.paid and request.id not in kept
         )
 
-    def _spurn_replies(self, attempt: Attempt) -> bool:
-        """Gives whether any that are spurned came from an earlier sweep."""
+    def _reject_replies(self, attempt: Attempt) -> bool:
+        """Gives whether any that are rejected came from an earlier sweep."""
         report, sender = attempt.requests, self.sender
         if not report or not (ids := [request.id for request in report.answered]):
             return False
-        every = bool(sender.spurned or report.trouble)
-        spurned = frozenset(ids if every else ids[-1:])
-        self.sender = sender._replace(spurned=sender.spurned | spurned, fresh=sender.fresh or every)
-        return bool(spurned & report.earlier)
+        every = bool(sender.rejected or report.trouble)
+        rejected = frozenset(ids if every else ids[-1:])
+        self.sender = sender._replace(
+            rejected=sender.rejected | rejected, fresh=sender.fresh or every
+        )
+        return bool(rejected & report.earlier)

@@ -48,7 +48,7 @@ class Sender(NamedTuple):
     rep: int
     fresh: bool = False
     """Take no reply from an earlier sweep."""
-    spurned: frozenset[int] = frozenset()
+    rejected: frozenset[int] = frozenset()
     """The ids of replies that an earlier try failed on, which must not be given again."""
     recorded: Recording | None = None
     """Set in a re-check."""

@@ -83,7 +83,7 @@ class Exchange:
         self._headers: Mapping[str, str] = {}
         self._chunks: list[bytes] = []
         self._sent_at = self._delay = 0.0
-        self._spurned: set[int] = set()
+        self._rejected: set[int] = set()
         self._replayed = False
 
         keyed = without_credentials(body) if asked.format == "other" else body
@@ -179,10 +179,10 @@ class Exchange:
         traffic, asked = self._traffic, self.asked
         if traffic.abandoned:
             raise Refused
-        sender, spurned = traffic.sender, self._spurned
+        sender, rejected = traffic.sender, self._rejected
         claim = Claim(
             self._id,
-            sender._replace(spurned=sender.spurned | spurned) if spurned else sender,
+            sender._replace(rejected=sender.rejected | rejected) if rejected else sender,
             self._keys if traffic.settings.replay and not asked.stateful else (),
             (self._address.host, asked.model),
             hook.unobserved(price_range, asked, self._address.url, len(self._body))
@@ -199,7 +199,7 @@ class Exchange:
         if request:
             text = secrets.reveal(request.reply or "")
             if text is None or not self.accepts(text):
-                self._spurned.add(request.id)
+                self._rejected.add(request.id)
                 traffic.clerk.settle(self._id, None)
                 return None
             if answer.earlier:

@@ -28,7 +28,7 @@ class Replies:
         sender = claim.sender
         new = self._new.get((sender.case, sender.rep), {})
         for key in claim.keys:
-            if key in new and new[key].id not in sender.spurned:
+            if key in new and new[key].id not in sender.rejected:
                 return Answer(new[key])
         if sender.fresh or not claim.keys:
             return None
@@ -38,7 +38,7 @@ class Replies:
             self._indexed |= cases
         for key in claim.keys:
             id = self._ids.get(key)
-            usable = id is not None and id not in sender.spurned and key not in new
+            usable = id is not None and id not in sender.rejected and key not in new
             if usable and id and (request := self._block(id // _IDS_A_READ).get(id)):
                 return Answer(request, earlier=True)
         return None
