@@ -58,9 +58,9 @@ class Writer:
             f"from_base64({n}) AS {n}" if n in blobs else f'"{n}"' for n in self._table.columns
         )
         query = f"""SELECT {", ".join(columns)} FROM (
-            SELECT unnest(from_json(line, $2)), place
-            FROM unnest(string_split($1, chr(10))) WITH ORDINALITY AS lines(line, place)
-            WHERE line <> '') ORDER BY 1, place"""
+            SELECT unnest(from_json(line, $2)), row_number() OVER () AS place
+            FROM (SELECT unnest(string_split($1, chr(10))) AS line) WHERE line <> ''
+        ) ORDER BY 1, place"""
         row_type = json.dumps(sql.row_type(self._table) | dict.fromkeys(blobs, "VARCHAR"))
         self.add(database.sql(query, params=[lines.decode(), row_type]).to_arrow_table())
 

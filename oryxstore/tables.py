@@ -12,8 +12,6 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
-from itertools import compress, repeat
-from operator import is_not
 from types import NoneType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
 
@@ -187,8 +185,8 @@ _STORED_AS: dict[str, Callable[[Any], Any]] = {
 def fields_of(record: Record | Arm) -> Fields:
     """A record as a row of JSON data, without its nulls."""
     kind: Any = type(record)
-    given = map(is_not, record, repeat(None))  # a loop in Python is a sixth of a call's overhead
-    row: Fields = dict(compress(zip(record._fields, record, strict=True), given))
+    fields = zip(record._fields, record)  # noqa: B905, since `strict` is slow to pass
+    row: Fields = {name: value for name, value in fields if value is not None}
     for name, convert in _conversions(kind):
         if name in row:
             row[name] = convert(row[name])

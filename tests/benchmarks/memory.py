@@ -22,6 +22,9 @@ def low(ctx):
 ev.sweep(answer, cases=[{{"input": n}} for n in range({cases})], arm=["a", "b"], evaluators=[low])
 """
 EVERY_OUTPUT = "SELECT case_name, output FROM results"
+LATEST_OUTPUTS = f"{EVERY_OUTPUT} WHERE run = (SELECT arg_max(run, created) FROM runs)"
+FORMS = {form: f"--format={form}" for form in ("table", "csv", "json", "markdown")}
+FORMS["parquet"] = "--output=outputs.parquet"
 LENGTHS = "SELECT arm, avg(length(output)) FROM results GROUP BY arm"
 
 
@@ -53,8 +56,10 @@ def after_edits(edits):
         for edition in range(edits + 1):
             project.edit(edition)
             project.sweep()
-            if edition in (3, edits):
+            if edition in (3, 30, edits):
                 print(f"| {edition} | {project.sweep()} |", flush=True)
+        project.edit(edits // 2)
+        print(f"| {edits}, then back to the {edits // 2}th | {project.sweep()} |", flush=True)
 
 
 def with_outputs(megabytes):
@@ -67,16 +72,18 @@ def with_outputs(megabytes):
         yield "sweep", project.sweep()
         yield "re-run", project.sweep()
         yield "query, a mean", project.oryx("query", LENGTHS)
-        yield "query, every output", project.oryx("query", EVERY_OUTPUT, "--format", "json")
+        for name, flag in FORMS.items():
+            yield f"query, every output, {name}", project.oryx("query", EVERY_OUTPUT, flag)
         project.edit(1)
         yield "sweep after an edit", project.sweep()
+        yield "query, one run's outputs", project.oryx("query", LATEST_OUTPUTS, FORMS["json"])
         yield "diff", project.oryx("diff")
         yield "view", project.oryx("view", "--no-open")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--edits", type=int, default=30)
+    parser.add_argument("--edits", type=int, default=100)
     parser.add_argument("--megabytes", type=int, nargs="*", default=[250, 2500])
     arguments = parser.parse_args()
     compile_bytecode()
