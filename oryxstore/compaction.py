@@ -16,7 +16,7 @@ from oryxstore.objects import Objects
 FAN_IN = 8
 SMALLEST_TIER = 256 << 10
 FULL = 64 << 20
-"""The weight at which a segment is left alone. A merge holds less than twice this in memory."""
+"""The weight at which a segment is left alone."""
 
 
 def is_due(objects: Objects) -> bool:

@@ -6,6 +6,7 @@ A sweep needs only `Writer`, which does without pyarrow.compute, since that is s
 """
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,6 +28,7 @@ GROUP_BYTES = 8 << 20
 """Larger row groups cost a query memory, and smaller ones cost a lookup time."""
 GROUP_ROWS = 1 << 17
 
+_SORTED_BYTES = 3 * GROUP_BYTES  # sorting takes three times this in memory
 _PROSE_LEVEL = 7
 _BLOOM = {"ndv": 2048, "fpp": 0.01}
 _KEY = "^[0-9a-f]{32}$"
@@ -50,6 +52,14 @@ class Writer:
             self._file.write_table(group)
             self._rows += len(group)
             self._weight += group.nbytes
+
+    def add_sorted(self, rows: pa.Table) -> None:
+        """Add rows in the order of their first column, as several groups if they are many."""
+        rows = rows.sort_by(rows.column_names[0])  # it is stable, so ids count up within a scope
+        groups = max(1, math.ceil(len(rows) / GROUP_ROWS), math.ceil(rows.nbytes / GROUP_BYTES))
+        step = math.ceil(len(rows) / groups) or 1
+        for at in range(0, len(rows), step):
+            self.add(rows.slice(at, step))
 
     def add_lines(self, lines: bytearray, database: DuckDBPyConnection) -> None:
         """Add rows from JSON lines. pyarrow's own reader cannot make maps or blobs."""
@@ -83,19 +93,19 @@ def schema(table_name: str) -> pa.Schema:
 
 
 def merged(parts: Sequence[Segment], objects: Path, folder: Path) -> Draft:
-    """Write the rows of several segments in `objects` as one. They must fit in memory together."""
-    table = TABLES[parts[0].table]
-    groups = (group for part in parts for group in _row_groups(table, objects / part.path))
-    return from_rows(table, _joined(groups), folder).held_by(parts[0].remotes)
-
-
-def from_rows(table: StoreTable, rows: pa.Table, folder: Path) -> Draft:
-    rows = rows.sort_by(rows.column_names[0])  # it is stable, so ids still count up in a scope
-    step = max(1, min(GROUP_ROWS, GROUP_BYTES * len(rows) // rows.nbytes))
+    """Write the rows of several segments in `objects` as one, sorting some groups at a time."""
+    table, paths = TABLES[parts[0].table], [objects / part.path for part in parts]
+    columns = [pa.Table.from_batches([], pq.read_schema(path)) for path in paths]
+    every_column = up_to_date(table, _joined(columns))
     with closing(Writer(table, folder)) as writer:
-        for at in range(0, len(rows), step):
-            writer.add(rows.slice(at, step))
-        return writer.finish()
+        waiting = every_column
+        for group in (group for path in paths for group in _row_groups(table, path)):
+            if waiting.nbytes + group.nbytes > _SORTED_BYTES:
+                writer.add_sorted(waiting)
+                waiting = every_column
+            waiting = _joined([waiting, group])
+        writer.add_sorted(waiting)
+        return writer.finish().held_by(parts[0].remotes)
 
 
 def without(whole: Draft, row_numbers: Iterable[int], folder: Path) -> Draft:

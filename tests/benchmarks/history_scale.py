@@ -122,7 +122,9 @@ def add_in_bulk(store, runs, cases):
             rows = database.sql(f"SELECT {columns[table.name]} FROM made").to_arrow_table()
             fields = pa.schema(list(segments.schema(table.name))[: rows.num_columns])
             rows = segments.up_to_date(table, rows.rename_columns(fields.names).cast(fields))
-            store.objects.commit([segments.from_rows(table, rows, scratch)])
+            writer = segments.Writer(table, scratch)
+            writer.add_sorted(rows)
+            store.objects.commit([writer.finish()])
     with store.journal() as journal:
         for run in runs:
             journal.add_run(run)
