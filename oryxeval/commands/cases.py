@@ -1,6 +1,7 @@
 """`oryx cases check`."""
 
 from pathlib import Path
+from typing import Any
 
 from oryxeval.cases.files import FileContent
 from oryxeval.cases.leaks import likely_prompts, named_prompts
@@ -22,16 +23,14 @@ def check(
     name_col: str,
     no_files: bool,
     columns: str | None,
-    at: str | None,
-    sheet: str | None,
-    encoding: str | None,
     prompts: tuple[str, ...],
     form: str,
+    **reading: Any,
 ) -> None:
     loaded = load(
         file,
         ColumnOptions(inputs or None, expected, name_col or None, rename),
-        ReadOptions(columns.split(",") if columns else None, at, sheet, encoding),
+        ReadOptions(columns.split(",") if columns else None, **reading),
         not no_files,
     )
     project = Project.find(file)

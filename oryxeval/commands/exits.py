@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn
 
 import click
 
@@ -39,11 +38,7 @@ def quiet_if_unread() -> Iterator[None]:
         if error.errno == errno.EPIPE or (
             error.errno == errno.EINVAL and error.filename is None and sys.platform == "win32"
         ):
-            _end_unread()
+            # Python flushes stdout as it exits, which would fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            sys.exit(1)
         raise
-
-
-def _end_unread() -> NoReturn:
-    # Python flushes stdout as it exits, which would fail again.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    sys.exit(1)

@@ -10,18 +10,18 @@ from typing import Any
 
 import click
 
-from oryxeval.commands.shared import current_store
-from oryxeval.history.commits import commits_of
 from oryxeval.render.tables import markdown_lines, text_table
 from oryxeval.spreadsheet import write_rows
-from oryxstore.query import as_data, as_text, columns_of_views, to_parquet
+from oryxstore.project import Project
+from oryxstore.query import Matches, as_data, as_text, columns_of_views, to_parquet
+from oryxstore.store import Store
 from oryxstore.views import VIEWS
 
 CELL_WIDTH = 80
 
 
 def query(sql: str | None, form: str, output: Path | None) -> None:
-    store = current_store()
+    store = Store(Project.find())
     sql = sys.stdin.read() if sql == "-" else sql
     if output:
         if sql is None or output.suffix != ".parquet" or form != "table":
@@ -29,14 +29,20 @@ def query(sql: str | None, form: str, output: Path | None) -> None:
                 "--output takes SQL and a file ending in .parquet. "
                 "For another form, use --format and redirect the output."
             )
-        to_parquet(store, sql, commits_of, output)
+        to_parquet(store, sql, _commits, output)
         click.echo(f"Wrote {click.format_filename(output)}", err=True)
     elif sql is None:
         _print_views(columns_of_views(store), form)
     elif form == "json":
-        _print(*as_data(store, sql, commits_of), form)
+        _print(*as_data(store, sql, _commits), form)
     else:
-        _print(*as_text(store, sql, commits_of, CELL_WIDTH + 1 if form == "table" else None), form)
+        _print(*as_text(store, sql, _commits, CELL_WIDTH + 1 if form == "table" else None), form)
+
+
+def _commits(store: Store) -> Matches:
+    from oryxeval.history.commits import commits_of  # it loads dulwich, which few queries need
+
+    return commits_of(store)
 
 
 def _print(columns: Sequence[str], rows: Iterable[Sequence[Any]], form: str) -> None:

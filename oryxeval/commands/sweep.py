@@ -20,7 +20,7 @@ from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.engine.selection import NoCaseError
 from oryxeval.escape import terminal
 from oryxeval.gating import last_sweep
-from oryxeval.render.bill import bill_text, dependencies_text
+from oryxeval.render.bill import bill_lines, dependency_lines
 from oryxeval.render.document import Block, Conclusion
 from oryxeval.render.phrases import is_measured
 from oryxeval.verdict.types import Verdict
@@ -54,11 +54,11 @@ def status(
     printer = _Printer(form)
 
     def planned(sweep: Sweep) -> None:
-        if not verbose:
-            return printer.show(sweep.bill, bill_text(sweep.bill))
-        found = dependencies(sweep.plan)
-        text = f"{bill_text(sweep.bill)}\n\n{dependencies_text(found)}"
-        return printer.show({**sweep.bill, "depends_on": found}, text)
+        data, lines = dict(sweep.bill), bill_lines(sweep.bill)
+        if verbose:
+            data["depends_on"] = found = dependencies(sweep.plan)
+            lines += ["", *dependency_lines(found)]
+        printer.show(data, "\n".join(map(terminal, lines)))
 
     with printer:
         _host(files, overrides(flags), against, planned, lambda _: None)

@@ -1,16 +1,13 @@
 """The bill: what a sweep will reuse, what it will pay for, and why."""
 
+from collections.abc import Iterator
+
 from oryxeval.engine.bill import Bill
-from oryxeval.escape import terminal
 from oryxeval.render.phrases import first_few, some_cases
 from oryxeval.requests.claims import Spent
 from oryxeval.verdict.numbers import count, money
 
 _REASONS_SHOWN = 4
-
-
-def bill_text(bill: Bill) -> str:
-    return "\n".join(map(terminal, bill_lines(bill)))
 
 
 def bill_lines(bill: Bill) -> list[str]:
@@ -66,11 +63,10 @@ def spent_text(spent: Spent) -> str | None:
     return f"{paid} · replayed {spent['replayed']:,}{saved}"
 
 
-def dependencies_text(found: dict[str, list[str]]) -> str:
-    lines = []
+def dependency_lines(found: dict[str, list[str]]) -> Iterator[str]:
     for name, pieces in found.items():
-        lines += [f"  {name} depends on", *(f"    {piece}" for piece in pieces)]
-    return "\n".join(map(terminal, lines))
+        yield f"  {name} depends on"
+        yield from (f"    {piece}" for piece in pieces)
 
 
 def _listed(reasons: list[str]) -> str:

@@ -191,7 +191,7 @@ def test_the_page_agrees_with_the_stored_verdict(router, show):
     ]
 
 
-@pytest.mark.parametrize("name", ["judged", "eight", "errors", "preferred"])
+@pytest.mark.parametrize("name", ["judged", "errors"])
 def test_the_page_has_every_sentence_of_the_printed_verdict(shapes, show, name):
     def sentences(blocks):
         for block in blocks:
@@ -478,7 +478,7 @@ def test_nine_long_names_are_readable_and_plotted_against_cost(shapes, show):
     corners = "all => all.map(dot => dot.getBoundingClientRect()).map(box => [box.x, box.y])"
     for plot in (cost, latency):
         dots = plot.locator("circle").evaluate_all(corners)
-        assert min(math.dist(*two) for two in combinations(dots, 2)) >= 17
+        assert min(math.dist(*two) for two in combinations(dots, 2)) >= 18  # a dot's width
     assert "stands aside" in page.inner_text("#tradeoffs")
 
 

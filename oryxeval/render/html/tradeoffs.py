@@ -1,5 +1,6 @@
 """The primary metric against what each arm costs, and against how long it takes."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -72,9 +73,13 @@ def _apart(across: list[float], heights: list[float]) -> list[float]:
     """Move each dot sideways to the nearest place, if any, where it hides no earlier one."""
     placed: list[float] = []
     for x, y in zip(across, heights, strict=True):
-        beside = [at for at, height in zip(placed, heights, strict=False) if abs(height - y) < _DOT]
-        tries = [x, *(at + step for at in beside for step in (_DOT, -_DOT))]
-        free = [to for to in tries if all(round(abs(to - at), 2) >= _DOT for at in beside)]
+        taken = [  # the middle and half the width of each stretch at this height
+            (at, round(math.sqrt(_DOT**2 - (height - y) ** 2), 2))
+            for at, height in zip(placed, heights, strict=False)
+            if abs(height - y) < _DOT
+        ]
+        tries = [x, *(at + side * reach for at, reach in taken for side in (1, -1))]
+        free = [to for to in tries if all(round(abs(to - at), 2) >= reach for at, reach in taken)]
         inside = (round(to, 2) for to in free if 0 <= to <= 100)
         placed.append(min(inside, key=lambda to: abs(to - x), default=x))
     return placed
