@@ -14,8 +14,8 @@ from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.results import Differences, name_at
 from oryxeval.history.versions import Trees, WorkingTree
 from oryxeval.verdict.numbers import some
-from oryxeval.workers.checkout.arms import CheckoutError, CommitProcess, PastEval
-from oryxeval.workers.checkout.contents import Contents, changed_marks, contents_of
+from oryxeval.workers.checkout.arms import CheckoutError, CommitProcess
+from oryxeval.workers.checkout.contents import Contents, Loaded, changed_marks, contents_of
 from oryxstore.errors import InputError
 from oryxstore.git import Repository
 from oryxstore.project import Project
@@ -40,12 +40,10 @@ class Baselines(ExitStack):
         """Starts the script as each ref has it, so that it loads while today's does."""
         super().__init__()
         self._refs, project = refs, Project.find(first_script)
+        file = project.name_of(first_script)
         self._started: dict[tuple[str, Path], CommitProcess] = {}
         with ExitStack() as running:
-            git, file = (
-                running.enter_context(Repository(project.root)),
-                project.name_of(first_script),
-            )
+            git = running.enter_context(Repository(project.root))
             for commit in dict.fromkeys(map(git.resolve, refs)):
                 if git.entry(commit.tree, file):
                     process = running.enter_context(CommitProcess(project, git, commit.sha, file))
@@ -71,25 +69,29 @@ class Baselines(ExitStack):
             if baseline.arms
             for arm in definition.arms
         ]
-        noted = noting(definition, baselines)
-        return beside(noted, pairs) if pairs else noted
+        return beside(definition, baselines, pairs)
 
 
-def beside(definition: Eval, pairs: Sequence[tuple[ArmDefinition, ArmDefinition]]) -> Eval:
-    """The eval with these arms, the first of each pair being judged against the second."""
-    arms = {arm.name: arm for side in (0, 1) for arm in (pair[side] for pair in pairs)}
-    names = tuple((arm.name, twin.name) for arm, twin in pairs if arm.name != twin.name)
-    spec = replace(definition.spec, baseline=pairs[0][1].name, pairs=names)
-    return replace(definition, arms=list(arms.values()), spec=spec)
+def beside(
+    definition: Eval,
+    baselines: Sequence[Baseline],
+    pairs: Sequence[tuple[ArmDefinition, ArmDefinition]] = (),
+) -> Eval:
+    """The eval, such that its run records how it differs from each baseline.
 
-
-def noting(definition: Eval, baselines: Sequence[Baseline]) -> Eval:
-    """The eval, such that its run records how it differs from each baseline."""
+    With `pairs` it has those arms, the first of each being judged against the second.
+    """
     notes = {
         "against": {baseline.sha: baseline.differences for baseline in baselines},
         "remarks": [remark for baseline in baselines for remark in baseline.remarks],
     }
-    return replace(definition, notes={**definition.notes, **notes})
+    noted = replace(definition, notes={**definition.notes, **notes})
+    if not pairs:
+        return noted
+    arms = {arm.name: arm for side in (0, 1) for arm in (pair[side] for pair in pairs)}
+    names = tuple((arm.name, twin.name) for arm, twin in pairs if arm.name != twin.name)
+    spec = replace(definition.spec, baseline=pairs[0][1].name, pairs=names)
+    return replace(noted, arms=list(arms.values()), spec=spec)
 
 
 @contextmanager
@@ -119,12 +121,13 @@ def baseline_at(
     if tree.has(then.file) and tree.keeps(then.file):
         process = started.pop((sha, project.root / then.file), None) if started else None
         with process or CommitProcess(project, git, sha, then.file) as process:
-            if isinstance(past := process.find(then.title, cases), PastEval):
+            if isinstance(past := process.find(then.title, cases), Loaded):
                 tell(f"{commit}: its own {then.file}, on today's cases and scorers")
                 differences = _differences(ref or sha, past.contents, contents_of(definition))
                 remarks = [f"At {label} this eval is {then}."] if then != today else []
                 remarks += _remarks(differences, label)
-                yield Baseline(sha, past.arms, differences, remarks, past.baseline)
+                arms = process.arms_of(past, then.title)
+                yield Baseline(sha, arms, differences, remarks, past.baseline)
                 return
         differences["other_evals"] = [(then.file, title) for title in past]
     if not borrow:
@@ -135,7 +138,7 @@ def baseline_at(
         yield Baseline(sha, [], differences, [remark])
         return
     with CommitProcess(project, git, sha, today.file, laid_over=definition) as process:
-        if not isinstance(past := process.find(today.title, cases), PastEval):
+        if not isinstance(past := process.find(today.title, cases), Loaded):
             raise CheckoutError(
                 f"Over the tree of {sha[:7]}, {today.file} defines no eval {today.title!r}."
             )
@@ -144,7 +147,9 @@ def baseline_at(
             f"This eval is new since {label}. Its baseline is today's {today.file} run over "
             f"that tree, and does not count as a result of {label}."
         )
-        yield Baseline(sha, past.arms, differences, [remark], past.baseline)
+        yield Baseline(
+            sha, process.arms_of(past, today.title), differences, [remark], past.baseline
+        )
 
 
 def _differences(ref: str, old: Contents, new: Contents) -> Differences:

@@ -89,7 +89,11 @@ def compared(eval: str, sides: Sides, pair: Pair, unlike: list[str], claims: int
     entry["alarms"] += mixed_versions(chain(*pair.sides()))
     if not pair.counts["paired"]:
         entry["status"] = "needs re-scoring"
-        entry["notes"].append(_why_unpaired(pair))
+        entry["notes"].append(
+            "The two sides were scored by different scorers, so their numbers do not compare."
+            if pair.counts["scored_differently"]
+            else "No case has the same inputs, expected value and metadata on both sides."
+        )
         return entry
     if unlike and not any(isinstance(side, NamedRun) for side in sides):
         entry["status"] = "measured differently"
@@ -212,9 +216,3 @@ def _errors_alarm(errors: Mapping[str, str]) -> str:
         f"New errors in {count(len(errors), 'case')} ({some(list(errors))}), which every rate "
         f"leaves out. The commonest: {message}"
     )
-
-
-def _why_unpaired(pair: Pair) -> str:
-    if pair.counts["scored_differently"]:
-        return "The two sides were scored by different scorers, so their numbers do not compare."
-    return "No case has the same inputs, expected value and metadata on both sides."

@@ -81,7 +81,9 @@ def compare_with_ref(
                 problem = f"has only {paired:,} of its {cases:,} cases, alike and scored alike,"
                 raise _lacking(run, ref, problem)
         since = _since(store, tree, list(pairs.values()), earlier)
-        found = _beside(stored, since, [pair.before for pair in pairs.values()])
+        found = WithRef(stored.table, stored.spec, since)
+        if pairs:
+            found = _with_earlier_rules(found, run, next(iter(pairs.values())).before)
         if policy_file and is_edited(policy_file, tree, today):
             found = found._replace(policy_changed=True)
     if {arm.ref for arm in run.arms} - {None} == {commit.sha}:
@@ -92,12 +94,8 @@ def compare_with_ref(
     return found._replace(table=joint_table(store, pairs)[1], spec=spec)
 
 
-def _beside(stored: StoredRun, since: SinceRef, earlier: Sequence[Measured]) -> WithRef:
-    """The run's own table, and what the arms that stand for the ref say of its metrics."""
-    found = WithRef(stored.table, stored.spec, since)
-    if not earlier:
-        return found
-    then = earlier[0]
+def _with_earlier_rules(found: WithRef, run: Run, then: Measured) -> WithRef:
+    """Add the ref's metrics and whether its rules differ, from an arm that stands for it."""
     if noted := then.differences:  # it ran at the ref, but under its run's metrics
         return found._replace(
             earlier_spec=Spec.from_json(noted["spec"]) if "spec" in noted else None,
@@ -106,7 +104,7 @@ def _beside(stored: StoredRun, since: SinceRef, earlier: Sequence[Measured]) -> 
         )
     return found._replace(
         earlier_spec=Spec.from_json(then.run.spec),
-        policy_changed=then.run.notes.get("policy") != stored.run.notes.get("policy"),
+        policy_changed=then.run.notes.get("policy") != run.notes.get("policy"),
     )
 
 
@@ -157,7 +155,8 @@ def _since(
 def _worse(pair: Pair) -> Iterator[WorseCase]:
     if not (pair.counts["paired"] and pair.metrics):
         return
-    old, new = map(_by_name, pair.sides())
+    answered = ((row for row in rows if row.output.error is None) for rows in pair.sides())
+    old, new = (grouped(rows, lambda row: row.case.name) for rows in answered)
     for flip in pair.flips(pair.metrics[0])[1]:
         before, after = old[flip["case"]], new[flip["case"]]
         yield WorseCase(
@@ -167,11 +166,6 @@ def _worse(pair: Pair) -> Iterator[WorseCase]:
             output_before=_telling_output(before, after),
             output_after=_telling_output(after, before),
         )
-
-
-def _by_name(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    """Each case's repeats that gave an output."""
-    return grouped((row for row in rows if row.output.error is None), lambda row: row.case.name)
 
 
 def _telling_output(repeats: Sequence[Row], others: Sequence[Row]) -> str:

@@ -19,7 +19,7 @@ from typing import Any
 from oryxeval.engine.definition import Eval
 from oryxeval.engine.errors import EvalFailureRateError
 from oryxeval.engine.events import agree, tell
-from oryxeval.history.against import baseline_at, counterpart, noting
+from oryxeval.history.against import baseline_at, beside, counterpart
 from oryxeval.history.filling import each_eval, sweep_of, todays_files
 from oryxeval.history.pairing import UNPROVEN_DROP, Pair, is_unproven_drop
 from oryxeval.history.results import Measured
@@ -123,7 +123,7 @@ class _Measurements:
             spec = replace(self.eval.spec, baseline=None)
             own = list({twin.name: twin for twin in twins.values()}.values())
             there = replace(self.eval, arms=own, spec=spec)
-            sweep = sweep_of(noting(there, [baseline]), self._within_caps())
+            sweep = sweep_of(beside(there, [baseline]), self._within_caps())
             try:
                 stored = sweep.run()
             finally:

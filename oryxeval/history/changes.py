@@ -78,18 +78,12 @@ def _differing(before: Measured, after: Measured, role: str) -> list[str]:
     sides = (before, after)
     names = {s.name for side in sides for s in paths_among(side.arm.sources) if s.role == role}
     old, new = ({(s.kind, s.name): s.digest for s in side.sources} for side in sides)
+    is_content = role in ("prompt", "code")
     # That one side merely looked for a path, or read a fixture, says nothing about a change.
-    differing = {
-        name
-        for kind, name in old | new
-        if old.get((kind, name)) != new.get((kind, name))
-        and (((kind, name) in old and (kind, name) in new) or _is_content(kind, role))
-    }
+    compared = old.keys() & new.keys()
+    compared |= {key for key in old | new if is_content and key[0] in (probes.FILE, probes.CODE)}
+    differing = {name for kind, name in compared if old.get((kind, name)) != new.get((kind, name))}
     return sorted(names & differing)
-
-
-def _is_content(kind: str, role: str) -> bool:
-    return kind in (probes.FILE, probes.CODE) and role in ("prompt", "code")
 
 
 def _unified(name: str, read_old: Reader, read_new: Reader) -> Iterator[str]:

@@ -12,7 +12,7 @@ from oryxeval.engine.events import tell
 from oryxeval.engine.run import Sweep
 from oryxeval.engine.script import Host, eval_files, run_script
 from oryxeval.engine.stored import StoredRun
-from oryxeval.history.against import baseline_at, beside, counterpart, noting
+from oryxeval.history.against import baseline_at, beside, counterpart
 from oryxeval.history.diff import Differ, doubt
 from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.sides import NamedRun, Resolver, Side
@@ -78,8 +78,7 @@ def _measure(
             )
             for arm in own
         ]
-        paired = beside(noting(definition, baselines), pairs)
-        return sweep_of(paired, options).run()
+        return sweep_of(beside(definition, baselines, pairs), options).run()
 
 
 def todays_files(store: Store, given: Sequence[Path], eval: str | None) -> list[Path]:

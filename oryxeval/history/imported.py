@@ -1,6 +1,7 @@
 """Setting an imported result beside another, though another tool typed and scored its cases."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -76,13 +77,11 @@ def scored_apart(before: Sequence[Row], after: Sequence[Row], score: str) -> lis
     """The cases in which the very same output got another score. The rows are paired already."""
 
     def results(rows: Sequence[Row]) -> dict[tuple[str, str], set[Any]]:
-        found: dict[tuple[str, str], set[Any]] = {}
-        for row in rows:
+        found: dict[tuple[str, str], set[Any]] = defaultdict(set)
+        for row in (row for row in rows if row.output.value not in (None, "null")):
             for given in (json.loads(each.results) for each in row.scores if each.results):
-                if row.output.value not in (None, "null") and given.get(score) is not None:
-                    found.setdefault((row.case.name, str(row.output.value)), set()).add(
-                        given[score]
-                    )
+                if given.get(score) is not None:
+                    found[row.case.name, str(row.output.value)].add(given[score])
         return found
 
     old, new = results(before), results(after)

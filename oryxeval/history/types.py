@@ -199,7 +199,7 @@ class Bisection(TypedDict):
     suspects: list[Candidate]
     """Oldest first: the commits that the drop may have come from."""
     drop: Comparison
-    """Across the suspects; with none, from the good commit to the bad one."""
+    """Across those commits; with none, from the good commit to the bad one."""
     commits: int
     probes: list[Probe]
     """Oldest first."""

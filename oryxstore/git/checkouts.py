@@ -116,7 +116,8 @@ def _restore(snapshot: Snapshot, tree: Checkout, record: Path) -> dict[str, dict
             for name, stamp in folder.todays.items():
                 if stamp != _stamp_at(f"{git.root}/{prefix}{name}"):
                     folder.stamps[name] = None
-        if not folder or folder.tree != tree_id or not _is_intact(folder, found):
+        expected = folder and folder.stamps | dict.fromkeys(folder.subtrees, _IS_FOLDER)
+        if not folder or folder.tree != tree_id or found != expected:
             folder, same_attributes = _still_right(git, tree_id, folder, found)
             for name, stamp in found.items():
                 if stamp != (_IS_FOLDER if name in folder.subtrees else folder.stamps.get(name)):
@@ -138,10 +139,6 @@ def _restore(snapshot: Snapshot, tree: Checkout, record: Path) -> dict[str, dict
     if folders != earlier:
         record.write_text(json.dumps({rules: folders}))
     return {prefix: folder.stamps for prefix, folder in folders.items()}
-
-
-def _is_intact(folder: _Folder, found: dict[str, int]) -> bool:
-    return found == folder.stamps | dict.fromkeys(folder.subtrees, _IS_FOLDER)
 
 
 def _still_right(

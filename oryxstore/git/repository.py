@@ -326,16 +326,11 @@ class Repository:
             return f"{fetch} {remote} {branch}:refs/remotes/{name}`."
         return f"{fetch} origin {name}`" + ("." if is_sha else ", then give FETCH_HEAD.")
 
-    def _fetched(self) -> list[ObjectID]:
-        """The first commit that the last `git fetch` brought."""
-        listed = Path(self.repo.controldir(), "FETCH_HEAD")
-        words = listed.read_bytes().split(maxsplit=1) if listed.exists() else []
-        return [ObjectID(sha) for sha in words[:1]]
-
     def _ref(self, name: str) -> list[ObjectID]:
         """The first ref that a name can mean, in git's order."""
-        if name == "FETCH_HEAD":
-            return self._fetched()
+        if name == "FETCH_HEAD":  # the first commit that the last `git fetch` brought
+            listed = Path(self.repo.controldir(), name)
+            return list(map(ObjectID, listed.read_bytes().split()[:1])) if listed.exists() else []
         self._require_plain_refs()
         for form in (*_NAMESPACES, "refs/remotes/{}/HEAD"):
             ref = Ref(os.fsencode(form.format(name)))

@@ -5,22 +5,24 @@ A child process loads the eval file from a checkout and makes the calls with the
 same content. This side keeps everything else: the cases, scorers, concurrency, caps and journal.
 """
 
+import asyncio
 import os
 import pickle
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+from typing import Any, NoReturn, Self, cast
 
 from oryxeval.cases.case import PlainCase
+from oryxeval.engine.attempt import Attempt, Runtime
 from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.events import tell
 from oryxeval.engine.items import Item
 from oryxeval.engine.script import current_host
 from oryxeval.identity import Fingerprinter, probes
 from oryxeval.requests.claims import Sender
-from oryxeval.workers.checkout.contents import CommitScript, Contents, Loaded, RemoteArm
+from oryxeval.workers.checkout.contents import CommitScript, Loaded, RemoteArm
 from oryxeval.workers.checkout.writes import detach
 from oryxeval.workers.client import ProcessClient
 from oryxeval.workers.messages import case_values, sample_inputs, scorers_of
@@ -31,9 +33,6 @@ from oryxstore.git.checkouts import Checkout, checkout
 from oryxstore.project import Project
 from oryxstore.records import Read, Source
 
-if TYPE_CHECKING:
-    from oryxeval.engine.attempt import Attempt, Runtime
-
 OWN_SCRIPT = "ref"
 """The role of the sources that the commit's eval file rests on. "eval" is today's."""
 _NOT_PATHS = (probes.ENV, probes.REF, *probes.BOOKKEEPING)
@@ -41,14 +40,6 @@ _NOT_PATHS = (probes.ENV, probes.REF, *probes.BOOKKEEPING)
 
 class CheckoutError(InputError):
     """The eval cannot run at this commit."""
-
-
-class PastEval(NamedTuple):
-    """An eval as a commit has it."""
-
-    arms: list[ArmDefinition]
-    baseline: str | None
-    contents: Contents
 
 
 class CommitProcess(ProcessClient):
@@ -81,15 +72,29 @@ class CommitProcess(ProcessClient):
             self._loaded = self.ask("load", script)
             self._resources = stack.pop_all()
 
-    def find(self, title: str, cases: Iterable[PlainCase]) -> PastEval | list[str]:
+    def find(self, title: str, cases: Iterable[PlainCase]) -> Loaded | list[str]:
         """The eval with this title, or else the titles of those that the file defines."""
         self.send(pickle.dumps((title, sample_inputs(cases))))
         try:
-            loaded: Loaded | list[str] = self._loaded.result()
+            return cast(Loaded | list[str], self._loaded.result())
         except OryxError as error:
             gaps = "".join(f"\n{reason}" for reason in list(self._tree.gaps.values())[:3])
             raise CheckoutError(f"{error}{gaps}") from None
-        return loaded if isinstance(loaded, list) else self._past(loaded, title)
+
+    def arms_of(self, loaded: Loaded, title: str) -> list[ArmDefinition]:
+        """The arms of the eval that was found. Their calls go to the commit's process."""
+        self.vet([*loaded.reads, *loaded.script, *(s for arm in loaded.arms for s in arm.sources)])
+        script = self.as_committed(source._replace(role=OWN_SCRIPT) for source in loaded.script)
+        # A run may use only some of the commit's arms; history must know that there were more.
+        script += [
+            Source(OWN_SCRIPT, "arm", arm.name, str(at)) for at, arm in enumerate(loaded.arms)
+        ]
+        script.append(Source(OWN_SCRIPT, "eval", self.file, title))
+        callers = (CheckoutCaller(self, arm, script) for arm in loaded.arms)
+        return [
+            ArmDefinition(arm.name, _elsewhere, arm.params, arm.labels, caller=caller)
+            for arm, caller in zip(loaded.arms, callers, strict=True)
+        ]
 
     def send(self, message: bytes) -> None:
         self._child.send(message)
@@ -160,26 +165,6 @@ class CommitProcess(ProcessClient):
         self._child.close()
         self._resources.close()
 
-    def _past(self, loaded: Loaded, title: str) -> PastEval:
-        self.vet([*loaded.reads, *loaded.script, *(s for arm in loaded.arms for s in arm.sources)])
-        script = self.as_committed(source._replace(role=OWN_SCRIPT) for source in loaded.script)
-        # A run may use only some of the commit's arms; history must know that there were more.
-        script += [
-            Source(OWN_SCRIPT, "arm", arm.name, str(at)) for at, arm in enumerate(loaded.arms)
-        ]
-        script.append(Source(OWN_SCRIPT, "eval", self.file, title))
-        arms = [
-            ArmDefinition(
-                arm.name,
-                _elsewhere,
-                arm.params,
-                arm.labels,
-                caller=CheckoutCaller(self, arm, script),
-            )
-            for arm in loaded.arms
-        ]
-        return PastEval(arms, loaded.baseline, loaded.contents)
-
     def _from_child(self, message: bytes | int) -> None:
         if isinstance(message, bytes):
             return self.receive(pickle.loads(message))
@@ -207,13 +192,11 @@ class CheckoutCaller:
         own = self._process.ask("sources", self._name, reads).result()
         return [*self._process.as_committed(own), *self._script]
 
-    def open(self, runtime: "Runtime", earlier: Iterable[Read], traced: bool) -> None:
+    def open(self, runtime: Runtime, earlier: Iterable[Read], traced: bool) -> None:
         self._process.clerk, self._process.sink = runtime.clerk, runtime.sink
         self._process.ask("open", self._name, list(earlier), traced, runtime.limits).result()
 
-    async def attempt(self, item: Item, sender: Sender) -> "Attempt":
-        import asyncio  # which a cached sweep is spared
-
+    async def attempt(self, item: Item, sender: Sender) -> Attempt:
         answer = self._process.ask("attempt", self._name, sender, *case_values(item, 1))
         attempt: Attempt = await asyncio.wrap_future(answer)
         self._process.vet_new_reads()

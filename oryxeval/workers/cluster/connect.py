@@ -2,17 +2,14 @@
 
 from contextlib import AbstractAsyncContextManager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
+from oryxeval.engine.attempt import Runtime
 from oryxeval.engine.plan import Plan
 from oryxstore.errors import InputError
 
-if TYPE_CHECKING:
-    from oryxeval.engine.attempt import Runtime
-    from oryxeval.engine.execution import Cluster
 
-
-def connect(plan: Plan, runtime: "Runtime") -> "AbstractAsyncContextManager[Cluster]":
+def connect(plan: Plan, runtime: Runtime) -> AbstractAsyncContextManager[object]:
+    """The cluster of `executor=`, as the engine's `Cluster`."""
     if find_spec("distributed") is None:
         raise InputError("Running on a cluster needs Dask: install oryx with its dask extra.")
     from oryxeval.workers.cluster.checks import WorkerCheck
