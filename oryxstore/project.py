@@ -67,10 +67,15 @@ class Project(NamedTuple):
 
 
 def _checked(settings: dict[str, Any], path: Path) -> Config:
-    from pydantic import TypeAdapter, ValidationError
+    # pydantic's validator without its models, which would add a tenth of a second to each command.
+    from pydantic_core import SchemaValidator, ValidationError, core_schema
 
+    text = core_schema.str_schema()
+    kinds = {"evals": core_schema.tuple_variable_schema(text), "remote": text, "policy": text}
+    fields = {name: core_schema.typed_dict_field(kind) for name, kind in kinds.items()}
+    schema = core_schema.typed_dict_schema(fields, total=False, extra_behavior="forbid")
     try:
-        return TypeAdapter(Config).validate_python(settings)
+        return Config(**SchemaValidator(schema).validate_python(settings))
     except ValidationError as error:
         key = error.errors()[0]["loc"][0]
     if key not in Config._fields:

@@ -47,6 +47,15 @@ class QueryResult(NamedTuple):
     """They can be read more than once."""
 
 
+class _Names(NamedTuple):
+    """What the text of a query names."""
+
+    views: set[str]
+    columns: set[str]
+    scores: list[str]
+    """Each name in a `scores['name']`."""
+
+
 def as_text(store: Store, query: str, commits: Commits, most: int | None = None) -> QueryResult:
     """Each value as DuckDB spells it, or None. `most` cuts each to that many characters."""
     text = "COLUMNS(*)::VARCHAR" if most is None else f"left(COLUMNS(*)::VARCHAR, {most:d})"
@@ -139,17 +148,19 @@ def _run(
         scan = partial(now.scan, address=lambda segment: sql.url(segment.path))
         with tempfile.TemporaryDirectory(prefix="oryx-") as spill, sql.connect(spill) as database:
             database.register_filesystem(Segments(store.objects.checks))
+            named = _named_in(database, query)
+            wanted.update(part for part, own in views.SLOW.items() if own & named.columns)
             if views.COMMITS in wanted:
                 _add_matches(database, matches())
             if views.BODIES in wanted:
                 _add_whole_body(database, now)
             database.execute(views.definitions(scan, wanted))
-            tables, scores = _named_in(database, query)
-            if _has_long_rows(now, tables | wanted):  # each thread would hold a batch many times
+            # Each thread would hold its batch of rows many times over.
+            if _has_long_rows(now, named.views | wanted):
                 database.execute("SET threads = 1")
             _confine(database, [*writable, *(sql.url(segment.path) for segment in now.intact)])
             answer = finish(database, database.sql(_one_select(database, query)))
-            _require_known_scores(database, scores if "results" in tables else [], scan(SHEETS))
+            _require_known_scores(database, named, scan(SHEETS))
             return answer
 
     while True:
@@ -212,9 +223,9 @@ def _one_select(database: DuckDBPyConnection, query: str) -> duckdb.Statement:
     return statements[0]
 
 
-def _require_known_scores(database: DuckDBPyConnection, names: list[str], rows: str) -> None:
+def _require_known_scores(database: DuckDBPyConnection, named: _Names, rows: str) -> None:
     """A map gives null for a name that it lacks, so a mistyped one would pass for "no data"."""
-    for name in names:
+    for name in named.scores if "results" in named.views else ():
         some = f"SELECT 1 FROM {rows} WHERE map_contains(numbers, {sql.literal(name)}) LIMIT 1"
         if not database.execute(some).fetchall():
             every = database.execute(f"SELECT DISTINCT unnest(map_keys(numbers)) FROM {rows}")
@@ -227,14 +238,15 @@ def _require_known_scores(database: DuckDBPyConnection, names: list[str], rows: 
                 )
 
 
-def _named_in(database: DuckDBPyConnection, query: str) -> tuple[set[str], list[str]]:
-    """The views that a query names, and each name in a `scores['name']`."""
-    names, tables = [], set()
+def _named_in(database: DuckDBPyConnection, query: str) -> _Names:
+    named = _Names(set(), set(), [])
 
     def visit(node: dict[str, Any]) -> dict[str, Any]:
         match node:
             case {"type": "BASE_TABLE", "table_name": table}:
-                tables.add(table.lower())
+                named.views.add(table.lower())
+            case {"type": "COLUMN_REF", "column_names": [*_, column]}:
+                named.columns.add(column.lower())
             case {
                 "type": "ARRAY_EXTRACT",
                 "children": [
@@ -242,9 +254,9 @@ def _named_in(database: DuckDBPyConnection, query: str) -> tuple[set[str], list[
                     {"literal": {"kind": "STRING", "text": name}},
                 ],
             } if column.lower() == "scores":
-                names.append(name)
+                named.scores.append(name)
         return node
 
     ((tree,),) = database.execute("SELECT json_serialize_sql(?)", [query]).fetchall()
     json.loads(tree, object_hook=visit)
-    return tables, names
+    return named

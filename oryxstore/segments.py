@@ -64,10 +64,9 @@ class Writer:
     def add_lines(self, lines: bytearray, database: DuckDBPyConnection) -> None:
         """Add rows from JSON lines. pyarrow's own reader cannot make maps or blobs."""
         blobs = self._table.named("blob")
-        columns = (
-            f"from_base64({n}) AS {n}" if n in blobs else f'"{n}"' for n in self._table.columns
-        )
-        query = f"""SELECT {", ".join(columns)} FROM (
+        columns = {name: f'"{name}"' for name in self._table.columns}
+        columns |= {name: f'from_base64("{name}") AS "{name}"' for name in blobs}
+        query = f"""SELECT {", ".join(columns.values())} FROM (
             SELECT unnest(from_json(line, $2)), row_number() OVER () AS place
             FROM (SELECT unnest(string_split($1, chr(10))) AS line) WHERE line <> ''
         ) ORDER BY 1, place"""
@@ -98,13 +97,14 @@ def merged(parts: Sequence[Segment], objects: Path, folder: Path) -> Draft:
     columns = [pa.Table.from_batches([], pq.read_schema(path)) for path in paths]
     every_column = up_to_date(table, _joined(columns))
     with closing(Writer(table, folder)) as writer:
-        waiting = every_column
+        waiting, weight = [every_column], 0
         for group in (group for path in paths for group in _row_groups(table, path)):
-            if waiting.nbytes + group.nbytes > _SORTED_BYTES:
-                writer.add_sorted(waiting)
-                waiting = every_column
-            waiting = _joined([waiting, group])
-        writer.add_sorted(waiting)
+            if weight + group.nbytes > _SORTED_BYTES:
+                writer.add_sorted(_joined(waiting))
+                waiting, weight = [every_column], 0
+            waiting.append(group)
+            weight += group.nbytes
+        writer.add_sorted(_joined(waiting))
         return writer.finish().held_by(parts[0].remotes)
 
 

@@ -4,7 +4,8 @@ A view has every column of its table, converted by its kind, but for those that 
 
 Some columns are slow: they come from a join that costs seconds on a long history, or from Python.
 DuckDB does not reliably drop a join that a query never uses, so each is left out until it is asked
-for. Its columns raise `WANTED` when evaluated, and the caller defines the views again with it.
+for. If a query reaches one without naming it, as `*` does, the column raises `WANTED`, and the
+caller defines the views again with it.
 """
 
 from collections.abc import Callable, Collection
@@ -79,7 +80,12 @@ _JOINS = {
         },
     ),
 }
-SLOW = (*_JOINS, COMMITS, BODIES)
+SLOW = {
+    **{table: set(columns) for table, (_, columns) in _JOINS.items()},
+    COMMITS: {"commit", "commits"},
+    BODIES: {"request"},
+}
+"""Each slow part, and the columns that need it."""
 
 Scan = Callable[[StoreTable], str]
 

@@ -20,6 +20,8 @@ from oryxstore.store import Store
 
 
 class StoredRun:
+    """A run's rows, table and verdict, each read from the store when first asked for."""
+
     def __init__(
         self,
         store: Store,
@@ -77,7 +79,7 @@ class StoredRun:
 
 
 def annotated(verdict: Verdict, run: Run, rows: Mapping[str, Sequence[Row]]) -> Verdict:
-    """Adds what a table cannot show: remarks, mixed model versions, cases that were left out."""
+    """The verdict with what its table cannot show: remarks, mixed models and cases left out."""
     mixed = [Alarm(kind="versions", text=text) for text in mixed_versions(chain(*rows.values()))]
     verdict = {
         **verdict,

@@ -45,7 +45,7 @@ def correct(case):
 ev.sweep(classify, cases="cases.csv", evaluators=[correct], style=["a", "b"],
          metric=ev.Metric("accuracy", "correct"))
 """
-ACCURACY = "SELECT eval, head, avg({}) AS accuracy FROM {} GROUP BY ALL ORDER BY ALL"
+ACCURACY = "SELECT eval, {}, avg({}) AS accuracy FROM {} GROUP BY ALL ORDER BY ALL"
 PLAIN = "import duckdb, json, sys; print(json.dumps(duckdb.sql(sys.argv[1]).fetchall()))"
 
 
@@ -183,13 +183,15 @@ def measure_query(history):
     if not flat.exists():
         call(history, ORYX, "query", rows, "--output", str(flat))
     print(f"{duckdb.read_parquet(str(flat)).count('*').fetchall()[0][0]:,} results")
-    ours, plain = compare(
-        "Accuracy by eval and HEAD: oryx query / plain DuckDB on one flat file",
-        3,
-        (history, ORYX, "query", ACCURACY.format("scores['correct']", "results"), "--format=json"),
-        (history, sys.executable, "-c", PLAIN, ACCURACY.format("correct", "'../flat.parquet'")),
-    )
-    assert [list(row.values()) for row in ours if row["eval"].startswith("eval-")] == plain
+    for by in ("head", "commit"):
+        query = ACCURACY.format(by, "scores['correct']", "results")
+        ours, plain = compare(
+            f"Accuracy by eval and {by}: oryx query / plain DuckDB on one flat file",
+            3,
+            (history, ORYX, "query", query, "--format=json"),
+            (history, sys.executable, "-c", PLAIN, ACCURACY.format("head", "correct", f"'{flat}'")),
+        )
+        assert [list(row.values()) for row in ours if row["eval"].startswith("eval-")] == plain
 
 
 def measure(folder, runs):
