@@ -1,10 +1,12 @@
 """Imports the heavy libraries once, then forks a process for each script that it is sent.
 
-A script runs as `python SCRIPT` would run it, down to the interpreter's own exit. oryx is never
-imported here. The libraries are out of `sys.modules` until the script imports them, because oryx
-looks there to decide what to patch and what to spare.
+A script runs as `python SCRIPT` would run it, and at its end Python waits for threads and calls
+exit handlers. Only the freeing of objects after that is skipped. oryx is never imported here.
+The libraries are out of `sys.modules` until the script imports them, because oryx looks there to
+decide what to patch and what to spare.
 """
 
+import atexit
 import builtins
 import gc
 import json
@@ -12,6 +14,7 @@ import os
 import socket
 import sys
 from collections import defaultdict
+from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import PathFinder, SourceFileLoader
 from types import ModuleType
@@ -19,9 +22,9 @@ from types import ModuleType
 LIBRARIES = """
     anyio._backends._asyncio asyncio chardet click duckdb dulwich.attrs dulwich.ignore dulwich.index
     dulwich.repo dulwich.worktree filelock genai_prices.data jinja2 jsonschema numpy
-    openai.resources.chat opentelemetry.sdk.trace orjson pandas pyarrow.compute pyarrow.parquet
-    pydantic_evals rich.console rich.table scipy.special statistics tomllib
-    xxhash yaml
+    openai.lib.streaming openai.resources.chat opentelemetry.sdk.trace orjson pandas pyarrow.compute
+    pyarrow.parquet pydantic_evals rich.console rich.table scipy.special statistics tomllib xxhash
+    yaml
 """
 LONGEST_MESSAGE = 1 << 20
 
@@ -110,7 +113,17 @@ def run(argv, cwd, env):
     exec(code, vars(main))
 
 
+def leave():
+    """The last exit handler. Freeing every object would take a fifth of a short script's time."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(ValueError):  # closed
+            stream.flush()
+    os._exit(exit_code)
+
+
 if __name__ == "__main__":
+    exit_code = 1
+    atexit.register(leave)
     gc.disable()
     finder = SetAside(LIBRARIES.split())
     sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
@@ -120,4 +133,9 @@ if __name__ == "__main__":
         request = serve(channel)
     if generator := finder.modules["numpy"].get("numpy.random"):
         generator.seed()  # Only Python's own generator is seeded anew by a fork.
-    run(**request)
+    try:
+        run(**request)
+        exit_code = 0
+    except SystemExit as end:
+        exit_code = end.code if isinstance(end.code, int) else int(end.code is not None)
+        raise

@@ -1,15 +1,8 @@
 """A small project with a history. Its prompt holds a number, and cases below it are answered."""
 
 import json
-import multiprocessing
-import os
-from subprocess import CompletedProcess
 
 from conftest import Workspace
-
-FORKS = multiprocessing.get_context("forkserver")
-LIBRARIES = "scipy.special pyarrow.parquet pyarrow.compute click dulwich.repo filelock orjson"
-FORKS.set_forkserver_preload(["pytest", "hypothesis", *LIBRARIES.split()])
 
 MODEL = """
     import os
@@ -50,17 +43,6 @@ EVAL = """
 CASES = 40
 
 
-def _command(args, folder, env, streams):
-    os.chdir(folder)
-    os.environ.clear()
-    os.environ.update(env, OPENBLAS_NUM_THREADS="1")
-    for descriptor, path in enumerate(streams, 1):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
-    from oryxeval.commands.main import main
-
-    main(args)
-
-
 class Quiz(Workspace):
     def __init__(self, root, *init, package="app"):
         super().__init__(root / "project")
@@ -88,20 +70,6 @@ class Quiz(Workspace):
         made = len(self.log.read_text()) if self.log.exists() else 0
         self.log.write_text("")
         return made
-
-    def oryx(self, *args, code=0, cwd=".", env=None):
-        """Run a command in a forked process, which spares it the libraries' start-up."""
-        if env:
-            return super().oryx(*args, code=code, cwd=cwd, env=env)
-        streams = [self.log.with_name(name) for name in ("stdout", "stderr")]
-        process = FORKS.Process(
-            target=_command, args=(list(map(str, args)), self.root / cwd, self.env, streams)
-        )
-        process.start()
-        process.join(240)
-        done = CompletedProcess(args, process.exitcode, *(path.read_text() for path in streams))
-        assert done.returncode == code, f"{done.returncode}\n{done.stdout}\n{done.stderr}"
-        return done
 
     def data(self, *args, **options):
         return json.loads(self.oryx(*args, "--format", "json", **options).stdout)

@@ -23,6 +23,7 @@ TIMEOUT = 240
 # oryx takes a file on the stack for the user's code, unless it is named like one of Python's own.
 START = "import sys; exec(compile(open(sys.argv[1]).read(), '<frozen fork_server>', 'exec'))"
 READ_AT_START = ("PYTHON", "LC_", "LANG", "TZ", "TMPDIR", "OTEL_", "PYDANTIC_")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads spin in each process that loads numpy.
 SERVERS_ENV = dict(os.environ)
 
 
