@@ -15,7 +15,12 @@ settings.load_profile("quick")
 
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 # These test what a process has imported, how it builds its keys, or how it ends.
-ON_FRESH_INTERPRETERS = ("identity/*", "test_adapters.py", "test_abandoned_calls.py")
+ON_FRESH_INTERPRETERS = (
+    "identity/*",
+    "test_adapters.py",
+    "test_abandoned_calls.py",
+    "test_exiting.py",
+)
 
 
 class Workspace:
