@@ -107,11 +107,19 @@ class Store:
         return self._select(Label, "ORDER BY created")
 
     def runs(
-        self, eval: str | None = None, limit: int | None = None, imported: bool = True
+        self,
+        eval: str | None = None,
+        limit: int | None = None,
+        imported: bool = True,
+        verdicts: bool = True,
     ) -> list[Run]:
-        """Newest first. With `imported=False`, only those that oryx made itself."""
+        """Newest first. With `imported=False`, only those that oryx made itself.
+
+        Without `verdicts`, which take most of the time to read, each comes as `{}`.
+        """
         where = "true" if eval is None else sql.among("eval", [tables.escape(eval)])
-        return self._runs(where if imported else f"{where} AND imported IS NULL", limit)
+        where += "" if imported else " AND imported IS NULL"
+        return self._runs(where, limit, verdict="verdict" if verdicts else "'{}'")
 
     def run(self, id_prefix: str) -> Run:
         found = self._runs(f"starts_with(id, {sql.literal(tables.escape(id_prefix.lower()))})", 5)
@@ -282,9 +290,9 @@ class Store:
 
         return self.read(whole)
 
-    def _runs(self, where: str, limit: int | None) -> list[Run]:
+    def _runs(self, where: str, limit: int | None, **instead: str) -> list[Run]:
         clause = f"WHERE {where} {_NEWEST_FIRST}" + ("" if limit is None else f" LIMIT {limit:d}")
-        return list(map(tables.decoded_run, self._select(Run, clause)))
+        return list(map(tables.decoded_run, self._select(Run, clause, **instead)))
 
     def _rows(self, now: StoreState, where: str, traces: bool) -> list[Row]:
         mine = f"FROM {now.scan(SHEETS)} WHERE {where}"
