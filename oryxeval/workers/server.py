@@ -44,8 +44,8 @@ class Parent:
                 yield message
 
     @contextmanager
-    def loading(self) -> Iterator[tuple[Any, Callable[[Any], None]]]:
-        """The argument of the first `Ask`, which says what to load, and a function to answer it.
+    def answering(self) -> Iterator[tuple[Any, Callable[[Any], None]]]:
+        """The argument of the next `Ask`, and a function to answer it, before any `Server` runs.
 
         Only the first answer counts. A block that gives none answers None, or with its error.
         """

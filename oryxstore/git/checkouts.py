@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +25,11 @@ from oryxstore.project import Project
 
 WORTH_KEEPING = 500  # files
 _IS_FOLDER = 0  # in place of a stamp
+
+Listings = dict[str, dict[str, int]]
+"""By folder, the stamp of each thing in it."""
+Lister = Callable[[list[str]], Callable[[], Listings]]
+"""Starts `listings` in another process, and gives a function that waits for the result."""
 
 
 class Checkout(NamedTuple):
@@ -52,7 +57,7 @@ class _Folder(NamedTuple):
 
 
 @contextmanager
-def checkout(project: Project, git: Repository, sha: str) -> Iterator[Checkout]:
+def checkout(project: Project, git: Repository, sha: str, lister: Lister) -> Iterator[Checkout]:
     """Give a folder with a commit's files in it.
 
     To git it looks like a linked worktree at the commit, which the repository is not told.
@@ -62,7 +67,7 @@ def checkout(project: Project, git: Repository, sha: str) -> Iterator[Checkout]:
     with _free_folder(project) as home:
         tree = Checkout(home / "tree" / project.root.name, {}, [])
         try:
-            files = _restore(snapshot, tree, home / "folders.json")
+            files = _restore(snapshot, tree, home / "folders.json", lister)
             # The commit's code writes its own exports.
             exports = {
                 folder.as_posix()
@@ -95,10 +100,13 @@ def _free_folder(project: Project) -> Iterator[Path]:
         return
 
 
-def _restore(snapshot: Snapshot, tree: Checkout, record: Path) -> dict[str, dict[str, int | None]]:
+def _restore(
+    snapshot: Snapshot, tree: Checkout, record: Path, lister: Lister
+) -> dict[str, dict[str, int | None]]:
     """Make the checkout hold the commit's files and nothing else. Gives them, folder by folder.
 
     Every file on disk is looked at, but git is asked only about the folders in which one differs.
+    Looking takes most of the time, so `lister` is given half of the folders.
     """
     git = snapshot.git
     rules = repr((git.line_endings, _stamp_at(Path(git.repo.controldir(), "info", "attributes"))))
@@ -106,12 +114,16 @@ def _restore(snapshot: Snapshot, tree: Checkout, record: Path) -> dict[str, dict
     with suppress(OSError, ValueError):
         written = json.loads(record.read_bytes()).get(rules, {})
         earlier = {prefix: _Folder(*fields) for prefix, fields in written.items()}
+    shared = {f"{tree.root}/{prefix}" for prefix in list(earlier)[len(earlier) // 2 + 1 :]}
+    listed = lister(list(shared))
     folders: dict[str, _Folder] = {}
     tree.root.mkdir(parents=True, exist_ok=True)
     missing: list[tuple[str, str]] = []
     waiting = [("", snapshot.tree.decode(), True, True)]
     for prefix, tree_id, exists, same_attributes in waiting:  # grows meanwhile
-        found = _listing(f"{tree.root}/{prefix}") if exists else {}
+        path, found = f"{tree.root}/{prefix}", {}
+        if exists:
+            found = (listed().get(path) if path in shared else None) or _listing(path)
         if folder := earlier.get(prefix) if same_attributes else None:
             for name, stamp in folder.todays.items():
                 if stamp != _stamp_at(f"{git.root}/{prefix}{name}"):
@@ -164,6 +176,15 @@ def _still_right(
         else:
             folder.stamps[name] = None
     return folder, earlier is not None
+
+
+def listings(folders: list[str]) -> Listings:
+    """Those of the folders that can be listed."""
+    found = {}
+    for folder in folders:
+        with suppress(OSError):
+            found[folder] = _listing(folder)
+    return found
 
 
 def _listing(folder: str) -> dict[str, int]:

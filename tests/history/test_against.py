@@ -7,6 +7,8 @@ import textwrap
 import pytest
 from support.history_project import CASES, Quiz, passes
 
+from oryxstore.git.checkouts import WORTH_KEEPING
+
 
 @pytest.fixture
 def quiz(tmp_path):
@@ -289,3 +291,14 @@ def test_old_code_does_not_inherit_what_todays_script_set(quiz):
     quiz.edit("evals/quiz.py", '"HANDICAP", "1"', '"HANDICAP", "6"')
     verdicts = quiz.data("sweep", "--against", "HEAD")
     assert [passes(each["primary"]) for each in verdicts] == [{"HEAD": 35, "default": 30}] * 2
+
+
+def test_a_kept_checkout_that_was_edited_is_repaired(quiz):
+    """The two processes each check half of its folders, and this prompt is in the later half."""
+    for number in range(WORTH_KEEPING):
+        quiz.write(f"data/{number}.txt", "")
+    quiz.commit()
+    assert quiz.against("HEAD") == {"HEAD": 36, "default": 36}
+    (kept,) = quiz.root.glob(".oryx/local/checkouts/*/tree/*/prompts/system.md")
+    kept.write_text("11")
+    assert quiz.against("HEAD") == {"HEAD": 36, "default": 36}

@@ -15,11 +15,16 @@ from oryxstore.git.checkouts import checkout
 from oryxstore.project import Project
 
 
+def list_at_once(folders):
+    listed = checkouts.listings(folders)
+    return lambda: listed
+
+
 @pytest.fixture
 def checked_out(repo):
     def enter(root=repo.root):
         git = Repository(root)
-        return checkout(Project.find(root), git, git.resolve("HEAD").sha)
+        return checkout(Project.find(root), git, git.resolve("HEAD").sha, list_at_once)
 
     return enter
 

@@ -63,7 +63,9 @@ class CommitProcess(ProcessClient):
         cwd, variables = (host.folder, host.environment) if host else (Path.cwd(), dict(os.environ))
         with ExitStack() as stack:
             self._child = stack.enter_context(closing(Child(CHECKOUT, self._from_child)))
-            self._tree = tree = stack.enter_context(checkout(project, git, sha))
+            self._tree = tree = stack.enter_context(
+                checkout(project, git, sha, lambda folders: self.ask("list", folders).result)
+            )
             self._replaced = _lay_over(laid_over, tree) if laid_over else {}
             folder = tree.root / project.name_of(cwd)
             folder.mkdir(parents=True, exist_ok=True)

@@ -18,6 +18,7 @@ from oryxeval.workers.checkout.imports import import_from
 from oryxeval.workers.checkout.writes import keep_writes_in
 from oryxeval.workers.server import Parent, Server
 from oryxstore import secrets
+from oryxstore.git.checkouts import listings
 from oryxstore.records import Source
 
 
@@ -61,8 +62,10 @@ def main() -> None:
             run_sync(server.serve())
             raise NotRun
 
-    import_module("oryxeval.api.sweeps")  # while the parent is still writing the checkout
-    with parent.loading() as (script, answer):
+    with parent.answering() as (folders, answer):
+        answer(listings(folders))
+    import_module("oryxeval.api.sweeps")  # every eval file needs it, and the parent is still busy
+    with parent.answering() as (script, answer):
         os.environ.clear()
         os.environ.update(script.environment)
         os.chdir(script.environment["PWD"])

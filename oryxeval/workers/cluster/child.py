@@ -95,7 +95,7 @@ def main() -> None:
         answer(differences)
         run_sync(worker.serve())
 
-    with parent.loading() as (setup, answer):
+    with parent.answering() as (setup, answer):
         project = _enter_project(setup)
         if isinstance(setup.source, Script):
             _run_up_to_eval(project, setup.source, serve)
