@@ -21,7 +21,7 @@ def commits_of(store: Store, runs: Sequence[Run] | None = None) -> Commits:
 
     Looks at the newest commits of all branches, and at those that the runs were made on.
     """
-    runs = store.runs() if runs is None else runs
+    runs = store.runs(verdicts=False) if runs is None else runs
     results = [measured for own in measurements(runs, picked_out=True).values() for measured in own]
     holding: dict[tuple[str, str], dict[str, Commit]] = {}
     reachable: dict[str, Commit] = {}

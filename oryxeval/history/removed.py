@@ -34,7 +34,7 @@ def removed_evals(
         was_listed, is_listed = tree.configured_evals(), today.configured_evals()
         files = was_listed or _edited_scripts(store, tree, today)
         theirs = {eval: None for file in files for eval in _declared(tree, file)}
-        results = list(chain(*measurements(store.runs(imported=False)).values()))
+        results = list(chain(*measurements(store.runs(imported=False, verdicts=False)).values()))
         measured_there = {each.eval: None for each in Matcher(results).belonging_to(tree)}
         theirs |= measured_there
         for run in runs:
