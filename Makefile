@@ -21,6 +21,7 @@ bench: .venv/.dev
 	$(BIN)/python tests/benchmarks/peers.py
 	$(BIN)/python tests/benchmarks/pace.py
 	$(BIN)/python tests/benchmarks/memory.py
+	$(BIN)/python tests/benchmarks/history_growth.py
 
 test-live: .venv/.dev .bench/live/.ready
 	$(BIN)/pytest --capture=no tests/live/real_model.py
