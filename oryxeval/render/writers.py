@@ -1,6 +1,5 @@
 """A document as text for a terminal, as Markdown, or as HTML that a notebook styles itself."""
 
-import html
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,8 +39,11 @@ def as_markdown(blocks: Sequence[Block], level: int = 2) -> str:
     return "\n\n".join(filter(None, _markdown(ordered, level)))
 
 
-def as_html(blocks: Iterable[Block]) -> str:
-    return "\n".join(_html(blocks))
+def as_html(blocks: Sequence[Block]) -> str:
+    """The Markdown, rendered. This preset has tables, and lets no raw HTML through."""
+    from markdown_it import MarkdownIt  # only a notebook needs it
+
+    return str(MarkdownIt("js-default").render(as_markdown(blocks, level=4)))
 
 
 def _text(block: Block, margin: str, columns: int | None) -> Iterator[str]:
@@ -115,10 +117,6 @@ def _parts(cell: object) -> list[object]:
     return cell if isinstance(cell, list) else [cell]
 
 
-def _joined(table: Table) -> list[list[object]]:
-    return [[" ".join(x) if isinstance(x, list) else x for x in row] for row in table.rows]
-
-
 def _markdown(blocks: Iterable[Block], level: int) -> Iterator[str]:
     inert = escape.markdown
     for block in blocks:
@@ -136,8 +134,9 @@ def _markdown(blocks: Iterable[Block], level: int) -> Iterator[str]:
                 yield "**VERDICT** " + "\n\n".join(map(inert, lines))
             case Facts(pairs):
                 yield "\n".join(f"- {inert(name)}:{_markdown_value(x)}" for name, x in pairs)
-            case Table(header, [_, *_]):
-                yield markdown_table(header, _joined(block))
+            case Table(header, [_, *_] as rows):
+                joined = [[" ".join(x) if isinstance(x, list) else x for x in row] for row in rows]
+                yield markdown_table(header, joined)
             case Checklist():
                 yield from _markdown([block.table], level)
             case Code(text, language):
@@ -150,41 +149,3 @@ def _markdown_value(value: str) -> str:
     if "\n" not in value:
         return f" {escape.markdown(value)}"
     return "\n" + textwrap.indent(escape.fenced(value.rstrip("\n")), "  ", lambda _: True)
-
-
-def _html(blocks: Iterable[Block]) -> Iterator[str]:
-    for block in blocks:
-        match block:
-            case Section(title, body):
-                yield f"<p>{_tag('b', title)}</p>"
-                yield from _html(body)
-            case Paragraph(text):
-                yield _tag("p", text)
-            case Notes(lines):
-                yield from (_tag("p", line) for line in lines)
-            case Alarms(lines, mark):
-                yield from (f"<p>{_tag('b', mark)} {_tag('span', line)}</p>" for line in lines)
-            case Conclusion(lines):
-                yield f"<p><b>VERDICT</b> {_tag('span', ' '.join(lines))}</p>"
-            case Facts(pairs):
-                yield _html_table((), pairs)
-            case Table(header, [_, *_]):
-                yield _html_table(header, _joined(block))
-            case Checklist():
-                yield from _html([block.table])
-            case Code(text):
-                yield _tag("pre", text)
-            case Folded(_, body):
-                yield from _html(body)
-
-
-def _html_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    def line(cells: Iterable[object], tag: str) -> str:
-        return f"<tr>{''.join(_tag(tag, '' if x is None else x) for x in cells)}</tr>"
-
-    body = "".join(line(row, "td") for row in rows)
-    return f"<table><thead>{line(header, 'th')}</thead><tbody>{body}</tbody></table>"
-
-
-def _tag(name: str, text: object) -> str:
-    return f"<{name}>{html.escape(escape.block(text))}</{name}>"
