@@ -5,7 +5,10 @@ Blocks hold plain text, users' and models' included. Each writer escapes it for 
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from oryxeval.verdict.gate import Gate
 
 
 class Section(NamedTuple):
@@ -53,39 +56,11 @@ class Table(NamedTuple):
     """For a terminal, in place of the header: the columns to show, each with a format."""
 
 
-class Check(NamedTuple):
-    """One rule of a policy, for one arm. The fields are those of a gate's `Decision`."""
-
-    rule: str
-    arm: str
-    state: str
-    effect: str
-    reasons: list[str]
-
-    @property
-    def standing(self) -> str:
-        if self.state in ("PASS", "SKIPPED") or self.effect == "blocks":
-            return self.state
-        return f"{self.state} ({'warning' if self.effect == 'warns' else 'not blocking'})"
-
-
 class Checklist(NamedTuple):
-    """An eval's rules: tests in JUnit, and a table everywhere else."""
+    """A gate's rules: tests in JUnit, and this table everywhere else."""
 
-    eval: str
-    items: Sequence[Check]
-    missing: str = ""
-    """Says that results are missing, if they are. JUnit counts that as one more test."""
-
-    @property
-    def has_several_arms(self) -> bool:
-        return len({item.arm for item in self.items}) > 1
-
-    @property
-    def table(self) -> Table:
-        rows = [(item.rule, item.arm, item.standing, item.reasons) for item in self.items]
-        cells = dict.fromkeys(["state", "rule", *["arm"] * self.has_several_arms, "why"], "{}")
-        return Table(("rule", "arm", "state", "why"), rows, cells)
+    gate: "Gate"
+    table: Table
 
 
 class Code(NamedTuple):

@@ -10,7 +10,6 @@ from oryxeval.history.types import SinceRef, WorseCase
 from oryxeval.render.document import (
     Alarms,
     Block,
-    Check,
     Checklist,
     Facts,
     Folded,
@@ -19,7 +18,7 @@ from oryxeval.render.document import (
     Table,
 )
 from oryxeval.render.phrases import clipped
-from oryxeval.verdict.gate import Gate
+from oryxeval.verdict.gate import Decision, Gate
 from oryxeval.verdict.numbers import count, some
 from oryxstore.errors import Exit
 
@@ -52,12 +51,22 @@ def left_out(suite: Suite) -> list[Block]:
 
 
 def gate_section(gate: Gate, alarms: Sequence[str] = (), more: Sequence[Block] = ()) -> Section:
-    items = [Check(x.rule_id, x.arm, x.state, x.effect, list(x.reasons)) for x in gate.decisions]
-    missing = ["Results are missing.", *gate.outages] if gate.exit_code == Exit.INCOMPLETE else []
+    rows = [(item.rule_id, item.arm, _standing(item), item.reasons) for item in gate.decisions]
+    cells = dict.fromkeys(["state", "rule", *["arm"] * has_several_arms(gate), "why"], "{}")
+    rules = Checklist(gate, Table(("rule", "arm", "state", "why"), rows, cells))
     warnings = Alarms([clipped(text, _LINE) for text in (*gate.outages, *alarms)])
     title = f"{gate.name} {outcome(gate.exit_code)}"
-    body = [warnings, Checklist(gate.name, items, " ".join(missing)), *more]
-    return Section(title, body, f"GATE  {title} (exit {gate.exit_code})")
+    return Section(title, [warnings, rules, *more], f"GATE  {title} (exit {gate.exit_code})")
+
+
+def has_several_arms(gate: Gate) -> bool:
+    return len({item.arm for item in gate.decisions}) > 1
+
+
+def _standing(item: Decision) -> str:
+    if item.state in ("PASS", "SKIPPED") or item.effect == "blocks":
+        return item.state
+    return f"{item.state} ({'warning' if item.effect == 'warns' else 'not blocking'})"
 
 
 def run_section(each: GatedRun, cases_shown: int = 0) -> Section:

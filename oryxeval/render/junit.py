@@ -1,4 +1,4 @@
-"""A document as JUnit XML: a suite for each section with a `Checklist`, and a test for each check.
+"""A document as JUnit XML: a suite for each section with a `Checklist`, and a test for each rule.
 
 Everything else that the document says is the suite's output, as a terminal would show it.
 """
@@ -8,7 +8,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from oryxeval.escape import terminal
 from oryxeval.render.document import Block, Checklist, Section
+from oryxeval.render.gates import has_several_arms
 from oryxeval.render.writers import as_text
+from oryxeval.verdict.gate import Gate
+from oryxstore.errors import Exit
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -18,28 +21,29 @@ def as_junit(blocks: Sequence[Block]) -> str:
     about_all = [block for block in blocks if not isinstance(block, Section)]
     for section in (block for block in blocks if isinstance(block, Section)):
         for checks in (part for part in section.body if isinstance(part, Checklist)):
-            suite = _suite(root, checks)
+            suite = _suite(root, checks.gate)
             SubElement(suite, "system-out").text = as_text([section, *about_all])
     _count(root, "tests", "failures", "errors")  # the schema has no `skipped` here
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
 
 
-def _suite(root: Element, checks: Checklist) -> Element:
-    name = terminal(checks.eval)
+def _suite(root: Element, gate: Gate) -> Element:
+    name = terminal(gate.name)
     suite = SubElement(root, "testsuite", name=name)
-    for rule, arm, state, effect, reasons in checks.items:
-        title = f"{rule} [{arm}]" if checks.has_several_arms else rule
+    for item in gate.decisions:
+        title = f"{item.rule_id} [{item.arm}]" if has_several_arms(gate) else item.rule_id
         case = SubElement(suite, "testcase", classname=name, name=terminal(title))
-        why = terminal(" ".join(reasons))
-        if state == "PASS":
+        why = terminal(" ".join(item.reasons))
+        if item.state == "PASS":
             SubElement(case, "system-out").text = why
         else:
-            tag = "failure" if effect == "blocks" else "skipped"
-            SubElement(case, tag, type=state, message=f"{state}: {why}").text = why
-    if checks.missing:
+            tag = "failure" if item.effect == "blocks" else "skipped"
+            SubElement(case, tag, type=item.state, message=f"{item.state}: {why}").text = why
+    if gate.exit_code == Exit.INCOMPLETE:
         case = SubElement(suite, "testcase", classname=name, name="the run is complete")
-        SubElement(case, "error", type="INCOMPLETE", message=terminal(checks.missing))
+        missing = terminal(" ".join(["Results are missing.", *gate.outages]))
+        SubElement(case, "error", type="INCOMPLETE", message=missing)
     _count(suite, *_COUNTED)
     return suite
 

@@ -65,8 +65,8 @@ def _text(block: Block, margin: str, columns: int | None) -> Iterator[str]:
             yield from _text_facts(pairs, margin, columns)
         case Table(rows=[_, *_]):
             yield textwrap.indent(_text_table(block), margin)
-        case Checklist():
-            yield from _text(block.table, margin, columns)
+        case Checklist(_, table):
+            yield from _text(table, margin, columns)
         case Code(text):
             yield textwrap.indent(escape.block(text), margin)
         case Folded(summary):
@@ -137,8 +137,8 @@ def _markdown(blocks: Iterable[Block], level: int) -> Iterator[str]:
             case Table(header, [_, *_] as rows):
                 joined = [[" ".join(x) if isinstance(x, list) else x for x in row] for row in rows]
                 yield markdown_table(header, joined)
-            case Checklist():
-                yield from _markdown([block.table], level)
+            case Checklist(_, table):
+                yield from _markdown([table], level)
             case Code(text, language):
                 yield escape.fenced(text, language)
             case Folded(_, body):

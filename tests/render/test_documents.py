@@ -13,7 +13,7 @@ from oryxeval.commands.main import main
 from oryxeval.gating.types import GatedRun, Suite
 from oryxeval.render import document as doc
 from oryxeval.render.cases import folded
-from oryxeval.render.gates import suite_document
+from oryxeval.render.gates import gate_section, suite_document
 from oryxeval.render.junit import as_junit
 from oryxeval.render.writers import as_html, as_markdown, as_text
 from oryxeval.verdict.gate import Decision, Gate
@@ -31,13 +31,14 @@ def failures(result):
 
 
 def test_text_stays_text_in_every_block():
+    failed = Decision(HOSTILE, "FAIL", [HOSTILE], "blocks", HOSTILE, HOSTILE)
     body = [
         doc.Paragraph(HOSTILE),
         doc.Notes([HOSTILE]),
         doc.Alarms([HOSTILE]),
         doc.Facts([(HOSTILE, HOSTILE)]),
         doc.Table([HOSTILE], [[HOSTILE], [[HOSTILE, HOSTILE]]]),
-        doc.Checklist(HOSTILE, [doc.Check(HOSTILE, HOSTILE, "FAIL", "blocks", [HOSTILE])], HOSTILE),
+        *gate_section(Gate(HOSTILE, 5, 0.95, [failed], [HOSTILE])).body,
         doc.Code(HOSTILE),
         doc.Folded([HOSTILE], [doc.Paragraph(HOSTILE)]),
     ]
