@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from oryxeval.history.case_reports import CallReport, CaseReport, ScoreReport
+from oryxeval.history.results import grouped
 from oryxeval.render.document import Block, Facts, Paragraph, Section
-from oryxeval.render.phrases import used
-from oryxeval.verdict.metric import USAGE
+from oryxeval.render.phrases import call_usage
 from oryxeval.verdict.numbers import count, some
 
 Fact = tuple[str, str]
@@ -34,7 +34,8 @@ def case_document(report: CaseReport) -> list[Block]:
     metadata = [("metadata", shown(report["metadata"]))] if report["metadata"] else []
     blocks: list[Block] = [Section(report["case"], [Facts([*question(report), *metadata])])]
     seen: set[str] = set()
-    for call, reps in _distinct(report["calls"]):
+    for alike in grouped(report["calls"], _course).values():
+        call, reps = alike[0], [str(each["rep"] + 1) for each in alike]
         extras = [*call["attributes"].items(), *call["artifacts"].items()]
         facts = []
         for name, text in [*_numbered(call), *outcome(call), *((x, shown(y)) for x, y in extras)]:
@@ -42,7 +43,9 @@ def case_document(report: CaseReport) -> list[Block]:
             seen.add(text)
         which = f" · repeat{'s' * (len(reps) > 1)} {some(reps, 10)}" * (report["repeats"] > 1)
         title = f"{call['arm']}{which}: {state(call)}"
-        blocks.append(Section(title, [Facts([*facts, ("usage", _usage(call))])]))
+        models = (turn["model"] for turn in call["conversation"])
+        usage = call_usage(models, call["usage"], call["seconds"])
+        blocks.append(Section(title, [Facts([*facts, ("usage", usage)])]))
     return blocks
 
 
@@ -55,10 +58,7 @@ def failures_document(
         return
     for report in reports:
         facts = list(question(report))
-        by_arm: dict[str, list[CallReport]] = {}
-        for call in report["calls"]:
-            by_arm.setdefault(call["arm"], []).append(call)
-        for arm, (call, *others) in by_arm.items():
+        for arm, (call, *others) in grouped(report["calls"], lambda call: call["arm"]).items():
             repeats = report["repeats"]
             often = f", in {len(others) + 1} of {repeats} repeats" * (repeats > 1)
             facts.append((arm if arms > 1 else "result", state(call) + often))
@@ -160,21 +160,6 @@ def _arguments(arguments: Any) -> str:
     return ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in arguments.items())
 
 
-def _distinct(calls: Sequence[CallReport]) -> list[tuple[CallReport, list[str]]]:
-    """Group the repeats that went alike: one call for each group, with its repeats' numbers."""
-    found: dict[str, tuple[CallReport, list[str]]] = {}
-    for call in calls:
-        alike = repr(
-            [call["arm"], turns(call), *outcome(call), call["attributes"], call["artifacts"]]
-        )
-        found.setdefault(alike, (call, []))[1].append(str(call["rep"] + 1))
-    return list(found.values())
-
-
-def _usage(call: CallReport) -> str:
-    models = dict.fromkeys(turn["model"] for turn in call["conversation"] if turn["model"])
-    amounts = [
-        f"{name.replace('_', ' ')} {used(name, amount) if name in USAGE else f'{amount:g}'}"
-        for name, amount in call["usage"].items()
-    ]
-    return " · ".join([*models, f"{call['seconds']:.2f} s", *amounts])
+def _course(call: CallReport) -> str:
+    """Equal for the repeats of an arm that went alike, which are shown once."""
+    return repr([call["arm"], turns(call), *outcome(call), call["attributes"], call["artifacts"]])

@@ -1,6 +1,7 @@
 """Wording that reports and the page share. Nothing here is escaped."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from oryxeval.verdict import numbers
 from oryxeval.verdict.numbers import count, typically
@@ -106,6 +107,18 @@ def usage(verdict: Verdict) -> str:
         f"{column.replace('_', ' ')} {used(column, sum(by_arm.values()))}"
         for column, by_arm in verdict["usage"].items()
     )
+
+
+def call_usage(models: Iterable[str | None], figures: Mapping[str, float], seconds: float) -> str:
+    """The models, tokens, cost and time of one call or one reply."""
+    amounts = [
+        f"{name.replace('_', ' ')} "
+        + (used(name, value) if name.endswith("cost") else numbers.exact(value, "number"))
+        for name, value in figures.items()
+        if value
+    ]
+    time = [f"{seconds:.2f} s"] if math.isfinite(seconds) else []  # an imported call may have none
+    return " · ".join([*filter(None, dict.fromkeys(models)), *amounts, *time])
 
 
 def used(column: str, total: float) -> str:

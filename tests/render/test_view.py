@@ -427,9 +427,8 @@ def test_an_agents_case_opens_to_its_conversations(shapes, show):
     assert texts(page, ".turn.parts code") == ["refund", "check_order"]
     assert texts(eager, ".usage")[0].startswith("gpt-4o-mini · input tokens 100 · output tokens 10")
     assert texts(eager, "footer .text") == ["steps4", "deskreturns"]
-    assert (
-        "requests 2 · input tokens 200 · output tokens 20 · $0.000042" in texts(eager, "footer")[0]
-    )
+    usage = "requests 2 · input tokens 200 · output tokens 20 · cost $0.000042"
+    assert usage in texts(eager, "footer")[0]
     # The call that failed keeps its turns.
     assert len(texts(careful, ".turn")) == 3
     assert 'File "agent.py", line' in texts(careful, "footer .data")[0]

@@ -5,19 +5,15 @@ crowd other cases out. Records are read a batch at a time, and none is read past
 """
 
 import json
-import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
 
 from oryxeval import escape
 from oryxeval.engine.conversations import conversations_of
 from oryxeval.render import phrases
 from oryxeval.render.html.cases import CaseList, ListedCall, ListedCase, TurnView
-from oryxeval.render.html.marks import Marks
 from oryxeval.render.html.texts import LONGEST_TAG, MOST_CHARACTERS, Embedded, as_text, spread
 from oryxeval.requests.conversations import Turn
-from oryxeval.verdict import numbers
 from oryxstore.media import images_of
 from oryxstore.store import Store
 
@@ -27,26 +23,17 @@ _FLAGS = ("synthetic", "holdout")
 _TURN_FIGURES = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost")
 
 
-class PageContents(NamedTuple):
-    embedded: Embedded
-    with_outputs: int
-    with_conversations: int
-    """How many cases have them."""
+class PageContents:
+    """Fills in the views of `cases`. The texts and images that they refer to are in `embedded`."""
 
+    def __init__(self, store: Store, cases: CaseList) -> None:
+        self._store, self._marks, self.embedded = store, cases.marks, Embedded()
+        some = self._in_batches(self._add_outputs, cases.by_interest, MOST_CHARACTERS // 2)
+        fewer = self._in_batches(self._add_conversations, some, MOST_CHARACTERS)
+        self.with_outputs, self.with_conversations = len(some), len(fewer)
+        """How many cases have them."""
 
-def fill(store: Store, cases: CaseList) -> PageContents:
-    embedded = Embedded()
-    filler = _Filler(store, cases.marks, embedded)
-    some = filler.in_batches(filler.add_outputs, cases.by_interest, MOST_CHARACTERS // 2)
-    fewer = filler.in_batches(filler.add_conversations, some, MOST_CHARACTERS)
-    return PageContents(embedded, len(some), len(fewer))
-
-
-class _Filler:
-    def __init__(self, store: Store, marks: Marks, embedded: Embedded) -> None:
-        self._store, self._marks, self._embedded = store, marks, embedded
-
-    def in_batches(
+    def _in_batches(
         self,
         add: Callable[[Sequence[ListedCase]], Iterable[int]],
         cases: Sequence[ListedCase],
@@ -58,23 +45,23 @@ class _Filler:
             read = 1
             for characters in add(batch):
                 done, read = done + 1, read + characters
-                if self._embedded.characters >= limit:
+                if self.embedded.characters >= limit:
                     return cases[:done]
             size = max(1, min(4 * size, _LARGEST_BATCH, size * _BATCH_CHARACTERS // read))
         return cases
 
-    def add_outputs(self, batch: Sequence[ListedCase]) -> Iterable[int]:
-        cases = [] if self._embedded.images_left_out else [listed.case for listed in batch]
+    def _add_outputs(self, batch: Sequence[ListedCase]) -> Iterable[int]:
+        cases = [] if self.embedded.images_left_out else [listed.case for listed in batch]
         images = images_of(cases, self._store.media)
         for listed in batch:
             self._add_given(listed)
             if own := images.get(listed.case.key):
-                listed.view["images"] = list(filter(None, map(self._embedded.image, own)))
+                listed.view["images"] = list(filter(None, map(self.embedded.image, own)))
             for call in listed.calls:
                 self._add_output(call)
             yield sum(len(image.data) for image in own or ())
 
-    def add_conversations(self, batch: Sequence[ListedCase]) -> Iterable[int]:
+    def _add_conversations(self, batch: Sequence[ListedCase]) -> Iterable[int]:
         outputs = [call.row.output for listed in batch for call in listed.calls]
         conversations = conversations_of(self._store, outputs)
         for listed in batch:
@@ -88,7 +75,7 @@ class _Filler:
             yield read
 
     def _add_given(self, listed: ListedCase) -> None:
-        case, tags, embedded = listed.case, listed.view["tags"], self._embedded
+        case, tags, embedded = listed.case, listed.view["tags"], self.embedded
         given = embedded.fields(case.inputs) + embedded.fields(case.expected, "expected")
         for name, value in spread(case.metadata):
             if name in _FLAGS:
@@ -100,7 +87,7 @@ class _Filler:
         listed.view["given"] = given
 
     def _add_output(self, call: ListedCall) -> None:
-        view, output, text = call.view, call.row.output, self._embedded.text
+        view, output, text = call.view, call.row.output, self.embedded.text
         if output.error is not None:
             view["output"], view["errors"] = [], [("error", text(output.error))]
             return
@@ -119,9 +106,10 @@ class _Filler:
             view["reasons"] = reasons
 
     def _add_details(self, call: ListedCall, turns: Sequence[Turn]) -> None:
-        view, output, embedded = call.view, call.row.output, self._embedded
+        view, output, embedded = call.view, call.row.output, self.embedded
         view["turns"] = list(map(self._turn, turns))
-        view["usage"] = _usage(json.loads(output.metrics or "{}"), output.duration)
+        figures = json.loads(output.metrics or "{}")
+        view["usage"] = escape.terminal(phrases.call_usage([], figures, output.duration))
         if output.frames:
             # The page gets passed around, and where the project lies is nobody's business.
             root = f"{self._store.project.root}{os.sep}"
@@ -132,7 +120,7 @@ class _Filler:
             view["artifacts"] = embedded.fields(output.artifacts)
 
     def _turn(self, turn: Turn) -> TurnView:
-        text = self._embedded.text
+        text = self.embedded.text
         said = turn.text if turn.arguments is None else turn.arguments
         view = TurnView(kind=turn.kind, text=text(said))
         if turn.tool:
@@ -141,18 +129,5 @@ class _Filler:
             view["attachments"] = list(map(text, turn.attachments))
         if turn.seconds is not None:
             figures = {name: getattr(turn, name) for name in _TURN_FIGURES}
-            facts = filter(None, [turn.model, _usage(figures, turn.seconds)])
-            view["usage"] = escape.terminal(" · ".join(facts))
+            view["usage"] = escape.terminal(phrases.call_usage([turn.model], figures, turn.seconds))
         return view
-
-
-def _usage(figures: Mapping[str, Any], seconds: float | None) -> str:
-    def written(name: str, value: float) -> str:
-        if name.endswith("cost"):
-            return phrases.used(name, value)
-        return f"{name.replace('_', ' ')} {numbers.exact(value, 'number')}"
-
-    amounts = [written(name, value) for name, value in figures.items() if value]
-    if seconds is not None and math.isfinite(seconds):  # an imported call may have no time
-        amounts.append(f"{seconds:.2f} s")
-    return escape.terminal(" · ".join(amounts))

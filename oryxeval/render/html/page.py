@@ -8,7 +8,6 @@ import codecs
 import re
 from base64 import b64encode
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -24,7 +23,7 @@ from oryxeval.render import phrases
 from oryxeval.render.html import axes
 from oryxeval.render.html.arms import ArmStyle, with_labels
 from oryxeval.render.html.cases import MOST_CALLS, CaseList
-from oryxeval.render.html.contents import PageContents, fill
+from oryxeval.render.html.contents import PageContents
 from oryxeval.render.html.texts import MOST_CHARACTERS, MOST_IMAGE_BYTES
 from oryxeval.render.html.timeline import timeline
 from oryxeval.verdict import numbers
@@ -32,9 +31,12 @@ from oryxstore.errors import InputError
 from oryxstore.store import Store
 
 _STYLES = ("base", "verdict", "charts", "cases")
+_SCRIPTS = (  # each after those that it imports
+    *("data", "dom", "address", "text", "search", "selection", "conversation", "parts"),
+    *("bar", "controls", "list", "detail", "main"),
+)
+_IMPORT_OR_EXPORT = re.compile(r"^import .*;\n|^export ", re.MULTILINE)
 _PIECE = 1 << 20
-_IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+)\.js";\n', re.MULTILINE)
-_EXPORT = re.compile(r"^export ", re.MULTILINE)
 
 
 class HtmlFile(NamedTuple):
@@ -58,21 +60,27 @@ def render(
     styles: Mapping[str, ArmStyle],
     **context: Any,
 ) -> Iterator[str]:
-    contents, script = fill(store, cases), _script()
-    return (
-        _environment()
-        .get_template(template)
-        .generate(
-            context,
-            cases=cases,
-            limits=list(_limits(cases, contents)),
-            history=timeline(series),
-            styles=styles,
-            data=_data(cases, contents),
-            style=Markup("\n".join(_asset("styles", f"{name}.css") for name in _STYLES)),
-            script=Markup(script),
-            script_digest=b64encode(sha256(script.encode()).digest()).decode(),
-        )
+    contents, script = PageContents(store, cases), _script()
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else escape.block(value),
+    )
+    environment.globals.update(numbers=numbers, phrases=phrases, axes=axes, link=_link)
+    environment.filters.update(line=escape.terminal, with_labels=with_labels)
+    return environment.get_template(template).generate(
+        context,
+        cases=cases,
+        limits=list(_limits(cases, contents)),
+        history=timeline(series),
+        styles=styles,
+        data=_data(cases, contents),
+        style=Markup(_joined("styles/{}.css", _STYLES)),
+        script=Markup(script),
+        script_digest=b64encode(sha256(script.encode()).digest()).decode(),
     )
 
 
@@ -118,37 +126,12 @@ def _limits(cases: CaseList, contents: PageContents) -> Iterator[str]:
 
 
 def _script() -> str:
-    """main.js and all that it imports, as one module, since a lone file has nothing to import."""
-    sources: dict[str, str] = {}
-
-    def add(name: str) -> None:
-        if name not in sources:
-            source = _asset("scripts", f"{name}.js")
-            for imported in _IMPORT.findall(source):
-                add(imported)
-            sources[name] = _EXPORT.sub("", _IMPORT.sub("", source))
-
-    add("main")
-    return "\n".join(sources.values())
+    """All the modules as one, since a lone file has nothing to import."""
+    return _IMPORT_OR_EXPORT.sub("", _joined("scripts/{}.js", _SCRIPTS))
 
 
-def _asset(folder: str, name: str) -> str:
-    return (files(__package__) / folder / name).read_text("utf-8")
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: value if isinstance(value, Markup) else escape.block(value),
-    )
-    environment.globals.update(numbers=numbers, phrases=phrases, axes=axes, link=_link)
-    environment.filters.update(line=escape.terminal, with_labels=with_labels)
-    return environment
+def _joined(path: str, names: Sequence[str]) -> str:
+    return "\n".join((files(__package__) / path.format(name)).read_text("utf-8") for name in names)
 
 
 def _link(**view: str) -> str:
