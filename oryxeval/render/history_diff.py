@@ -31,11 +31,15 @@ def diff_document(diff: Diff) -> Iterator[Block]:
 
 
 def title(diff: Diff) -> str:
-    def name(side: Side) -> str:
-        label, commit = side["label"], side["commit"]
-        return label if not commit or commit.startswith(label) else f"{label} ({commit[:7]})"
+    return f"{side_name(diff['before'])} → {side_name(diff['after'])}"
 
-    return f"{name(diff['before'])} → {name(diff['after'])}"
+
+def side_name(side: Side) -> str:
+    """With its commit, since `HEAD` will mean another one by the time that a report is read."""
+    label, commit = side["label"], side["commit"]
+    if not commit:
+        return label
+    return commit[:7] if commit.startswith(label) else f"{label} ({commit[:7]})"
 
 
 def headline(entry: ArmDiff) -> str:

@@ -1,7 +1,7 @@
 """Scales for the page's plots. Positions are percentages, so that a plot fits any width."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from oryxeval.verdict.numbers import exact
@@ -15,28 +15,32 @@ class Tick(NamedTuple):
     label: str
 
 
-class Axis(NamedTuple):
-    low: float
-    high: float
-    ticks: list[Tick]
+class Axis:
+    """A scale with round ends that holds all the values. `label` writes a tick's value."""
+
+    def __init__(self, values: list[float], label: Callable[[float], str]) -> None:
+        marks = _round_marks(values)
+        self._low, self._high = marks[0], marks[-1]
+        self.ticks = [Tick(self.at(mark), label(mark)) for mark in marks]
 
     def at(self, value: float) -> float:
-        return round(100 * (value - self.low) / (self.high - self.low), 2)
+        return round(100 * (value - self._low) / (self._high - self._low), 2)
 
 
 def value_axis(estimates: Iterable[StoredEstimate], unit: Unit, also: Iterable[float] = ()) -> Axis:
-    """An axis with round ends that holds every interval, and the values in `also`."""
-    marks = _round_marks([*_ends(estimates), *also] or [0.0])
-    return _axis(marks, [exact(mark, unit) for mark in marks])
+    """An axis that holds every interval, and the values in `also`."""
+    return Axis([*_ends(estimates), *also] or [0.0], lambda mark: exact(mark, unit))
 
 
 def gap_axis(estimates: Iterable[StoredEstimate], unit: Unit) -> Axis:
     """An axis for differences. It always holds zero, with room on both sides."""
+
+    def label(mark: float) -> str:
+        return "+" * (mark > 0) + exact(mark, unit).replace("%", "pp") if mark else "0"
+
     values = _ends(estimates)
     room = max(map(abs, values), default=0) / 20 or 0.1
-    marks = _round_marks([*values, -room, room])
-    labels = ["+" * (mark > 0) + exact(mark, unit).replace("%", "pp") for mark in marks]
-    return _axis(marks, [label if mark else "0" for mark, label in zip(marks, labels, strict=True)])
+    return Axis([*values, -room, room], label)
 
 
 def reading_axis(reading: Reading) -> Axis:
@@ -78,9 +82,3 @@ def _round_marks(values: list[float]) -> list[float]:
     if first == last:
         first, last = (first - 1, last) if first > 0 else (first, last + 1)
     return [count * step for count in range(first, last + 1)]
-
-
-def _axis(marks: list[float], labels: list[str]) -> Axis:
-    axis = Axis(marks[0], marks[-1], [])
-    axis.ticks.extend(map(Tick, map(axis.at, marks), labels))
-    return axis

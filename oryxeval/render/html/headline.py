@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from oryxeval.history.types import ArmDiff, Diff, Side
+from oryxeval.history.types import ArmDiff, Diff
 from oryxeval.render import history_diff
 from oryxeval.render.history import heading
 from oryxeval.render.html.arms import ArmStyle
@@ -63,7 +63,7 @@ def _of_a_part(headline: Headline, standing: str) -> Headline:
 
 
 def _of_cases_paired(diff: Diff) -> Headline:
-    before, after = _name(diff["before"]), _name(diff["after"])
+    before, after = map(history_diff.side_name, (diff["before"], diff["after"]))
     entries = [entry for entry in diff["arms"] if entry["status"] != "identical"]
     settled = [(entry, found) for entry in entries if (found := _conclusion(entry))]
     states = [entry["metrics"][0]["comparisons"][0]["state"] for entry, _ in settled]
@@ -106,14 +106,6 @@ def _conclusion(entry: ArmDiff) -> Finding | None:
     gap = primary["comparisons"][0]
     size = numbers.count(gap["cases"], "case")
     return Summary(primary, entry["guardrails"], size).conclude(gap["arm"], has_baseline=True)
-
-
-def _name(side: Side) -> str:
-    """With its commit, since `HEAD` will mean another one by the time that the page is read."""
-    label, commit = side["label"], side["commit"]
-    if not commit:
-        return label
-    return commit[:7] if commit.startswith(label) else f"{label} ({commit[:7]})"
 
 
 def _single(verdict: Verdict, primary: Reading) -> Headline:

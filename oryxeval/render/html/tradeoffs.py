@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oryxeval.render import phrases
-from oryxeval.render.html.axes import Axis, Tick, value_axis
+from oryxeval.render.html.axes import Axis, value_axis
 from oryxeval.verdict import numbers
 from oryxeval.verdict.columns import Columns
 from oryxeval.verdict.types import Reading, StoredEstimate
@@ -86,10 +86,7 @@ def _apart(across: list[float], heights: list[float]) -> list[float]:
 
 
 def _from_zero(amounts: list[float], form: str) -> Axis:
-    axis = value_axis([], "number", [0, *amounts])
+    def label(mark: float) -> str:
+        return form.format(np.format_float_positional(mark, 3, fractional=False, trim="-"))
 
-    def label(tick: Tick) -> str:
-        value = axis.low + (axis.high - axis.low) * tick.at / 100
-        return form.format(np.format_float_positional(value, 3, fractional=False, trim="-"))
-
-    return axis._replace(ticks=[Tick(tick.at, label(tick)) for tick in axis.ticks])
+    return Axis([0, *amounts], label)
