@@ -1,4 +1,4 @@
-"""`oryx diff` and `oryx log`: results along git's history."""
+"""`oryx diff`, `log` and `bisect`: results along git's history."""
 
 import sys
 from pathlib import Path
@@ -12,7 +12,7 @@ from oryxeval.history.diff import diff as find_diff
 from oryxeval.history.diff import what_is_lacking
 from oryxeval.history.log import metric_log
 from oryxeval.render.case_diff import case_diff_document
-from oryxeval.render.history import log_document
+from oryxeval.render.history import bisection_document, log_document
 from oryxeval.render.history_diff import diff_document
 from oryxstore.errors import Exit, IncompleteError
 from oryxstore.project import Project
@@ -58,3 +58,21 @@ def log(
     found = metric_log(Project.find(), start, name, arm, metric, limit)
     page = written(form, found, log_document(found), level=3)
     (click.echo if form == "json" else click.echo_via_pager)(page)
+
+
+def bisect(
+    good: str,
+    bad: str,
+    name: str | None,
+    arm: str | None,
+    metric: str | None,
+    files: tuple[Path, ...],
+    form: str,
+    **flags: Any,
+) -> None:
+    from oryxeval.history.bisect import bisect as search  # it loads the engine
+
+    found = search(Project.find(), good, bad, files, name, arm, metric, overrides(flags))
+    echo(form, found, bisection_document(found))
+    if found["outcome"] == "not worse":
+        sys.exit(Exit.NOT_ENOUGH_EVIDENCE)

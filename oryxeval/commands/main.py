@@ -14,7 +14,6 @@ from oryxeval.commands.exits import clean_exit
 from oryxeval.commands.options import (
     FILE,
     against_option,
-    arm_option,
     by_option,
     eval_option,
     file_option,
@@ -197,7 +196,7 @@ def view(**given: Any) -> None:
     RUN, A and B are run ids or git refs. With none, it shows the latest run; with two, how B
     differs from A. It prints the file's path and makes no model call.
     """
-    _load("view").view(**given)
+    _load("runs").view(**given)
 
 
 @main.command(context_settings={"ignore_unknown_options": True})  # SQL may open with `--`
@@ -239,7 +238,7 @@ def diff(**given: Any) -> None:
 @main.command()
 @click.argument("start", default="HEAD", metavar="[REF | A..B]")
 @eval_option
-@arm_option
+@click.option("--arm", metavar="NAME", help="Only this arm.")
 @metric_option
 @click.option(
     "--limit",
@@ -269,7 +268,7 @@ def bisect(**given: Any) -> None:
 
     Each version runs on today's cases and scorers. Exits 3 if BAD does not show as worse.
     """
-    _load("bisect").bisect(**given)
+    _load("history").bisect(**given)
 
 
 @main.command()

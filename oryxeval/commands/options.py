@@ -33,7 +33,6 @@ against_option = click.option(
     help="Add a baseline: the code and prompts at a git ref. Repeatable.",
 )
 eval_option = click.option("--eval", "name", metavar="NAME", help="Only this eval.")
-arm_option = click.option("--arm", metavar="NAME", help="Only this arm.")
 metric_option = click.option(
     "--metric", metavar="LABEL", help="A guardrail or another metric, in place of the primary one."
 )

@@ -1,10 +1,11 @@
-"""`oryx runs` and `oryx show`: stored runs, without the code that made them."""
+"""`oryx runs`, `show` and `view`: stored runs, without the code that made them."""
 
 import os
+from pathlib import Path
 
 import click
 
-from oryxeval.commands.shared import current_store, echo
+from oryxeval.commands.shared import current_store, echo, echo_lines
 from oryxeval.engine.stored import StoredRun, find_run
 from oryxeval.history.case_reports import case_reports, run_with
 from oryxeval.history.commits import commit_of, commits_of
@@ -48,3 +49,12 @@ def show(
     )
     data = {**summary, "matching": total, "cases": reports}
     return echo(form, data, [run_title(stored.run, commit, verdict), *body])
+
+
+def view(
+    runs: tuple[str, ...], name: str | None, output: Path | None, opening: bool, form: str
+) -> None:
+    from oryxeval.render.html.view import view as write  # it loads Jinja and the statistics
+
+    path = str(write(*runs, eval=name, path=output, open=opening))
+    echo_lines(path, form=form, data={"path": path})

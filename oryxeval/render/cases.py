@@ -44,8 +44,9 @@ def case_document(report: CaseReport) -> list[Block]:
         which = f" · repeat{'s' * (len(reps) > 1)} {some(reps, 10)}" * (report["repeats"] > 1)
         title = f"{call['arm']}{which}: {state(call)}"
         models = (turn["model"] for turn in call["conversation"])
-        usage = call_usage(models, call["usage"], call["seconds"])
-        blocks.append(Section(title, [Facts([*facts, ("usage", usage)])]))
+        if usage := call_usage(models, call["usage"], call["seconds"]):
+            facts.append(("usage", usage))
+        blocks.append(Section(title, [Facts(facts)]))
     return blocks
 
 

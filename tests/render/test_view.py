@@ -153,8 +153,9 @@ def test_writes_an_ignored_file_and_opens_it(router, tmp_path):
     opener.write_text(f'#!/bin/sh\necho "$1" > "{tmp_path}/opened"\n')
     opener.chmod(0o755)
     before = router.git("status", "--porcelain")
-    printed = router.oryx("view", "--format", "json", env={"BROWSER": str(opener)}).stdout
-    path = router.root / json.loads(printed)["path"]
+    done = router.oryx("view", "--format", "json", env={"BROWSER": str(opener)})
+    assert "Taking run" in done.stderr
+    path = router.root / json.loads(done.stdout)["path"]
     assert (tmp_path / "opened").read_text().strip() == path.as_uri()
     assert "detailed wins" in path.read_text()
     assert str(router.root) not in path.read_text()
