@@ -6,6 +6,7 @@ anything shaped like a key, wherever else they turn up.
 
 import os
 import re
+from functools import partial
 from typing import Any
 
 from oryxeval.importing.runs import ImportedRun
@@ -18,7 +19,7 @@ _MOST_REMEMBERED = 100
 def remove_credentials(run: ImportedRun) -> None:
     secrets.learn(os.environ.copy())
     secrets.learn(run.settings)
-    cleaned, cases = _Cleaner().cleaned, run.cases
+    cleaned, cases = partial(_cleaned, set()), run.cases
     for case in cases:
         case.inputs, case.metadata = cleaned(case.inputs), cleaned(case.metadata)
         case.expected_output = cleaned(case.expected_output)
@@ -46,22 +47,18 @@ def _error(message: str) -> str:
     return re.sub(r"[\w+=-]{20,}", masked, secrets.message(message))
 
 
-class _Cleaner:
-    def __init__(self) -> None:
-        self._remembered: set[str] = set()
-
-    def cleaned(self, value: Any, name: object = None) -> Any:
-        if type(value) is str:
-            if not secrets.is_credential(name, value):
-                return secrets.without_password(value)
-            if len(self._remembered) < _MOST_REMEMBERED:
-                self._remembered.add(value)
-                secrets.remember(value)
-            return secrets.REDACTED
-        if type(value) is dict:
-            return {key: self.cleaned(item, key) for key, item in value.items()}
-        if type(value) is list:
-            return [self.cleaned(item, name) for item in value]
-        if hasattr(value, "__dict__"):  # a report's own classes stay as they are
-            secrets.learn(value)
-        return value
+def _cleaned(remembered: set[str], value: Any, name: object = None) -> Any:
+    if type(value) is str:
+        if not secrets.is_credential(name, value):
+            return secrets.without_password(value)
+        if len(remembered) < _MOST_REMEMBERED:
+            remembered.add(value)
+            secrets.remember(value)
+        return secrets.REDACTED
+    if type(value) is dict:
+        return {key: _cleaned(remembered, item, key) for key, item in value.items()}
+    if type(value) is list:
+        return [_cleaned(remembered, item, name) for item in value]
+    if hasattr(value, "__dict__"):  # a report's own classes stay as they are
+        secrets.learn(value)
+    return value

@@ -13,7 +13,14 @@ from pydantic import BaseModel
 
 from oryxeval.cases.case import PlainCase
 from oryxeval.cases.sheet import check_size
-from oryxeval.importing.runs import ImportedRow, ImportedRun, ScoreValue, expecting, total_usage
+from oryxeval.importing.runs import (
+    ImportedRow,
+    ImportedRun,
+    ScoreValue,
+    expecting,
+    found_at,
+    total_usage,
+)
 from oryxstore import secrets
 from oryxstore.errors import InputError
 
@@ -31,11 +38,6 @@ _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
-class _Revision(BaseModel):
-    commit: str
-    dirty: bool | None = None
-
-
 class _Header(BaseModel):
     task: str
     created: datetime
@@ -43,7 +45,8 @@ class _Header(BaseModel):
     task_args_passed: dict[str, Any] = {}
     model_generate_config: dict[str, Any] = {}
     config: dict[str, Any] = {}
-    revision: _Revision | None = None
+    commit: str | None = found_at("revision", "commit")
+    dirty: bool | None = found_at("revision", "dirty")
     scorers: list[dict[str, Any]] | None = None
 
 
@@ -55,20 +58,6 @@ class _LogHeader(BaseModel):
 class _ChatMessage(BaseModel):
     role: str
     content: Any = None
-
-
-class _ChatChoice(BaseModel):
-    message: _ChatMessage
-
-
-class _ModelOutput(BaseModel):
-    completion: str | None = None
-    choices: list[_ChatChoice] = []
-
-    @property
-    def text(self) -> Any:
-        """The model's reply. Older logs have it only in `choices`."""
-        return self.completion or (self.choices[0].message.content if self.choices else "")
 
 
 class _SampleScore(BaseModel):
@@ -106,7 +95,8 @@ class _Sample(BaseModel):
     choices: list[str] | None = None
     target: str | list[str] = ""
     metadata: dict[str, Any] | None = None
-    output: _ModelOutput = _ModelOutput()
+    completion: str | None = found_at("output", "completion")
+    older_completion: Any = found_at("output", "choices", 0, "message", "content")
     scores: dict[str, _SampleScore] | None = None
     model_usage: dict[str, _ModelUsage] = {}
     total_time: float | None = None
@@ -183,8 +173,8 @@ def _run(path: Path, header: Any, samples: list[_Sample]) -> ImportedRun:
         rows=rows,
         params={arm: {"model": task.model, **task.model_generate_config, **arguments}},
         created=task.created,
-        commit=task.revision.commit if task.revision else None,
-        dirty=bool(task.revision and task.revision.dirty),
+        commit=task.commit,
+        dirty=bool(task.dirty),
         unfinished=log.status != "success" or bool(chosen),
         settings=header["eval"],
         remarks=list(_remarks(log, len(samples) - len(valid))),
@@ -213,7 +203,7 @@ def _row(sample: _Sample, arm: str, case: PlainCase, scoring: dict[str, str]) ->
     row = ImportedRow(
         arm,
         case,
-        output=sample.output.text,
+        output=sample.completion or sample.older_completion or "",
         error=(sample.error.message or "failed") if sample.error else None,
         usage=total_usage(usage.figures() for usage in sample.model_usage.values()),
         duration=math.nan if sample.total_time is None else sample.total_time,

@@ -9,11 +9,18 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
 from oryxeval.cases.case import PlainCase
-from oryxeval.importing.runs import SOLE_ARM, ImportedRow, ImportedRun, expecting, total_usage
+from oryxeval.importing.runs import (
+    SOLE_ARM,
+    ImportedRow,
+    ImportedRun,
+    expecting,
+    found_at,
+    total_usage,
+)
 from oryxstore import secrets
 
 _KIND = "promptfoo output"
@@ -23,41 +30,22 @@ _FILE_LABEL = re.compile(r"(\S+\.\w+): ")
 """A prompt from a file is labelled with its path and then its text, which edits change."""
 
 
-class _CamelCase(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel)
-
-
-class _TokenUsage(_CamelCase):
-    prompt: int | None = None
-    completion: int | None = None
-    num_requests: int | None = None
-
-
-class _ProviderResponse(_CamelCase):
-    output: Any = None
-    token_usage: _TokenUsage | None = None
-
-
-class _Grading(_CamelCase):
-    reason: str | None = None
-
-
-class _Labelled(_CamelCase):
+class _Labelled(BaseModel):
     """A prompt or a provider."""
 
     id: str | None = None
     label: str | None = None
 
 
-class _TestCase(_CamelCase):
+class _TestCase(BaseModel):
     description: str | None = None
     vars: dict[str, Any] | None = None
     metadata: dict[str, Any] | None = None
-    assertions: list[dict[str, Any]] | None = Field(None, alias="assert")
+    assertions: list[dict[str, Any]] | None = found_at("assert")
     threshold: float | None = None
 
 
-class _TestResult(_CamelCase):
+class _TestResult(BaseModel, alias_generator=to_camel):
     prompt_idx: int
     test_idx: int
     prompt: _Labelled
@@ -66,20 +54,24 @@ class _TestResult(_CamelCase):
     success: bool
     score: float | None = None
     named_scores: dict[str, float | None] = {}
-    response: _ProviderResponse | None = None
-    grading_result: _Grading | None = None
+    output: Any = found_at("response", "output")
+    input_tokens: int | None = found_at("response", "tokenUsage", "prompt")
+    output_tokens: int | None = found_at("response", "tokenUsage", "completion")
+    requests: int | None = found_at("response", "tokenUsage", "numRequests")
+    grading_result: dict[str, Any] | None = None
+    reason: str | None = found_at("gradingResult", "reason")
     error: str | None = None
     failure_reason: int | None = None
     latency_ms: float | None = None
     cost: float | None = None
 
 
-class _Results(_CamelCase):
+class _Results(BaseModel):
     timestamp: datetime | None = None
     results: list[_TestResult]
 
 
-class _OutputFile(_CamelCase):
+class _OutputFile(BaseModel):
     results: _Results
     config: dict[str, Any] = {}
 
@@ -154,25 +146,19 @@ def _case(test: _TestCase) -> PlainCase:
 
 
 def _row(result: _TestResult, arm: str, case: PlainCase) -> ImportedRow:
-    response = result.response or _ProviderResponse()
-    tokens, grading = response.token_usage or _TokenUsage(), result.grading_result
-    used = {
-        "input_tokens": tokens.prompt,
-        "output_tokens": tokens.completion,
-        "requests": tokens.num_requests,
-        "cost": result.cost or None,  # promptfoo writes 0 for a price that it does not know
-    }
+    used = result.model_dump(include={"input_tokens", "output_tokens", "requests"})
+    used["cost"] = result.cost or None  # promptfoo writes 0 for a price that it does not know
     # `error` also holds the reason why an assertion failed.
-    failed = result.failure_reason == _CALL_FAILED or (result.error and not grading)
+    failed = result.failure_reason == _CALL_FAILED or (result.error and not result.grading_result)
     overall = {"pass": result.success, "score": result.score}
     scores = overall | {k: v for k, v in result.named_scores.items() if k not in overall}
     return ImportedRow(
         arm,
         case,
-        output=response.output,
+        output=result.output,
         error=(result.error or "failed") if failed else None,
         scores={name: value for name, value in scores.items() if value is not None},
-        reasons={"pass": grading.reason} if grading and grading.reason else {},
+        reasons={"pass": result.reason} if result.reason else {},
         usage=total_usage([used]),
         duration=math.nan if result.latency_ms is None else result.latency_ms / 1000,
         scoring={name: _scoring(result.test_case, name) for name in scores},

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import AliasPath, Field, ValidationError
 
 from oryxeval.cases.case import PlainCase
 from oryxstore.errors import InputError
@@ -91,6 +91,11 @@ def moment(value: object) -> datetime | None:
     except ValueError:
         return None
     return found if found.tzinfo else found.replace(tzinfo=UTC)
+
+
+def found_at(*path: str | int) -> Any:
+    """A model's field that lies at this path of the JSON. It is None if any step is missing."""
+    return Field(None, validation_alias=AliasPath(*path))
 
 
 @contextmanager
