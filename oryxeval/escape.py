@@ -8,7 +8,10 @@ _IN_BLOCK = re.compile(f"[{_UNSAFE}]")
 _IN_LINE = re.compile(f"[\t\n{_UNSAFE}]")
 # Only what Markdown would act on, so that the file also reads well as it is: marks that always
 # count, an underscore at a word's edge, what makes brackets a link, and what opens a block.
-_MARKUP = re.compile(r"[\\`*|~$#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:\[]|^[-+>]")
+# The class comes first, which lets a search skip other characters quickly.
+_MARKUP = re.compile(
+    r"[-\\`*|~$#_(:\[+>]((?<=[\\`*|~$#])|(?<=_)((?<![^\W_].)|(?![^\W_]))|(?<=\][(:\[])|(?<=^[-+>]))"
+)
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;"})
 
