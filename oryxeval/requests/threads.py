@@ -17,6 +17,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from functools import lru_cache, partial
 from itertools import takewhile
+from queue import LifoQueue
 from types import CodeType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -33,37 +34,28 @@ CARRIED: list[ContextVar[Any]] = [SENDING]
 
 _Values = list[tuple[ContextVar[Any], Any]]
 
-
-class _Senders:
-    """Which calls have put work in one queue."""
-
-    def __init__(self) -> None:
-        self.calls: list[object] = []  # two different ones are enough to tell
-
-    def add(self, call: object) -> None:
-        if all(sender is self.calls[0] is not call for sender in self.calls):
-            self.calls.append(call)
-
-    def are_only(self, call: object) -> bool:
-        return bool(self.calls) and not self.other_than(call)
-
-    def other_than(self, call: object) -> bool:
-        return any(sender is not call for sender in self.calls)
-
-
-_SENDERS: WeakKeyDictionary[object, _Senders] = WeakKeyDictionary()
-_SERVED: ContextVar[frozenset[_Senders]] = ContextVar("oryx_served", default=frozenset())
-"""The queues that this thread or task has taken from."""
+_SEVERAL = object()
+_SENDERS: WeakKeyDictionary[object, object] = WeakKeyDictionary()
+"""For each queue, the call that has put work in it, or `_SEVERAL`."""
+_SERVED: ContextVar[tuple[object, frozenset[object]] | None]
+_SERVED = ContextVar("oryx_served", default=None)
+"""A call, and the queues that this thread or task has taken from while it was that call's."""
 _WITHHELD: ContextVar[_Values | None] = ContextVar("oryx_withheld", default=None)
 """In a thread that loops: the values of the call that started it."""
 
 
 def leave_if_serving_others() -> None:
     """Untie this thread or task from its call, if it may be doing another call's work."""
-    served = _SERVED.get()
-    if served and (call := CALL.get()) and any(queue.other_than(call) for queue in served):
+    call = CALL.get()
+    if call and any(_SENDERS.get(queue, call) is not call for queue in _served(call)):
         for variable in (CALL, *CARRIED):
             variable.set(None)
+
+
+def _served(call: object) -> frozenset[object]:
+    """One task runs many calls in turn, and what it took for an earlier one says nothing."""
+    served = _SERVED.get()
+    return served[1] if served and served[0] is call else frozenset()
 
 
 def _values() -> _Values | None:
@@ -75,7 +67,7 @@ def _values() -> _Values | None:
 
 
 def _run(values: _Values, function: Method, /, *args: Any, **kwargs: Any) -> Any:
-    tokens = [_SERVED.set(frozenset()), *(variable.set(value) for variable, value in values)]
+    tokens = [_SERVED.set(None), *(variable.set(value) for variable, value in values)]
     try:
         return function(*args, **kwargs)
     finally:
@@ -150,50 +142,37 @@ def _has_open_loop(code: CodeType) -> bool:
 
 
 def queue_patches(queue: Any) -> list[Patch]:
-    def wrap_put(put: Method) -> Method:
-        def put_in_call(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if not isinstance(self, queue.LifoQueue):  # a stack holds connections, not work
-                _putting(self)
-            return put(self, *args, **kwargs)
-
-        return put_in_call
-
-    return [(queue.Queue, "put", wrap_put), (queue.Queue, "get", _taking)]
+    return [(queue.Queue, "put", _putting), (queue.Queue, "get", _taking)]
 
 
 def async_queue_patches(asyncio: Any) -> list[Patch]:
-    def wrap_put(put: Method) -> Method:
-        def put_in_call(self: Any, item: Any) -> Any:
-            _putting(self)
-            return put(self, item)
-
-        return put_in_call
-
     # `get` is noted when it is called, since `wait_for` may await it in another task.
-    methods = {"put_nowait": wrap_put, "get_nowait": _taking, "get": _taking}
+    methods = {"put_nowait": _putting, "get_nowait": _taking, "get": _taking}
     return [(asyncio.Queue, name, wrap) for name, wrap in methods.items()]
 
 
-def _senders(queue: Any) -> _Senders:
-    return _SENDERS.setdefault(queue, _Senders())
+def _putting(put: Method) -> Method:
+    def put_in_call(queue: Any, *args: Any, **kwargs: Any) -> Any:
+        leave_if_serving_others()
+        # A stack holds connections, not work. And one who took from the queue before is giving
+        # something back, such as a pooled client.
+        call = CALL.get()
+        is_work = call and not isinstance(queue, LifoQueue) and queue not in _served(call)
+        if is_work and _SENDERS.setdefault(queue, call) is not call:
+            _SENDERS[queue] = _SEVERAL
+        return put(queue, *args, **kwargs)
 
-
-def _putting(queue: Any) -> None:
-    leave_if_serving_others()
-    # One who took from the queue before is giving something back, such as a pooled client.
-    if (call := CALL.get()) and (senders := _senders(queue)) not in _SERVED.get():
-        senders.add(call)
+    return put_in_call
 
 
 def _taking(get: Method) -> Method:
     def take(queue: Any, *args: Any, **kwargs: Any) -> Any:
         withheld = _WITHHELD.get()
-        if not (withheld or CALL.get()):
+        if not (call := withheld[0][1] if withheld else CALL.get()):
             return get(queue, *args, **kwargs)
-        senders = _senders(queue)
-        _SERVED.set(_SERVED.get() | {senders})
+        _SERVED.set((call, _served(call) | {queue}))
         item = get(queue, *args, **kwargs)
-        if withheld and senders.are_only(withheld[0][1]):
+        if withheld and _SENDERS.get(queue) is call:
             for variable, value in withheld:
                 variable.set(value)
             _WITHHELD.set(None)

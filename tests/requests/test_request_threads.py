@@ -108,6 +108,16 @@ def test_a_queue_of_pooled_clients_unties_no_call(provider):
     check_filed_rightly(borrow, provider)
 
 
+def test_a_queue_that_one_call_used_unties_no_later_call(provider):
+    async def through_a_queue(url, text):
+        texts = asyncio.Queue()
+        await texts.put(text)
+        return await asyncio.to_thread(ask, url, await texts.get())
+
+    rows = check_paid_once(through_a_queue, provider, cases=CASES, concurrency=1)
+    assert list(rows["input_tokens"]) == [len(text) for text in CASES]
+
+
 def check_never_misfiled(way, provider):
     """The first case runs alone. The second starts the worker, and outlasts its work for all."""
     rows = sweep(way, provider.url, "first", CASES, concurrency=3)
