@@ -7,6 +7,7 @@ An adapter calls `begin`, then `stored`. If that gives no reply, it sends the re
 import asyncio
 import itertools
 import math
+import re
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
@@ -17,7 +18,6 @@ from oryxeval import hook
 from oryxeval.requests import threads
 from oryxeval.requests.claims import Answer, Claim, Outcome, was_answered
 from oryxeval.requests.formats import FIGURES, Asked, Usage, read_reply, recognise
-from oryxeval.requests.hiding import storable_reply
 from oryxeval.requests.keys import (
     Headers,
     address_of,
@@ -36,6 +36,10 @@ from oryxstore.records import Request, new_id
 from oryxstore.values import to_json
 
 _ERROR_LENGTH = 500
+_PIECE = re.compile(
+    r'"(?:content|text|delta|partial_json|arguments|input|response|thinking|reasoning\w*)"'
+    r'\s*:\s*"((?:[^"\\]|\\.)*)"'
+)
 
 
 class Refused(BaseException):
@@ -43,8 +47,10 @@ class Refused(BaseException):
 
 
 class Reply(NamedTuple):
+    """A stored reply, as a client is given it."""
+
     status: int
-    content_type: str
+    headers: dict[str, str]
     body: bytes
 
 
@@ -225,7 +231,9 @@ class Exchange:
             self._delay = traffic.waits[self][0] + request.duration - time.time()
         traffic.trouble, self._replayed = None, True
         body = text.encode("utf-8", "surrogateescape")
-        return Reply(request.status or 503, request.content_type or "application/json", body)
+        kind = request.content_type or "application/json"
+        headers = {"content-length": str(len(body)), "content-type": kind}
+        return Reply(request.status or 503, headers, body)
 
     def _played_back(self) -> Reply | None:
         """In a re-check, the recorded reply. No request is sent there."""
@@ -252,7 +260,7 @@ class Exchange:
         if not usage.complete:
             said = reply if refused else usage.error or ""
             trouble = trouble_of(status, self._headers, said)
-        kept = storable_reply(reply, content_type) if status else None
+        kept = _storable(reply, content_type or "") if status else None
         others: dict[str, Any] = dict(usage.figures)
         figures = {name: others.pop(name, None) for name in FIGURES}
         request = Request(
@@ -294,6 +302,16 @@ class Exchange:
         if self._status >= 300:
             return Usage(complete=False, error=f"status {self._status}: {usage.error or ''}")
         return usage
+
+
+def _storable(reply: str, content_type: str) -> str | None:
+    """The reply with credentials hidden, or None if a stream spells one out in pieces."""
+    hidden = secrets.hide(reply)
+    if reply.startswith("[") or "stream" in content_type or "ndjson" in content_type:
+        joined = "".join(_PIECE.findall(hidden))
+        if secrets.hide(joined) != joined:
+            return None
+    return hidden
 
 
 def _text(raw: bytes) -> str:

@@ -46,7 +46,8 @@ class Requests:
         """Whether `also` names this address. A pattern may leave out the scheme and the query."""
         if not self.also:
             return False
-        forms = [form for whole in (url, url.partition("?")[0]) for form in _with_bare(whole)]
+        forms = [url, url.partition("?")[0]]
+        forms += [form.partition("://")[2] for form in forms]
         return any(fnmatchcase(form, pattern) for pattern in self.also for form in forms)
 
     def masked(self, text: str) -> str:
@@ -54,7 +55,3 @@ class Requests:
         for pattern in self.ignore:
             text = re.sub(pattern, "<ignored>", text)
         return text
-
-
-def _with_bare(url: str) -> tuple[str, str]:
-    return url, url.partition("://")[2]

@@ -6,7 +6,7 @@ from inspect import signature
 from typing import Any
 
 from oryxeval.requests import exchange
-from oryxeval.requests.adapters.live import Tap, headers_of
+from oryxeval.requests.adapters.live import Tap
 from oryxeval.requests.exchange import Reply
 from oryxeval.requests.threads import Method, Patch
 
@@ -102,9 +102,8 @@ def _replayed(aiohttp: Any, request: Any, reply: Reply) -> Any:
     parts |= {"request_info": request.request_info, "traces": [], "session": request.session}
     response = request.response_class(request.method, request.original_url, loop=loop, **parts)
     response.version, response.status, response.reason = request.version, reply.status, "OK"
-    headers = headers_of(reply)
-    response._headers = type(request.request_info.headers)(type(request.headers)(headers))
-    response._raw_headers = tuple((k.encode(), v.encode()) for k, v in headers.items())
+    response._headers = type(request.request_info.headers)(type(request.headers)(reply.headers))
+    response._raw_headers = tuple((k.encode(), v.encode()) for k, v in reply.headers.items())
     response.content = aiohttp.StreamReader(_NoConnection(), max(len(reply.body), 1), loop=loop)
     response.content.feed_data(reply.body)
     response.content.feed_eof()

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from oryxeval.requests import exchange
-from oryxeval.requests.adapters.live import Tap, headers_of
+from oryxeval.requests.adapters.live import Tap
 from oryxeval.requests.exchange import Exchange, Reply
 from oryxeval.requests.threads import Method, Patch
 
@@ -70,7 +70,7 @@ def _begin(request: Any) -> Exchange | None:
 
 
 def _head(reply: Reply) -> dict[str, Any]:
-    headers = list(headers_of(reply).items())
+    headers = list(reply.headers.items())
     return {"status": reply.status, "reason": "OK", "headers": headers, "http_version": "HTTP/1.1"}
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from oryxeval.requests import exchange
 from oryxeval.requests.adapters import pools
-from oryxeval.requests.adapters.live import Tap, headers_of
+from oryxeval.requests.adapters.live import Tap
 from oryxeval.requests.exchange import Exchange, Reply
 from oryxeval.requests.threads import Method, Patch
 
@@ -65,7 +65,7 @@ def _begin(httpx: Any, request: Any) -> Exchange | None:
 
 def _replayed(httpx: Any, reply: Reply) -> Any:
     stream = httpx.ByteStream(reply.body)
-    return httpx.Response(reply.status, headers=headers_of(reply), stream=stream)
+    return httpx.Response(reply.status, headers=reply.headers, stream=stream)
 
 
 def _tapped(httpx: Any, live: Exchange, response: Any) -> Any:

@@ -7,7 +7,7 @@ from inspect import signature
 from typing import Any
 
 from oryxeval.requests import exchange
-from oryxeval.requests.adapters.live import Tap, headers_of
+from oryxeval.requests.adapters.live import Tap
 from oryxeval.requests.threads import Method, Patch
 
 
@@ -28,7 +28,7 @@ def patches(urllib3: Any) -> list[Patch]:
             if reply := live.stored():
                 return urllib3.HTTPResponse(
                     io.BytesIO(reply.body),
-                    headers_of(reply),
+                    reply.headers,
                     reply.status,
                     version=11,
                     reason="OK",

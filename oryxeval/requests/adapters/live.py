@@ -6,13 +6,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, It
 from contextlib import contextmanager
 from typing import Any
 
-from oryxeval.requests.exchange import Exchange, Reply
-
-
-def headers_of(reply: Reply) -> dict[str, str]:
-    """The headers that a stored reply is given back with."""
-    length = {"content-length": str(len(reply.body))}
-    return length | {"content-type": reply.content_type} if reply.content_type else length
+from oryxeval.requests.exchange import Exchange
 
 
 class Tap:

@@ -38,16 +38,24 @@ class _Installation:
         self._finding: set[str] = set()
         self._replaced: dict[Any, tuple[type, str, Any]] = {}
 
-    def hold(self) -> None:
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Watch the HTTP clients that the user imports, before or inside the block. Re-entrant."""
+        unseen.watch()
         with self._lock:
             self._holders += 1
             if self._holders == 1:
                 sys.meta_path = [self, *sys.meta_path]
-        for name in _ADAPTERS:
-            if sys.modules.get(name):
-                self._patch(name, importlib.import_module(name))  # waits if it is half imported
+        try:
+            for name in _ADAPTERS:
+                if sys.modules.get(name):
+                    # This waits for a module that another thread has half imported.
+                    self._patch(name, importlib.import_module(name))
+            yield
+        finally:
+            self._release()
 
-    def release(self) -> None:
+    def _release(self) -> None:
         with self._lock:
             self._holders -= 1
             if self._holders:
@@ -105,15 +113,4 @@ class _Loader:
         self._loaded(module)
 
 
-_installation = _Installation()
-
-
-@contextmanager
-def installed() -> Iterator[None]:
-    """Watch the HTTP clients that the user imports, before or inside the block. Re-entrant."""
-    try:
-        unseen.watch()
-        _installation.hold()
-        yield
-    finally:
-        _installation.release()
+installed = _Installation().held

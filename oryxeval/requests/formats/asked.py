@@ -29,14 +29,12 @@ class _Api(NamedTuple):
     """A pattern for the end of the path. Its group, if it has one, is the model."""
     fields: tuple[str, ...]
     """The body has one of these."""
-    needs_model: bool = True
-    """False where the path is so distinctive that the server may choose the model."""
 
 
 _AZURE = r"(?:/deployments/([^/]+))?"
 _GOOGLE = r"/(?:models|tunedModels|endpoints)/([^/:]+):"
 _ROUTES = (
-    _Api("chat", _AZURE + "/chat/completions", ("messages",), needs_model=False),
+    _Api("chat", _AZURE + "/chat/completions", ("messages",)),
     _Api("chat", "/serving-endpoints/([^/]+)/invocations", ("messages",)),
     _Api("completions", _AZURE + "/completions", ("prompt",)),
     _Api("responses", _AZURE + "/responses(?:/compact)?", ("input", "prompt", "instructions")),
@@ -73,9 +71,9 @@ def recognise(method: str, url: str, body: bytes) -> Asked | None:
     for route, in_path in routes:
         # Google repeats the path's model with a prefix. Azure's path has only a deployment's name.
         model = in_path if route.format.startswith("gemini") else named or in_path
-        if any(field in data for field in route.fields) and (
-            model or not route.needs_model or _kept_prompt(data)
-        ):
+        # A chat's path is so distinctive that the server may choose the model.
+        for_a_model = model or route.format == "chat" or _kept_prompt(data)
+        if for_a_model and any(field in data for field in route.fields):
             return Asked(route.format, model, _is_stateful(route.format, model, data), data)
     return None
 
