@@ -74,6 +74,8 @@ class Node:
     found: Reached = field(default_factory=Reached)
     fields: dict[str, Key] = field(default_factory=dict)
     """The digests of a value's attributes and items, to say which one changed."""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """Those of a function's arguments that are the same in every call."""
 
     def link(self, other: "Node") -> int:
         """Add an edge, and give its number, by which this node's digest can refer to it."""

@@ -105,10 +105,11 @@ class Reach:
             shape, uses = loaded.read_function(code)
             node.found.functions.update(syntax.nested_code(code))
             self._note_module(node, namespace, code.co_filename)
-            known = dict(given)
+            own = {}
             if instance is not _NOTHING:
-                known |= self._follow_instance(node, function, instance, uses, home)
-            self._follow_uses(node, uses, namespace, natives.closure(function), known)
+                own = self._follow_instance(node, function, instance, uses, home)
+            node.arguments = {**given, **own}
+            self._follow_uses(node, uses, namespace, natives.closure(function))
             if uses.assigns:
                 node.found.holders.add(id(code))
             named = code.co_varnames[: code.co_argcount][::-1]
@@ -153,7 +154,7 @@ class Reach:
             names = [name for name in list(namespace) if not hidden.fullmatch(name)]
             names = sorted(set(names) - (module.results if module else set()))
             for name in names:
-                self._follow_global(node, namespace, (name,), True, {})
+                self._follow_global(node, namespace, (name,))
             return names
 
         label = self.label(namespace.get("__file__"), "its list of names")
@@ -172,29 +173,24 @@ class Reach:
         return self.node((statement, id(namespace)), self.label(file, names), build)
 
     def _follow_uses(
-        self,
-        node: Node,
-        uses: Uses,
-        namespace: Namespace,
-        cells: Mapping[str, Any] = {},
-        known: Mapping[str, Any] = {},
+        self, node: Node, uses: Uses, namespace: Namespace, cells: Mapping[str, Any] = {}
     ) -> None:
         node.found.names.update(uses.literals)
         node.found.keys.update(uses.keys)
         node.found.attributes.update(uses.attributes)
         for chain, read in uses.chains.items():
             if chain[0] not in cells:
-                self._follow_global(node, namespace, chain, read, known)
+                self._follow_global(node, namespace, chain, read)
             elif (value := cells[chain[0]]) is not natives.EMPTY:
-                self._follow(node, value, f"{node.label}: {chain[0]}", chain, read, known)
+                self._follow(node, value, f"{node.label}: {chain[0]}", chain, read)
         for name, level, taken in uses.imports:
-            self._follow_import(node, namespace, name, level, taken, known)
+            self._follow_import(node, namespace, name, level, taken)
         for start in uses.computed_imports:
             self._follow_computed_import(node, namespace, start)
         if uses.dynamic:
             node.link(self.of_module(namespace))
         for name in _globals_in_queries(uses, namespace):
-            self._follow_global(node, namespace, (name,), True, {})
+            self._follow_global(node, namespace, (name,))
         if not uses.attributes.isdisjoint(("parse_args", "parse_known_args")):
             self._follow_library(node, "sys", ("argv",))
 
@@ -222,7 +218,7 @@ class Reach:
             return {}
         for chain, read in uses.arguments.items():
             if chain[0] == name or (chain[0] == "super" and isinstance(instance, type)):
-                self._follow(node, instance, label, chain, read, {}, home)
+                self._follow(node, instance, label, chain, read, home)
             elif chain[0] == "super":
                 for member in classes.definitions(kind, chain[1]):
                     if not self._follow_member(node, instance, member, home):
@@ -230,7 +226,7 @@ class Reach:
         return {name: instance} if any(home_of(b.__module__) == OWN for b in kind.__mro__) else {}
 
     def _follow_global(
-        self, node: Node, namespace: Namespace, chain: Chain, read: bool, known: Mapping[str, Any]
+        self, node: Node, namespace: Namespace, chain: Chain, read: bool = True
     ) -> None:
         name = chain[0]
         value = namespace.get(name, _NOTHING)
@@ -240,24 +236,17 @@ class Reach:
             if name == "__file__":
                 value = os.path.abspath(value)
             label = self.label(namespace.get("__file__"), name)
-            self._follow(node, value, label, chain, read, known, (namespace, name))
+            self._follow(node, value, label, chain, read, (namespace, name))
 
     def _follow(
-        self,
-        node: Node,
-        value: Any,
-        label: str,
-        chain: Chain,
-        read: bool,
-        known: Mapping[str, Any],
-        home: Home | None = None,
+        self, node: Node, value: Any, label: str, chain: Chain, read: bool, home: Home | None = None
     ) -> None:
         """Take a chain's steps from `value`, which its first name holds, and link their end."""
         name, rest = chain[0], chain[1:]
         while rest:
             if isinstance(value, types.ModuleType):
-                return self._follow_module(node, value, rest, read, known)
-            if type(value) is dict and (item := _constant_key(rest[0], known)):
+                return self._follow_module(node, value, rest, read)
+            if type(value) is dict and (item := _constant_key(rest[0], node.arguments)):
                 node.found.holders.add(id(value))
                 name, value = item.key, value.get(item.key, _NOTHING)
                 label += f"[{name!r}]"
@@ -294,14 +283,7 @@ class Reach:
             node.link(self.of_function(function, instance, home=home))
         return True
 
-    def _follow_module(
-        self,
-        node: Node,
-        module: types.ModuleType,
-        rest: Chain,
-        read: bool,
-        known: Mapping[str, Any],
-    ) -> None:
+    def _follow_module(self, node: Node, module: types.ModuleType, rest: Chain, read: bool) -> None:
         namespace, name = vars(module), rest[0]
         if not classes.is_ours(module):
             self._follow_library(node, module.__name__, rest)
@@ -310,11 +292,11 @@ class Reach:
         if not isinstance(name, str) or name == "__dict__":
             node.link(self.of_module(namespace))
         elif name in namespace or not read:
-            self._follow_global(node, namespace, rest, read, known)
+            self._follow_global(node, namespace, rest, read)
         elif inner := imports.load(f"{module.__name__}.{name}"):
-            self._follow(node, inner, name, rest, read, known)
+            self._follow(node, inner, name, rest, read)
         elif "__getattr__" in namespace:
-            self._follow_global(node, namespace, ("__getattr__",), True, {})
+            self._follow_global(node, namespace, ("__getattr__",))
 
     def _follow_library(self, node: Node, module: str, taken: Chain) -> None:
         def build(inner: Node) -> object:
@@ -333,19 +315,13 @@ class Reach:
                 self._follow_computed_import(node, namespace, "")
 
     def _follow_import(
-        self,
-        node: Node,
-        namespace: Namespace,
-        name: str,
-        level: int,
-        taken: Chain,
-        known: Mapping[str, Any] = {},
+        self, node: Node, namespace: Namespace, name: str, level: int, taken: Chain
     ) -> None:
         name = imports.absolute(name, level, namespace)
         if home_of(name) not in (PROJECT, None):
             self._follow_library(node, name, taken)
         elif module := imports.load(name):
-            self._follow(node, module, name, (name, *taken), True, known)
+            self._follow(node, module, name, (name, *taken), True)
         else:  # The call may find it all the same, and the hook will see it run.
             node.found.modules.add(hook.IMPORTS)
 
