@@ -7,6 +7,7 @@ import json
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from functools import cached_property
@@ -250,14 +251,10 @@ def _template_text(template: str | os.PathLike[str]) -> str:
 def _write_beside(folder: Path, stem: str, suffix: str, content: bytes) -> Path:
     """Write a file under the first name that is free or already holds this content."""
     folder.mkdir(parents=True, exist_ok=True)
-    numbers = itertools.count(2)
-    path = folder / f"{stem}{suffix}"
-    while True:
-        try:
-            with path.open("xb") as file:
-                file.write(content)
-            return path
-        except FileExistsError:
-            if path.read_bytes() == content:
-                return path
-        path = folder / f"{stem}-{next(numbers)}{suffix}"
+    for number in itertools.count(1):
+        path = folder / (f"{stem}{suffix}" if number == 1 else f"{stem}-{number}{suffix}")
+        with suppress(FileExistsError), path.open("xb") as file:
+            file.write(content)
+        if path.read_bytes() == content:
+            break
+    return path

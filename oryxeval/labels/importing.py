@@ -96,7 +96,7 @@ def _agreement(store: Store, names: set[str]) -> Iterator[str]:
             who: [from_json(labels[who].value) if who in labels else None for labels in given]
             for who in {who for labels in given for who in labels}
         }
-        yield from (pair.text(name, "outputs") for pair in agreements(by_labeller))
+        yield from agreements(by_labeller, name, "outputs")
 
 
 def _same(label: Label | None, value: str) -> bool:

@@ -38,15 +38,10 @@ class Contest:
             level = stored(measured.level(positions, rows.confidence(rows.arm[positions[:1]])))
         else:
             level = stored(Estimate(measured.value(positions), None, None))
-        passes = measured.passes(positions)
-        if passes is not None and len(positions):
-            level["value"] = passes / len(positions)
-        cases = rows.count_cases(positions)
-        score = cast(Level, {**level, "passes": passes, "n": len(positions), "cases": cases})
-        if ratio := measured.ratio(positions):
-            score["ratio"] = list(ratio)
-        if outcomes := measured.outcomes(positions):
-            score["outcomes"] = outcomes
+        counts = {"passes": None, "n": len(positions), "cases": rows.count_cases(positions)}
+        score = cast(Level, {**level, **counts, **measured.tally(positions)})
+        if score["passes"] is not None and score["n"]:
+            score["value"] = score["passes"] / score["n"]
         return score
 
     @cached_property

@@ -84,9 +84,9 @@ class FunctionMeasure(Measure):
         part, whole = (term[self.measured] for term in self._terms)
         return bool(np.all((part >= 0) & (part <= whole) & (part % 1 == 0) & (whole % 1 == 0)))
 
-    def ratio(self, positions: Ints) -> tuple[float, float] | None:
+    def tally(self, positions: Ints) -> dict[str, Any]:
         sums = [float(term[positions].sum()) for term in self._terms]
-        return (sums[0], sums[1]) if sums else None
+        return {"ratio": sums} if sums else {}
 
     def _having_values(self, candidates: Flags) -> Flags:
         columns = self.rows.columns
@@ -190,7 +190,7 @@ class FunctionMeasure(Measure):
         if self.value(ours) is None or self.value(theirs) is None:
             return None
         replicates = self._replicates(ours).minus(self._replicates(theirs))
-        gap = replicates.interval(self.scale.gap_bounds, confidence.alpha)
+        gap = replicates.interval((-self.scale.span, self.scale.span), confidence.alpha)
         if gap.side and not self._survives_swaps(ours, theirs, confidence.alpha):
             return gap.including_zero()
         return gap

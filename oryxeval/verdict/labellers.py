@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 from oryxeval.verdict.numbers import amount
 from oryxstore.keys import Key, digest
@@ -15,23 +15,6 @@ Question = tuple[Key, Key, str]
 """A case, an output and a label's name."""
 
 UNNAMED = "unnamed"
-
-
-class Agreement(NamedTuple):
-    labellers: tuple[str, str]
-    shared: int
-    """How many labels both gave."""
-    same: int
-    kappa: float | None
-    """Cohen's. None if both gave one and the same answer throughout."""
-
-    def text(self, name: str, noun: str) -> str:
-        kappa = "n/a" if self.kappa is None else f"{self.kappa:.2f}"
-        return (
-            f"{' and '.join(self.labellers)} agree on {name} in {self.same:,} of the "
-            f"{self.shared:,} {noun} that both labelled "
-            f"({amount(self.same / self.shared, 'rate')}, kappa {kappa})."
-        )
 
 
 def standing(labels: Iterable[Label]) -> dict[Question, dict[str, Label]]:
@@ -61,8 +44,8 @@ def combined(question: Question, labels: Iterable[Label]) -> Any:
     return from_json(max(votes, key=lambda text: (votes[text], digest(*question, text))))
 
 
-def agreements(answers: Mapping[str, Sequence[Any]]) -> Iterator[Agreement]:
-    """For each two labellers who overlap. `answers` has None where a labeller gave no label."""
+def agreements(answers: Mapping[str, Sequence[Any]], name: str, noun: str) -> Iterator[str]:
+    """A sentence on each two labellers who overlap. `answers` has None where one gave no label."""
     for first, second in combinations(sorted(answers), 2):
         both = [x for x in zip(answers[first], answers[second], strict=True) if None not in x]
         if not both:
@@ -70,8 +53,11 @@ def agreements(answers: Mapping[str, Sequence[Any]]) -> Iterator[Agreement]:
         same = sum(one == other for one, other in both)
         ones, others = map(Counter, zip(*both, strict=True))
         chance = sum(ones[answer] * others[answer] for answer in ones) / len(both) ** 2
-        kappa = (same / len(both) - chance) / (1 - chance) if chance < 1 else None
-        yield Agreement((first, second), len(both), same, kappa)
+        kappa = f"{(same / len(both) - chance) / (1 - chance):.2f}" if chance < 1 else "n/a"
+        yield (
+            f"{first} and {second} agree on {name} in {same:,} of the {len(both):,} {noun} "
+            f"that both labelled ({amount(same / len(both), 'rate')}, kappa {kappa})."
+        )
 
 
 def column_by(name: str, labeller: str) -> str:

@@ -94,8 +94,8 @@ class Labels:
         """How well the labellers agree, where several labelled the same outputs."""
         columns, prefix = self.rows.columns, column_by(self.column, "")
         own = [name for name in columns.names if str(name).startswith(prefix)]
-        for pair in agreements({name.removeprefix(prefix): columns.cells(name) for name in own}):
-            yield pair.text(self.column, "rows")
+        given = {name.removeprefix(prefix): columns.cells(name) for name in own}
+        return agreements(given, self.column, "rows")
 
     def _cases(self, arm: int) -> Flags:
         return self.rows.cases_among(self.labelled[arm])

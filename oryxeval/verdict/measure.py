@@ -11,7 +11,7 @@ but has no value: its call failed, its scorer failed, or nothing judged it.
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from oryxeval.verdict.metric import Metric, require
 from oryxeval.verdict.repeats import Repeats
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import Scale, scale_of
-from oryxeval.verdict.types import Outcomes, StoredEstimate
+from oryxeval.verdict.types import StoredEstimate
 from oryxstore.errors import InputError
 
 
@@ -92,17 +92,9 @@ class Measure(ABC):
         """Whether an arm's value is fixed, because the others were judged beside it."""
         return False
 
-    def outcomes(self, positions: Ints) -> Outcomes | None:
-        """Wins, ties and losses, if the metric is a preference."""
-        return None
-
-    def passes(self, positions: Ints) -> int | None:
-        """How many of these rows are true, if the metric is the share that are."""
-        return None
-
-    def ratio(self, positions: Ints) -> tuple[float, float] | None:
-        """The numerator and denominator, if the metric is some other share or ratio."""
-        return None
+    def tally(self, positions: Ints) -> dict[str, Any]:
+        """The counts behind the value of these rows: a `Level`'s passes, ratio or outcomes."""
+        return {}
 
     def failing(self) -> Flags | None:
         """The rows that went the wrong way, if each row is true or false."""
@@ -214,8 +206,8 @@ class ColumnMeasure(Measure):
     def value(self, positions: Ints) -> float | None:
         return float(self.values[positions].mean()) if len(positions) else None
 
-    def passes(self, positions: Ints) -> int | None:
-        return int(self.values[positions].sum()) if self.scale.binary else None
+    def tally(self, positions: Ints) -> dict[str, Any]:
+        return {"passes": int(self.values[positions].sum())} if self.scale.binary else {}
 
     def failing(self) -> Flags | None:
         return self.on_wrong_side() if self.scale.binary else None
@@ -362,11 +354,8 @@ class RepeatsMeasure(ColumnMeasure):
         total, cases = self._totals(positions)
         return total / cases if cases else None
 
-    def passes(self, positions: Ints) -> None:
-        return None
-
-    def ratio(self, positions: Ints) -> tuple[float, float] | None:
-        return self._totals(positions) if self.scale.binary else None
+    def tally(self, positions: Ints) -> dict[str, Any]:
+        return {"ratio": list(self._totals(positions))} if self.scale.binary else {}
 
     def spread(self, arm: int, other: int) -> Spread:
         return Spread(self._gap_variance(arm, other), binary=self._steps == 1)

@@ -6,6 +6,7 @@ that known, the usual test of a gap applies: cases are the sample, and wins are 
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -52,11 +53,10 @@ class PreferenceMeasure(ColumnMeasure):
     def swing(self) -> float:
         return TIE if all(self.is_baseline(other) for _, other in self.rows.pairs) else 1.0
 
-    def outcomes(self, positions: Ints) -> Outcomes | None:
-        if self._only_baseline(positions):
-            return Outcomes(wins=0, ties=0, losses=0)
-        wins, ties, losses = (int((self.values[positions] == x).sum()) for x in (WIN, TIE, LOSS))
-        return Outcomes(wins=wins, ties=ties, losses=losses) if len(positions) else None
+    def tally(self, positions: Ints) -> dict[str, Any]:
+        judged = self.values[positions[:0] if self._only_baseline(positions) else positions]
+        wins, ties, losses = (int((judged == x).sum()) for x in (WIN, TIE, LOSS))
+        return {"outcomes": Outcomes(wins=wins, ties=ties, losses=losses)} if len(positions) else {}
 
     def level(self, positions: Ints, confidence: Confidence) -> Estimate | None:
         """The gap to the baseline plus a half, so that an arm's interval agrees with its gap."""

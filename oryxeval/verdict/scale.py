@@ -32,10 +32,6 @@ class Scale(NamedTuple):
         return self.extent[1] - self.extent[0]
 
     @property
-    def gap_bounds(self) -> Bounds:
-        return -self.span, self.span
-
-    @property
     def unit(self) -> Unit:
         return "rate" if self.bounds == UNIT and not self.approximate else "number"
 

@@ -75,7 +75,7 @@ def size_up(
         spread = Spread.assumed(rate)
     # Comparisons with a baseline share the error rate.
     alpha = ALPHA / (arms - 1) if verdict and verdict["baseline"] else ALPHA
-    present = _cases_measured(primary)
+    present = min((arm["cases"] for arm in primary["arms"]), default=0) if primary else 0
     share = present / verdict["cases"] if verdict and present else 1.0
 
     def for_gap(gap: float) -> GapSize:
@@ -116,10 +116,6 @@ def _usual_rate(primary: Reading | None) -> float:
     rates = [arm["value"] for arm in arms if arm["value"] is not None]
     # A pilot that is all passes or all failures would promise that there is no noise at all.
     return min(0.9, max(0.1, sum(rates) / len(rates))) if rates else RATE
-
-
-def _cases_measured(reading: Reading | None) -> int:
-    return min((arm["cases"] for arm in reading["arms"]), default=0) if reading else 0
 
 
 def _guardrails(verdict: Verdict) -> Iterator[BudgetSize]:
