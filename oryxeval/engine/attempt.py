@@ -17,7 +17,7 @@ from oryxeval.engine.threads import Threads
 from oryxeval.engine.tracked import Calling
 from oryxeval.identity import Reader, Tracker
 from oryxeval.requests import adapters, leftovers, threads
-from oryxeval.requests.claims import Clerk, Sender
+from oryxeval.requests.claims import AnyLedger, Sender
 from oryxeval.requests.exchange import Refused
 from oryxeval.requests.settings import Requests
 from oryxeval.requests.traffic import Report, Traffic, row_usage
@@ -87,7 +87,7 @@ class Limits(NamedTuple):
 
 @contextmanager
 def runtime(
-    project: Project, sink: Callable[[Read], None], clerk: Clerk, limits: Limits
+    project: Project, sink: Callable[[Read], None], ledger: AnyLedger, limits: Limits
 ) -> Iterator["Runtime"]:
     """Watch what user code reads and requests, for as long as the block lasts."""
     with (
@@ -95,7 +95,7 @@ def runtime(
         adapters.installed(),
         closing(Threads()) as pool,
     ):
-        shared, earlier = Runtime(tracker, sink, clerk, limits, pool), leftovers.children()
+        shared, earlier = Runtime(tracker, sink, ledger, limits, pool), leftovers.children()
         try:
             yield shared
         finally:
@@ -109,7 +109,7 @@ class Runtime:
 
     tracker: Tracker
     sink: Callable[[Read], None]
-    clerk: Clerk
+    ledger: AnyLedger
     limits: Limits
     threads: Threads
     ending: Callable[[], bool] = lambda: False
@@ -124,7 +124,7 @@ class Runtime:
         if self._abandoned:
             await self._wait_for_room()
         case = CurrentCase(sender.case_name or "", sender.rep)
-        traffic = Traffic(sender, self.clerk, self.limits.requests, job.version, job.timed)
+        traffic = Traffic(sender, self.ledger, self.limits.requests, job.version, job.timed)
         attempt = Attempt()
         self._running += 1
         try:

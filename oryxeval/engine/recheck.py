@@ -17,7 +17,7 @@ from pathlib import Path
 from oryxeval.engine.attempt import Attempt, Limits, runtime
 from oryxeval.engine.options import USUAL_CONCURRENCY
 from oryxeval.engine.plan import ArmPlan, Plan, Slot
-from oryxeval.requests.claims import NoClerk, Recording
+from oryxeval.requests.claims import NoLedger, Recording
 from oryxeval.requests.keys import undated
 from oryxeval.requests.noise import change
 from oryxeval.requests.settings import Requests
@@ -42,7 +42,7 @@ async def recheck(plan: Plan, wholly: Collection[ArmPlan]) -> bool:
     checks = [each for arm in plan.arms if (each := _ArmCheck(plan, arm, warm_up)).slots]
     limits = Limits.of(options)
     with ExitStack() as stack:
-        shared = stack.enter_context(runtime(plan.eval.project, lambda _: None, NoClerk(), limits))
+        shared = stack.enter_context(runtime(plan.eval.project, lambda _: None, NoLedger(), limits))
         shared.ending = lambda: bool(sweep and sweep.cancelling())
         for each in checks:
             each.arm.caller.open(shared, plan.earlier_reads(each.arm), plan.traced)

@@ -154,7 +154,7 @@ class _StepCall:
         if outer := CALL.get():
             in_recheck = None if outer.sender.recorded is None else Recording()
             own = own._replace(call=outer.sender.call, eval=outer.sender.eval, recorded=in_recheck)
-            traffic = Traffic(own, outer.clerk, outer.settings, self._version)
+            traffic = Traffic(own, outer.ledger, outer.settings, self._version)
         else:
             ledger = Ledger(Replies(self._store, ()), journal.append, Budget())
             traffic = Traffic(own, ledger, Requests(), self._version)

@@ -108,7 +108,7 @@ def nothing_spent() -> Spent:
     return Spent(cost=0.0, requests=0, unpriced=0, replayed=0, saved=0.0)
 
 
-class Clerk(Protocol):
+class AnyLedger(Protocol):
     """Answers claims: the ledger itself, or a connection to it from another process."""
 
     @property
@@ -120,7 +120,7 @@ class Clerk(Protocol):
         """Close a claim that was not answered with a reply. None says that it was never sent."""
 
 
-class NoClerk:
+class NoLedger:
     """For a re-check, in which nothing may be sent."""
 
     needs_prices = False

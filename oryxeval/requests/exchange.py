@@ -161,7 +161,7 @@ class Exchange:
         traffic.note(self._id, outcome.request)
         traffic.paid.add(self._id)
         traffic.trouble = outcome.trouble
-        traffic.clerk.settle(self._id, outcome)
+        traffic.ledger.settle(self._id, outcome)
 
     def accepts(self, reply: str) -> bool:
         """Whether a stored reply still holds. One from a model always does."""
@@ -178,7 +178,7 @@ class Exchange:
             raise
         finally:
             if not self._sent_at and (traffic.timed or not self._replayed):
-                traffic.clerk.settle(self._id, None)
+                traffic.ledger.settle(self._id, None)
             traffic.waits[self] = since, time.time()
 
     def _claim(self, patient: bool) -> "Future[Answer]":
@@ -192,12 +192,12 @@ class Exchange:
             self._keys if traffic.settings.replay and not asked.stateful else (),
             (self._address.host, asked.model),
             hook.unobserved(price_range, asked, self._address.url, len(self._body))
-            if traffic.clerk.needs_prices
+            if traffic.ledger.needs_prices
             else None,
             patient and not traffic.streams,  # a stream that it holds open takes up room
             traffic.timed,
         )
-        return hook.unobserved(traffic.clerk.claim, claim)
+        return hook.unobserved(traffic.ledger.claim, claim)
 
     def _take(self, answer: Answer) -> Reply | None:
         """Act on the ledger's answer. None means send, or with `_sent_at` unset, claim again."""
@@ -206,7 +206,7 @@ class Exchange:
             text = secrets.reveal(request.reply or "")
             if text is None or not self.accepts(text):
                 self._rejected.add(request.id)
-                traffic.clerk.settle(self._id, None)
+                traffic.ledger.settle(self._id, None)
                 return None
             if answer.earlier:
                 traffic.earlier.add(request.id)
@@ -290,7 +290,7 @@ class Exchange:
             **figures,
         )
         rough = None
-        if usage.complete and request.cost is None and self._traffic.clerk.needs_prices:
+        if usage.complete and request.cost is None and self._traffic.ledger.needs_prices:
             rough = rough_cost(asked, self._address.url, self._body, reply)
         return Outcome(request, trouble, nearly_spent(self._headers), rough)
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, Protocol
 
-from oryxeval.requests.claims import Clerk, Mismatch, Sender, was_answered, was_refused
+from oryxeval.requests.claims import AnyLedger, Mismatch, Sender, was_answered, was_refused
 from oryxeval.requests.keys import Period
 from oryxeval.requests.playback import Playback
 from oryxeval.requests.settings import Requests
@@ -59,12 +59,12 @@ class Traffic:
     def __init__(
         self,
         sender: Sender,
-        clerk: Clerk,
+        ledger: AnyLedger,
         settings: Requests,
         version: object = None,
         timed: bool = False,
     ) -> None:
-        self.sender, self.clerk, self.settings, self.version = sender, clerk, settings, version
+        self.sender, self.ledger, self.settings, self.version = sender, ledger, settings, version
         self.timed = timed
         """The code measures time, so a replayed reply must take as long as it first did."""
         self.began = time.time()

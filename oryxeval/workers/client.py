@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from concurrent.futures import Future
 from typing import Any
 
-from oryxeval.requests.claims import Claim, Clerk
+from oryxeval.requests.claims import AnyLedger, Claim
 from oryxeval.workers.messages import Ask, Returned, Settled
 from oryxstore.errors import OryxError
 from oryxstore.records import Read
@@ -19,7 +19,7 @@ class ProcessClient(ABC):
     A subclass carries the bytes: it implements `send`, and calls `receive` and `ended`.
     """
 
-    clerk: Clerk
+    ledger: AnyLedger
     """The ledger. It must be set before the first call."""
 
     def __init__(self) -> None:
@@ -58,9 +58,9 @@ class ProcessClient(ABC):
             case Read():
                 self.note_read(message)
             case Settled():
-                self.clerk.settle(*message)
+                self.ledger.settle(*message)
             case Claim(id=claim) if not self.end:
-                self.clerk.claim(message).add_done_callback(
+                self.ledger.claim(message).add_done_callback(
                     lambda answer: self.send(pickle.dumps(Returned(claim, answer.result())))
                 )
             case Returned(number, value, problem) if answer := self._waiting.pop(number, None):

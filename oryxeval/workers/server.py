@@ -28,7 +28,7 @@ from oryxstore.values import Classes, decode
 
 
 class Parent:
-    """The process that started this one. As a `Clerk`, it stands for the sweep's ledger."""
+    """The process that started this one. As an `AnyLedger`, it stands for the sweep's ledger."""
 
     def __init__(self) -> None:
         self.needs_prices = False

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oryxeval.requests.claims import NoClerk, Sender
+from oryxeval.requests.claims import NoLedger, Sender
 from oryxeval.requests.exchange import Exchange
 from oryxeval.requests.formats import Asked
 from oryxeval.requests.keys import address_of, headers_key, undated
@@ -55,7 +55,7 @@ def test_the_date_here_and_the_date_in_utc_are_told_apart(monkeypatch):
 
 def test_a_requests_key_never_changes():
     sender = Sender(1, "eval", "arm", "name", "call", bytes(16), 0)
-    traffic = Traffic(sender, NoClerk(), Requests())
+    traffic = Traffic(sender, NoLedger(), Requests())
     url, headers = "https://host/v1/chat/completions", [("Content-Type", "application/json")]
     context = headers_key("POST", headers, address_of(url), traffic.settings)
     exchange = Exchange(traffic, Asked("chat"), url, context, "{}")

@@ -195,7 +195,7 @@ class CheckoutCaller:
         return [*self._process.as_committed(own), *self._script]
 
     def open(self, runtime: Runtime, earlier: Iterable[Read], traced: bool) -> None:
-        self._process.clerk, self._process.sink = runtime.clerk, runtime.sink
+        self._process.ledger, self._process.sink = runtime.ledger, runtime.sink
         self._process.ask("open", self._name, list(earlier), traced, runtime.limits).result()
 
     async def attempt(self, item: Item, sender: Sender) -> Attempt:

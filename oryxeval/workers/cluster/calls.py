@@ -86,7 +86,7 @@ class _WorkerProcess(ProcessClient):
     def __init__(self, name: ProcessName, client: Any, check: WorkerCheck, runtime: Runtime):
         super().__init__()
         self.worker, self.outbox = name.worker, Outbox(client, name.queue)
-        self.clerk, self._sink, self._check = runtime.clerk, runtime.sink, check
+        self.ledger, self._sink, self._check = runtime.ledger, runtime.sink, check
         self.heard_at = time.monotonic()
         self.tasks: dict[int, str] = {}
         """For each call here that holds a worker's thread, its task."""
