@@ -13,8 +13,6 @@ from oryxstore.values import encode
 def assign_names(cases: list[PlainCase], place: Callable[[int], str], cure: str = "") -> None:
     """Refuse repeated names. Name the unnamed by their inputs, so that an insertion moves none."""
     taken = {case.name for case in cases}
-    if len(taken) == len(cases) and "" not in taken:
-        return
     first: dict[str, int] = {}
     copies: dict[str, int] = {}
     media = MediaCollector()

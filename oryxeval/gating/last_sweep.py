@@ -103,11 +103,6 @@ def of_files(project: Project, selection: str) -> Iterator[None]:
         _save(project)
 
 
-def finished_runs(store: Store) -> list[Run]:
-    """The runs of the last sweep. Raises unless it finished."""
-    return [store.run(run) for run in _finished(store.project)]
-
-
 def current_runs(store: Store, name: str | None = None) -> list[StoredRun]:
     """The runs of the last sweep, or those of one eval. Raises unless they can be trusted."""
     runs = [StoredRun(store, run) for run in finished_runs(store)]
@@ -122,8 +117,9 @@ def current_runs(store: Store, name: str | None = None) -> list[StoredRun]:
     return runs
 
 
-def _finished(project: Project) -> list[str]:
-    if (note := _load(project)) is None:
+def finished_runs(store: Store) -> list[Run]:
+    """The runs of the last sweep. Raises unless it finished."""
+    if (note := _load(store.project)) is None:
         raise _refusal("No sweep has run in this checkout")
     if flags := note.get("selection"):
         raise _refusal(f"The last sweep was of some cases only ({flags})")
@@ -132,7 +128,7 @@ def _finished(project: Project) -> list[str]:
             raise _refusal(f"The last sweep did not finish {entry['eval']}")
     if note["more_to_come"] or not note["entries"]:
         raise _refusal("The last sweep did not finish")
-    return list(dict.fromkeys(entry["run"] for entry in note["entries"]))
+    return list(map(store.run, dict.fromkeys(entry["run"] for entry in note["entries"])))
 
 
 def shortcomings(stored: StoredRun) -> str:

@@ -17,6 +17,7 @@ from oryxeval.cases.sheet import TOO_DEEP
 from oryxeval.engine.items import prepare
 from oryxeval.engine.stored import StoredRun, annotated
 from oryxeval.engine.table import case_table
+from oryxeval.history.results import grouped
 from oryxeval.importing.credentials import remove_credentials
 from oryxeval.importing.options import ImportOptions
 from oryxeval.importing.runs import ImportedRow, ImportedRun
@@ -150,14 +151,11 @@ def _rows(run: ImportedRun, created: int) -> dict[str, list[Row]]:
     plain = run.cases
     assign_names(plain, lambda index: f"case {index + 1}")
     cases = {id(item.case): item.record for item in prepare(plain)}
-    by_arm: dict[str, list[ImportedRow]] = {}
-    for row in run.rows:
-        by_arm.setdefault(row.arm, []).append(row)
     # A date that only stands in is no part of what was imported.
     origin = digest(run.tool, created if run.created else None)
     return {
         arm: _arm_rows(digest(origin, arm), [(cases[id(row.case)], row) for row in own], created)
-        for arm, own in by_arm.items()
+        for arm, own in grouped(run.rows, lambda row: row.arm).items()
     }
 
 

@@ -61,14 +61,12 @@ def run_page(store: Store, word: str | None, eval: str | None) -> HtmlFile:
 
 def _find(store: Store, word: str | None, eval: str | None) -> tuple[StoredRun, str | None]:
     """The run, and the commit that it was asked for by."""
-    if word is None and eval is None:
-        return latest_run(store), None
-    runs = store.runs()
     if eval is not None:
-        require(eval, dict.fromkeys(run.eval for run in runs), "--eval names the eval")
-        runs = [run for run in runs if run.eval == eval]
+        names = dict.fromkeys(run.eval for run in store.runs(verdicts=False))
+        require(eval, names, "--eval names the eval")
     if word is None:
         return latest_run(store, eval), None
+    runs = store.runs(eval=eval)
     with Resolver(store) as resolver:
         side, _ = resolver.sides([word])
         if isinstance(side, NamedRun):
