@@ -12,7 +12,7 @@ from oryxeval.history.case_changes import by_fate, case_changes, lost_cases
 from oryxeval.history.changes import scorer_changes
 from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.results import Differences, name_at
-from oryxeval.history.versions import Trees, WorkingTree
+from oryxeval.history.versions import Tree, Trees, WorkingTree
 from oryxeval.verdict.numbers import some
 from oryxeval.workers.checkout.arms import CheckoutError, CommitProcess
 from oryxeval.workers.checkout.contents import Contents, Loaded, changed_marks, contents_of
@@ -24,7 +24,7 @@ from oryxstore.project import Project
 class Baseline(NamedTuple):
     """An eval as it was at a commit, ready to run."""
 
-    sha: str
+    tree: Tree
     arms: Sequence[ArmDefinition]
     """There are none if the eval is new, and today's file does not stand in."""
     differences: Differences
@@ -53,15 +53,14 @@ class Baselines(ExitStack):
 
     def added_to(self, definition: Eval) -> Eval:
         """The eval with each ref's arms added, to be compared with today's of the same name."""
-        git = self.enter_context(Repository(definition.project.root))
-        shas = {ref: git.resolve(ref).sha for ref in self._refs}
+        trees = self.enter_context(Trees(definition.project))
         # A new eval needs no baseline, and may not even run over an old tree. But a file that
         # git ignores is in no commit, so today's is all that it can have.
         file = definition.project.name_of(definition.file or "")
-        borrow = not git.tracks(file) and not git.versions(file)
+        borrow = not trees.git.tracks(file) and not trees.git.versions(file)
         baselines = [
-            self.enter_context(baseline_at(definition, git, sha, ref, borrow, self._started))
-            for ref, sha in shas.items()
+            self.enter_context(baseline_at(definition, tree, borrow, self._started))
+            for tree in list(map(trees.named, dict.fromkeys(self._refs)))
         ]
         pairs = [
             (arm, counterpart(definition, baseline, arm.name))
@@ -82,7 +81,7 @@ def beside(
     With `pairs` it has those arms, the first of each being judged against the second.
     """
     notes = {
-        "against": {baseline.sha: baseline.differences for baseline in baselines},
+        "against": {baseline.tree.sha: baseline.differences for baseline in baselines},
         "remarks": [remark for baseline in baselines for remark in baseline.remarks],
     }
     noted = replace(definition, notes={**definition.notes, **notes})
@@ -97,9 +96,7 @@ def beside(
 @contextmanager
 def baseline_at(
     definition: Eval,
-    git: Repository,
-    sha: str,
-    ref: str = "",
+    tree: Tree,
     borrow: bool = True,
     started: dict[tuple[str, Path], CommitProcess] | None = None,
 ) -> Iterator[Baseline]:
@@ -108,26 +105,25 @@ def baseline_at(
     If the commit lacks it, it has no arms, or with `borrow` today's file runs over that tree.
     """
     project, cases = definition.project, definition.cases.rows
-    label = ref if ref and ref != sha else sha[:7]
-    commit = sha[:7] if sha.startswith(ref) else f"{ref} ({sha[:7]})"
+    git, sha, label = tree.trees.git, tree.sha, tree.label
+    commit = sha[:7] if sha.startswith(label) else f"{label} ({sha[:7]})"
     if definition.file is None or not definition.file.is_relative_to(git.root):
         raise InputError(
             f"To run {definition.name} at a commit, define it in a file in {git.root}."
         )
     today = EvalId(project.name_of(definition.file), definition.title)
-    tree = Trees(project, git).at(git.commit(sha))
     then = follow(today, WorkingTree(project), tree) or today
-    differences = Differences(ref=ref or sha, is_new=True, cases={}, scorers=[], other_evals=[])
+    differences = Differences(ref=label, is_new=True, cases={}, scorers=[], other_evals=[])
     if tree.has(then.file) and tree.keeps(then.file):
         process = started.pop((sha, project.root / then.file), None) if started else None
         with process or CommitProcess(project, git, sha, then.file) as process:
             if isinstance(past := process.find(then.title, cases), Loaded):
                 tell(f"{commit}: its own {then.file}, on today's cases and scorers")
-                differences = _differences(ref or sha, past.contents, contents_of(definition))
+                differences = _differences(label, past.contents, contents_of(definition))
                 remarks = [f"At {label} this eval is {then}."] if then != today else []
                 remarks += _remarks(differences, label)
                 arms = process.arms_of(past, then.title)
-                yield Baseline(sha, arms, differences, remarks, past.baseline)
+                yield Baseline(tree, arms, differences, remarks, past.baseline)
                 return
         differences["other_evals"] = [(then.file, title) for title in past]
     if not borrow:
@@ -135,7 +131,7 @@ def baseline_at(
             f"This eval is new since {label}, so it has no baseline there. "
             f"`oryx diff {label} --run` tries today's {today.file} over that tree."
         )
-        yield Baseline(sha, [], differences, [remark])
+        yield Baseline(tree, [], differences, [remark])
         return
     with CommitProcess(project, git, sha, today.file, laid_over=definition) as process:
         if not isinstance(past := process.find(today.title, cases), Loaded):
@@ -148,7 +144,7 @@ def baseline_at(
             f"that tree, and does not count as a result of {label}."
         )
         yield Baseline(
-            sha, process.arms_of(past, today.title), differences, [remark], past.baseline
+            tree, process.arms_of(past, today.title), differences, [remark], past.baseline
         )
 
 
@@ -170,7 +166,7 @@ def counterpart(definition: Eval, baseline: Baseline, name: str) -> ArmDefinitio
     arms = {arm.name: arm for arm in baseline.arms}
     arm = arms.get(name) or arms[baseline.own_baseline or baseline.arms[0].name]
     labels = {axis: arm.labels.get(axis) for axis in definition.axes}
-    name = name_at(arm.name, baseline.differences["ref"], baseline.sha)
+    name = name_at(arm.name, baseline.tree.label, baseline.tree.sha)
     return replace(arm, name=name, labels=labels)
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from oryxeval.engine.stored import StoredRun
 from oryxeval.engine.table import CaseTable
@@ -18,7 +18,6 @@ from oryxeval.history.versions import Tree, Trees, WorkingTree, is_edited
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.numbers import some
 from oryxstore.errors import IncompleteError
-from oryxstore.git import Repository
 from oryxstore.records import Row, Run
 from oryxstore.store import Store
 
@@ -46,12 +45,12 @@ def compare_with_ref(
     `policy_file` is the file that the gate takes its rules from.
     """
     store, run = stored.store, stored.run
-    with Repository(store.project.root) as git:
-        commit = git.resolve(ref)
+    with Trees(store.project) as trees:
+        commit = trees.git.resolve(ref)
         noted = run.notes.get("against", {}).get(commit.sha, {})
         if ref == commit.sha:
             ref = noted.get("ref", ref)
-        tree, today = Trees(store.project, git).at(commit, ref), WorkingTree(store.project)
+        tree, today = trees.at(commit, ref), WorkingTree(store.project)
         groups = measurements([run, *store.runs(imported=False)], [today, tree]).values()
         ours = next((own for own in groups if any(m.run is run for m in own)), [])
         earlier = results_of(tree, ours)
@@ -81,11 +80,16 @@ def compare_with_ref(
                 problem = f"has only {paired:,} of its {cases:,} cases, alike and scored alike,"
                 raise _lacking(run, ref, problem)
         since = _since(store, tree, list(pairs.values()), earlier)
-        found = WithRef(stored.table, stored.spec, since)
-        if pairs:
-            found = _with_earlier_rules(found, run, next(iter(pairs.values())).before)
-        if policy_file and is_edited(policy_file, tree, today):
-            found = found._replace(policy_changed=True)
+        is_policy_edited = bool(policy_file and is_edited(policy_file, tree, today))
+    then = _rules_of(next(iter(pairs.values())).before, run) if pairs else {}
+    found = WithRef(
+        stored.table,
+        stored.spec,
+        since,
+        Spec.from_json(then["spec"]) if "spec" in then else None,
+        then.get("marks_changed", {}),
+        then.get("policy_changed", False) or is_policy_edited,
+    )
     if {arm.ref for arm in run.arms} - {None} == {commit.sha}:
         return found
     names = tuple((after, before) for before, after in pairs)
@@ -94,18 +98,12 @@ def compare_with_ref(
     return found._replace(table=joint_table(store, pairs)[1], spec=spec)
 
 
-def _with_earlier_rules(found: WithRef, run: Run, then: Measured) -> WithRef:
-    """Add the ref's metrics and whether its rules differ, from an arm that stands for it."""
-    if noted := then.differences:  # it ran at the ref, but under its run's metrics
-        return found._replace(
-            earlier_spec=Spec.from_json(noted["spec"]) if "spec" in noted else None,
-            marks_changed=noted.get("marks_changed", {}),
-            policy_changed=noted.get("policy_changed", False),
-        )
-    return found._replace(
-        earlier_spec=Spec.from_json(then.run.spec),
-        policy_changed=then.run.notes.get("policy") != run.notes.get("policy"),
-    )
+def _rules_of(then: Measured, run: Run) -> Mapping[str, Any]:
+    """The ref's metrics and whether its rules differ, as in `Differences`, from an arm of it."""
+    if then.differences:  # it ran at the ref, but under its run's metrics
+        return then.differences
+    policy_changed = then.run.notes.get("policy") != run.notes.get("policy")
+    return {"spec": then.run.spec, "policy_changed": policy_changed}
 
 
 def _best_twins(

@@ -24,13 +24,12 @@ from oryxeval.history.filling import each_eval, sweep_of, todays_files
 from oryxeval.history.pairing import UNPROVEN_DROP, Pair, is_unproven_drop
 from oryxeval.history.results import Measured
 from oryxeval.history.types import Bisection, Candidate, Probe
-from oryxeval.history.versions import Subject, Trees, changed
-from oryxeval.verdict.metric import Spec, require
+from oryxeval.history.versions import Subject, Tree, Trees, changed
+from oryxeval.verdict.metric import require
 from oryxeval.verdict.numbers import count, money
 from oryxeval.verdict.types import Comparison, Reading
 from oryxeval.workers.checkout.arms import CheckoutError
 from oryxstore.errors import IncompleteError, InputError
-from oryxstore.git import Commit, Repository
 from oryxstore.project import Project
 from oryxstore.store import Store
 
@@ -49,8 +48,8 @@ def bisect(
     store = Store(project)
     seen: list[str] = []
     found: list[Bisection] = []
-    with Repository(project.root) as git:
-        commits = git.path(git.resolve(good), git.resolve(bad))
+    with Trees(project) as trees:
+        commits = list(map(trees.at, trees.git.path(*map(trees.git.resolve, (good, bad)))))
         if len(commits) < 2:
             raise InputError(f"{good} and {bad} are the same commit.")
         files = todays_files(store, files, eval)
@@ -65,46 +64,69 @@ def bisect(
         def search(definition: Eval) -> None:
             seen.append(definition.title)
             if definition.title == eval and not found:
-                measurements = _Measurements(store, git, definition, commits, options)
-                found.append(_Search(measurements, metric).run(arm))
+                found.append(_Search(store, definition, commits, options, metric).run(arm))
 
         each_eval(files, search)
     require(eval, seen, "--eval names the eval")
     return found[0]
 
 
-class _Measurements:
-    """The eval at each commit that was tried, by position in the range."""
+class _Search:
+    """One search. A commit goes by its position in the range, where the good one is 0."""
 
     def __init__(
         self,
         store: Store,
-        git: Repository,
         definition: Eval,
-        commits: list[Commit],
+        commits: list[Tree],
         options: Mapping[str, Any],
+        metric: str | None,
     ) -> None:
-        self.store, self.eval, self.commits = store, definition, commits
-        self._git = git
+        self._store, self._eval, self._commits, self._label = store, definition, commits, metric
         self._options = replace(definition.options, **options)
         self._overrides = {**options, "confirm": False}
-        self.trees = list(map(Trees(store.project, git).at, commits))
-        self.results: dict[int, dict[str, Measured]] = {}
-        """Empty where the eval cannot run."""
-        self.spec: Spec = definition.spec
-        self.most_versions = 2 + math.ceil(math.log2(len(commits) - 1))
-        self.calls = 0
-        self._spent = 0.0
         self._cases = set(map(store.project.name_of, definition.cases.files))
+        self._last = len(commits) - 1
+        self._most_versions = 2 + math.ceil(math.log2(self._last))
+        self._results: dict[int, dict[str, Measured]] = {}
+        """For each commit that was tried, by arm. Empty where the eval cannot run."""
+        self._spec = definition.spec
+        self._calls, self._spent = 0, 0.0
+        self._arm, self._claims = "", 1
 
-    def bill(self, arms: int) -> None:
+    def run(self, arm: str | None) -> Bisection:
+        definition = self._eval
+        arms = [each.name for each in definition.arms]
+        if arm is not None:
+            require(arm, arms, "--arm names the arm")
+            arms = [arm]
+        if self._label and definition.spec.metric:
+            labels = [metric.label for metric in definition.spec.metrics()]
+            require(self._label, labels, "--metric names the metric")
+        self._bill(len(arms))
+        for end in (0, self._last):
+            self._measure(end, arms)
+        whole = self._choose_arm(arms)
+        if whole["state"] != "worse":
+            if is_unproven_drop({**self._reading(0, self._last), "comparisons": [whole]}):
+                raise IncompleteError(UNPROVEN_DROP)
+            return self._report(None, whole)
+        steps = math.ceil(math.log2(max(1, len(self._versions()) - 1)))
+        self._claims = steps + 1
+        fine, worse = self._narrow()
+        for start in sorted((at for at in self._measured() if 0 < at <= fine), reverse=True):
+            if (drop := self._gap(start, worse))["state"] == "worse":
+                return self._report((start, worse), drop)
+        return self._report((0, worse), whole if worse == self._last else self._gap(0, worse))
+
+    def _bill(self, arms: int) -> None:
         """Say what the whole search may cost, and ask once."""
-        plan = sweep_of(self.eval, self._overrides).plan
+        plan = sweep_of(self._eval, self._overrides).plan
         each = len(plan.items) * plan.options.repeats
-        most = self.most_versions
+        most = self._most_versions
         calls = (most + 2 * (arms - 1)) * each
         lines = [
-            f"{self.eval.title} · bisecting {count(len(self.commits) - 1, 'commit')}",
+            f"{self._eval.title} · bisecting {count(self._last, 'commit')}",
             f"  up to {count(most, 'version')} of {count(each, 'call')}"
             + (f", and {count(arms - 1, 'more arm')} at each end" if arms > 1 else "")
             + f" = {count(calls, 'call')}"
@@ -116,78 +138,44 @@ class _Measurements:
         tell(*lines)
         agree(f"Make up to {count(calls, 'call')}?", self._options.confirm)
 
-    def measure(self, at: int, arms: Sequence[str]) -> None:
-        sha = self.commits[at].sha
-        with baseline_at(self.eval, self._git, sha) as baseline:
-            twins = {name: counterpart(self.eval, baseline, name) for name in arms}
-            spec = replace(self.eval.spec, baseline=None)
+    def _measure(self, at: int, arms: Sequence[str]) -> None:
+        with baseline_at(self._eval, self._commits[at]) as baseline:
+            twins = {name: counterpart(self._eval, baseline, name) for name in arms}
+            spec = replace(self._eval.spec, baseline=None)
             own = list({twin.name: twin for twin in twins.values()}.values())
-            there = replace(self.eval, arms=own, spec=spec)
+            there = replace(self._eval, arms=own, spec=spec)
             sweep = sweep_of(beside(there, [baseline]), self._within_caps())
             try:
                 stored = sweep.run()
             finally:
-                self.calls += sweep.plan.budget.calls
+                self._calls += sweep.plan.budget.calls
                 self._spent += sweep.plan.budget.spent
         recorded = {arm.name: Measured(stored.run, arm) for arm in stored.run.arms}
-        self.results[at] = {name: recorded[twin.name] for name, twin in twins.items()}
-        self.spec = stored.spec
+        self._results[at] = {name: recorded[twin.name] for name, twin in twins.items()}
+        self._spec = stored.spec
 
-    def subjects(self, arm: str) -> set[Subject]:
+    def _subjects(self) -> set[Subject]:
         """All that the arm was seen to depend on. Today's cases are used throughout."""
         return {
             (source.kind, source.name)
-            for results in self.results.values()
-            for source in (results[arm].sources if results else ())
+            for results in self._results.values()
+            for source in (results[self._arm].sources if results else ())
             if source.name not in self._cases or source.role == "prompt"
         }
 
-    def versions(self, arm: str) -> list[range]:
-        subjects = self.subjects(arm)
-        steps = enumerate(pairwise(self.trees), 1)
-        starts = [0, *(at for at, step in steps if changed(subjects, *step)), len(self.trees)]
+    def _versions(self) -> list[range]:
+        subjects = self._subjects()
+        steps = enumerate(pairwise(self._commits), 1)
+        starts = [0, *(at for at, step in steps if changed(subjects, *step)), len(self._commits)]
         return [range(*ends) for ends in pairwise(starts)]
 
     def _within_caps(self) -> dict[str, Any]:
         """The caps hold for the search as a whole."""
         most_calls, most_cost = self._options.max_calls, self._options.max_cost
         return self._overrides | {
-            "max_calls": None if most_calls is None else max(0, most_calls - self.calls),
+            "max_calls": None if most_calls is None else max(0, most_calls - self._calls),
             "max_cost": None if most_cost is None else max(0, most_cost - self._spent),
         }
-
-
-class _Search:
-    def __init__(self, measurements: _Measurements, metric: str | None) -> None:
-        self._all, self._label = measurements, metric
-        self._last = len(measurements.commits) - 1
-        self._claims = 1
-        self._arm = ""
-
-    def run(self, arm: str | None) -> Bisection:
-        definition = self._all.eval
-        arms = [each.name for each in definition.arms]
-        if arm is not None:
-            require(arm, arms, "--arm names the arm")
-            arms = [arm]
-        if self._label and definition.spec.metric:
-            labels = [metric.label for metric in definition.spec.metrics()]
-            require(self._label, labels, "--metric names the metric")
-        self._all.bill(len(arms))
-        for end in (0, self._last):
-            self._all.measure(end, arms)
-        whole = self._choose_arm(arms)
-        if whole["state"] != "worse":
-            if is_unproven_drop({**self._reading(0, self._last), "comparisons": [whole]}):
-                raise IncompleteError(UNPROVEN_DROP)
-            return self._report(None, whole)
-        steps = math.ceil(math.log2(max(1, len(self._all.versions(self._arm)) - 1)))
-        self._claims = steps + 1
-        fine, worse = self._narrow()
-        for start in sorted((at for at in self._measured() if 0 < at <= fine), reverse=True):
-            if (drop := self._gap(start, worse))["state"] == "worse":
-                return self._report((start, worse), drop)
-        return self._report((0, worse), whole if worse == self._last else self._gap(0, worse))
 
     def _choose_arm(self, arms: list[str]) -> Comparison:
         """Follow the arm that fell furthest, and return its fall."""
@@ -204,17 +192,16 @@ class _Search:
         """The last commit tried that does not show as worse, and the first that does."""
         fine, worse = 0, self._last
         while True:
-            versions = self._all.versions(self._arm)
-            between = [v for v in versions if fine < v.start and v.stop <= worse]
-            untried = [v.start for v in between if not any(at in v for at in self._all.results)]
-            if not untried or len(self._measured()) == self._all.most_versions:
+            between = [v for v in self._versions() if fine < v.start and v.stop <= worse]
+            untried = [v.start for v in between if not any(at in v for at in self._results)]
+            if not untried or len(self._measured()) == self._most_versions:
                 return fine, worse
             at = untried[len(untried) // 2]
             try:
-                self._all.measure(at, [self._arm])
+                self._measure(at, [self._arm])
             except (CheckoutError, EvalFailureRateError) as error:
-                tell(*f"Skipping {self._all.commits[at].sha[:7]}. {error}".splitlines())
-                self._all.results[at] = {}
+                tell(*f"Skipping {self._commits[at].sha[:7]}. {error}".splitlines())
+                self._results[at] = {}
                 continue
             state = self._gap(0, at)["state"]
             if state == "worse":
@@ -223,19 +210,16 @@ class _Search:
                 fine = at
 
     def _measured(self) -> list[int]:
-        return sorted(at for at, results in self._all.results.items() if results)
+        return sorted(at for at, results in self._results.items() if results)
 
     def _gap(self, before: int, after: int) -> Comparison:
         return self._reading(before, after)["comparisons"][0]
 
     def _reading(self, before: int, after: int) -> Reading:
-        sides = (self._all.results[at][self._arm] for at in (before, after))
-        pair = Pair(self._all.store, next(sides), next(sides), self._all.spec)
-        metrics = (
-            {m.label: m for m in (*pair.metrics, *pair.spec.metrics())}
-            if pair.counts["paired"]
-            else {}
-        )
+        old, new = (self._results[at][self._arm] for at in (before, after))
+        pair = Pair(self._store, old, new, self._spec)
+        known = (*pair.metrics, *pair.spec.metrics()) if pair.counts["paired"] else ()
+        metrics = {metric.label: metric for metric in known}
         if not metrics:
             raise IncompleteError("There is nothing to compare: give the eval a metric=.")
         self._label = self._label or next(iter(metrics))
@@ -243,12 +227,11 @@ class _Search:
         return pair.reading(metrics[self._label], self._claims)
 
     def _report(self, span: tuple[int, int] | None, drop: Comparison) -> Bisection:
-        commits, trees = self._all.commits, self._all.trees
-        subjects = self._all.subjects(self._arm)
+        commits, subjects = self._commits, self._subjects()
         candidates = [
-            Candidate(commit=commits[at].sha, subject=commits[at].subject, changed=names)
+            Candidate(commit=commits[at].sha, subject=commits[at].commit.subject, changed=names)
             for at in (range(span[0] + 1, span[1] + 1) if span else ())
-            if (names := changed(subjects, trees[at - 1], trees[at]))
+            if (names := changed(subjects, commits[at - 1], commits[at]))
         ]
         if span and not candidates:
             raise IncompleteError(
@@ -261,14 +244,14 @@ class _Search:
         probes = [
             Probe(
                 commit=commits[at].sha,
-                subject=commits[at].subject,
+                subject=commits[at].commit.subject,
                 score=readings[at]["arms"][1] if at in readings else None,
                 against_good=readings[at]["comparisons"][0] if at and at in readings else None,
             )
-            for at in sorted(self._all.results)
+            for at in sorted(self._results)
         ]
         return Bisection(
-            eval=self._all.eval.title,
+            eval=self._eval.title,
             arm=self._arm,
             metric=readings[0]["label"],
             unit=readings[0]["unit"],
@@ -278,5 +261,5 @@ class _Search:
             drop=drop,
             commits=self._last,
             probes=probes,
-            calls=self._all.calls,
+            calls=self._calls,
         )

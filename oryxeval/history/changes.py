@@ -1,7 +1,6 @@
 """What differs between two stored arms, by name and as a patch."""
 
 import difflib
-import os
 from collections.abc import Callable, Iterator, Mapping
 
 from oryxeval.history.results import Measured, mismatches, paths_among
@@ -70,7 +69,7 @@ def patch(before: Measured, after: Measured, read_old: Reader, read_new: Reader)
         if name in shown
         for line in _unified(name, read_old, read_new)
     ]
-    secrets.learn(os.environ.copy())
+    secrets.learn_environment()
     return secrets.message("\n".join(lines))
 
 

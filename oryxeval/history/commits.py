@@ -6,7 +6,7 @@ from itertools import islice
 
 from oryxeval.history.results import Matcher, Measured, measurements
 from oryxeval.history.versions import Trees
-from oryxstore.git import Commit, GitError, Repository
+from oryxstore.git import Commit, GitError
 from oryxstore.records import Run
 from oryxstore.store import Store
 
@@ -23,27 +23,27 @@ def commits_of(store: Store, runs: Sequence[Run] | None = None) -> Commits:
     """
     runs = store.runs(verdicts=False) if runs is None else runs
     results = [measured for own in measurements(runs, picked_out=True).values() for measured in own]
-    holding: dict[tuple[str, str], dict[str, Commit]] = {}
-    reachable: dict[str, Commit] = {}
-    others: dict[str, Commit] = {}
-    with suppress(GitError), Repository(store.project.root) as git:
-        reachable = {commit.sha: commit for commit in islice(git.newest_first(), _MOST_COMMITS)}
-        named = {measured.arm.ref or measured.run.commit for measured in results}
-        for sha in filter(None, named - reachable.keys()):
+    holding: dict[tuple[str, str], list[Commit]] = {}
+    known: dict[str, Commit] = {}
+    reachable: set[str] = set()
+    with suppress(GitError), Trees(store.project) as trees:
+        known = {commit.sha: commit for commit in islice(trees.git.newest_first(), _MOST_COMMITS)}
+        reachable = set(known)
+        for sha in filter(None, {m.arm.ref or m.run.commit for m in results} - reachable):
             with suppress(GitError):  # a teammate's commit that was never fetched
-                others[sha] = git.commit(sha)
-        trees, matcher = Trees(store.project, git), Matcher(results)
-        for sha, commit in (reachable | others).items():
+                known[sha] = trees.git.commit(sha)
+        matcher = Matcher(results)
+        for commit in known.values():
             for measured in matcher.belonging_to(trees.at(commit)):
-                holding.setdefault(measured.id, {})[sha] = commit
+                holding.setdefault(measured.id, []).append(commit)
 
     found: Commits = {}
-    for run, arm in results:
-        own = holding.get((run.id, arm.name), {}).values()
-        found[run.id, arm.name] = _likeliest_first(own, Measured(run, arm), reachable)
+    for measured in results:
+        run, arm = measured
+        found[measured.id] = _likeliest_first(holding.get(measured.id, ()), measured, reachable)
         made_on = arm.ref or (None if run.dirty else run.commit)
-        if made_on and made_on not in reachable and made_on not in others:
-            found[run.id, arm.name].append(made_on)
+        if made_on and made_on not in known:
+            found[measured.id].append(made_on)
     for run in runs:
         own_arms = [found.get((run.id, arm.name), []) for arm in run.arms if not arm.ref]
         first, *rest = own_arms or [[]]
@@ -58,7 +58,7 @@ def commit_of(store: Store, run: Run) -> str | None:
 
 
 def _likeliest_first(
-    commits: Collection[Commit], measured: Measured, reachable: dict[str, Commit]
+    commits: Collection[Commit], measured: Measured, reachable: set[str]
 ) -> list[str]:
     """The commit that it ran from, else the first one made after it, else the last one before.
 

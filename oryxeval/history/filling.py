@@ -15,12 +15,11 @@ from oryxeval.engine.stored import StoredRun
 from oryxeval.history.against import baseline_at, beside, counterpart
 from oryxeval.history.diff import Differ, doubt
 from oryxeval.history.renames import EvalId, follow
-from oryxeval.history.sides import NamedRun, Resolver, Side
+from oryxeval.history.sides import NamedRun, Resolver
 from oryxeval.history.types import ArmDiff, Diff, unpaired
 from oryxeval.history.versions import Tree, WorkingTree
 from oryxeval.workers.checkout.arms import CheckoutError
 from oryxstore.errors import InputError
-from oryxstore.git import Repository
 from oryxstore.project import Project
 from oryxstore.store import Store
 
@@ -36,12 +35,13 @@ def diff_after_running(
     """`oryx diff --run`: measure both sides of each eval that the store cannot fully compare."""
     store = Store(project)
     with Resolver(store) as resolver:
-        before, after = sides = resolver.sides(words)
-        if any(isinstance(side, NamedRun) for side in sides):
+        before, after = resolver.sides(words)
+        if not isinstance(before, Tree) or isinstance(after, NamedRun):
             raise InputError("A stored run cannot be run again. With --run, name commits.")
         differ = Differ(store, before, after, with_patch)
         entries = differ.diff()["arms"]
         complete = {e["eval"] for e in entries} - {e["eval"] for e in entries if _has_gaps(e)}
+        commits = [resolver.at(side.commit) for side in (before, after) if isinstance(side, Tree)]
         fresh: list[StoredRun] = []
         undefined = {entry["eval"] for entry in entries}
 
@@ -51,11 +51,10 @@ def diff_after_running(
             if definition.title in complete or not is_wanted:
                 return
             try:
-                fresh.append(_measure(definition, resolver.trees.git, before, after, options))
+                fresh.append(_measure(definition, commits, options))
             except (CheckoutError, PreflightError, EvalFailureRateError) as error:
                 # An eval that is new may need prompts or modules that the earlier side lacks.
                 eval_id = EvalId(project.name_of(definition.file or ""), definition.title)
-                assert isinstance(before, Tree)
                 if follow(eval_id, WorkingTree(project), before):
                     raise
                 tell(*f"{definition.title} is new, and was not measured. {error}".splitlines())
@@ -64,19 +63,17 @@ def diff_after_running(
         return differ.diff(eval, fresh, undefined)
 
 
-def _measure(
-    definition: Eval, git: Repository, before: Side, after: Side, options: Mapping[str, Any]
-) -> StoredRun:
+def _measure(definition: Eval, commits: Sequence[Tree], options: Mapping[str, Any]) -> StoredRun:
+    """Run the second commit's arms, or else today's, against the first one's."""
     with ExitStack() as running:
-        shas = filter(None, (before.sha, after.sha))
-        baselines = [running.enter_context(baseline_at(definition, git, s)) for s in shas]
-        own = baselines[1].arms if after.sha else definition.arms
+        baselines = [running.enter_context(baseline_at(definition, tree)) for tree in commits]
+        before, after = baselines[0], baselines[1] if commits[1:] else None
         pairs = [
             (
-                counterpart(definition, baselines[1], arm.name) if after.sha else arm,
-                counterpart(definition, baselines[0], arm.name),
+                counterpart(definition, after, arm.name) if after else arm,
+                counterpart(definition, before, arm.name),
             )
-            for arm in own
+            for arm in (after or definition).arms
         ]
         return sweep_of(beside(definition, baselines, pairs), options).run()
 

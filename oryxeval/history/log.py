@@ -64,16 +64,15 @@ def metric_log(
 ) -> list[Series]:
     """One series for each arm with a result among these commits. `start` may be `A..B`."""
     store = Store(project)
-    with Repository(project.root) as git:
-        commits = _commits(git, start, limit)
+    with Trees(project) as trees:
+        commits = _commits(trees.git, start, limit)
         if not commits:
             return []
-        parents = [git.commit(sha) for commit in commits[-1:] for sha in commit.parents[:1]]
-        versions = list(map(Trees(project, git).at, commits + parents))
+        parents = map(trees.git.commit, commits[-1].parents[:1])
+        versions = list(map(trees.at, [*commits, *parents]))
         stored = measurements(store.runs(), versions)
-        groups: dict[tuple[str, str], list[Measured]] = {}
-        for name in selected(stored, eval):
-            groups |= {(name, own[0].name): own for own in _lines_of(stored[name])}
+        names = selected(stored, eval)
+        groups = {(name, own[0].name): own for name in names for own in _lines_of(stored[name])}
         if arm is not None and groups:
             require(arm, [name for _, name in groups], "--arm names the arm")
             groups = {key: results for key, results in groups.items() if key[1] == arm}
@@ -125,10 +124,10 @@ def _series(
     scores: Scores,
 ) -> Series | None:
     label = label or next((r["label"] for m in results for r in m.readings), "")
-    labels = _labels(results, label)
-    recorded = {id(m): found for m in results if (found := m.recorded(labels[id(m)]))}
-    unscored = {m.run.id for m in results if m.is_imported and id(m) not in recorded}
-    results = [m for m in results if id(m) in recorded]
+    labels = {False: label, True: _imported_label(results, label)}
+    recorded = {m.id: found for m in results if (found := m.recorded(labels[m.is_imported]))}
+    unscored = {m.run.id for m in results if m.is_imported and m.id not in recorded}
+    results = [m for m in results if m.id in recorded]
     if not results:
         return None
 
@@ -137,7 +136,7 @@ def _series(
     latest = dict(ChainMap(*map(conditions.of, [newest, *results])))
 
     def measured_on(measured: Measured) -> str:
-        reading, _ = recorded[id(measured)]
+        reading, _ = recorded[measured.id]
         rubrics = [s[1:] for s in measured.arm.sources if s.role == "scorer" and s.kind == "file"]
         cases = str(case_sets.get(measured.arm.sheet))
         asked = (reading["column"], reading["where"], reading.get("repeats"))
@@ -147,13 +146,13 @@ def _series(
         scorers = sorted(measured.run.scorers.items())
         return digest(scorers, rubrics, cases, asked, repeats, unlike).hex()[:12]
 
-    bases = {id(m): measured_on(m) for m in results}
-    results.sort(key=lambda m: (m.is_imported, not m.is_whole, bases[id(m)] != bases[id(newest)]))
+    bases = {m.id: measured_on(m) for m in results}
+    results.sort(key=lambda m: (m.is_imported, not m.is_whole, bases[m.id] != bases[newest.id]))
     matcher = Matcher(results)
     points = []
     for commit, version, parent in zip_longest(commits, versions[: len(commits)], versions[1:]):
         best = next(matcher.belonging_to(version), None)
-        score, corrected = scores.of(best, labels[id(best)]) if best else (None, False)
+        score, corrected = scores.of(best, labels[best.is_imported]) if best else (None, False)
         points.append(
             Point(
                 commit=commit.sha,
@@ -164,14 +163,14 @@ def _series(
                 score=score,
                 corrected=corrected,
                 imported=bool(best and best.is_imported),
-                yardstick=best and bases[id(best)] + "+labels" * corrected,
+                yardstick=best and bases[best.id] + "+labels" * corrected,
             )
         )
         if best and (partial := best.run.notes.get("partial")):
             points[-1]["partial"] = f"{best.run.verdict['cases']:,} of {partial['of']:,} cases"
     if not any(point["run"] for point in points):
         return None
-    reading, _ = recorded[id(newest)]
+    reading, _ = recorded[newest.id]
     gaps = list(islice(_gaps(points, versions, results), _GAPS_EXPLAINED)) if swept(results) else []
     if unscored:
         gaps.append(
@@ -189,16 +188,11 @@ def _series(
     )
 
 
-def _labels(results: Sequence[Measured], label: str) -> dict[int, str]:
-    """What each result, by `id`, calls the metric. An imported one knows it only by its column."""
-    readings = (found[0] for m in swept(results) if (found := m.recorded(label)))
-    reading = next(readings, None)
-    if reading is None:
-        return dict.fromkeys(map(id, results), label)
-    # An imported run holds the plain mean of a score, and no other figure.
-    is_mean = not reading["where"] and not reading.get("repeats")
-    column = (reading["column"] if is_mean else None) or ""
-    return {id(m): column if m.is_imported else label for m in results}
+def _imported_label(results: Sequence[Measured], label: str) -> str:
+    """What imported results call the metric: they hold a score's plain mean, under its name."""
+    for reading, _ in filter(None, (measured.recorded(label) for measured in swept(results))):
+        return "" if reading["where"] or reading.get("repeats") else reading["column"] or ""
+    return label
 
 
 def _gaps(

@@ -9,7 +9,6 @@ from oryxeval.history.renames import EvalId, declared_in, follow
 from oryxeval.history.results import Matcher, measurements
 from oryxeval.history.versions import Tree, Trees, Version, WorkingTree, is_edited
 from oryxstore.files import write_text
-from oryxstore.git import Repository
 from oryxstore.records import Run
 from oryxstore.store import Store
 
@@ -28,9 +27,8 @@ def removed_evals(
     `runs` are of the last sweep, and show evals that no file's text names. Without `whole_sweep`,
     their files may have run other evals too.
     """
-    with Repository(store.project.root) as git:
-        tree = Trees(store.project, git).at(git.resolve(ref), ref)
-        today = WorkingTree(store.project)
+    with Trees(store.project) as trees:
+        tree, today = trees.named(ref), WorkingTree(store.project)
         was_listed, is_listed = tree.configured_evals(), today.configured_evals()
         files = was_listed or _edited_scripts(store, tree, today)
         theirs = {eval: None for file in files for eval in _declared(tree, file)}

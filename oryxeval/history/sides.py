@@ -3,8 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import ExitStack, suppress
-from functools import cached_property
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from oryxeval.history.conditions import Conditions
@@ -13,7 +12,7 @@ from oryxeval.history.versions import Trees, Version, WorkingTree
 from oryxeval.identity import probes
 from oryxeval.verdict.pairs import is_preference
 from oryxstore.errors import InputError
-from oryxstore.git import GitError, Repository
+from oryxstore.git import GitError
 from oryxstore.keys import Key
 from oryxstore.records import Run
 from oryxstore.store import Store
@@ -24,9 +23,9 @@ class NamedRun:
 
     sha = None
 
-    def __init__(self, run: Run, resolver: "Resolver") -> None:
+    def __init__(self, run: Run, trees: Trees) -> None:
         self.run, self.label = run, f"run {run.id[:8]}"
-        self._resolver = resolver
+        self._trees = trees
 
     @property
     def results(self) -> list[Measured]:
@@ -38,26 +37,23 @@ class NamedRun:
         wanted = {(s.kind, s.digest) for m in self.results for s in m.sources if s.name == name}
         if all(digest == probes.MISSING for _, digest in wanted):
             return None
-        for version in self._resolver.near(self.run):
-            if all(digest in (version.digests(kind, name) or ()) for kind, digest in wanted):
-                return version.read(name)
+        for ref in (None, self.run.commit, "HEAD"):
+            with suppress(GitError):
+                version = self._trees.named(ref) if ref else WorkingTree(self._trees.project)
+                if all(digest in (version.digests(kind, name) or ()) for kind, digest in wanted):
+                    return version.read(name)
         raise LookupError(name)
 
 
 Side = Version | NamedRun
 
 
-class Resolver(ExitStack):
-    """Turns the words of a command line into sides. It opens git only if one needs it."""
+class Resolver(Trees):
+    """Turns the words of a command line into sides."""
 
     def __init__(self, store: Store) -> None:
-        super().__init__()
+        super().__init__(store.project)
         self._store = store
-
-    @cached_property
-    def trees(self) -> Trees:
-        project = self._store.project
-        return Trees(project, self.enter_context(Repository(project.root)))
 
     def sides(self, words: Sequence[str]) -> tuple[Side, Side]:
         """From `[A [B]]`, `A..B` or `A...B`."""
@@ -67,23 +63,14 @@ class Resolver(ExitStack):
             first, dots, second = re.split(r"(\.\.\.?)", words[0], maxsplit=1)
             words = [first or "HEAD", second or "HEAD"]
             if dots == "...":
-                git = self.trees.git
-                base = git.merge_base(*map(git.resolve, words))
-                return self.trees.at(base, f"merge base with {words[0]}"), self._side(words[1])
+                base = self.git.merge_base(*map(self.git.resolve, words))
+                return self.at(base, f"merge base with {words[0]}"), self._side(words[1])
         before = self._side(words[0] if words else "HEAD")
-        return before, self._side(words[1]) if words[1:] else WorkingTree(self._store.project)
-
-    def near(self, run: Run) -> list[Version]:
-        """The versions most likely to hold a run's files."""
-        found: list[Version] = [WorkingTree(self._store.project)]
-        for name in filter(None, (run.commit, "HEAD")):
-            with suppress(GitError):
-                found.append(self.trees.at(self.trees.git.resolve(name)))
-        return found
+        return before, self._side(words[1]) if words[1:] else WorkingTree(self.project)
 
     def _side(self, word: str) -> Side:
         try:
-            return self.trees.at(self.trees.git.resolve(word), word)
+            return self.named(word)
         except GitError as not_a_commit:
             if not re.fullmatch(r"[0-9a-fA-F]{4,32}", word):
                 raise

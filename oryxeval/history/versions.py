@@ -5,7 +5,7 @@ import os
 import posixpath
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from itertools import chain
@@ -76,16 +76,26 @@ class WorkingTree:
         return Repository(self._project.root)  # it reads no object, so it needs no closing
 
 
-class Trees:
-    """A repository's commits as versions. What they share is worked out once."""
+class Trees(ExitStack):
+    """A project's commits as versions. What they share is worked out once.
 
-    def __init__(self, project: Project, git: Repository) -> None:
-        self.git = git
-        self._project = project
+    The repository is opened when first needed, and closed at the end of the `with` block.
+    """
+
+    def __init__(self, project: Project) -> None:
+        super().__init__()
+        self.project = project
         self._known: dict[tuple[str, str, bytes], frozenset[str]] = {}
         self.keeps = cache(self._keeps)
         self.matches_today = cache(probes.matches)
-        self.content = cache(git.content)
+        self.content = cache(lambda id: self.git.content(id))
+
+    @cached_property
+    def git(self) -> Repository:
+        return self.enter_context(Repository(self.project.root))
+
+    def named(self, ref: str) -> "Tree":
+        return self.at(self.git.resolve(ref), ref)
 
     def at(self, commit: Commit, label: str | None = None) -> "Tree":
         return Tree(self, commit, label if label and label != commit.sha else commit.sha[:7])
@@ -125,15 +135,15 @@ class Trees:
 
     @cached_property
     def _exported(self) -> set[str]:
-        return exported_files(self._project)
+        return exported_files(self.project)
 
 
 class Tree:
     """The project as it is in one commit."""
 
     def __init__(self, trees: Trees, commit: Commit, label: str) -> None:
+        self.trees, self.commit = trees, commit
         self.label, self.sha = label, commit.sha
-        self.trees = trees
         self._snapshot = Snapshot(trees.git, commit.sha, commit.tree)
         self._digests: dict[Subject, Digests] = {}
 

@@ -11,7 +11,6 @@ from support.history_project import CASES, Quiz, passes
 
 from oryxeval.history.versions import Trees, WorkingTree
 from oryxeval.identity import probes
-from oryxstore.git import Repository
 from oryxstore.project import Project
 
 
@@ -268,8 +267,8 @@ def test_a_commit_and_its_checkout_give_the_same_digests(repo):
     patterns = st.tuples(
         st.sampled_from(["", "**/", "d/**/"]), st.lists(parts, min_size=1, max_size=2)
     )
-    with Repository(repo.root) as git:
-        tree, disk = Trees(project, git).at(git.resolve("HEAD")), WorkingTree(project)
+    with Trees(project) as trees:
+        tree, disk = trees.named("HEAD"), WorkingTree(project)
         kinds = (probes.FILE, probes.CODE, probes.SETTINGS, probes.FOLDER, probes.EXISTS)
         for subject in itertools.product(kinds, [*names, ".", "d", "link", "link/c.md", "gone"]):
             assert disk.digests(*subject) <= tree.digests(*subject), subject

@@ -8,7 +8,6 @@ from oryxeval.history.declarations import declarations
 from oryxeval.history.removed import removed_evals
 from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.versions import Trees, WorkingTree
-from oryxstore.git import Repository
 from oryxstore.project import Project
 from oryxstore.store import Store
 
@@ -75,8 +74,8 @@ def two_evals(repo):
 
 def followed(repo, eval, ref, backwards=False):
     project = Project.find(repo.root)
-    with Repository(repo.root) as git:
-        ends = [Trees(project, git).at(git.resolve(ref)), WorkingTree(project)]
+    with Trees(project) as trees:
+        ends = [trees.named(ref), WorkingTree(project)]
         return follow(eval, *(reversed(ends) if backwards else ends))
 
 
