@@ -129,7 +129,7 @@ def compared(eval: str, sides: Sides, pair: Pair, unlike: list[str], claims: int
         if reading["comparisons"]
         and [arm["budget"] == "over" for arm in reading["arms"]] == [False, True]
     ]
-    if not pair.is_typical:
+    if not (before.is_typical and after.is_typical):
         for key in ("metrics", "guardrails"):
             entry[key] = list(map(_without_gaps, entry[key]))
         entry["notes"].append(

@@ -32,11 +32,10 @@ def case_diff(store: Store, words: Sequence[str], case: str, eval: str | None) -
     with Resolver(store) as resolver:
         sides = resolver.sides(words)
         pairs: list[CasePair] = []
-        lacking = dict.fromkeys(sides)
+        lacking = list(sides)
         for title, stored in evals_of(sides, store.runs(), eval, picked_out=True).items():
             old, new = found = [_by_arm(store, results_of(x, stored), case) for x in sides]
-            for side in (side for side, arms in zip(sides, found, strict=True) if arms):
-                lacking.pop(side, None)
+            lacking = [x for x, arms in zip(sides, found, strict=True) if x in lacking and not arms]
             if len(old) == len(new) == 1:  # the only arm may have been renamed
                 old = dict(zip(new, old.values(), strict=True))
             pairs += [_pair(title, arm, old[arm], new[arm]) for arm in new if arm in old]

@@ -6,10 +6,10 @@ scorers gave the columns that the metrics read. The statistics are the verdict's
 """
 
 import json
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import chain
 from typing import cast
 
 from oryxeval.engine.stored import left_out_by
@@ -84,11 +84,6 @@ class Pair:
             known = max(len(self._old), len(self._new), *map(_planned, (self.before, self.after)))
             counts["not_run"] = max(0, known - sum(cast(dict[str, int], counts).values()))
         return counts
-
-    @property
-    def is_typical(self) -> bool:
-        """Whether the paired cases stand for the eval: all of it, or a random part."""
-        return all(map(_is_typical, (self.before, self.after)))
 
     @property
     def is_complete(self) -> bool:
@@ -175,14 +170,12 @@ class Pair:
             {key: [score for row in side[key] for score in row.scores] for key in keys}
             for side in (self._old, self._new)
         )
-        labels = self._deciding(
-            s for side in (old, new) for scores in side.values() for s in scores
+        labels = self._deciding(chain(*old.values(), *new.values()))
+        old, new = (
+            {key: [score for score in side[key] if score.label in labels] for key in keys}
+            for side in (old, new)
         )
-        for side in (old, new):
-            for scores in side.values():
-                scores[:] = [score for score in scores if score.label in labels]
-        flat = ([score for scores in side.values() for score in scores] for side in (old, new))
-        if self._read_differently(*flat):  # such as a rubric file
+        if self._read_differently(chain(*old.values()), chain(*new.values())):  # such as a rubric
             return []
         if any(_judged_beside_others(old[key], new[key]) for key in keys):
             return []
@@ -209,7 +202,7 @@ class Pair:
 
         return {s.label for s in scores if reads_anything or is_read(s.label, s.results)}
 
-    def _read_differently(self, *sides: Sequence[Score]) -> bool:
+    def _read_differently(self, *sides: Iterable[Score]) -> bool:
         groups = [{score.reads for score in side} - {0} for side in sides]
         if groups[0] == groups[1]:
             return False
@@ -239,13 +232,6 @@ def _planned(measured: Measured) -> int:
     """The cases of a whole run, if this one recorded that it might leave some out."""
     partial, stopping = measured.run.notes.get("partial"), measured.run.verdict.get("stopping")
     return int(partial["of"] if partial else stopping["planned_cases"] if stopping else 0)
-
-
-def _is_typical(measured: Measured) -> bool:
-    """Early stopping takes cases in a random order, as `--sample` does."""
-    flags = left_out_by(measured.run)
-    is_random = flags is None or re.fullmatch(r"--sample \d+", flags)
-    return bool(is_random) and not measured.run.notes.get("unfinished")
 
 
 def _judged_beside_others(old: Sequence[Score], new: Sequence[Score]) -> bool:

@@ -92,9 +92,7 @@ def _along(eval: EvalId, route: Sequence[Version]) -> EvalId | None:
 
 def _route(start: Version, other: Version) -> list[Version]:
     """From one version down to the merge base of both, and up to the other."""
-    trees = next((end.trees for end in (start, other) if isinstance(end, Tree)), None)
-    if trees is None:
-        return []
+    trees = next(end.trees for end in (start, other) if isinstance(end, Tree))
     try:
         tips = [trees.git.resolve(end.sha or "HEAD") for end in (start, other)]
         base = trees.git.merge_base(*tips)

@@ -8,6 +8,7 @@ on plays no part. A commit is not asked about what git does not keep (ignored or
 An imported result has no sources. It belongs to the one commit that it was imported at.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar, cast
 
@@ -109,6 +110,13 @@ class Measured(NamedTuple):
         stopping = self.run.verdict.get("stopping") or {}
         stopped = stopping.get("stopped") or self.arm.name in stopping.get("dropped", ())
         return not (left_out_by(self.run) or stopped or self.run.notes.get("unfinished"))
+
+    @property
+    def is_typical(self) -> bool:
+        """Whether it has all the cases or a random part, as `--sample` and early stopping leave."""
+        flags = left_out_by(self.run)
+        is_random = flags is None or re.fullmatch(r"--sample \d+", flags)
+        return bool(is_random) and not self.run.notes.get("unfinished")
 
     @property
     def is_picked_out(self) -> bool:

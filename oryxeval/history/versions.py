@@ -145,15 +145,7 @@ class Tree:
         self.trees, self.commit = trees, commit
         self.label, self.sha = label, commit.sha
         self._snapshot = Snapshot(trees.git, commit.sha, commit.tree)
-        self._digests: dict[Subject, Digests] = {}
-
-    def digests(self, kind: str, name: str) -> Digests:
-        if (kind, name) not in self._digests:
-            try:
-                self._digests[kind, name] = self._look(kind, name)
-            except UnavailableError:
-                self._digests[kind, name] = frozenset()
-        return self._digests[kind, name]
+        self.digests = cache(self._look)
 
     def has(self, name: str) -> bool:
         return self.digests(probes.EXISTS, name) != frozenset([probes.MISSING])
@@ -192,10 +184,13 @@ class Tree:
         return sorted({name for parts in patterns for name in self._matches(".", "", parts)})
 
     def _look(self, kind: str, name: str) -> Digests:
-        if kind == probes.GLOB:
-            return self._glob(name)
-        if place := self._snapshot.find(name):
-            return self.trees.digests(kind, name, place)
+        try:
+            if kind == probes.GLOB:
+                return self._glob(name)
+            if place := self._snapshot.find(name):
+                return self.trees.digests(kind, name, place)
+        except UnavailableError:
+            return frozenset()
         return frozenset([probes.MISSING]) if self.trees.keeps(name) else None
 
     def _glob(self, name: str) -> Digests:
