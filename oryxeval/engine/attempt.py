@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from oryxeval.engine.current import READER, RUNNING, CurrentCase
 from oryxeval.engine.failures import Failure
@@ -19,7 +19,6 @@ from oryxeval.identity import Reader, Tracker
 from oryxeval.requests import adapters, leftovers, threads
 from oryxeval.requests.claims import AnyLedger, Sender
 from oryxeval.requests.exchange import Refused
-from oryxeval.requests.settings import Requests
 from oryxeval.requests.traffic import Report, Traffic, row_usage
 from oryxstore import secrets
 from oryxstore.errors import IncompleteError
@@ -72,22 +71,9 @@ class Job:
     """Its code reads a clock, and may put what it measures in the output."""
 
 
-class Limits(NamedTuple):
-    """The options that a process needs in order to run calls."""
-
-    timeout: float | None
-    concurrency: int | None
-    requests: Requests
-    max_cost: float | None
-
-    @classmethod
-    def of(cls, options: Options) -> "Limits":
-        return cls(*(getattr(options, name) for name in cls._fields))
-
-
 @contextmanager
 def runtime(
-    project: Project, sink: Callable[[Read], None], ledger: AnyLedger, limits: Limits
+    project: Project, sink: Callable[[Read], None], ledger: AnyLedger, options: Options
 ) -> Iterator["Runtime"]:
     """Watch what user code reads and requests, for as long as the block lasts."""
     with (
@@ -95,7 +81,7 @@ def runtime(
         adapters.installed(),
         closing(Threads()) as pool,
     ):
-        shared, earlier = Runtime(tracker, sink, ledger, limits, pool), leftovers.children()
+        shared, earlier = Runtime(tracker, sink, ledger, options, pool), leftovers.children()
         try:
             yield shared
         finally:
@@ -110,7 +96,7 @@ class Runtime:
     tracker: Tracker
     sink: Callable[[Read], None]
     ledger: AnyLedger
-    limits: Limits
+    options: Options
     threads: Threads
     ending: Callable[[], bool] = lambda: False
     """Whether the sweep is being cancelled. Any other cancellation is a case's own error."""
@@ -124,7 +110,7 @@ class Runtime:
         if self._abandoned:
             await self._wait_for_room()
         case = CurrentCase(sender.case_name or "", sender.rep)
-        traffic = Traffic(sender, self.ledger, self.limits.requests, job.version, job.timed)
+        traffic = Traffic(sender, self.ledger, self.options.requests, job.version, job.timed)
         attempt = Attempt()
         self._running += 1
         try:
@@ -152,7 +138,7 @@ class Runtime:
     async def _run(
         self, work: Callable[[], Any], job: Job, attempt: Attempt, traffic: Traffic
     ) -> None:
-        started, timeout = time.perf_counter(), self.limits.timeout
+        started, timeout = time.perf_counter(), self.options.timeout
         try:
             try:
                 running = self._invoke(work, job, traffic)
@@ -194,7 +180,7 @@ class Runtime:
 
     async def _wait_for_room(self) -> None:
         """Python cannot stop a thread, so calls that passed their timeout still take up room."""
-        timeout, most = self.limits.timeout or 0.0, self.limits.concurrency
+        timeout, most = self.options.timeout or 0.0, self.options.concurrency
         give_up_at = time.monotonic() + _TIMEOUTS_TO_HANG * timeout
         while True:
             self._abandoned = [traffic for traffic in self._abandoned if traffic.workers]

@@ -14,15 +14,13 @@ def check_sample(plan: Plan, table: CaseTable, slots: list[Slot]) -> None:
 
     spec, policy = replace(plan.eval.spec, scores=tuple(table.scores)), plan.eval.policy
     guardrails = (*spec.guardrails, *implied_metrics(table, spec, policy))
-    _check(plan, replace(spec, guardrails=guardrails), table, slots, sample=True)
+    check_columns(plan, replace(spec, guardrails=guardrails), table, slots, sample=True)
     rehearse(table, spec, policy)
 
 
-def check_columns(plan: Plan, table: CaseTable, slots: list[Slot]) -> None:
-    _check(plan, plan.eval.spec, table, slots, sample=False)
-
-
-def _check(plan: Plan, spec: Spec, table: CaseTable, slots: list[Slot], *, sample: bool) -> None:
+def check_columns(
+    plan: Plan, spec: Spec, table: CaseTable, slots: list[Slot], *, sample: bool
+) -> None:
     """Raise for a column that is unknown. One that may merely be unmeasured is added, empty."""
     for name in sorted(spec.columns & set(table.clashes)):
         raise InputError(

@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Protocol
 
-from oryxeval.engine.attempt import Attempt, Limits, runtime
+from oryxeval.engine.attempt import Attempt, runtime
 from oryxeval.engine.events import listener, tell
 from oryxeval.engine.failure_rate import FailureRate
 from oryxeval.engine.items import Item
@@ -102,9 +102,8 @@ class Execution:
         if options.concurrency is None:
             ledger.on_wait = partial(self._grow_soon, asyncio.get_running_loop())
 
-        limits = Limits.of(options)
         project, sweep = plan.eval.project, asyncio.current_task()
-        self._runtime = stack.enter_context(runtime(project, self._note_read, ledger, limits))
+        self._runtime = stack.enter_context(runtime(project, self._note_read, ledger, options))
         self._runtime.ending = lambda: bool(sweep and sweep.cancelling())
         for arm in plan.arms:
             arm.caller.open(self._runtime, plan.earlier_reads(arm), plan.traced)

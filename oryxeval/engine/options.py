@@ -1,6 +1,6 @@
 """How an eval is run, as opposed to what it is."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oryxeval.engine.selection import Selection
@@ -56,6 +56,10 @@ class Options:
                 "executor must be a dask.distributed.Client or a scheduler's address, "
                 f"not {self.executor!r}."
             )
+
+    def for_a_worker(self) -> "Options":
+        """These options in a form that can be sent to another process."""
+        return replace(self, executor=None)
 
     def _check(self, name: str, form: str, kind: Any, least: float, most: float = 1e18) -> None:
         value = getattr(self, name)

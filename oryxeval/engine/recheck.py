@@ -14,7 +14,7 @@ from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 
-from oryxeval.engine.attempt import Attempt, Limits, runtime
+from oryxeval.engine.attempt import Attempt, runtime
 from oryxeval.engine.options import USUAL_CONCURRENCY
 from oryxeval.engine.plan import ArmPlan, Plan, Slot
 from oryxeval.requests.claims import NoLedger, Recording
@@ -40,9 +40,10 @@ async def recheck(plan: Plan, wholly: Collection[ArmPlan]) -> bool:
     first = min(stored, key=attrgetter("created"))
     warm_up = tuple(plan.store.requests(first.requests or ()))
     checks = [each for arm in plan.arms if (each := _ArmCheck(plan, arm, warm_up)).slots]
-    limits = Limits.of(options)
     with ExitStack() as stack:
-        shared = stack.enter_context(runtime(plan.eval.project, lambda _: None, NoLedger(), limits))
+        shared = stack.enter_context(
+            runtime(plan.eval.project, lambda _: None, NoLedger(), options)
+        )
         shared.ending = lambda: bool(sweep and sweep.cancelling())
         for each in checks:
             each.arm.caller.open(shared, plan.earlier_reads(each.arm), plan.traced)

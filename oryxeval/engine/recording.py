@@ -72,7 +72,7 @@ def record(
     from oryxeval.verdict.judge import judge
 
     table = plan.table(rows)
-    check_columns(plan, table, list(plan.slots()))
+    check_columns(plan, definition.spec, table, list(plan.slots()), sample=False)
     for name, columns in table.clashes.items():
         tell(f"  several columns are named {name}; they are {', '.join(columns)}")
     spec = replace(spec, scores=tuple(table.scores), labelled=tuple(table.labelled))

@@ -93,7 +93,7 @@ class Scorer:
         self._inline = replace(self.job, where="loop")
         # On the loop it could be neither timed out nor start a loop of its own.
         own_loop = not {"asyncio", "anyio"}.isdisjoint(self.fingerprint.libraries)
-        self._may_inline = not (self.is_judge or own_loop or runtime.limits.timeout)
+        self._may_inline = not (self.is_judge or own_loop or runtime.options.timeout)
         self._quick_runs = 0
         self._answers = [to_json({self.label: answer}) for answer in (False, True)]
 

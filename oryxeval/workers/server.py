@@ -11,11 +11,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from oryxeval.cases.case import PlainCase
-from oryxeval.engine.attempt import Attempt, Limits, Runtime, runtime
+from oryxeval.engine.attempt import Attempt, Runtime, runtime
 from oryxeval.engine.definition import ArmDefinition
 from oryxeval.engine.failures import user_traceback
 from oryxeval.engine.items import Encoded, Item, prepare
 from oryxeval.engine.local_caller import LocalCaller
+from oryxeval.engine.options import Options
 from oryxeval.identity import Fingerprinter
 from oryxeval.requests.claims import Answer, Claim, Outcome, Sender
 from oryxeval.workers.messages import Ask, Returned, Settled
@@ -108,8 +109,8 @@ class Server:
             running.add(task := asyncio.create_task(self._answer(*ask)))
             task.add_done_callback(running.discard)
 
-    async def open(self, arm: str, earlier: list[Read], traced: bool, limits: Limits) -> None:
-        self.callers[arm].open(self.watching(limits), earlier, traced)
+    async def open(self, arm: str, earlier: list[Read], traced: bool, options: Options) -> None:
+        self.callers[arm].open(self.watching(options), earlier, traced)
 
     async def attempt(self, arm: str, sender: Sender, *values: Encoded) -> Attempt:
         return with_credentials(await self.callers[arm].attempt(self.item(sender, values), sender))
@@ -125,11 +126,11 @@ class Server:
         self._sweep.close()
         self._runtime = None
 
-    def watching(self, limits: Limits) -> Runtime:
+    def watching(self, options: Options) -> Runtime:
         """What the calls share, from the first one that is opened until `end`."""
         if self._runtime is None:
-            self.parent.needs_prices = limits.max_cost is not None
-            shared = runtime(self.project, self.parent.send, self.parent, limits)
+            self.parent.needs_prices = options.max_cost is not None
+            shared = runtime(self.project, self.parent.send, self.parent, options)
             self._runtime = self._sweep.enter_context(shared)
         return self._runtime
 

@@ -196,7 +196,8 @@ class CheckoutCaller:
 
     def open(self, runtime: Runtime, earlier: Iterable[Read], traced: bool) -> None:
         self._process.ledger, self._process.sink = runtime.ledger, runtime.sink
-        self._process.ask("open", self._name, list(earlier), traced, runtime.limits).result()
+        options = runtime.options.for_a_worker()
+        self._process.ask("open", self._name, list(earlier), traced, options).result()
 
     async def attempt(self, item: Item, sender: Sender) -> Attempt:
         answer = self._process.ask("attempt", self._name, sender, *case_values(item, 1))

@@ -50,7 +50,7 @@ class _WorkerServer(Server):
         return list(dict.fromkeys(found + Checker(self.project).stale(self._setup.reads)))
 
     def open_all(self) -> None:
-        shared = self.watching(self._setup.limits)
+        shared = self.watching(self._setup.options)
         for arm in self._setup.arms:
             self.callers[arm.name].open(shared, arm.earlier, self._setup.traced)
         for scorer in self._setup.scorers:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from oryxeval import hook
-from oryxeval.engine.attempt import Limits
 from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.items import Encoded
+from oryxeval.engine.options import Options
 from oryxeval.engine.plan import Plan
 from oryxeval.engine.script import current_host
 from oryxeval.identity import Fingerprint
@@ -80,7 +80,7 @@ class Setup(NamedTuple):
     reads: list[Read]
     """Files and variables that the worker must have as they are here."""
     traced: bool
-    limits: Limits
+    options: Options
 
     @property
     def cure(self) -> str:
@@ -109,7 +109,7 @@ def setup_for(plan: Plan, reads: list[Read]) -> Setup:
         sample_inputs(item.case for item in plan.items),
         reads,
         plan.traced,
-        Limits.of(plan.options),
+        plan.options.for_a_worker(),
     )
 
 
