@@ -13,7 +13,7 @@ from typing import Any, Literal
 from oryxeval.engine.current import READER, RUNNING, CurrentCase
 from oryxeval.engine.failures import Failure
 from oryxeval.engine.options import USUAL_CONCURRENCY, Options
-from oryxeval.engine.threads import Threads
+from oryxeval.engine.threads import Threads, run_isolated
 from oryxeval.engine.tracked import Calling
 from oryxeval.identity import Reader, Tracker
 from oryxeval.requests import adapters, leftovers, threads
@@ -163,11 +163,10 @@ class Runtime:
 
     async def _invoke(self, work: Callable[[], Any], job: Job, traffic: Traffic) -> Any:
         try:
-            if job.where == "thread":
-                value = await self.threads.run(partial(self._in_thread, work, traffic))
-            else:
-                value = work()
-            return await value if hasattr(type(value), "__await__") else value
+            if job.where == "loop":
+                return await run_isolated(work)
+            value = await self.threads.run(partial(self._in_thread, work, traffic))
+            return await run_isolated(lambda: value)  # a plain function may return a coroutine
         finally:
             leftovers.end_if_forked(self._pid)
 

@@ -6,7 +6,8 @@ import contextlib
 import contextvars
 import queue
 import threading
-from collections.abc import Awaitable, Callable
+import types
+from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
@@ -65,6 +66,29 @@ class Threads:
         self._busy -= 1
         if not future.done():
             future.set_result(outcome)
+
+
+@types.coroutine
+def run_isolated(function: Callable[[], Any]) -> Generator[Any, Any, Any]:
+    """Call a function and await its result, with context variables of its own.
+
+    What one case sets must not reach the next. A task for each would do too, at ten times the cost.
+    """
+    context = contextvars.copy_context()
+    result = context.run(function)
+    if not hasattr(type(result), "__await__"):
+        return result
+    steps = result.__await__()
+    resume, given = steps.send, None
+    while True:
+        try:
+            awaited = context.run(resume, given)
+        except StopIteration as end:
+            return end.value
+        try:
+            resume, given = steps.send, (yield awaited)
+        except BaseException as error:
+            resume, given = steps.throw, error
 
 
 def run_sync(work: Awaitable[T]) -> T:
