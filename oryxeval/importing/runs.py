@@ -93,9 +93,9 @@ def moment(value: object) -> datetime | None:
     return found if found.tzinfo else found.replace(tzinfo=UTC)
 
 
-def found_at(*path: str | int) -> Any:
+def found_at(key: str, *deeper: str | int) -> Any:
     """A model's field that lies at this path of the JSON. It is None if any step is missing."""
-    return Field(None, validation_alias=AliasPath(*path))
+    return Field(None, validation_alias=AliasPath(key, *deeper))
 
 
 @contextmanager

@@ -60,7 +60,7 @@ def import_labels(store: Store, path: Path, author: str | None) -> LabelsRead:
         answers = [entry.cells[column] for entry in entries]
         kind = bool if name in asked_for(filled[0].stored) else _guess(answers)
         for entry in entries:
-            try:
+            with sheet.blaming(entry.number):
                 cell, subject = entry.cells[column], entry.subject
                 value = json.dumps(
                     _choice(cell, subject, column)
@@ -70,10 +70,9 @@ def import_labels(store: Store, path: Path, author: str | None) -> LabelsRead:
                 first, number = given.setdefault((*subject.target, name), (value, entry.number))
                 if first != value:
                     raise CellError(column, f"row {number} gives this output another label.")
-            except CellError as error:
-                raise error.at(sheet.place(entry.number)) from None
     known = own_labels(store, author)
-    fresh = {key: value for key, (value, _) in given.items() if not _same(known.get(key), value)}
+    before = {key: label.value for key, label in known.items()}
+    fresh = {key: value for key, (value, _) in given.items() if value != before.get(key)}
     # Labels are ordered by time, so a correction must come after what it corrects on any clock.
     created = max([now(), *(known[key].created + 1 for key in fresh if key in known)])
     if fresh:
@@ -97,10 +96,6 @@ def _agreement(store: Store, names: set[str]) -> Iterator[str]:
             for who in {who for labels in given for who in labels}
         }
         yield from agreements(by_labeller, name, "outputs")
-
-
-def _same(label: Label | None, value: str) -> bool:
-    return label is not None and label.value == value
 
 
 class _Filled(NamedTuple):
