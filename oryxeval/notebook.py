@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from oryxeval.api.result import EvalResult
-from oryxeval.cases.routing import listed
 from oryxeval.engine.stored import find_run
 from oryxeval.history.commits import commits_of
 from oryxstore.bulk import in_bulk
+from oryxstore.lists import listed
 from oryxstore.project import Project
 from oryxstore.query import as_arrow
 from oryxstore.store import Store

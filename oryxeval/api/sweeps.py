@@ -16,6 +16,7 @@ from oryxeval.gating.policies import PolicySource, load_policy
 from oryxeval.requests.settings import Requests
 from oryxeval.verdict.metric import Metric, Spec
 from oryxstore.errors import InputError
+from oryxstore.lists import listed
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -108,7 +109,7 @@ def cases_and_evaluators(cases: Any, dataset: Any, evaluators: Any) -> tuple[Cas
     if (cases is None) == (dataset is None):
         raise InputError("Pass either cases= or dataset=, such as cases=load_cases('cases.csv').")
     given = dataset if cases is None else cases
-    extra = list(evaluators) if isinstance(evaluators, list | tuple) else [evaluators]
+    extra = listed(evaluators)
     if not hasattr(given, "report_evaluators"):
         return as_cases(given), extra
     return as_cases(given.cases), [*given.evaluators, *given.report_evaluators, *extra]

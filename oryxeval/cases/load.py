@@ -19,7 +19,6 @@ from oryxeval.cases.routing import (
     ColumnOptions,
     Route,
     flag,
-    listed,
     refuse_answer_among,
     refuse_answer_inside,
 )
@@ -27,6 +26,7 @@ from oryxeval.cases.sheet import CellError, Header, ReadOptions, Sheet, brief, f
 from oryxstore.bulk import in_bulk
 from oryxstore.errors import InputError
 from oryxstore.keys import blob_id
+from oryxstore.lists import listed
 
 __all__ = ["CaseSet", "LoadedCases", "as_cases", "load", "load_cases"]
 
@@ -240,7 +240,7 @@ def _build_evaluators(cases: list[PlainCase], sheet: Sheet) -> None:
                 "pydantic_evals.Dataset.from_file(..., custom_evaluator_types=...) and dataset=."
             ) from None
 
-    shared = build(list(listed(outer.get("evaluators") or None)), sheet.source)
+    shared = build(listed(outer.get("evaluators") or None), sheet.source)
     for case, (number, _, _) in zip(cases, sheet.records, strict=True):
         case.evaluators = build(list(case.evaluators), sheet.place(number)) + shared
 

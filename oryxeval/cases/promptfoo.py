@@ -12,8 +12,9 @@ from typing import Any
 
 from oryxeval.cases.case import FLAGS
 from oryxeval.cases.headers import ANSWER_NAMES
-from oryxeval.cases.routing import ColumnOptions, listed, refuse_answer_among
+from oryxeval.cases.routing import ColumnOptions, refuse_answer_among
 from oryxeval.cases.sheet import CellError, Sheet, brief, fold
+from oryxstore.lists import listed
 
 Fields = dict[str, Any]
 

@@ -11,6 +11,7 @@ from oryxeval.cases.leaks import leaks
 from oryxeval.cases.load import LoadedCases
 from oryxeval.cases.names import content_key
 from oryxeval.cases.sheet import fold
+from oryxstore.lists import grouped
 from oryxstore.media import MediaCollector
 
 MOST_LABELS = 200
@@ -121,9 +122,8 @@ def _label(value: Any, media: MediaCollector) -> str:
 
 
 def _duplicates(cases: list[PlainCase]) -> list[Duplicate]:
-    groups, media = defaultdict(list), MediaCollector()
-    for case in cases:
-        groups[content_key(case.inputs, media)].append(case)
+    media = MediaCollector()
+    groups = grouped(cases, lambda case: content_key(case.inputs, media))
     return [
         Duplicate(
             cases=[case.name for case in group],
@@ -141,10 +141,7 @@ def _notes(
     if unanswered:
         yield f"{unanswered:,} of {len(cases):,} cases have no expected value"
     for column, counts in expected.items():
-        spellings = defaultdict(list)
-        for label in counts if len(counts) <= MOST_LABELS else ():
-            spellings[fold(label)].append(label)
-        for labels in spellings.values():
+        for labels in grouped(counts if len(counts) <= MOST_LABELS else (), fold).values():
             if len(labels) > 1:
                 yield f"{column} spells one label in several ways: {', '.join(map(repr, labels))}"
         typed = (re.fullmatch(r"-?\d+(\.\d+)?|true|false", label.lower()) for label in counts)

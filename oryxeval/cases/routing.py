@@ -13,6 +13,7 @@ from oryxeval.cases.declared_types import DeclaredType, missing, misspelling
 from oryxeval.cases.headers import is_answer_name
 from oryxeval.cases.sheet import CellError, Header, brief, fold
 from oryxstore.errors import InputError
+from oryxstore.lists import listed
 
 PARTS = {
     "input": "inputs",
@@ -39,11 +40,6 @@ def flag(value: Any, column: str) -> bool:
     if (found := truth(value)) is None:
         raise CellError(column, f"{brief(value)} is not a flag. Write true, false or nothing.")
     return found
-
-
-def listed(value: Any) -> tuple[Any, ...]:
-    """A list, one value or nothing, as a tuple."""
-    return tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)
 
 
 class ColumnOptions:
@@ -145,7 +141,7 @@ class Route:
             self._inputs_of(values),
             self._expected_of(values),
             self._metadata_of(values),
-            () if self._evaluators is None else listed(values[self._evaluators]),
+            () if self._evaluators is None else tuple(listed(values[self._evaluators])),
         )
 
     def name_of(self, values: Sequence[Any]) -> str:

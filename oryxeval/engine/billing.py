@@ -9,7 +9,7 @@ from oryxeval.engine.plan import ArmPlan, Plan, Slot, dependencies_among
 from oryxeval.engine.recent_runs import RecentRuns
 from oryxeval.identity import Fingerprint, changes, differing
 from oryxeval.verdict.numbers import count
-from oryxstore.keys import Key
+from oryxstore.lists import grouped
 from oryxstore.records import Output, Score
 
 
@@ -40,7 +40,7 @@ def bill_for(plan: Plan, recent: RecentRuns) -> Bill:
 def dependencies(plan: Plan) -> dict[str, list[str]]:
     """For each arm and scorer, the pieces of its key and what its stored results read."""
 
-    def listed(fingerprint: Fingerprint, records: list[Output | Score | None]) -> list[str]:
+    def listed(fingerprint: Fingerprint, records: Iterable[Output | Score | None]) -> list[str]:
         reads = {f"{name} ({kind})" for kind, name, _ in dependencies_among(plan.reads_of(records))}
         return [*fingerprint.pieces, *sorted(reads)]
 
@@ -50,9 +50,7 @@ def dependencies(plan: Plan) -> dict[str, list[str]]:
         )
         for arm in plan.arms
     }
-    scores: dict[Key, list[Output | Score | None]] = {}
-    for score in plan.scores:
-        scores.setdefault(score.scorer, []).append(score)
+    scores = grouped(plan.scores, lambda score: score.scorer)
     for scorer in plan.scorers:
         known = found.setdefault(f"scorer {scorer.label}", [])
         own = listed(scorer.fingerprint, scores.get(scorer.key, []))

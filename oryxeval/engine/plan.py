@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
+from operator import attrgetter
 from typing import Any
 
 from oryxeval.engine.caller import Caller
@@ -19,6 +20,7 @@ from oryxeval.verdict.numbers import count
 from oryxstore import secrets
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
+from oryxstore.lists import grouped
 from oryxstore.lookup import Found, Lookup
 from oryxstore.records import Output, Read, Row, Score, eval_title, new_id
 from oryxstore.store import Store
@@ -26,6 +28,7 @@ from oryxstore.values import Classes
 
 MOST_CALLS = 2_000_000
 """In one sweep. Each takes about 3 kB of memory."""
+_KEY, _SCOPE = attrgetter("key"), attrgetter("scope")
 
 
 def output_key(scope: Key, item: Item, rep: int) -> Key:
@@ -230,8 +233,8 @@ class Plan:
         self.revision = self.store.revision()
         lookup = Lookup(self.store, {arm.scope for arm in self.arms}, self.traced)
         found = self._stored_records(lookup)
-        usable = _by("key", [] if self.options.reset else found.outputs)
-        scores = _by("key", [] if self.options.rescore else found.scores)
+        usable = grouped([] if self.options.reset else found.outputs, _KEY)
+        scores = grouped([] if self.options.rescore else found.scores, _KEY)
         # Baselines go first, since their outputs are in the keys of other arms' scores.
         for arm in sorted(self.arms, key=lambda arm: self._baselines.get(arm) is not arm):
             for slot in arm.slots:
@@ -242,8 +245,8 @@ class Plan:
         for slot in pending:
             if slot.output is None:
                 slot.passed_over = newest.get(slot.key, slot.passed_over)
-        outputs_of = _by("scope", [*others.outputs, *found.outputs])
-        scores_of = _by("scope", [*found.scores, *others.scores])
+        outputs_of = grouped([*others.outputs, *found.outputs], _SCOPE)
+        scores_of = grouped([*found.scores, *others.scores], _SCOPE)
         for arm in self.arms:
             arm.outputs, arm.scores = outputs_of.get(arm.scope, []), scores_of.get(arm.scope, [])
 
@@ -255,7 +258,7 @@ class Plan:
         in_use = {scorer.key for scorer in self.scorers}
         scores = (score for score in self.scores if score.scorer in in_use)
         self._standing_scores = list(filter(self.score_freshness.holds, scores))
-        outputs_of, standing = _by("scope", outputs), list[Output]()
+        outputs_of, standing = grouped(outputs, _SCOPE), list[Output]()
         for arm in self.arms:
             own = outputs_of.get(arm.scope, [])
             arm.freshness = Freshness(self.store, own, arm.caller.stale, arm.voided)
@@ -359,10 +362,3 @@ def _check_size(definition: Eval, cases: int) -> None:
             f"{count(repeats, 'repeat')} is {calls:,} calls, and a sweep takes at most "
             f"{MOST_CALLS:,}. Use fewer repeats, or split the cases or the arms."
         )
-
-
-def _by(field_name: str, records: Iterable[Any]) -> dict[Key, list[Any]]:
-    found: dict[Key, list[Any]] = {}
-    for record in records:
-        found.setdefault(getattr(record, field_name), []).append(record)
-    return found

@@ -17,7 +17,8 @@ from oryxeval.identity import script_sources, sources
 from oryxeval.verdict.types import Verdict
 from oryxstore import secrets
 from oryxstore.git import head_state, user_name
-from oryxstore.keys import Key, digest
+from oryxstore.keys import digest
+from oryxstore.lists import grouped
 from oryxstore.records import Arm, Label, Row, Run, Source, now
 from oryxstore.values import to_json
 
@@ -151,17 +152,13 @@ def _shared_sources(plan: Plan) -> Iterable[Source]:
 
 
 def scorer_versions(scorers: Iterable[Scorer]) -> dict[str, str]:
-    keys: dict[str, set[Key]] = {}
-    for scorer in scorers:
-        keys.setdefault(scorer.label, set()).add(scorer.key)
-    return {label: digest(own).hex() for label, own in keys.items()}
+    named = grouped(scorers, lambda scorer: scorer.label)
+    return {label: digest({each.key for each in own}).hex() for label, own in named.items()}
 
 
 def _identical(arms: Sequence[Arm]) -> tuple[tuple[str, ...], ...]:
-    by_cell: dict[Key, list[str]] = {}
-    for arm in arms:
-        by_cell.setdefault(arm.cell, []).append(arm.name)
-    return tuple(tuple(names) for names in by_cell.values() if len(names) > 1)
+    alike = grouped(arms, lambda arm: arm.cell).values()
+    return tuple(tuple(arm.name for arm in same) for same in alike if len(same) > 1)
 
 
 def _run_id(run: Run, labels: Sequence[Label]) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from oryxeval.identity import probes
 from oryxstore.errors import InputError
 from oryxstore.keys import digest
+from oryxstore.lists import listed
 from oryxstore.project import Project
 
 Pattern = str | os.PathLike[str]
@@ -41,8 +42,8 @@ def resolve(project: Project, watch: object, version: object) -> Declared:
     declared = Declared({}, {})
     token = _HASHED.set(declared.files)
     try:
-        watched = [_watched(project, entry) for entry in _listed(watch)]
-        versions = [entry() if callable(entry) else entry for entry in _listed(version)]
+        watched = [_watched(project, entry) for entry in listed(watch)]
+        versions = [entry() if callable(entry) else entry for entry in listed(version)]
     finally:
         _HASHED.reset(token)
     for label, values in (("watch=", watched), ("version=", versions)):
@@ -57,10 +58,6 @@ def file_behind_version(project: Project, file: str) -> str:
     if (hashed := _HASHED.get()) is not None:
         hashed[file] = content
     return content
-
-
-def _listed(given: object) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
 def _watched(project: Project, entry: object) -> object:

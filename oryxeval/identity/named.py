@@ -16,6 +16,7 @@ from oryxeval import hook
 from oryxeval.identity import left_out, probes
 from oryxeval.identity.graph import Reached
 from oryxeval.identity.probes import ENV, Thing
+from oryxstore.lists import grouped
 from oryxstore.project import Project
 
 _SPAWNING = frozenset(
@@ -111,9 +112,7 @@ def places(
     files: set[str] = set()
     folders: set[str] = set()
     bases = _bases(project, modules)
-    by_start: dict[str, list[str]] = {}
-    for word in words:
-        by_start.setdefault(word.lstrip("/").partition("/")[0], []).append(word)
+    by_start = grouped(words, lambda word: word.lstrip("/").partition("/")[0])
     climbing = [word for word in words if word.startswith(("./", "../"))]
     guesses = [os.path.expanduser(w) for w in words if os.path.isabs(w) or w.startswith("~/")]
     for base in bases:  # Grows as folders are found.

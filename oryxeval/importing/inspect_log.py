@@ -95,6 +95,7 @@ class _Sample(BaseModel):
     choices: list[str] | None = None
     target: str | list[str] = ""
     metadata: dict[str, Any] | None = None
+    output: dict[str, Any] | None = None
     completion: str | None = found_at("output", "completion")
     older_completion: Any = found_at("output", "choices", 0, "message", "content")
     scores: dict[str, _SampleScore] | None = None

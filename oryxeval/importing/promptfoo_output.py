@@ -54,6 +54,7 @@ class _TestResult(BaseModel, alias_generator=to_camel):
     success: bool
     score: float | None = None
     named_scores: dict[str, float | None] = {}
+    response: dict[str, Any] | None = None
     output: Any = found_at("response", "output")
     input_tokens: int | None = found_at("response", "tokenUsage", "prompt")
     output_tokens: int | None = found_at("response", "tokenUsage", "completion")

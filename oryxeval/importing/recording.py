@@ -17,7 +17,6 @@ from oryxeval.cases.sheet import TOO_DEEP
 from oryxeval.engine.items import prepare
 from oryxeval.engine.stored import StoredRun, annotated
 from oryxeval.engine.table import case_table
-from oryxeval.history.results import grouped
 from oryxeval.importing.credentials import remove_credentials
 from oryxeval.importing.options import ImportOptions
 from oryxeval.importing.runs import ImportedRow, ImportedRun
@@ -29,6 +28,7 @@ from oryxstore.errors import InputError
 from oryxstore.git import Commit, GitError, Repository
 from oryxstore.journal import Journal
 from oryxstore.keys import Key, digest
+from oryxstore.lists import grouped
 from oryxstore.records import Arm, Case, Output, Row, Run, Score, now
 from oryxstore.store import Store
 from oryxstore.values import encode, to_json

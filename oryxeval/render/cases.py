@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from oryxeval.history.case_reports import CallReport, CaseReport, ScoreReport
-from oryxeval.history.results import grouped
 from oryxeval.render.document import Block, Facts, Paragraph, Section
 from oryxeval.render.phrases import call_usage
 from oryxeval.verdict.numbers import count, some
+from oryxstore.lists import grouped
 
 Fact = tuple[str, str]
 

@@ -13,6 +13,7 @@ from oryxeval.verdict.disagreement import notable_cases
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.rows import Rows
 from oryxstore.errors import InputError
+from oryxstore.lists import grouped
 
 TEMPLATE = """\
 # {{ name | md }}: side by side
@@ -68,9 +69,8 @@ def side_by_side(
     else:
         chosen, selection = notable.wrong | notable.errored, "a check or a call failed"
     reader = _CaseReader(rows, notable.columns, outputs)
-    by_case: dict[int, list[int]] = {}
-    for position in np.flatnonzero(chosen[rows.case] & rows.run).tolist():
-        by_case.setdefault(rows.case[position], []).append(position)
+    positions = np.flatnonzero(chosen[rows.case] & rows.run).tolist()
+    by_case = grouped(positions, lambda at: rows.case[at])
     environment = Environment(
         undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )

@@ -15,6 +15,7 @@ from oryxeval.verdict.metric import AMOUNTS, Metric
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import UNIT
 from oryxeval.verdict.types import FailingCase, Failures
+from oryxstore.lists import grouped
 
 _CASES_NAMED = 3
 _WHY_CHARS = 200
@@ -34,9 +35,7 @@ def failing_rows(rows: Rows, arms: Sequence[int] | None = None) -> dict[int, lis
 def failures(rows: Rows) -> Failures:
     """How many cases fail, and the first few of them."""
     found = failing_rows(rows)
-    by_case: dict[int, list[int]] = {}
-    for at, case in zip(found, rows.case[list(found)].tolist(), strict=True):
-        by_case.setdefault(case, []).append(at)
+    by_case = grouped(found, lambda at: int(rows.case[at]))
     first = [
         FailingCase(
             case=str(rows.case_names[case]),

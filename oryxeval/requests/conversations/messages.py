@@ -13,6 +13,7 @@ from typing import Any
 import xxhash
 
 from oryxeval.requests.conversations.turns import Kind, Turn
+from oryxstore.lists import listed
 
 ROLES: dict[str, Kind] = {
     **dict.fromkeys(["system", "developer", "system-prompt"], "system"),
@@ -39,10 +40,6 @@ def role_of(message: Any) -> Kind | None:
 def read_messages(messages: Any, speaker: Kind = "user") -> list[Turn]:
     """The turns of one message or many. `speaker` says whatever names no role."""
     return [turn for message in listed(messages) for turn in _joined(_message(message, speaker))]
-
-
-def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def as_text(value: Any) -> str:

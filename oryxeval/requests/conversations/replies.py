@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from oryxeval.requests.conversations.messages import listed
 from oryxeval.requests.formats.events import Event
+from oryxstore.lists import listed
 
 Message = dict[str, Any]
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from oryxeval.requests.conversations.messages import as_text, listed, read_messages, role_of
+from oryxeval.requests.conversations.messages import as_text, read_messages, role_of
 from oryxeval.requests.conversations.replies import messages_in
 from oryxeval.requests.conversations.turns import Round, Turn, join, with_tool_names
 from oryxeval.requests.formats import FIGURES
 from oryxeval.requests.formats.events import parse_json, read_events
+from oryxstore.lists import listed
 from oryxstore.records import Request
 
 _SYSTEM = ("system", "instructions", "systemInstruction", "system_instruction")
