@@ -8,6 +8,7 @@ Segments that a remote has are not mixed with those it lacks, so `push` never se
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 
 from oryxstore.manifest import Segment
@@ -19,9 +20,12 @@ FULL = 64 << 20
 """The weight at which a segment is left alone."""
 
 
-def is_due(objects: Objects) -> bool:
-    """Whether enough small segments have gathered to be worth merging."""
-    return any(_merges(objects.listed(), eager=False))
+def compact_if_due(objects: Objects) -> None:
+    """Merge, if enough small segments have gathered to be worth it."""
+    if any(_merges(objects.listed(), eager=False)):
+        # If another process is at it, or the disk is full, it can wait for the next run.
+        with suppress(OSError), objects.upkeep_lock.acquire(blocking=False):
+            compact(objects)
 
 
 def compact(objects: Objects, eager: bool = False) -> None:

@@ -19,18 +19,11 @@ from oryxstore.objects import Objects, StoreState
 from oryxstore.records import new_id
 from oryxstore.store import Store
 from oryxstore.tables import CASES, MEDIA, OUTPUTS, REQUESTS, RUNS, SCORES, SHEETS, TABLES
-from oryxstore.verify import verify, whole_sheets
+from oryxstore.verify import verification, whole_sheets
 
 # A temporary file this old has no writer.
 _ABANDONED_SECONDS = 3600
 _MEDIA_KEYS = f"regexp_extract_all(concat(inputs, expected, metadata), '{STAND_IN.pattern}', 1)"
-
-
-class RunFilter(NamedTuple):
-    """Runs made before a time, or of one eval, or both."""
-
-    before: int | None = None
-    eval: str | None = None
 
 
 class Removal(NamedTuple):
@@ -94,8 +87,8 @@ def _is_abandoned(path: Path) -> bool:
         return False
 
 
-def plan_removal(store: Store, rule: RunFilter) -> Removal:
-    """The runs that match, and the records that no other run uses."""
+def plan_removal(store: Store, before: int | None = None, eval: str | None = None) -> Removal:
+    """The runs from before a time, or of one eval, or both, and the records that only they use."""
 
     def plan(now: StoreState) -> Removal:
         if now.damaged:
@@ -103,51 +96,45 @@ def plan_removal(store: Store, rule: RunFilter) -> Removal:
                 "The store has damaged files, so oryx cannot tell which results are still used. "
                 "Run `oryx verify` first."
             )
-        return _removal(now, _conditions(now, rule), [])
+        return _removal(now, _conditions(now, before, eval), [])
 
-    store.objects.snapshot(rehash=store.objects.listed())
-    return store.read(plan, quiet=True)
+    return store.read(plan, rehash=True)
 
 
 def plan_repair(store: Store) -> Removal:
     """The damaged files, and the runs and sheets that lack records. Every output is kept."""
-    found = verify(store)
 
     def plan(now: StoreState) -> Removal:
+        found = verification(now)
         conditions = {
             RUNS.name: sql.among("id", found.incomplete),
             SHEETS.name: f"sheet NOT IN ({whole_sheets(now)})",
         }
         return _removal(now, conditions, list(found.damaged))
 
-    return store.read(plan, quiet=True)
+    return store.read(plan, rehash=True)
 
 
 def _removal(now: StoreState, conditions: dict[str, str], files: list[str]) -> Removal:
     rows: dict[Segment, list[int]] = {}
-    for table, condition in conditions.items():
-        if own := now.segments(TABLES[table]):
-            found = f"FROM {now.scan(TABLES[table])} WHERE {condition} GROUP BY ALL"
-            numbers = now.fetch(f"SELECT file_index, list(file_row_number) {found}")
-            rows |= {own[index]: listed for index, listed in numbers}
-    runs = f"FROM {now.scan(RUNS)} WHERE {conditions[RUNS.name]} ORDER BY created"
-    return Removal(now.fetch(f"SELECT id, eval, created {runs}"), rows, files, now)
+    for name, condition in conditions.items():
+        table, where = TABLES[name], f"WHERE {condition} GROUP BY ALL"
+        for index, numbers in now.rows("file_index, list(file_row_number)", table, where):
+            rows[now.segments(table)[index]] = numbers
+    runs = now.rows("id, eval, created", RUNS, f"WHERE {conditions[RUNS.name]} ORDER BY created")
+    return Removal(runs, rows, files, now)
 
 
-def _matching(rule: RunFilter) -> str:
-    terms = [] if rule.before is None else [f"created < {rule.before:d}"]
-    terms += [] if rule.eval is None else [sql.among("eval", [tables.escape(rule.eval)])]
-    return f"({' AND '.join(terms) or 'false'})"
-
-
-def _conditions(now: StoreState, rule: RunFilter) -> dict[str, str]:
+def _conditions(now: StoreState, before: int | None, eval: str | None) -> dict[str, str]:
     """For each table, the condition that the rows to remove meet."""
-    matches = _matching(rule)
+    terms = [] if before is None else [f"created < {before:d}"]
+    terms += [] if eval is None else [sql.among("eval", [tables.escape(eval)])]
+    matches = f"({' AND '.join(terms) or 'false'})"
     sheets_of = f"SELECT unnest(arms).sheet FROM {now.scan(RUNS)} WHERE"
     kept = f"FROM {now.scan(SHEETS)} WHERE sheet IN ({sheets_of} NOT {matches})"
     gone = f"FROM {now.scan(SHEETS)} WHERE sheet IN ({sheets_of} {matches})"
     # A record that no run names, left by an interrupted sweep, has an age but no eval.
-    old = matches if rule.eval is None else "false"
+    old = matches if eval is None else "false"
     output = f"(id IN (SELECT output {gone}) OR {old}) AND id NOT IN (SELECT output {kept})"
     score = f"""id NOT IN (SELECT unnest(scores) {kept})
         AND (id IN (SELECT unnest(scores) {gone})

@@ -105,11 +105,9 @@ class Lookup:
     def _groups(self, now: StoreState, table: StoreTable, owner: str, by: str) -> list[list[Any]]:
         """The `owner`, reads, newest time, an error and `by` of each group of a table's rows."""
         segments = now.segments(table)
-        query = f"""
-            SELECT histogram(file_index), unhex({owner}), reads, max(created), max(error), {by}
-            FROM {now.scan(table)} {self._in_scope}
-            GROUP BY {owner}, reads, {by}, error IS NULL ORDER BY max(created)"""
-        groups = now.fetch(query) if segments else []
+        columns = f"histogram(file_index), unhex({owner}), reads, max(created), max(error), {by}"
+        grouping = f"GROUP BY {owner}, reads, {by}, error IS NULL ORDER BY max(created)"
+        groups = now.rows(columns, table, f"{self._in_scope} {grouping}")
         self._sizes |= {segment: Counter() for segment in segments}
         for files, key, reads, *_ in groups:
             for index, rows in files.items():

@@ -22,8 +22,8 @@ SEGMENT_PATH = re.compile(rf"({'|'.join(TABLES)})/[0-9a-f]{{32}}\.parquet")
 class Segment(NamedTuple):
     """One Parquet file of the store: some rows of one table, named by the hash of its bytes."""
 
-    table: str
-    name: str
+    path: str
+    """As in `SEGMENT_PATH`. The names of these fields are the keys in the manifest."""
     rows: int
     weight: int
     """Bytes that the rows take in memory."""
@@ -31,8 +31,8 @@ class Segment(NamedTuple):
     """The remotes known to hold every row."""
 
     @property
-    def path(self) -> str:
-        return f"{self.table}/{self.name}"
+    def table(self) -> str:
+        return self.path.partition("/")[0]
 
 
 class Draft(NamedTuple):
@@ -56,20 +56,20 @@ def read_manifest(objects: Path) -> list[Segment]:
 
 
 def _segment(row: dict[str, Any]) -> Segment:
-    table, name = str(row["path"]).split("/")
-    return Segment(table, name, int(row["rows"]), int(row["weight"]), tuple(row["remotes"]))
+    return Segment(str(row["path"]), int(row["rows"]), int(row["weight"]), tuple(row["remotes"]))
 
 
 def write_manifest(objects: Path, segments: Iterable[Segment]) -> None:
-    rows = (
-        json.dumps({"path": s.path, "rows": s.rows, "weight": s.weight, "remotes": s.remotes})
-        for s in segments
-    )
+    rows = (json.dumps(segment._asdict()) for segment in segments)
     write_text(objects / MANIFEST, "[\n" + ",\n".join(rows) + "\n]\n")
 
 
-def check_format(marker: bytes, place: object) -> None:
-    """Refuse a store, here or remote, that this release cannot read."""
+def read_format(file: Path, place: object) -> int:
+    """The number in a `FORMAT_FILE`, or 0. Refuses a store that this release cannot read."""
+    try:
+        marker = file.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
     if not marker.strip().isdigit():
         raise StoreError(f"{place}: objects/{FORMAT_FILE} should hold the store's format number.")
     if int(marker) > FORMAT:
@@ -77,3 +77,4 @@ def check_format(marker: bytes, place: object) -> None:
             f"The store in {place} has format {int(marker)}, and this oryx reads up to format "
             f"{FORMAT}. It was left untouched. Upgrade oryx from where you installed it."
         )
+    return int(marker)

@@ -29,7 +29,7 @@ from oryxstore.manifest import (
     SEGMENT_PATH,
     Draft,
     Segment,
-    check_format,
+    read_format,
     read_manifest,
     write_manifest,
 )
@@ -62,6 +62,11 @@ class StoreState(NamedTuple):
         with self.objects.database.cursor() as cursor:
             return cursor.execute(query).fetchall()
 
+    def rows(self, columns: str, table: StoreTable, clause: str) -> list[Any]:
+        """Rows of one table. If it has no segment there are none, and DuckDB is not started."""
+        query = f"SELECT {columns} FROM {self.scan(table)} {clause}"
+        return self.fetch(query) if self.segments(table) else []
+
 
 class Objects:
     """The segments of one store, and the locks and checks that guard them."""
@@ -77,22 +82,18 @@ class Objects:
         self.checks = Checks(self.folder, self.local)
         self._mutex = threading.Lock()
         self._own_database: DuckDBPyConnection | None = None
-        self.check_format()
+        read_format(self.folder / FORMAT_FILE, self.home)  # to refuse a newer one
         if self.folder.is_dir():  # it may be older than the shelter, or restored from a cache
             with suppress(OSError):
                 shelter(self.home)
 
-    def check_format(self) -> None:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            check_format((self.folder / FORMAT_FILE).read_bytes(), self.home)
-
     def create(self) -> None:
         """Make the store's folders, or raise an older store's format number, before a write."""
-        self.check_format()
+        is_current = read_format(self.folder / FORMAT_FILE, self.home) == FORMAT
         shelter(self.home)
-        marker = ignored_folder(self.folder) / FORMAT_FILE
-        if not marker.exists() or int(marker.read_bytes()) < FORMAT:
-            write_text(marker, f"{FORMAT}\n")
+        ignored_folder(self.folder)
+        if not is_current:
+            write_text(self.folder / FORMAT_FILE, f"{FORMAT}\n")
 
     @property
     def database(self) -> DuckDBPyConnection:
@@ -221,7 +222,7 @@ class Objects:
         drafts, broken = [], []
         for file in strays:
             if content_name(file) != file.name:  # listed as it is, for `verify` to name
-                broken.append(Draft(file, Segment(file.parent.name, file.name, 0, 0)))
+                broken.append(Draft(file, Segment(f"{file.parent.name}/{file.name}", 0, 0)))
             elif draft := segments.described(file):
                 drafts.append(draft)
         taken = {segment.path for segment in self.admit(drafts, scratch)}

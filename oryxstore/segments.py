@@ -76,8 +76,8 @@ class Writer:
     def finish(self) -> Draft:
         self._file.add_key_value_metadata({"oryx.format": str(FORMAT)})
         self.close()
-        name = content_name(self._path)
-        return Draft(self._path, Segment(self._table.name, name, self._rows, self._weight))
+        path = f"{self._table.name}/{content_name(self._path)}"
+        return Draft(self._path, Segment(path, self._rows, self._weight))
 
     def close(self) -> None:
         if self._file:
@@ -131,7 +131,7 @@ def described(path: Path) -> Draft | None:
             weight += group.nbytes
     except (OSError, pa.ArrowException, ValueError, TypeError, RecursionError):
         return None
-    return Draft(path, Segment(table.name, path.name, rows, weight)) if rows else None
+    return Draft(path, Segment(f"{table.name}/{path.name}", rows, weight)) if rows else None
 
 
 def _validate(table: StoreTable, rows: pa.Table) -> None:

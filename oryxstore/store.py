@@ -193,7 +193,7 @@ class Store:
     def revision(self) -> Hashable:
         """A value that changes whenever anyone adds records."""
         self.recover_if_possible()
-        return tuple(segment.name for segment in self.objects.listed())
+        return tuple(segment.path for segment in self.objects.listed())
 
     def lock(self, scope: Key) -> filelock.BaseFileLock:
         """The lock to hold while paying for a scope's calls, so that two don't both pay."""
@@ -217,7 +217,7 @@ class Store:
             journal.close()
             self._open.remove(journal.path)
             self.recover()
-        self.compact_if_due()
+        compaction.compact_if_due(self.objects)
 
     def recover(self) -> None:
         """Take in the journals and segments that no writer is looking after."""
@@ -234,23 +234,22 @@ class Store:
         except StoreError as error:
             self._warn(f"Some records are waiting to be sealed and were not read. {error}")
 
-    def compact_if_due(self) -> None:
-        if compaction.is_due(self.objects):
-            # If another process is at it, or the disk is full, it can wait for the next run.
-            with suppress(OSError), self.objects.upkeep_lock.acquire(blocking=False):
-                compaction.compact(self.objects)
+    def read(self, reader: Callable[[StoreState], T], rehash: bool = False) -> T:
+        """Run `reader` on the intact segments, and warn of the others.
 
-    def read(self, reader: Callable[[StoreState], T], quiet: bool = False) -> T:
-        """Run `reader` on the intact segments and, unless `quiet`, warn of the others."""
+        With `rehash`, every file is hashed again first, and damage is left to `reader` to report.
+        """
 
         def warned(now: StoreState) -> T:
-            for segment, fault in () if quiet else now.damaged.items():
+            for segment, fault in () if rehash else now.damaged.items():
                 self._warn(
                     f"objects/{segment.path} is {fault} and was not read. Run `oryx verify`."
                 )
             return reader(now)
 
         self.recover_if_possible()
+        if rehash:
+            self.objects.snapshot(rehash=self.objects.listed())
         try:
             return self.objects.read(warned)
         except RuntimeError as error:  # how DuckDB reports Ctrl-C
@@ -266,11 +265,7 @@ class Store:
         return self.read(lambda now: select(now, record, clause, **instead))
 
     def _fetch(self, columns: str, table: StoreTable, clause: str) -> list[Any]:
-        def rows(now: StoreState) -> list[Any]:
-            query = f"SELECT {columns} FROM {now.scan(table)} {clause}"
-            return now.fetch(query) if now.segments(table) else []
-
-        return self.read(rows)
+        return self.read(lambda now: now.rows(columns, table, clause))
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:
@@ -280,13 +275,12 @@ class Store:
     def _held(self, table: StoreTable, names: Iterable[str]) -> set[str]:
         """Those of these runs, sheets or media that need not be added again."""
         column = table.identity[0]
-        where = sql.among(column, names)
+        where = f"WHERE {sql.among(column, names)}"
 
         def whole(now: StoreState) -> set[str]:
             if any(s.table in (MEDIA.name, CASES.name, SHEETS.name) for s in now.damaged):
                 return set()
-            query = f"SELECT DISTINCT {column} FROM {now.scan(table)} WHERE {where}"
-            return {name for (name,) in now.fetch(query)}
+            return {name for (name,) in now.rows(f"DISTINCT {column}", table, where)}
 
         return self.read(whole)
 
@@ -302,7 +296,7 @@ class Store:
         outputs = self.outputs_where(now, f"{in_scope} id IN (SELECT output {mine})", traces)
         scores = select(now, Score, f"{in_scope} id IN (SELECT unnest(scores) {mine})")
         used = f'WHERE id IN (SELECT "case" {mine}) ORDER BY id'
-        case_ids = now.fetch(f"SELECT id FROM {now.scan(CASES)} {used}")
+        case_ids = now.rows("id", CASES, used)
         cases = select(now, Case, used)
 
         case_of = {id: case for (id,), case in zip(case_ids, cases, strict=True)}

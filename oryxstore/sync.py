@@ -19,10 +19,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from oryxstore import segments
+from oryxstore.compaction import compact_if_due
 from oryxstore.errors import InputError, StoreError
 from oryxstore.files import content_name, write_text, writing_to
 from oryxstore.keys import digest
-from oryxstore.manifest import FORMAT_FILE, SEGMENT_PATH, Segment, check_format
+from oryxstore.manifest import FORMAT_FILE, SEGMENT_PATH, Segment, read_format
 from oryxstore.objects import Objects
 from oryxstore.remote import Folder, Remote
 from oryxstore.store import Store
@@ -60,7 +61,7 @@ def pull(store: Store, remote: Remote) -> Transfer:
         raise InputError(f"There is no folder {remote.name} to pull from.")
     with _link(store, remote) as link:
         link.pull()
-    store.compact_if_due()
+    compact_if_due(store.objects)
     return link.done
 
 
@@ -162,12 +163,10 @@ class _Link:
 
     def _read_format(self) -> int:
         marker = self._scratch / FORMAT_FILE
-        try:
+        with suppress(FileNotFoundError):
             self._remote.download(FORMAT_FILE, marker)
-        except FileNotFoundError:
-            return 0
-        check_format(marker.read_bytes(), self._remote.name)
-        return int(marker.read_bytes())
+            return read_format(marker, self._remote.name)
+        return 0
 
     def _upload(self, path: str) -> None:
         self._remote.upload(self._objects.folder / path, path)

@@ -50,6 +50,7 @@ class StoreTable(NamedTuple):
     """A kind of record, and the columns of its Parquet files."""
 
     name: str
+    record: type
     columns: dict[str, Column]
     identity: tuple[str, ...]
     """The columns that tell whether the store has a row already. No two files share a value."""
@@ -109,7 +110,7 @@ def _columns(*records: type) -> dict[str, Column]:
 
 def _table(name: str, *records: type, first: str, identity: str = "id") -> StoreTable:
     columns = _columns(*records)
-    return StoreTable(name, {first: columns[first]} | columns, tuple(identity.split()))
+    return StoreTable(name, records[0], {first: columns[first]} | columns, tuple(identity.split()))
 
 
 READS = _table("reads", Read, first="group", identity="group kind name digest released")
@@ -117,7 +118,7 @@ REQUESTS = _table("requests", Request, _Continuation, first="id")
 OUTPUTS = _table("outputs", Output, first="scope")
 SCORES = _table("scores", Score, first="scope")
 MEDIA = _table("media", Media, first="key", identity="key")
-CASES = _table("cases", _NumberedCase, Case, first="id")
+CASES = _table("cases", Case, _NumberedCase, first="id")
 SHEETS = _table("sheets", _SheetRow, first="sheet", identity="sheet")
 LABELS = _table("labels", Label, first="created", identity="created case output name value author")
 RUNS = _table("runs", Run, first="created")
@@ -127,16 +128,7 @@ TABLES = {
     table.name: table
     for table in (READS, REQUESTS, OUTPUTS, SCORES, MEDIA, CASES, SHEETS, LABELS, RUNS)
 }
-TABLE_OF: dict[type, StoreTable] = {
-    Read: READS,
-    Request: REQUESTS,
-    Output: OUTPUTS,
-    Score: SCORES,
-    Media: MEDIA,
-    Case: CASES,
-    Label: LABELS,
-    Run: RUNS,
-}
+TABLE_OF = {table.record: table for table in TABLES.values()}
 ARM_COLUMNS = _columns(Arm)
 
 SQL_TYPES = {

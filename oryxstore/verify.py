@@ -27,20 +27,17 @@ class Verification(NamedTuple):
 
 def verify(store: Store) -> Verification:
     """Hash every file again, and look for each record that another one names."""
-    objects = store.objects
-    store.recover_if_possible()
-    objects.snapshot(rehash=objects.listed())
+    return store.read(verification, rehash=True)
 
-    def check(now: StoreState) -> Verification:
-        damaged = {segment.path: fault for segment, fault in now.damaged.items()}
-        damaged |= dict.fromkeys(objects.foreign(), "not a segment of this store's format")
-        runs = sum(segment.rows for segment in now.intact if segment.table == RUNS.name)
-        files = len(now.intact) + len(damaged)
-        incomplete = dict(now.fetch(_incomplete_runs(now)))
-        [(without_requests,)] = now.fetch(_count_without_requests(now))
-        return Verification(files, runs, damaged, incomplete, without_requests)
 
-    return store.read(check, quiet=True)
+def verification(now: StoreState) -> Verification:
+    damaged = {segment.path: fault for segment, fault in now.damaged.items()}
+    damaged |= dict.fromkeys(now.objects.foreign(), "not a segment of this store's format")
+    runs = sum(segment.rows for segment in now.segments(RUNS))
+    files = len(now.intact) + len(damaged)
+    incomplete = dict(now.fetch(_incomplete_runs(now)))
+    [(without_requests,)] = now.fetch(_count_without_requests(now))
+    return Verification(files, runs, damaged, incomplete, without_requests)
 
 
 def whole_sheets(now: StoreState) -> str:

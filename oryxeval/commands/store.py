@@ -63,8 +63,9 @@ def gc(before: datetime | None, name: str | None, damaged: bool, dry_run: bool, 
         raise click.UsageError("Use --damaged on its own.")
     if damaged or before or name:
         cutoff = int(before.replace(tzinfo=UTC).timestamp() * 1000) if before else None
-        rule = garbage.RunFilter(cutoff, name)
-        removal = garbage.plan_repair(store) if damaged else garbage.plan_removal(store, rule)
+        removal = (
+            garbage.plan_repair(store) if damaged else garbage.plan_removal(store, cutoff, name)
+        )
         if _show(removal) and not dry_run:
             _confirm(yes)
             garbage.remove(store, removal)

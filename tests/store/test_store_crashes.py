@@ -105,7 +105,7 @@ def test_a_kill_at_any_step_of_compaction_loses_and_repeats_nothing(tmp_path):
 
 def collect(folder, step):
     store = store_in(folder)
-    removal = garbage.plan_removal(store, garbage.RunFilter(eval="old"))
+    removal = garbage.plan_removal(store, eval="old")
     die_at(step)
     garbage.remove(store, removal)
 

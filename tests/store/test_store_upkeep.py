@@ -227,8 +227,7 @@ def test_a_cached_sweep_records_no_run_of_results_that_a_rule_just_removed(tmp_p
         from oryxstore import garbage
 
         def record(plan, *rest, record=run.record):
-            quiz = garbage.RunFilter(eval="quiz")
-            garbage.remove(plan.store, garbage.plan_removal(plan.store, quiz))
+            garbage.remove(plan.store, garbage.plan_removal(plan.store, eval="quiz"))
             return record(plan, *rest)
 
         run.record = record
