@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from types import GeneratorType
+from itertools import compress
 
 _ALLOCATIONS = 200_000
 _PLAIN_FILES = (
@@ -17,6 +17,8 @@ _PLAIN_FILES = (
     io.StringIO,
     io.BytesIO,
 )
+_HOLD_NO_DATA = ("builtins", "asyncio", "_asyncio", "filelock")
+"""Generators, tasks and locks."""
 
 
 @contextmanager
@@ -48,8 +50,9 @@ def exit_quickly() -> None:
     @atexit.register
     def skip_if_idle() -> None:
         objects = gc.get_objects()
-        finalized = {kind for kind in set(map(type, objects)) if hasattr(kind, "__del__")}
-        if not any(_may_hold_data(each) for each in objects if type(each) in finalized):
+        kinds = list(map(type, objects))
+        finalized = {kind for kind in set(kinds) if hasattr(kind, "__del__")}
+        if not any(map(_may_hold_data, compress(objects, map(finalized.__contains__, kinds)))):
             gc.freeze()
 
 
@@ -59,5 +62,6 @@ def _may_hold_data(thing: object) -> bool:
             return thing.writable() and thing.fileno() > 2  # Python flushes the standard streams
         except ValueError:  # it is closed, or in memory
             return False
-    # HTTP clients and event loops hold only sockets, which the system closes.
-    return not (isinstance(thing, GeneratorType) or hasattr(type(thing), "is_closed"))
+    # HTTP clients hold only sockets, and the system closes those.
+    package = type(thing).__module__.partition(".")[0]
+    return package not in _HOLD_NO_DATA and not hasattr(type(thing), "is_closed")

@@ -20,6 +20,12 @@ def digest(*parts: object) -> Key:
     return xxh3_128_digest(b"oryx1" + _joined(parts))
 
 
+def digester(*kinds: type) -> Callable[..., Key]:
+    """A quicker `digest` for parts that are always keys and ints, in this order."""
+    form = b"oryx1" + b"".join(b"i%x;" if kind is int else b"b16:%b" for kind in kinds)
+    return lambda *parts: xxh3_128_digest(form % parts)
+
+
 def blob_id(content: bytes) -> str:
     """The id that git gives these bytes in a SHA-1 repository."""
     blob = hashlib.sha1(b"blob %d\0" % len(content), usedforsecurity=False)

@@ -19,7 +19,7 @@ from oryxeval.requests.claims import Sender, nothing_spent
 from oryxeval.verdict.numbers import count
 from oryxstore import secrets
 from oryxstore.errors import InputError
-from oryxstore.keys import Key, digest
+from oryxstore.keys import Key, digest, digester
 from oryxstore.lists import grouped
 from oryxstore.lookup import Found, Lookup
 from oryxstore.records import Output, Read, Row, Score, eval_title, new_id
@@ -29,14 +29,11 @@ from oryxstore.values import Classes
 MOST_CALLS = 2_000_000
 """In one sweep. Each takes about 3 kB of memory."""
 _KEY, _SCOPE = attrgetter("key"), attrgetter("scope")
-
-
-def output_key(scope: Key, item: Item, rep: int) -> Key:
-    return digest(scope, item.record.key, rep)
+_output_key, _score_key = digester(Key, Key, int), digester(int, Key, Key)
 
 
 def score_key(output: Output, item: Item, scorer: Scorer, baseline: Output | None = None) -> Key:
-    key = digest(output.id, item.record.truth, scorer.key)
+    key = _score_key(output.id, item.record.truth, scorer.key)
     return digest(key, baseline.id) if baseline and scorer.needs_baseline else key
 
 
@@ -197,7 +194,9 @@ class Plan:
         ]
         for arm in self.arms:
             arm.slots = [
-                Slot(arm, item, rep, output_key(arm.scope, item, rep), scorers, position)
+                Slot(
+                    arm, item, rep, _output_key(arm.scope, item.record.key, rep), scorers, position
+                )
                 for position, (item, rep, scorers) in enumerate(places)
             ]
         for arm, baseline in self._baselines.items():

@@ -20,6 +20,16 @@ EVAL = """
 """
 
 
+def test_the_last_collections_are_skipped_when_nothing_is_left_open(folder):
+    folder.write("eval.py", EVAL.format("None"))
+    report = (
+        "import atexit, gc; atexit.register(lambda: print('frozen', gc.get_freeze_count() > 0))"
+    )
+    for _ in ("cold", "cached"):
+        command = f"{report}; from oryxeval.commands.main import main; main()"
+        assert "frozen True" in folder.python("-c", command, "sweep", "eval.py").stdout
+
+
 def test_what_an_eval_file_leaves_open_is_closed_at_exit(folder):
     for left_open in (
         "open('log.txt', 'w'); LEFT_OPEN.write('plain')",

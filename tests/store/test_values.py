@@ -18,7 +18,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from oryxstore.keys import digest
+from oryxstore.keys import digest, digester
 from oryxstore.values import Classes, UnstorableError, decode, encode
 
 T = TypeVar("T")
@@ -161,6 +161,11 @@ def test_nested_data_keeps_its_types_and_its_key(value):
 @given(plain, plain)
 def test_unequal_data_has_unequal_keys(one, other):
     assert one == other or digest(one) != digest(other)
+
+
+@given(st.integers(), st.binary(min_size=16, max_size=16))
+def test_a_digester_gives_the_same_keys(number, key):
+    assert digester(int, bytes, int)(number, key, 0) == digest(number, key, 0)
 
 
 def test_keys_tell_lookalikes_apart():
