@@ -10,7 +10,7 @@ from oryxeval.engine.table import CaseTable
 from oryxeval.history.changes import changes_between
 from oryxeval.history.pairing import Pair, joint_table
 from oryxeval.history.renames import EvalId, follow
-from oryxeval.history.results import Measured, by_arm, grouped, measurements, name_at
+from oryxeval.history.results import Measured, by_arm, measurements, name_at
 from oryxeval.history.scores import with_passes
 from oryxeval.history.sides import choose, results_of
 from oryxeval.history.types import SinceRef, WorseCase
@@ -18,6 +18,7 @@ from oryxeval.history.versions import Tree, Trees, WorkingTree, is_edited
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.numbers import some
 from oryxstore.errors import IncompleteError
+from oryxstore.lists import grouped
 from oryxstore.records import Row, Run
 from oryxstore.store import Store
 

@@ -4,10 +4,9 @@ import ast
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 from oryxstore.records import eval_title
 
@@ -16,34 +15,28 @@ _WRAPPERS = ("partial", "system")
 _MAX_ALIASES = 10
 
 
-class Declaration(NamedTuple):
-    """A call of `sweep` or `evaluate`, or a `TaskEval` class."""
-
-    title: str | None
-    """None if only running the file would tell."""
-    words: tuple[str, ...]
-    """Its source, by which it is recognised under another name."""
-
-
 @lru_cache(maxsize=1024)
-def declarations(file: str, source: bytes) -> tuple[Declaration, ...]:
-    """The evals that a file's text declares, in order. One that does not parse has none."""
+def declarations(file: str, source: bytes) -> Mapping[str | None, Sequence[str]]:
+    """The words of each `sweep` or `evaluate` call and `TaskEval` class in a file, by title.
+
+    The words recognise an eval under another name. The title is None where only running the file
+    would tell it. A file that does not parse declares nothing.
+    """
     if b"oryxeval" not in source:
-        return ()
+        return {}
     try:
         with warnings.catch_warnings(action="ignore"):
             module = _Module(file, ast.parse(source))
         named = sorted(module.evals(), key=lambda found: found[0].lineno)
         texts = [ast.unparse(node) for node, _ in named]
     except (SyntaxError, ValueError, RecursionError):
-        return ()
+        return {}
     seen: Counter[str | None] = Counter()
-    found = []
+    found = {}
     for (_, name), text in zip(named, texts, strict=True):
-        title = name and eval_title(name, seen[name])
-        found.append(Declaration(title, tuple(re.findall(r"\w+|\S", text))))
+        found[name and eval_title(name, seen[name])] = re.findall(r"\w+|\S", text)
         seen[name] += 1
-    return tuple(found)
+    return found
 
 
 class _Module:

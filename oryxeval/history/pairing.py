@@ -16,7 +16,7 @@ from oryxeval.engine.stored import left_out_by
 from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.history.case_changes import Lost, by_fate, case_id, lost_cases
 from oryxeval.history.imported import on_cases_of, unshared_scores, without_scores
-from oryxeval.history.results import Measured, grouped
+from oryxeval.history.results import Measured
 from oryxeval.history.scores import case_values, plain_spec, scored_rows
 from oryxeval.history.types import Flip, Pairing
 from oryxeval.verdict.compare import Contest, lopsided
@@ -27,6 +27,7 @@ from oryxeval.verdict.relation import relation
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.types import Reading
 from oryxstore.keys import Key
+from oryxstore.lists import grouped
 from oryxstore.records import Row, Score
 from oryxstore.store import Store
 

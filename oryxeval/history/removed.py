@@ -7,7 +7,7 @@ from itertools import chain
 
 from oryxeval.history.renames import EvalId, declared_in, follow
 from oryxeval.history.results import Matcher, measurements
-from oryxeval.history.versions import Tree, Trees, Version, WorkingTree, is_edited
+from oryxeval.history.versions import Tree, Trees, WorkingTree, is_edited
 from oryxstore.files import write_text
 from oryxstore.records import Run
 from oryxstore.store import Store
@@ -31,13 +31,13 @@ def removed_evals(
         tree, today = trees.named(ref), WorkingTree(store.project)
         was_listed, is_listed = tree.configured_evals(), today.configured_evals()
         files = was_listed or _edited_scripts(store, tree, today)
-        theirs = {eval: None for file in files for eval in _declared(tree, file)}
+        theirs = {EvalId(file, title) for file in files for title in declared_in(tree, file)}
         results = list(chain(*measurements(store.runs(imported=False, verdicts=False)).values()))
-        measured_there = {each.eval: None for each in Matcher(results).belonging_to(tree)}
+        measured_there = {each.eval for each in Matcher(results).belonging_to(tree)}
         theirs |= measured_there
         for run in runs:
             seen = run.notes.get("against", {}).get(tree.sha, {}).get("other_evals", ())
-            theirs |= {EvalId(*eval): None for eval in seen}
+            theirs |= {EvalId(*eval) for eval in seen}
         ran = {EvalId(run.file, run.title) for run in runs if run.file}
 
         def is_gone(eval: EvalId) -> bool:
@@ -47,7 +47,7 @@ def removed_evals(
                 return True
             if all(now.file != other.file for other in ran):
                 return False
-            if now not in _declared(today, now.file):  # the text may not name it
+            if now.title not in declared_in(today, now.file):  # the text may not name it
                 return True
             # With no results at the ref and its file untouched, it may never have run.
             may_have_run = eval in measured_there or is_edited(now.file, tree, today)
@@ -69,7 +69,3 @@ def _edited_scripts(store: Store, tree: Tree, today: WorkingTree) -> list[str]:
         with suppress(OSError):  # a read-only store
             write_text(note, json.dumps({tree.sha: files}), durable=False)
     return [name for name, blob in files.items() if today.blob_id(name) != blob]
-
-
-def _declared(version: Version, file: str) -> list[EvalId]:
-    return [EvalId(file, each.title) for each in declared_in(version, file) if each.title]

@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
-from oryxeval.history.declarations import Declaration, declarations
+from oryxeval.history.declarations import declarations
 from oryxeval.history.versions import Tree, Version
 from oryxstore.git import Commit, GitError
 
@@ -49,13 +49,14 @@ def latest_names(evals: Iterable[EvalId], versions: Sequence[Version]) -> dict[E
 
 def may_declare(version: Version, eval: EvalId) -> bool:
     """False only if the version lacks the file, or its text names all its evals and not this."""
-    titles = {each.title for each in declared_in(version, eval.file)}
+    titles = declarations(eval.file, version.script(eval.file)).keys()
     return version.has(eval.file) and (not titles or not titles.isdisjoint([eval.title, None]))
 
 
-def declared_in(version: Version, file: str) -> tuple[Declaration, ...]:
-    """The evals that a file's text declares in this version."""
-    return declarations(file, version.script(file))
+def declared_in(version: Version, file: str) -> dict[str, Sequence[str]]:
+    """The words of each eval whose title a file's text gives in this version."""
+    found = declarations(file, version.script(file))
+    return {title: words for title, words in found.items() if title}
 
 
 def _edited_files(version: Version, since: Version) -> list[str]:
@@ -64,19 +65,19 @@ def _edited_files(version: Version, since: Version) -> list[str]:
 
 
 def _step(eval: EvalId, start: Version, other: Version) -> EvalId | None:
-    ours = _by_title(start, eval.file)
-    if eval.title in _by_title(other, eval.file):
+    ours = declared_in(start, eval.file)
+    if eval.title in declared_in(other, eval.file):
         return eval
     if eval.title not in ours and other.has(eval.file):
         return eval  # its title is made as the file runs, so the text cannot tell
     # Names are surer than likeness, so a move under the same title is looked for first.
     for file in _edited_files(other, start):
-        if eval.title in _by_title(other, file).keys() - _by_title(start, file).keys():
+        if eval.title in declared_in(other, file).keys() - declared_in(start, file).keys():
             return EvalId(file, eval.title)
     renamed = eval.file if other.has(eval.file) else _renamed_file(eval.file, start, other)
     if renamed is None:
         return None
-    theirs = _by_title(other, renamed)
+    theirs = declared_in(other, renamed)
     if eval.title in ours and (title := _closest(eval.title, *_unshared(ours, theirs))):
         return EvalId(renamed, title)
     found = EvalId(renamed, eval.title)
@@ -106,10 +107,6 @@ def _route(start: Version, other: Version) -> list[Version]:
         list(islice(takewhile(is_later, trees.git.first_parents(tip)), _MOST_STEPS)) for tip in tips
     )
     return [start, *map(trees.at, [*down, base, *reversed(up)]), other]
-
-
-def _by_title(version: Version, file: str) -> dict[str, Sequence[str]]:
-    return {each.title: each.words for each in declared_in(version, file) if each.title}
 
 
 def _renamed_file(file: str, start: Version, other: Version) -> str | None:

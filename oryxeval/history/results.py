@@ -9,8 +9,8 @@ An imported result has no sources. It belongs to the one commit that it was impo
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar, cast
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 from oryxeval.engine.stored import left_out_by
 from oryxeval.history.case_changes import Lost
@@ -20,13 +20,11 @@ from oryxeval.identity import probes
 from oryxeval.verdict.metric import require
 from oryxeval.verdict.numbers import some
 from oryxeval.verdict.types import ArmScore, Reading, Verdict
+from oryxstore.lists import grouped
 from oryxstore.records import Arm, Run, Source
 
 _PATH_KINDS = (probes.FILE, probes.CODE, probes.SETTINGS, probes.FOLDER, probes.GLOB, probes.EXISTS)
 _SOLE_ARM = "default"
-
-T = TypeVar("T")
-K = TypeVar("K")
 
 
 def name_at(arm: str, ref: str, sha: str) -> str:
@@ -142,14 +140,6 @@ class Measured(NamedTuple):
         readings = (reading for reading in self.readings if reading["label"] == label)
         scores = ((reading, score) for reading in readings for score in reading["arms"])
         return next((found for found in scores if found[1]["arm"] == self.arm.name), None)
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """The items that share each key, in their order."""
-    found: dict[K, list[T]] = {}
-    for item in items:
-        found.setdefault(key(item), []).append(item)
-    return found
 
 
 def by_arm(results: Iterable[Measured]) -> dict[str, list[Measured]]:

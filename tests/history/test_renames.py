@@ -32,7 +32,7 @@ FORMS = {
 @pytest.mark.parametrize("source", FORMS)
 def test_titles_are_read_from_the_text(source):
     found = declarations("evals/quiz.py", f"import oryxeval as ev\n{source}".encode())
-    assert [each.title for each in found] == FORMS[source]
+    assert list(found) == FORMS[source]
 
 
 def script(*functions, cases="cases.csv"):
