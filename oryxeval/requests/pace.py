@@ -17,6 +17,7 @@ FIRST_WINDOW = 4
 _FIRST_REST = 4  # rounds to wait before trying a wider window again
 _SLOWEST_RATE = 0.9  # a provider that wants less says how long to wait
 _RECENT_SECONDS, _FEWEST_RECENT = 1.0, 30
+_FEWEST_TO_TELL = 10
 _SHORTEST_STALL = 2.0
 _CATCH_UP_SECONDS = 0.02  # timers fire late
 
@@ -81,6 +82,8 @@ class RateLimit:
 
     def __init__(self) -> None:
         self._after_cut = math.inf
+        self._patience = math.inf
+        """After this many requests with no refusal, the rate has nearly trebled."""
         self._cut_at = 0.0
         self._sent_since = 0
         self._streak = 0
@@ -89,8 +92,7 @@ class RateLimit:
     @property
     def gap(self) -> float:
         """The seconds between two requests."""
-        doubling = max(80, 8 * self._after_cut)
-        return math.exp(-((self._sent_since / doubling) ** 2)) / self._after_cut
+        return math.exp(-((self._sent_since / self._patience) ** 2)) / self._after_cut
 
     def sent(self, now: float) -> None:
         self._sent_since += 1
@@ -111,6 +113,9 @@ class RateLimit:
         # A pause makes what was accepted understate the limit, so that can only halve the rate.
         rate = min(rate, max(seen, min(rate, self._after_cut) / 2 if not first else 0.0))
         self._after_cut = max(_SLOWEST_RATE, rate * (0.6 if self._streak > 2 else 0.95))
+        # A refusal among the first few requests says little of the limit, so it soon wears off.
+        is_guess = len(self._accepted) < _FEWEST_TO_TELL
+        self._patience = 2 if is_guess else max(80, 8 * self._after_cut)
         self._cut_at, self._sent_since = now, 0
         return first or self._streak > 1
 

@@ -75,6 +75,12 @@ def test_it_finds_a_limit_that_a_large_allowance_hid():
     assert refused < 200
 
 
+@pytest.mark.parametrize("refused", [0, 1, 3])
+def test_one_early_refusal_is_soon_forgotten(refused):
+    numbers = itertools.count()
+    assert simulate(200, 0.1, lambda now: next(numbers) != refused)[0] < 7
+
+
 def test_it_grows_quickly_where_there_is_room():
     assert simulate(3000, 2.0, Bucket(300, 300))[0] < 25
 
