@@ -33,6 +33,9 @@ class JsonSchema(FieldCriterion):
         from jsonschema import SchemaError
         from referencing.exceptions import Unresolvable
 
+        if hasattr(self.schema, "model_validate_json"):
+            # Its validators say more than its schema does, and are the user's own code.
+            vars(self).update(validated_by=self.schema, is_instant=False)
         try:
             # Kept as text: it is then keyed by content, and no later edit can reach it.
             self.schema = json.dumps(_loaded(self.schema))
@@ -51,6 +54,7 @@ class JsonSchema(FieldCriterion):
 
     def __call__(self, ctx: Any) -> Any:
         from jsonschema.exceptions import best_match
+        from pydantic_core import ValidationError
 
         if (output := pick(ctx.output, self.field)) is ABSENT:
             return self.lacking()
@@ -63,6 +67,13 @@ class JsonSchema(FieldCriterion):
                 return failure(f"not JSON: {error}")
         if fault := best_match(validator.iter_errors(data)):
             return failure(f"{fault.json_path}: {fault.message}"[:_REASON_LENGTH])
+        try:
+            if model := getattr(self, "validated_by", None):
+                model.model_validate_json(json.dumps(data))
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, ("$", *first["loc"])))
+            return failure(f"{place}: {first['msg']}"[:_REASON_LENGTH])
         return True
 
 

@@ -1,5 +1,6 @@
 """`oryxeval.evaluators`, through oryx and through pydantic-evals."""
 
+import datetime
 import enum
 import http.server
 import json
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 from pydantic_ai.messages import ModelResponse, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 from pydantic_evals import Case, Dataset
@@ -298,3 +299,24 @@ def test_checks_keep_the_keys_that_their_stored_scores_have():
     }
     either = [ExactMatch(criterion="e", any_of=True)]
     assert ev.evaluate(echo, rows("x"), either)._stored.run.scorers["e"][:8] != "36ccd703"
+
+
+class Booking(BaseModel):
+    day: datetime.date
+    seats: int
+
+    @field_validator("seats")
+    @classmethod
+    def some(cls, seats):
+        assert seats > 0
+        return seats
+
+
+def test_an_output_fits_a_model_only_if_the_model_accepts_it():
+    given = [("2026-01-01", 1), ("next Tuesday", 1), ("2026-01-01", 0)]
+    cases = [{"input": json.dumps({"day": day, "seats": seats})} for day, seats in given]
+    table = ev.sweep(
+        echo, cases=cases, evaluators=[JsonSchema(criterion="fits", schema=Booking)]
+    ).df
+    assert list(table["fits"]) == [True, False, False]
+    assert table["fits_reason"][1].startswith("$.day: ")
