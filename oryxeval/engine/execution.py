@@ -89,6 +89,7 @@ class Execution:
             options.concurrency,
             options.requests.per_minute,
         )
+        stack.callback(ledger.close)
         plan.spent = ledger.spent
         self._tries = Tries(ledger, options.retries)
         self._scoring = Scoring(plan, self._pending, journal, self._tries)

@@ -120,6 +120,13 @@ class Ledger:
             self.stop = self.stop or reason
             self._advance()
 
+    def close(self) -> None:
+        """End the timer's thread. It would keep the user's globals, and open files, past exit."""
+        with self._lock:
+            if self._alarm_at is not None:
+                self._alarm_at = math.inf
+                self._alarm.notify()
+
     def claim(self, claim: Claim) -> "Future[Answer]":
         entry = _Entry(claim, Future())
         entry.answer.set_running_or_notify_cancel()

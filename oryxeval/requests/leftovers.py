@@ -6,6 +6,7 @@ long as they take, as Python would, unless a call is known to have left work unf
 """
 
 import atexit
+import gc
 import logging
 import os
 import sys
@@ -13,8 +14,11 @@ import threading
 import time
 from collections.abc import Collection
 from functools import cache, partial
+from types import ModuleType
 from typing import Any
 from weakref import WeakSet
+
+from oryxeval import hook
 
 _GRACE_SECONDS = 3.0
 
@@ -37,6 +41,8 @@ def children() -> set[Any]:
 
 def give_up_at_exit(started: Collection[Any]) -> None:
     """Threads, and the child processes that were `started`, get a few seconds to finish."""
+    if _drop_globals not in gc.callbacks:
+        gc.callbacks.append(_drop_globals)
     # Pools are joined before `atexit` has its turn. This hook is the one that they use.
     threading._register_atexit(_give_up, os.getpid(), started)  # type: ignore[attr-defined]
 
@@ -56,6 +62,20 @@ def _wait_at_exit() -> None:
     def wait() -> None:
         for thread in filter(threading.Thread.is_alive, list(_awaited)):
             thread.join()
+
+
+def _drop_globals(*_: object) -> None:
+    """Close the files that the project left open, at the first collection after `atexit`.
+
+    A hung thread keeps the globals of its code alive, so Python itself would never do so.
+    """
+    for module in list(sys.modules.values()) if sys.is_finalizing() else ():
+        names = vars(module) if type(module) is ModuleType else {}
+        file = names.get("__file__")  # which a script no longer has
+        if hook.origin(file) == hook.PROJECT if file else module is sys.modules["__main__"]:
+            for name, value in reversed(list(names.items())):
+                if not (callable(value) or type(value) is ModuleType or name.startswith("__")):
+                    del names[name]
 
 
 def _give_up(pid: int, started: Collection[Any]) -> None:

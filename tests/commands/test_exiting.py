@@ -2,6 +2,8 @@
 
 import gzip
 
+import pytest
+
 EVAL = """
     import gzip
     import oryxeval as ev
@@ -41,3 +43,31 @@ def test_what_an_eval_file_leaves_open_is_closed_at_exit(folder):
     assert (folder.root / "log.txt").read_text() == "plain"
     assert gzip.decompress((folder.root / "log.gz").read_bytes()) == b"packed"
     assert (folder.root / "notes.txt").read_text() == "closed"
+
+
+LEAVING_A_THREAD = """
+    import gzip, threading
+    import httpx
+    import oryxeval as ev
+
+    LOG, CLIENT = gzip.open("log.gz", "wt"), httpx.Client()
+
+    def asks(text):
+        body = {{"model": "gpt-4o", "messages": [{{"role": "user", "content": text}}]}}
+        return CLIENT.post("{url}/v1/chat/completions", json=body).text
+
+    def hangs(text):
+        return threading.Event().wait() if text == "7" else text
+
+    cases = [{{"input": str(n)}} for n in range(24)]
+    ev.sweep({function}, cases=cases, timeout={timeout}, retries=0)
+    LOG.write("kept")
+"""
+
+
+@pytest.mark.parametrize(("function", "timeout"), [("asks", None), ("hangs", 0.5)])
+def test_no_thread_of_a_sweep_keeps_a_file_from_closing(folder, provider, function, timeout):
+    script = LEAVING_A_THREAD.format(url=provider.url, function=function, timeout=timeout)
+    folder.write("eval.py", script)
+    folder.python("eval.py")
+    assert gzip.decompress((folder.root / "log.gz").read_bytes()) == b"kept"
