@@ -111,8 +111,9 @@ def cases() -> None:
 )
 @format_option("text", "json")
 def check(**given: Any) -> None:
-    """Report routing, duplicates, empty inputs, label balance and cases quoted in prompts.
+    """Report how a case file is read, and its faults.
 
+    It shows routing, duplicates, empty inputs, label balance and cases quoted in prompts.
     Exits 1 if a case is quoted in a prompt without being held out, or if equal inputs have
     different expected values.
     """
@@ -172,7 +173,7 @@ def runs(**given: Any) -> None:
 )
 @format_option("text", "markdown", "json")
 def show(**given: Any) -> None:
-    """Print a stored verdict, its failing cases, or one case with its conversations.
+    """Print a stored verdict, its failing cases, or one case in full.
 
     RUN is the start of a run's id. The default is the latest, or the latest that has the case.
     """
@@ -282,7 +283,7 @@ def bisect(**given: Any) -> None:
 @click.option("--eval", "name", metavar="NAME", help="Only this eval of the last sweep.")
 @format_option("text", "markdown", "json", "junit")
 def gate(**given: Any) -> None:
-    """Decide each eval's release policy on stored results, without a call.
+    """Decide each eval's release policy on stored results. Makes no call.
 
     RUN is the start of a run's id. The default is every eval of the last sweep, which must have
     finished and must match the files as they are now.
@@ -318,7 +319,10 @@ def label() -> None:
 @by_option
 @format_option("text", "json")
 def export(**given: Any) -> None:
-    """Write a random sample of RUN's outputs (default: the latest), blind to arm and judge."""
+    """Write a sample of outputs for people to label.
+
+    They are drawn at random from RUN (default: the latest), and are blind to arm and judge.
+    """
     _load("label").export(**given)
 
 
