@@ -96,6 +96,8 @@ loaded: dict[str, bytes] = {}
 outside: dict[Event, bytes | Signature] = {}
 """Each read made outside calls, with the file's content then, or else its signature."""
 case_files: set[str] = set()
+set_by_libraries: dict[str, str | None] = {}
+"""The variables that libraries have set while they were imported, and what each was before."""
 stat = os.stat
 """The real one: `os.stat` is replaced while calls run."""
 
@@ -330,6 +332,18 @@ def _spawned(words: Any, folder: Any = None) -> list[tuple[str, Any]]:
     return [("spawn", "\0".join(map(os.fsdecode, [folder or "", *words])))]
 
 
+def _set_variable(name: Any, value: Any) -> list[tuple[str, Any]]:
+    name = os.fsdecode(name)
+    frame: FrameType | None = sys._getframe()
+    while frame := frame and frame.f_back:
+        importing = (
+            frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") != "__main__"
+        )
+        if importing and origin(frame.f_code.co_filename) == LIBRARY:
+            set_by_libraries.setdefault(name, unobserved(os.environ.get, name))
+    return [("setenv", f"{name}={os.fsdecode(value)}")]
+
+
 def _changed_folder(path: Any) -> list[tuple[str, Any]]:
     global _moved
     _moved = True
@@ -351,7 +365,7 @@ _EVENTS: dict[str, Callable[..., list[tuple[str, Any]]]] = {
     "os.mkdir": lambda path, *_: [("mkdir", path)],
     "os.remove": lambda path, folder: [("write", path)] if folder == -1 else [],
     "os.rename": lambda old, new, *_: [("write", old), ("write", new)],
-    "os.putenv": lambda *pair: [("setenv", "=".join(map(os.fsdecode, pair)))],
+    "os.putenv": _set_variable,
     "glob.glob/2": lambda pattern, deep, root, _: [
         ("glob", os.path.join(os.fsdecode(root or ""), os.fsdecode(pattern)))
     ],

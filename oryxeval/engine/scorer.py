@@ -123,7 +123,7 @@ class Scorer:
         assert output.value is not None
         context = _context_class("pydantic_evals" in sys.modules)(
             name=item.case.name,
-            inputs=item,
+            inputs=item.case.inputs if self.is_quick_check else item.inputs(),  # they never look
             metadata=item.metadata(),
             expected_output=item.expected(),
             output=decode(output.value, output.shape, classes),
@@ -230,17 +230,6 @@ def _context_class(genuine: bool) -> Any:
     class Context(base):  # type: ignore[misc]
         # Going through the current case notes that the score depends on the name.
         name = property(lambda _: current_case().id, lambda *_: None)
-
-        @property
-        def inputs(self) -> Any:
-            """Copied on first use, since most scorers never look."""
-            if type(self._inputs) is Item:
-                self._inputs: Any = self._inputs.inputs()
-            return self._inputs
-
-        @inputs.setter
-        def inputs(self, inputs: Any) -> None:
-            self._inputs = inputs
 
         @property
         def conversation(self) -> Any:

@@ -5,7 +5,7 @@ import os
 import sys
 import types
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -45,7 +45,8 @@ class Host:
 
 _hosts: list[Host] = []
 _started: list[tuple[Project, Path | None, str]] = []
-_last: list[tuple[Path, Path, set[str]]] = []
+_to_undo = ExitStack()
+"""What the last script changed in this process. It stays until the next one runs."""
 
 
 def current_host() -> Host | None:
@@ -101,9 +102,11 @@ def run_script(path: Path, host: Host, arguments: Sequence[str] = ()) -> None:
 
     It stays `__main__`, where stored classes are sought.
     """
-    _leave_last_script()
-    host.folder, host.environment = Path.cwd(), os.environ.copy()
-    _last[:] = [(path.parent, Path.cwd(), set(sys.modules))]
+    _to_undo.close()
+    variables = os.environ.copy()
+    original = variables | hook.set_by_libraries
+    host.folder, host.environment = Path.cwd(), {k: v for k, v in original.items() if v is not None}
+    _to_undo.callback(_leave, path.parent, host.folder, set(sys.modules))
     module = types.ModuleType("__main__")
     module.__file__ = str(path)
     sys.modules["__main__"] = module
@@ -122,18 +125,27 @@ def run_script(path: Path, host: Host, arguments: Sequence[str] = ()) -> None:
                 host.deferred.pop(0)()
     finally:
         _hosts.pop()
+        _to_undo.callback(_restore_variables, variables, os.environ.copy())
 
 
-def _leave_last_script() -> None:
+def _leave(folder: Path, working_directory: Path, loaded: set[str]) -> None:
     """Two eval folders may each have a `helpers.py`; the second must not get the first one's."""
-    for folder, working_directory, loaded in _last:
-        os.chdir(working_directory)
-        if str(folder) in sys.path:
-            sys.path.remove(str(folder))
-        for name in set(sys.modules) - loaded:
-            file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-            if file and hook.origin(file) == hook.PROJECT:
-                del sys.modules[name]
+    os.chdir(working_directory)
+    if str(folder) in sys.path:
+        sys.path.remove(str(folder))
+    for name in set(sys.modules) - loaded:
+        file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+        if file and hook.origin(file) == hook.PROJECT:
+            del sys.modules[name]
+
+
+def _restore_variables(before: dict[str, str], after: dict[str, str]) -> None:
+    """Those that a library set on import are kept, since it will not be imported again."""
+    for name in {name for name, _ in before.items() ^ after.items()} - hook.set_by_libraries.keys():
+        if name in before:
+            os.environ[name] = before[name]
+        else:
+            os.environ.pop(name, None)
 
 
 @contextmanager

@@ -85,7 +85,8 @@ def _variable(project: Project, name: str) -> str:
     value = _before_calls(name)
     if value is None:
         return MISSING
-    return digest(left_out.without_keys(value, []).replace(str(project.root), "")).hex()
+    root = re.escape(str(project.root)) + r"(?![\w.-])"
+    return digest(re.sub(root, "", left_out.without_keys(value, []))).hex()
 
 
 def _variables(project: Project, start: str) -> str:

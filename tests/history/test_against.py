@@ -293,6 +293,19 @@ def test_old_code_does_not_inherit_what_todays_script_set(quiz):
     assert [passes(each["primary"]) for each in verdicts] == [{"HEAD": 35, "default": 30}] * 2
 
 
+def test_an_eval_file_does_not_inherit_what_the_one_before_set(quiz):
+    quiz.edit("app/model.py", "< skill", '< skill - int(os.environ["HANDICAP"])')
+    setting = 'import os\nos.environ.setdefault("HANDICAP", "{}")\n'
+    script = (quiz.root / "evals/quiz.py").read_text()
+    quiz.write("evals/quiz.py", setting.format(1) + script)
+    quiz.write("evals/second.py", setting.format(2) + script.replace('"quiz",', '"second",'))
+    quiz.commit()
+    quiz.edit("evals/second.py", '"HANDICAP", "2"', '"HANDICAP", "6"')
+    verdicts = quiz.data("sweep", "evals/quiz.py", "evals/second.py", "--against", "HEAD")
+    found = [passes(each["primary"]) for each in verdicts]
+    assert found == [{"HEAD": 35, "default": 35}, {"HEAD": 34, "default": 30}]
+
+
 def test_a_kept_checkout_that_was_edited_is_repaired(quiz):
     """The two processes each check half of its folders, and this prompt is in the later half."""
     for number in range(WORTH_KEEPING):
