@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 
 import pytest
 from support.store_records import SCOPE, output, score, store_in, stored
@@ -30,14 +31,14 @@ def holding(lookup, reads):
 
 
 def test_the_values_of_stale_outputs_are_not_read(store, monkeypatch):
-    size, read = checks.SMALL + 1, []
+    size, read = checks.SMALL + 1, Counter()
     editions = [edition(store, reads, calls=1, size=size) for reads in range(1, 7)]
     monkeypatch.setattr(
-        checks.Checks, "require_blocks", lambda _, path, first, data: read.append(len(data))
+        checks.Checks, "require_blocks", lambda _, path, first, data: read.update({path: len(data)})
     )
     lookup = Lookup(store, [SCOPE], traces=False)
     assert lookup.candidates(*holding(lookup, 3), calls=1) == editions[2]
-    assert size < sum(read) < 2 * size
+    assert sum(length > size for length in read.values()) == 1
 
 
 def test_records_are_found_though_their_segments_merge_during_the_search(store):
