@@ -37,6 +37,8 @@ _SHAPES = {
     **{f"gh{kind}_": r"[A-Za-z\d]{30,}" for kind in "pousr"},
     **{f"xox{kind}-": r"[A-Za-z\d-]{20,}" for kind in "abp"},
 }
+PREFIXES = tuple(_SHAPES)
+"""How the keys of well-known services begin."""
 _SHAPED = re.compile(
     r"(?:(?<![A-Za-z\d])|(?<=\\[nrt]))(?:"
     + "|".join(prefix + rest for prefix, rest in _SHAPES.items())

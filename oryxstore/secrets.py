@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any
 
-from oryxstore.placeholders import KNOWN, MARK
+from oryxstore.placeholders import KNOWN, MARK, PREFIXES
 from oryxstore.records import Output
 
 REDACTED = "[redacted]"
@@ -33,10 +33,7 @@ _NOT_ISSUED = re.compile(r"(^|_)(eos|bos|pad|unk|sep|stop|end|start|mask|cache|s
 _ISSUED = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~:-]{20,}")
 _RANDOM_RUN = re.compile(r"(?<![A-Za-z\d])(?![A-Z]?[a-z]+\d{0,2}(?![A-Za-z\d]))[A-Za-z\d]{11}")
 """What a key has, and a model's name or a path, made of words and short numbers, has not."""
-_KEY_SHAPED = re.compile(
-    r"\b(?:sk-|sk_|gsk_|xai-|hf_|gh[pousr]_|github_pat_|xox[abp]-|AIza|AKIA|eyJ)"
-    r"(?=[\w.*-]*[\dA-Z])[\w.*-]{12,}"
-)
+_KEY_SHAPED = re.compile(rf"\b(?:{'|'.join(PREFIXES)})(?=[\w.*-]*[\dA-Z])[\w.*-]{{12,}}")
 _BEARER = re.compile(r"\b([Bb]earer |Basic |Token )(?![a-z]+\b(?![_.=-]\w))[\w+/=.~-]{8,}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)([^/\s@]+)(?=@)")
 _URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]{1,64})=([\w%+/=.~-]{8,})")
