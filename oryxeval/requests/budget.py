@@ -71,6 +71,7 @@ class Budget:
         self.calls = 0
         """The requests sent, and the tries that made none. It means the same without a cap."""
         self.spent = 0.0
+        self._caveat = ""
         self._kinds: dict[Hashable, _Kind] = defaultdict(lambda: _Kind(cost_per_call))
         self._running: dict[int, _RunningCall] = {}
         self._sent: dict[int, _SentRequest] = {}
@@ -133,6 +134,7 @@ class Budget:
             self._kinds[claim.endpoint].note_cost(cost)
         elif sent and not refused:
             self.spent += sent.most
+            self._caveat = " Requests that told no cost were counted at the most they could cost."
 
     def settle_call(self, id: int, cost: float | None, failed: bool) -> None:
         """`cost` is what the call spent beyond its priced requests, if that is known."""
@@ -163,7 +165,7 @@ class Budget:
             if price > left + _ROUNDING or (alone and (can_wait or left <= 0)):
                 if can_wait:
                     return False
-                raise CapReachedError(f"Stopped at max_cost={self.max_cost:g}.")
+                raise CapReachedError(f"Stopped at max_cost={self.max_cost:g}.{self._caveat}")
         self.calls += 1
         return True
 

@@ -35,7 +35,7 @@ def test_an_unanswered_request_counts_at_its_reservation(provider):
         return httpx.post(f"{url}/v1/chat/completions", json=body, verify=False).json()
 
     provider.steer = lambda request: DIME if request.number % 2 else Answer(drop=True)
-    with pytest.raises(ev.CapReachedError):
+    with pytest.raises(ev.CapReachedError, match="counted at the most they could cost"):
         sweep(impatient, provider, cases=40, max_cost=1, retries=0, max_failure_rate=1)
     assert 8 <= provider.paid() <= 10
 
