@@ -18,9 +18,10 @@ from oryxeval.render.document import (
     Table,
 )
 from oryxeval.render.phrases import clipped
+from oryxeval.requests.claims import Spent
 from oryxeval.verdict.gate import Decision, Gate
 from oryxeval.verdict.numbers import count, some
-from oryxstore.errors import Exit
+from oryxstore.errors import Exit, OryxError
 
 _FILES_SHOWN = 10
 _CASE_TEXT = 240
@@ -81,8 +82,18 @@ def outcome(exit_code: int) -> str:
 
 
 def suite_json(suite: Suite) -> str:
+    return json.dumps(_suite_data(suite), indent=2)
+
+
+def refusal_json(error: OryxError, spent: Spent | None) -> str:
+    """The report when the gate cannot decide: the usual keys with no runs, and `error`."""
+    refusal = {"exit_code": error.exit_code, "passed": False, "error": str(error)}
+    return json.dumps(_suite_data(Suite([], spent=spent)) | refusal, indent=2)
+
+
+def _suite_data(suite: Suite) -> dict[str, object]:
     runs = [*(each.run for each in suite.runs), *(None for _ in suite.removed)]
-    page = {
+    return {
         "exit_code": suite.exit_code,
         "passed": not suite.exit_code,
         "runs": [
@@ -105,7 +116,6 @@ def suite_json(suite: Suite) -> str:
         "spent": suite.spent,
         "left_out": suite.left_out,
     }
-    return json.dumps(page, indent=2)
 
 
 def _since(since: SinceRef, cases_shown: int) -> Folded:

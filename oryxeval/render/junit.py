@@ -11,7 +11,7 @@ from oryxeval.render.document import Block, Checklist, Section
 from oryxeval.render.gates import has_several_arms
 from oryxeval.render.writers import as_text
 from oryxeval.verdict.gate import Gate
-from oryxstore.errors import Exit
+from oryxstore.errors import Exit, OryxError
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -23,6 +23,21 @@ def as_junit(blocks: Sequence[Block]) -> str:
         for checks in (part for part in section.body if isinstance(part, Checklist)):
             suite = _suite(root, checks.gate)
             SubElement(suite, "system-out").text = as_text([section, *about_all])
+    return _xml(root)
+
+
+def refusal_junit(error: OryxError) -> str:
+    """The report when the gate cannot decide: one test, whose error says why."""
+    root = Element("testsuites", name="oryx")
+    suite = SubElement(root, "testsuite", name="oryx gate")
+    case = SubElement(suite, "testcase", classname="oryx gate", name="the gate can decide")
+    why = terminal(str(error))
+    SubElement(case, "error", type=Exit(error.exit_code).name, message=why).text = why
+    _count(suite, *_COUNTED)
+    return _xml(root)
+
+
+def _xml(root: Element) -> str:
     _count(root, "tests", "failures", "errors")  # the schema has no `skipped` here
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'

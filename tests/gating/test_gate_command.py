@@ -82,6 +82,27 @@ def test_a_stored_run_is_gated_without_a_call_until_it_is_stale(project):
     assert len((project.root / "calls.log").read_text()) == 40
 
 
+def test_a_gate_that_cannot_decide_still_prints_its_report(project):
+    def check(why, *words, code, kind):
+        suites = ElementTree.fromstring(gate(*words, "--format", "junit", code=code).stdout)
+        assert (suites.get("tests"), suites.get("errors")) == ("1", "1")
+        error = suites.find("testsuite/testcase/error")
+        assert error.get("type") == kind
+        assert why in error.get("message")
+        report = decided(*words, code=code)
+        assert (report["exit_code"], report["passed"], report["runs"]) == (code, False, [])
+        assert why in report["error"]
+        assert why in gate(*words, "--format", "markdown", code=code).stdout
+        assert not gate(*words, code=code).stdout
+
+    check("No sweep has run", code=5, kind="INCOMPLETE")
+    project.python("eval.py")
+    check("abcdef12", "abcdef12", code=2, kind="BAD_INPUT")
+    check("which does not exist", "--eval", "<\x1b&\ufffe>", code=2, kind="BAD_INPUT")
+    project.write("prompt.txt", "4")
+    check("prompt.txt changed", code=5, kind="INCOMPLETE")
+
+
 def test_the_whole_of_the_last_sweep_is_gated_or_none_of_it(project):
     second = """
     rules = {"rules": [{"id": "own", "metric": "right", "min": 0.5}]}
