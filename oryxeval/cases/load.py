@@ -23,6 +23,7 @@ from oryxeval.cases.routing import (
     refuse_answer_inside,
 )
 from oryxeval.cases.sheet import CellError, Header, ReadOptions, Sheet, brief, fold
+from oryxeval.cases.words import TRUE_OR_FALSE
 from oryxstore.bulk import in_bulk
 from oryxstore.errors import InputError
 from oryxstore.keys import blob_id
@@ -210,7 +211,7 @@ def _read_true_and_false(cases: list[PlainCase]) -> None:
     described = [case.metadata for case in cases if case.metadata]
     for column in described[0].keys() - FLAGS if described else ():
         cells = (metadata[column] for metadata in described if metadata[column] is not None)
-        if all(type(cell) is str and cell.strip().lower() in ("true", "false") for cell in cells):
+        if all(type(cell) is str and cell.strip().lower() in TRUE_OR_FALSE for cell in cells):
             for metadata in described:
                 metadata[column] = metadata[column] and flag(metadata[column], column)
 

@@ -12,6 +12,7 @@ from oryxeval.cases.case import FLAGS, PlainCase
 from oryxeval.cases.declared_types import DeclaredType, missing, misspelling
 from oryxeval.cases.headers import is_answer_name
 from oryxeval.cases.sheet import CellError, Header, brief, fold
+from oryxeval.cases.words import FLAG_WORDS
 from oryxstore.errors import InputError
 from oryxstore.lists import listed
 
@@ -22,22 +23,13 @@ PARTS = {
     "expected_output": "expected",
     "metadata": "metadata",
 }
-_TRUTH = {
-    **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "x", "on"), True),
-    **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "off"), False),
-}
-
-
-def truth(value: Any) -> bool | None:
-    """A yes or a no as people type it, or None if it is neither."""
-    return _TRUTH.get(str(value).strip().lower())
 
 
 def flag(value: Any, column: str) -> bool:
     """A cell as a bool. An empty one is false, and an unreadable one is an error."""
     if value is None or value != value or not str(value).strip():
         return False
-    if (found := truth(value)) is None:
+    if (found := FLAG_WORDS.get(str(value).strip().lower())) is None:
         raise CellError(column, f"{brief(value)} is not a flag. Write true, false or nothing.")
     return found
 

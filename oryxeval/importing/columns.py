@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from oryxeval.cases.sheet import CellError, brief, fold
+from oryxeval.cases.words import IMPORTED_SCORE_WORDS
 from oryxeval.importing.options import ImportOptions
 from oryxeval.importing.runs import ScoreValue
 from oryxstore.errors import InputError
@@ -33,10 +34,6 @@ _SCORES = ("correct", "pass", "passed", "success", "score")
 _NESTED = ("scores", "metadata", "usage")
 KNOWN = {*_INPUTS, *_SCORES, *(name for names in ROLES.values() for name in names)}
 
-_PASSES = {
-    **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), True),
-    **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), False),
-}
 _NOTHING = ("", "n/a", "na", "nan", "none", "null")
 
 Cells = dict[str, Any]
@@ -138,8 +135,8 @@ def score_value(cell: Any) -> ScoreValue | None:
     text = str(cell).strip()
     if (word := text.lower()) in _NOTHING:
         return None
-    if word in _PASSES:
-        return _PASSES[word]
+    if word in IMPORTED_SCORE_WORDS:
+        return IMPORTED_SCORE_WORDS[word]
     try:
         number = float(text)
     except ValueError:

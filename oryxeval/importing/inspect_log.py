@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from oryxeval.cases.case import PlainCase
 from oryxeval.cases.sheet import check_size
+from oryxeval.cases.words import YES_OR_NO
 from oryxeval.importing.runs import (
     ImportedRow,
     ImportedRun,
@@ -33,9 +34,8 @@ else:
     from backports.zstd import ZstdError, zipfile
 
 _KIND = "an Inspect log"
-# Correct, partly correct, incorrect and no answer, and the words that Inspect counts as numbers.
+# Correct, partly correct, incorrect and no answer. Inspect counts yes and no as numbers too.
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
-_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 class _Header(BaseModel):
@@ -233,8 +233,8 @@ def _read_grades(rows: list[ImportedRow]) -> None:
 
 
 def _number(value: ScoreValue) -> float | None:
-    if isinstance(value, str) and (value in _GRADES or value.lower() in _WORDS):
-        return _GRADES[value] if value in _GRADES else _WORDS[value.lower()]
+    if isinstance(value, str) and (value in _GRADES or value.lower() in YES_OR_NO):
+        return _GRADES[value] if value in _GRADES else float(YES_OR_NO[value.lower()])
     try:
         return float(value)
     except (ValueError, OverflowError):

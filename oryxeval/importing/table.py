@@ -9,6 +9,7 @@ from typing import Any
 from oryxeval.cases.case import PlainCase
 from oryxeval.cases.footers import total_rows
 from oryxeval.cases.sheet import CellError, Sheet, brief
+from oryxeval.cases.words import TRUE_OR_FALSE
 from oryxeval.importing.columns import USAGE, Cells, Layout, cells_of, score_value
 from oryxeval.importing.options import ImportOptions
 from oryxeval.importing.runs import SOLE_ARM, ImportedRow, ImportedRun, moment, total_usage
@@ -167,7 +168,7 @@ class _TableReader:
         """A text cell's true, false or blank as such. As text, "false" would count as true."""
         if not self._sheet.tabular:
             return cell
-        return {"true": True, "false": False, "": None}.get(cell.strip().lower(), cell)
+        return TRUE_OR_FALSE.get(cell.strip().lower(), cell) if cell.strip() else None
 
 
 def _is_error(cell: Any) -> bool:

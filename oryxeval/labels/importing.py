@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from oryxeval.cases.files import FileContent
 from oryxeval.cases.readers import read_sheet
-from oryxeval.cases.routing import truth
 from oryxeval.cases.sheet import CellError, ReadOptions, Sheet, brief, fold
+from oryxeval.cases.words import LABEL_WORDS
 from oryxeval.engine.stored import StoredRun, find_run
 from oryxeval.labels.sheet import (
     DEFAULT_NAME,
@@ -30,7 +30,6 @@ from oryxstore.store import Store
 from oryxstore.values import from_json
 
 _LABEL_HEADER = re.compile(r"label\.(.+)", re.IGNORECASE)
-_VERDICTS = {"pass": True, "fail": False, "x": None}  # a cross means yes to some and no to others
 
 
 class LabelsRead(NamedTuple):
@@ -171,7 +170,7 @@ def _choice(cell: str, pair: Subject, column: str) -> str:
 
 
 def _yes_or_no(cell: str) -> bool | None:
-    return _VERDICTS.get(cell.strip().lower(), truth(cell))
+    return LABEL_WORDS.get(cell.strip().lower())
 
 
 def _number(cell: str) -> float | None:

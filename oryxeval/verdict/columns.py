@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 
+from oryxeval.cases.words import SCORE_WORDS
 from oryxeval.stats.intervals import Flags, Floats, Ints
 from oryxstore.errors import InputError
 
@@ -17,11 +18,7 @@ if TYPE_CHECKING:
 
 Table: TypeAlias = "Mapping[str, Sequence[Any] | np.ndarray[Any, Any]] | DataFrame"
 
-_WORDS = {
-    **dict.fromkeys(("true", "yes", "y", "pass"), 1.0),
-    **dict.fromkeys(("false", "no", "n", "fail"), 0.0),
-    "": math.nan,
-}
+_WORDS = {**SCORE_WORDS, "": math.nan}
 _PLAIN = {bool, int, float, type(None)}
 
 
