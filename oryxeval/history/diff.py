@@ -6,8 +6,8 @@ from typing import cast
 
 from oryxeval.engine.stored import StoredRun, left_out_by
 from oryxeval.history.arm_diff import compared, new_entry, note_imports, unchanged
-from oryxeval.history.changes import patch
 from oryxeval.history.pairing import UNPROVEN_DROP, Pair, is_unproven_drop, spec_of
+from oryxeval.history.patches import FileDiff, file_diffs, patch
 from oryxeval.history.renames import follow, may_declare
 from oryxeval.history.results import Measured, by_arm, swept, why_no_results
 from oryxeval.history.scores import with_passes
@@ -76,6 +76,8 @@ class Differ:
         self._store, self._sides, self._with_patch = store, (before, after), with_patch
         self._versions = [side for side in self._sides if not isinstance(side, NamedRun)]
         self._verdicts: dict[str, Verdict] = {}
+        self.edits: dict[tuple[str, str], list[FileDiff]] = {}
+        """By eval and arm, the files of each patch that `diff` has made."""
 
     def diff(
         self,
@@ -159,7 +161,8 @@ class Differ:
             if before.is_imported or after.is_imported:
                 note_imports(entry, self._sides, pair)
         if self._with_patch and not (before.is_imported or after.is_imported):
-            entry["patch"] = patch(before, after, self._sides[0].read, self._sides[1].read)
+            files = self.edits[name, after.name] = file_diffs(before, after, self._sides)
+            entry["patch"] = patch(files)
         return entry
 
     def _missing(

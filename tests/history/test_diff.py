@@ -159,6 +159,17 @@ def test_a_changed_version_is_a_commits_doing_if_its_files_explain_it(quiz, vers
     assert only(quiz, code=code)["changes"]["environment"] == unlike
 
 
+def test_a_key_that_one_file_assigns_is_hidden_in_the_whole_patch(quiz):
+    quiz.measured_commit()
+    key = "f3Kq9ZpL27xWm8Tb4RvY6"
+    quiz.edit("app/model.py", "    skill =", f'    api_key = "{key}"\n    skill =')
+    quiz.skill(36, words=f"Quote {key} if asked.")
+    quiz.oryx("sweep")
+    patch = only(quiz, "--patch")["patch"]
+    assert re.findall(r"^\+\+\+ b/(.*)", patch, re.M) == ["prompts/system.md", "app/model.py"]
+    assert key not in patch
+
+
 def test_only_like_cases_are_paired(quiz):
     quiz.measured_commit()
     quiz.edit("evals/cases.csv", "q0,0,right\n", "fresh,-1,right\nfresher,-2,right\n")

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oryxeval.history.patches import FileDiff
 from oryxeval.render.html.arms import arm_styles
 from oryxeval.render.html.axes import gap_axis, value_axis
 from oryxeval.render.html.patches import file_patches
@@ -23,8 +24,9 @@ LINES = st.lists(st.text("-+@ ab/", max_size=6), max_size=6)
 
 @given(LINES, LINES)
 def test_a_patch_gives_back_both_sides_whatever_its_lines_look_like(old, new):
-    lines = [*difflib.unified_diff(old, new, "a/p.md", "b/p.md", n=9, lineterm=""), "big is binary"]
-    *changed, note = file_patches([("arm", "\n".join(lines))])
+    lines = tuple(difflib.unified_diff(old, new, "a/p.md", "b/p.md", n=9, lineterm=""))
+    files = [FileDiff("p.md", lines)] * (old != new) + [FileDiff("big is binary")]
+    *changed, note = file_patches([("arm", files)])
     assert (note.title, note.lines) == ("big is binary", [])
     assert [patch.title for patch in changed] == ["p.md"] * (old != new)
     for patch in changed:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from oryxeval.history.commits import commit_of
-from oryxeval.history.diff import diff
+from oryxeval.history.diff import Differ
 from oryxeval.history.pairing import AFTER, BEFORE, Pair, joint_table, spec_of
 from oryxeval.history.results import Measured
+from oryxeval.history.sides import Resolver
 from oryxeval.history.types import ArmDiff, Diff, Origin
 from oryxeval.render import history_diff, phrases
 from oryxeval.render.history import heading
@@ -41,7 +42,9 @@ class _ComparedArm(NamedTuple):
 
 
 def diff_page(store: Store, words: Sequence[str], eval: str | None) -> HtmlFile:
-    found = diff(store.project, words, eval, with_patch=True)
+    with Resolver(store) as resolver:
+        differ = Differ(store, *resolver.sides(words), with_patch=True)
+        found = differ.diff(eval)
     name = only_eval({entry["eval"] for entry in found["arms"]})
     compared = _compared_arms(store, found, words)
     first, slices = compared[0], {arm.name: _slices(arm) for arm in compared}
@@ -65,7 +68,7 @@ def diff_page(store: Store, words: Sequence[str], eval: str | None) -> HtmlFile:
         diff=found,
         sides=_SIDES,
         slices_by_arm=slices,
-        patches=file_patches((e["arm"] or "", e["patch"]) for e in found["arms"] if e["patch"]),
+        patches=file_patches((arm, files) for (_, arm), files in differ.edits.items()),
         wording=history_diff,
         entry_summary=entry_summary,
         heading=heading,

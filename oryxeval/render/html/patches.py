@@ -6,7 +6,8 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
 
-_HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
+from oryxeval.history.patches import FileDiff
+
 _WORD = re.compile(r"\n|[^\S\n]+|[^\s\w\x80-\U0010ffff]|[\w\x80-\U0010ffff]+")
 _MOST_WORDS = 4000  # matching takes time that grows with their square
 _KINDS = {"+": "added", "-": "removed", " ": "kept"}
@@ -26,31 +27,13 @@ class FilePatch(NamedTuple):
     lines: list[PatchLine]
 
 
-def file_patches(by_arm: Iterable[tuple[str, str]]) -> list[FilePatch]:
-    """Each changed file once, with the arms that rest on it, from pairs of arm and patch."""
-    arms_of: dict[tuple[str, tuple[str, ...]], list[str]] = {}
-    for arm, patch in by_arm:
-        for title, lines in _files(patch):
-            arms_of.setdefault((title, tuple(lines)), []).append(arm)
-    return [FilePatch(title, arms, _marked(lines)) for (title, lines), arms in arms_of.items()]
-
-
-def _files(patch: str) -> list[tuple[str, list[str]]]:
-    """Split a patch into files. Lines are counted, since a removed `-- x` looks like a header."""
-    files: list[tuple[str, list[str]]] = []
-    old = new = 0
-    for line in patch.split("\n"):
-        if old > 0 or new > 0:
-            old, new = old - (line[:1] != "+"), new - (line[:1] != "-")
-            files[-1][1].append(line)
-        elif hunk := _HUNK.match(line):
-            old, new = (int(count or 1) for count in hunk.groups())
-            files[-1][1].append(line)
-        elif line.startswith("+++ b/"):
-            files[-1] = (line.removeprefix("+++ b/"), [])
-        elif line != "+++ /dev/null":
-            files.append((line.removeprefix("--- a/"), []))
-    return files
+def file_patches(by_arm: Iterable[tuple[str, Sequence[FileDiff]]]) -> list[FilePatch]:
+    """Each changed file once, with the arms that rest on it."""
+    arms_of: dict[FileDiff, list[str]] = {}
+    for arm, files in by_arm:
+        for file in files:
+            arms_of.setdefault(file, []).append(arm)
+    return [FilePatch(title, arms, _marked(lines[2:])) for (title, lines), arms in arms_of.items()]
 
 
 def _marked(lines: Sequence[str]) -> list[PatchLine]:
