@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 from oryxeval.engine.conversations import conversations_of
 from oryxeval.engine.selection import NoCaseError, matching
 from oryxeval.engine.stored import StoredRun, left_out_by, no_run_yet
+from oryxeval.verdict.labellers import standing
 from oryxeval.verdict.metric import require
 from oryxstore.keys import digest
 from oryxstore.records import Row
@@ -79,7 +80,7 @@ def case_reports(
                 rows[row.case.name].append((arm, row))
     outputs = [row.output for own in rows.values() for _, row in own]
     conversations = conversations_of(stored.store, outputs)
-    labels = {(x.case, x.output, x.name, x.author): x for x in stored.store.labels()}.values()
+    labels = [x for given in standing(stored.store.labels()).values() for x in given.values()]
 
     def call(arm: str, row: Row) -> CallReport:
         output, place = row.output, (arm, row.case.name, row.rep)

@@ -17,7 +17,7 @@ from oryxeval.engine.table import CaseTable, case_table
 from oryxeval.history.case_changes import Lost, by_fate, case_id, lost_cases
 from oryxeval.history.imported import on_cases_of, unshared_scores, without_scores
 from oryxeval.history.results import Measured
-from oryxeval.history.scores import case_values, plain_spec, scored_rows
+from oryxeval.history.scores import plain_spec, scored_rows
 from oryxeval.history.types import Flip, Pairing
 from oryxeval.verdict.compare import Contest, lopsided
 from oryxeval.verdict.judge import headline_metrics
@@ -141,7 +141,9 @@ class Pair:
 
     def flips(self, metric: Metric) -> tuple[list[Flip], list[Flip]]:
         """The cases that got better and those that got worse, the largest move first."""
-        old, new = case_values(self.rows, metric)
+        if metric.is_function:
+            return [], []
+        old, new = Contest(self.rows, metric).by_case()
         flips = [Flip(case=name, before=old[name], after=new[name]) for name in new if name in old]
         flips.sort(key=lambda flip: -abs(flip["after"] - flip["before"]))
         gains = [(flip, (flip["after"] - flip["before"]) * metric.direction) for flip in flips]

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
-
-import numpy as np
 
 from oryxeval.engine.table import case_table
 from oryxeval.history.case_changes import Lost, by_fate, case_id
@@ -12,7 +9,6 @@ from oryxeval.history.results import Measured
 from oryxeval.history.types import LostCases
 from oryxeval.verdict.compare import Contest
 from oryxeval.verdict.judge import headline_metrics
-from oryxeval.verdict.measure import ColumnMeasure
 from oryxeval.verdict.metric import Metric, Spec
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.types import ArmScore
@@ -39,31 +35,6 @@ def score_today(store: Store, measured: Measured, metric: Metric) -> ArmScore:
     return Contest(_alone(store, measured, store.rows(measured.arm.sheet)), metric).arms[0]
 
 
-def case_values(rows: Rows, metric: Metric) -> list[dict[str, float]]:
-    """For each arm, the metric on each case. A human label on an output overrules the judge."""
-    if metric.is_function:
-        return [{} for _ in rows.arms]
-    contest = Contest(rows, metric)
-    measure, labels = contest.measure, contest.labels
-    if (
-        isinstance(measure, ColumnMeasure)
-        and len(rows.arms) == 2
-        and measure.has_uneven_repeats(0, 1)
-    ):
-        shared = list(map(str, compress(rows.case_names, measure.shared_cases(0, 1))))
-        return [dict(zip(shared, own.tolist(), strict=True)) for own in measure.paired_values(0, 1)]
-    found = []
-    for arm, (used, counts) in enumerate(zip(measure.used, measure.counts, strict=True)):
-        cases = counts > 0
-        values = measure.case_values(arm, cases)
-        if labels and labels.described is None:
-            answers = np.where(np.isnan(labels.human), labels.judged.values, labels.human)
-            values = rows.per_case(used, answers)[cases] / counts[cases]
-        names = map(str, compress(rows.case_names, cases))
-        found.append({} if values is None else dict(zip(names, values.tolist(), strict=True)))
-    return found
-
-
 def with_passes(store: Store, lost: Lost, earlier: Iterable[Measured]) -> LostCases:
     """Each lost case, and whether any arm passed it. `earlier` are its version's results."""
     passed: dict[str, bool] = {}
@@ -83,7 +54,7 @@ def _passes(store: Store, measured: Measured) -> dict[str, bool]:
     metric = next(iter(headline_metrics(rows)), None)
     if not (metric and metric.column_name and rows.columns.is_boolean(metric.column_name)):
         return {}
-    (values,), worst = case_values(rows, metric), 0 if metric.higher_is_better else 1
+    (values,), worst = Contest(rows, metric).by_case(), 0 if metric.higher_is_better else 1
     return {case_id(r.case): values[r.case.name] != worst for r in stored if r.case.name in values}
 
 

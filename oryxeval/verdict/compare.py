@@ -7,12 +7,13 @@ possible pairs, and share the error rate with all of them.
 
 import math
 from functools import cached_property
+from itertools import compress
 from typing import cast
 
-from oryxeval.stats.intervals import Confidence, Estimate, Ints
+from oryxeval.stats.intervals import Confidence, Estimate, Flags, Floats, Ints
 from oryxeval.verdict.functions import measure
 from oryxeval.verdict.labels import labels_for
-from oryxeval.verdict.measure import stored
+from oryxeval.verdict.measure import ColumnMeasure, stored
 from oryxeval.verdict.metric import Metric
 from oryxeval.verdict.numbers import best_estimate
 from oryxeval.verdict.relation import relation
@@ -134,6 +135,21 @@ class Contest:
     def widest_gap(self, arm: int, other: int) -> Estimate | None:
         """A gap, in an interval that covers whatever the missing rows would have been."""
         return self._gaps(arm, other, self.rows.confidence([arm, other]))[-1]
+
+    def by_case(self) -> list[dict[str, float]]:
+        """For each arm, the metric on each case, by name. A function has no such values."""
+        measured, arms = self.measure, range(len(self.rows.arms))
+        if not isinstance(measured, ColumnMeasure):
+            return [{} for _ in arms]
+
+        def named(cases: Flags, values: Floats) -> dict[str, float]:
+            names = map(str, compress(self.rows.case_names, cases))
+            return dict(zip(names, values.tolist(), strict=True))
+
+        if len(arms) == 2 and measured.has_uneven_repeats(0, 1):
+            return [named(measured.shared_cases(0, 1), own) for own in measured.paired_values(0, 1)]
+        source, cases = self.labels or measured, [counts > 0 for counts in measured.counts]
+        return [named(cases[arm], source.case_values(arm, cases[arm])) for arm in arms]
 
     @cached_property
     def ranking(self) -> list[int]:

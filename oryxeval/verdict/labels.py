@@ -90,6 +90,14 @@ class Labels:
         judge, human = np.subtract(self._answers(arm, cases), self._answers(other, cases))
         return judges.corrected(judged, judge, human, (-1.0, 1.0), confidence)
 
+    def case_values(self, arm: int, cases: Flags) -> Floats:
+        """An arm's value on each of these cases. A label on an output overrules the judge."""
+        judged = self.judged
+        if self.described is not None:
+            return judged.case_values(arm, cases)
+        values = np.where(np.isnan(self.human), judged.values, self.human)
+        return self.rows.per_case(judged.used[arm], values)[cases] / judged.counts[arm][cases]
+
     def agreement_notes(self) -> Iterator[str]:
         """How well the labellers agree, where several labelled the same outputs."""
         columns, prefix = self.rows.columns, column_by(self.column, "")

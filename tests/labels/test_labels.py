@@ -145,6 +145,18 @@ def test_a_second_labeller_adds_to_the_first(sheet):
     assert majority == [True] * 8 + [False] * 2
 
 
+def test_a_case_shows_only_the_labels_that_count(sheet):
+    stored = latest()
+    row = stored.rows["alpha"][0]
+    question = row.case.key, digest(row.output.value), "fine"
+    with stored.store.journal() as journal:
+        journal.append(Label(*question, "true", 1, None))
+        journal.append(Label(*question, "false", 2, "second"))
+    shown = oryx("show", "--case", row.case.name)
+    assert "false (labelled by second)" in shown
+    assert "(labelled)" not in shown
+
+
 def test_a_tie_favours_no_answer_and_no_labeller():
     def label(n, value, author, created=0):
         return Label(digest(n), digest("output"), "fine", value, created, author)
