@@ -186,17 +186,20 @@ class Differ:
 
         def may_define(side: Version) -> bool:
             names = {measured.eval for measured in stored}
-            if any(
-                may_declare(other, eval) and follow(eval, other, side) not in (None, eval)
+            followed = [
+                (eval, follow(eval, other, side))
                 for other in self._versions
                 for eval in names
-                if other is not side
-            ):
+                if other is not side and may_declare(other, eval)
+            ]
+            if any(there not in (None, eval) for eval, there in followed):
                 return True  # under another name
             files = {eval.file for eval in names if side.has(eval.file)}
             if not retired or not files:
                 return bool(files) or not stored
             # A sweep that broke off also leaves an eval without a run, so more is needed.
+            if followed and not any(there for _, there in followed):
+                return False  # its call or class is gone, which is what a gate goes by
             eval = stored[0].run.eval
             mentioned = any(eval.encode() in (side.read(file) or b"") for file in files)
             return mentioned and stored[0].run.title not in self._undefined

@@ -210,6 +210,18 @@ def test_new_renamed_and_removed_evals(suite):
     gate("--eval", "tone", code=4)
 
 
+def test_diff_and_the_gate_agree_that_an_eval_is_gone_though_its_function_stays(suite):
+    call = 'ev.sweep(route, cases=cases, evaluators=[check], metric="right", name="router")'
+    suite.edit("evals/steady/eval.py", "ev.sweep(", f"{call}\nev.sweep(")
+    suite.oryx("sweep")
+    suite.commit()
+    suite.edit("evals/steady/eval.py", call, "")
+    suite.oryx("sweep")
+    gone = states("--against", "main", code=4)
+    assert gone["router (evals/steady/eval.py)", "eval removed"] == "MANUAL_REVIEW"
+    assert "router: this eval is gone" in suite.oryx("diff").stdout
+
+
 @pytest.mark.parametrize("evals", [2, 40, 2000])
 def test_a_comment_fits_and_keeps_text_as_text(evals):
     rules = Policy.parse({"rules": [{"id": "floor", "metric": "ok", "min": 0.8}]}, "policy=")
