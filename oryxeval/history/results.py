@@ -17,20 +17,19 @@ from oryxeval.history.case_changes import Lost
 from oryxeval.history.renames import EvalId, latest_names
 from oryxeval.history.versions import Subject, Version, is_in_project
 from oryxeval.identity import probes
-from oryxeval.verdict.metric import require
+from oryxeval.verdict.metric import SOLE_ARM, require
 from oryxeval.verdict.numbers import some
 from oryxeval.verdict.types import ArmScore, Reading, Verdict
 from oryxstore.lists import grouped
 from oryxstore.records import Arm, Run, Source
 
 _PATH_KINDS = (probes.FILE, probes.CODE, probes.SETTINGS, probes.FOLDER, probes.GLOB, probes.EXISTS)
-_SOLE_ARM = "default"
 
 
 def name_at(arm: str, ref: str, sha: str) -> str:
     """What an arm is called when it runs at a ref: `prod@main`, or `main` if there is no axis."""
-    label = sha[:7] if "@" in ref or ref in (_SOLE_ARM, sha) else ref
-    return label if arm == _SOLE_ARM else f"{arm}@{label}"
+    label = sha[:7] if "@" in ref or ref in (SOLE_ARM, sha) else ref
+    return label if arm == SOLE_ARM else f"{arm}@{label}"
 
 
 class Differences(TypedDict):
@@ -60,7 +59,7 @@ class Measured(NamedTuple):
     @property
     def name(self) -> str:
         """The arm's name in its own eval file."""
-        return self.arm.name.rpartition("@")[0] or _SOLE_ARM if self.arm.ref else self.arm.name
+        return self.arm.name.rpartition("@")[0] or SOLE_ARM if self.arm.ref else self.arm.name
 
     @property
     def id(self) -> tuple[str, str]:

@@ -13,14 +13,8 @@ from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
 from oryxeval.cases.case import PlainCase
-from oryxeval.importing.runs import (
-    SOLE_ARM,
-    ImportedRow,
-    ImportedRun,
-    expecting,
-    found_at,
-    total_usage,
-)
+from oryxeval.importing.runs import ImportedRow, ImportedRun, expecting, found_at, total_usage
+from oryxeval.verdict.metric import SOLE_ARM
 from oryxstore import secrets
 
 _KIND = "promptfoo output"

@@ -4,7 +4,8 @@ import json
 from typing import Any
 
 from oryxeval.cases.case import PlainCase
-from oryxeval.importing.runs import SOLE_ARM, ImportedRow, ImportedRun, total_usage
+from oryxeval.importing.runs import ImportedRow, ImportedRun, total_usage
+from oryxeval.verdict.metric import SOLE_ARM
 
 
 def is_report(source: Any) -> bool:

@@ -12,9 +12,6 @@ from pydantic import AliasPath, Field, ValidationError
 from oryxeval.cases.case import PlainCase
 from oryxstore.errors import InputError
 
-SOLE_ARM = "default"
-"""What a sweep with no axis calls its arm."""
-
 ScoreValue = bool | float | str
 
 

@@ -12,7 +12,8 @@ from oryxeval.cases.sheet import CellError, Sheet, brief
 from oryxeval.cases.words import TRUE_OR_FALSE
 from oryxeval.importing.columns import USAGE, Cells, Layout, cells_of, score_value
 from oryxeval.importing.options import ImportOptions
-from oryxeval.importing.runs import SOLE_ARM, ImportedRow, ImportedRun, moment, total_usage
+from oryxeval.importing.runs import ImportedRow, ImportedRun, moment, total_usage
+from oryxeval.verdict.metric import SOLE_ARM
 from oryxstore.errors import InputError
 
 Numbered = list[tuple[int, Cells]]

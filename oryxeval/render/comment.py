@@ -7,6 +7,7 @@ from oryxeval.gating.types import GatedRun, Suite
 from oryxeval.render.bill import spent_text
 from oryxeval.render.document import Block, Paragraph, Table, Title
 from oryxeval.render.gates import gate_section, left_out, outcome, run_section
+from oryxeval.render.history import heading
 from oryxeval.render.phrases import clipped, gap_state
 from oryxeval.render.writers import as_markdown
 from oryxeval.requests.claims import Spent
@@ -85,7 +86,7 @@ def _summary_rows(each: GatedRun) -> Iterator[list[str]]:
     arms = list(gaps or levels)
     for arm in arms:
         before, gap = gaps.get(arm, no_gap)
-        title = name if len(levels) == 1 or arm == "default" else f"{name} · {arm}"
+        title = name if len(levels) == 1 else heading(name, arm)
         yield [title, state, label, before, levels[arm], gap]
 
 

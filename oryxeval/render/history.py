@@ -7,6 +7,7 @@ from oryxeval.history.types import Bisection, Point, Series
 from oryxeval.render.document import Block, Facts, Paragraph, Section, Table, Title
 from oryxeval.render.phrases import clipped
 from oryxeval.verdict import numbers
+from oryxeval.verdict.metric import SOLE_ARM
 from oryxeval.verdict.numbers import by_labels, count, some
 from oryxeval.verdict.types import ArmScore, StoredEstimate, Unit
 
@@ -50,7 +51,7 @@ def _probed(score: ArmScore, unit: Unit) -> tuple[str, str]:
 
 
 def heading(eval: str, arm: str | None) -> str:
-    return eval if arm in (None, "default") else f"{eval} · {arm}"
+    return eval if arm in (None, SOLE_ARM) else f"{eval} · {arm}"
 
 
 def _series(series: Series) -> Iterator[Block]:

@@ -14,6 +14,9 @@ _USED = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_toke
 USAGE = tuple(f"{user}{name}" for user in ("", "judge_") for name in (*_USED, "cost"))
 AMOUNTS = (*USAGE, "duration")
 """Columns that oryx records itself: never rates, and better when lower."""
+SOLE_ARM = "default"
+"""What a sweep with no axis calls its arm."""
+
 _UNSTATED = cast(bool, None)
 _LIKELY_CEILING = 0.25
 """Read as a floor, a budget this small would let almost any failure rate through."""

@@ -11,6 +11,9 @@ from oryxeval.verdict.metric import Spec, require
 from oryxeval.verdict.types import Comparison
 from oryxstore.errors import InputError
 
+ABOUT_A_ROW = ("arm", "case_name", "rep", "error", "score_error", "holdout", "synthetic")
+"""The columns that a verdict reads whatever its metrics are."""
+
 _EARLY_SHARE = 0.2
 """Of the error rate, the part that early stopping spends on its looks."""
 _EARLY_SHARE_AMONG_MANY = 0.6

@@ -18,11 +18,10 @@ from oryxeval.verdict.compare import Contest, all_better
 from oryxeval.verdict.judge import headline_metrics
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.pairs import is_preference, orders_column
-from oryxeval.verdict.rows import Rows
+from oryxeval.verdict.rows import ABOUT_A_ROW, Rows
 from oryxstore.errors import InputError
 
 _GROWTH_BETWEEN_LOOKS = 1.05
-_BOOKKEEPING = {"arm", "case_name", "rep", "error", "score_error", "holdout", "synthetic"}
 
 
 def check_stoppable(spec: Spec, arms: Sequence[str]) -> None:
@@ -84,7 +83,7 @@ class EarlyStop:
         read = self._spec.columns | set(self._spec.scores)
         orders = {orders_column(name) for name in read if is_preference(name, batch)}
         earlier = len(self._seen.get("arm", ()))
-        for name in _BOOKKEEPING | read | orders | self._seen.keys():
+        for name in {*ABOUT_A_ROW, *read, *orders, *self._seen}:
             column = self._seen.setdefault(name, [None] * earlier)
             column.extend(batch.cells(name) if name in batch else [None] * batch.size)
         self._cases += len(batch.codes("case_name")[1])

@@ -16,12 +16,11 @@ from oryxeval.render.html.marks import Marks
 from oryxeval.verdict import pairs
 from oryxeval.verdict.disagreement import notable_cases
 from oryxeval.verdict.metric import AMOUNTS, Spec
-from oryxeval.verdict.rows import Rows
+from oryxeval.verdict.rows import ABOUT_A_ROW, Rows
 from oryxeval.verdict.types import Reading
 from oryxstore.records import Row
 
 _BATCH = 12_500  # rows
-_ABOUT_A_ROW = ("arm", "case_name", "rep", "error", "score_error", "holdout", "synthetic")
 
 
 class Abridged(NamedTuple):
@@ -39,7 +38,7 @@ def abridged(stored: StoredRun, readings: Sequence[Reading]) -> Abridged:
     if sum(map(len, everything.values())) <= cases.MOST_CALLS:
         return Abridged(stored.rows, stored.table, stored.table)
     scores = [*spec.columns, *spec.scores, *spec.labelled]
-    columns = {*_ABOUT_A_ROW, *AMOUNTS, *scores, *map(pairs.orders_column, scores)}
+    columns = {*ABOUT_A_ROW, *AMOUNTS, *scores, *map(pairs.orders_column, scores)}
     figures, outputs = CaseTable(), list[int | None]()
     for batch in _batches(stored, everything):
         _extend(figures, batch.table, columns)

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 
 from oryxeval import escape
+from oryxeval.cases.case import FLAGS
 from oryxeval.engine.conversations import conversations_of
 from oryxeval.render import phrases
 from oryxeval.render.html.cases import CaseList, ListedCall, ListedCase, TurnView
@@ -19,7 +20,6 @@ from oryxstore.store import Store
 
 _FIRST_BATCH, _LARGEST_BATCH = 4, 256  # cases
 _BATCH_CHARACTERS = 4_000_000
-_FLAGS = ("synthetic", "holdout")
 _TURN_FIGURES = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens", "cost")
 
 
@@ -78,7 +78,7 @@ class PageContents:
         case, tags, embedded = listed.case, listed.view["tags"], self.embedded
         given = embedded.fields(case.inputs) + embedded.fields(case.expected, "expected")
         for name, value in spread(case.metadata):
-            if name in _FLAGS:
+            if name in FLAGS:
                 tags += [name] * (value is True)
             elif len(text := as_text(value)) > LONGEST_TAG:
                 given.append((f"metadata {name}".strip(), embedded.text(value)))
