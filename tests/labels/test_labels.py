@@ -157,6 +157,14 @@ def test_a_case_shows_only_the_labels_that_count(sheet):
     assert "(labelled)" not in shown
 
 
+@pytest.mark.parametrize("most_calls", [1000, 40])
+def test_the_page_shows_labels_that_came_after_the_run(sheet, monkeypatch, most_calls):
+    monkeypatch.setattr("oryxeval.render.html.cases.MOST_CALLS", most_calls)
+    write([row | {"label.fine": "no"} for row in sheet])
+    oryx("label", "import", "sheet.csv")
+    assert '["fine","no","plain"]' in ev.view(open=False).read_text("utf-8")
+
+
 def test_a_tie_favours_no_answer_and_no_labeller():
     def label(n, value, author, created=0):
         return Label(digest(n), digest("output"), "fine", value, created, author)

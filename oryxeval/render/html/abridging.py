@@ -37,7 +37,7 @@ def abridged(stored: StoredRun, readings: Sequence[Reading]) -> Abridged:
     everything = {arm.name: range(stored.store.row_count(arm.sheet)) for arm in stored.run.arms}
     if sum(map(len, everything.values())) <= cases.MOST_CALLS:
         return Abridged(stored.rows, stored.table, stored.table)
-    scores = [*spec.columns, *spec.scores, *spec.labelled]
+    scores = [*spec.columns, *spec.scores]
     columns = {*ABOUT_A_ROW, *AMOUNTS, *scores, *map(pairs.orders_column, scores)}
     figures, outputs = CaseTable(), list[int | None]()
     for batch in _batches(stored, everything):
@@ -89,7 +89,8 @@ def _batches(stored: StoredRun, positions: Mapping[str, Sequence[int]]) -> Itera
 
 
 def _extend(table: CaseTable, more: CaseTable, columns: set[str]) -> None:
-    """Add the rows of `more`, with only these columns. Either table may lack some."""
+    """Add the rows of `more`, with only these columns and the labels. Either may lack some."""
     before, blank = len(table.get("arm", ())), [None] * len(more["arm"])
-    for name in columns & {*table, *more}:
+    table.labelled += [name for name in more.labelled if name not in table.labelled]
+    for name in {*columns, *table.labelled} & {*table, *more}:
         table.setdefault(name, [None] * before).extend(more.get(name, blank))

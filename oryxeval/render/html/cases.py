@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar
 
 from oryxeval import escape
+from oryxeval.engine.table import CaseTable
 from oryxeval.render.html.marks import Mark, Marks
 from oryxeval.render.html.texts import Fields
 from oryxeval.verdict.columns import Columns
@@ -103,7 +104,7 @@ class CaseList:
     def __init__(
         self,
         columns: Mapping[ArmColumn, Sequence[Row]],
-        table: Mapping[str, list[Any]],
+        table: CaseTable,
         spec: Spec,
         readings: Sequence[Reading],
         filters: Sequence[CaseFilter],

@@ -1,12 +1,13 @@
 """What evaluators, people and metrics made of each row, as the tags under its output."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from oryxeval import escape
+from oryxeval.engine.table import CaseTable
 from oryxeval.render.html.texts import LONGEST_TAG, as_text
 from oryxeval.verdict import pairs
 from oryxeval.verdict.columns import Columns
@@ -21,13 +22,11 @@ _PREFERENCE_TONES = {pairs.WIN: "good", pairs.LOSS: "bad"}
 
 
 class Marks:
-    def __init__(
-        self, table: Mapping[str, list[Any]], spec: Spec, readings: Sequence[Reading]
-    ) -> None:
+    def __init__(self, table: CaseTable, spec: Spec, readings: Sequence[Reading]) -> None:
         """`readings` start with the primary metric."""
         self._table, columns = table, Columns(table)
         read = [column for reading in readings if (column := reading["column"])]
-        named = dict.fromkeys([*read, *spec.scores, *spec.labelled])
+        named = dict.fromkeys([*read, *spec.scores, *table.labelled])
         self._preferences = {name for name in named if pairs.is_preference(name, table)}
         # The verdict sums these up, and a preference's reason gives both orders.
         workings = {
