@@ -1,5 +1,6 @@
 """Exceptions from user code, as data: what to show, and whether trying again can help."""
 
+import asyncio
 import os
 import traceback
 from collections.abc import Iterator
@@ -31,7 +32,7 @@ _LASTING = (
     *("Authentication", "PermissionDenied", "Unauthorized", "Credential"),
     *("UserError", "UsageLimitExceeded"),
 )
-_NOT_FROM_REPLIES = (OSError, NameError, ImportError)
+_NOT_FROM_REPLIES = (OSError, NameError, ImportError, asyncio.CancelledError)
 _MOST_CAUSES = 50
 _PLUMBING = (os.path.join(os.path.dirname(os.__file__), "asyncio"), "<frozen ")
 

@@ -112,6 +112,18 @@ def test_any_exception_is_its_own_cases_error(error, timeout):
     assert list(df.error.dropna()) == [error.__name__]
 
 
+def test_a_cancellation_after_a_good_reply_does_not_buy_it_again(provider):
+    async def cancelled(text, url):
+        reply = await asyncio.to_thread(ask, url, text)
+        if text.endswith("3"):
+            raise asyncio.CancelledError
+        return reply
+
+    for paid in (9, 0):
+        assert list(sweep(cancelled, provider, cases=9).df.error.dropna()) == ["CancelledError"]
+        assert provider.paid() == paid
+
+
 def raised_during(inner):
     try:
         raise inner
