@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from oryxeval.engine.definition import ArmDefinition, Eval
 from oryxeval.engine.events import tell
 from oryxeval.history.case_changes import by_fate, case_changes, lost_cases
 from oryxeval.history.changes import scorer_changes
+from oryxeval.history.declarations import declarations
 from oryxeval.history.renames import EvalId, follow
 from oryxeval.history.results import Differences, name_at
 from oryxeval.history.versions import Tree, Trees, WorkingTree
@@ -120,6 +122,9 @@ def baseline_at(
             if isinstance(past := process.find(then.title, cases), Loaded):
                 tell(f"{commit}: its own {then.file}, on today's cases and scorers")
                 differences = _differences(label, past.contents, contents_of(definition))
+                titles = declarations(then.file, tree.script(then.file))
+                if None in titles or then.title not in titles:
+                    differences["other_evals"] = _evals_run_by(project, sha, then.file)
                 remarks = [f"At {label} this eval is {then}."] if then != today else []
                 remarks += _remarks(differences, label)
                 arms = process.arms_of(past, then.title)
@@ -146,6 +151,13 @@ def baseline_at(
         yield Baseline(
             tree, process.arms_of(past, today.title), differences, [remark], past.baseline
         )
+
+
+@cache
+def _evals_run_by(project: Project, sha: str, file: str) -> list[tuple[str, str]]:
+    """Run a commit's file without a call, to learn the titles that its text does not give."""
+    with Repository(project.root) as git, CommitProcess(project, git, sha, file) as process:
+        return [(file, title) for title in process.titles()]
 
 
 def _differences(ref: str, old: Contents, new: Contents) -> Differences:

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 
+from oryxeval.history.declarations import declarations
 from oryxeval.history.renames import EvalId, declared_in, follow
 from oryxeval.history.results import Matcher, measurements
 from oryxeval.history.versions import Tree, Trees, WorkingTree, is_edited
 from oryxstore.files import write_text
 from oryxstore.records import Run
 from oryxstore.store import Store
+
+_UNNAMED = "an eval with a computed name"
 
 
 def refs_of(run: Run) -> list[str]:
@@ -38,6 +41,9 @@ def removed_evals(
         for run in runs:
             seen = run.notes.get("against", {}).get(tree.sha, {}).get("other_evals", ())
             theirs |= {EvalId(*eval) for eval in seen}
+        for file in set(files) - {eval.file for eval in theirs}:
+            if declarations(file, tree.script(file)):
+                theirs.add(EvalId(file, _UNNAMED))
         ran = {EvalId(run.file, run.title) for run in runs if run.file}
 
         def is_gone(eval: EvalId) -> bool:
@@ -45,6 +51,8 @@ def removed_evals(
                 return False
             if now is None or (eval.file in was_listed and now.file not in is_listed):
                 return True
+            if eval.title == _UNNAMED:
+                return not declarations(now.file, today.script(now.file))
             if all(now.file != other.file for other in ran):
                 return False
             if now.title not in declared_in(today, now.file):  # the text may not name it

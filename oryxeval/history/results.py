@@ -41,7 +41,7 @@ class Differences(TypedDict):
     cases: Lost
     scorers: list[str]
     other_evals: list[tuple[str, str]]
-    """If the commit lacks the eval: the file and title of those that were found in its place."""
+    """The file and title of the commit's evals, where its text does not tell them."""
     spec: NotRequired[dict[str, Any]]
     """The commit's own metrics."""
     marks_changed: NotRequired[dict[str, list[str]]]

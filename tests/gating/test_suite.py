@@ -222,6 +222,24 @@ def test_diff_and_the_gate_agree_that_an_eval_is_gone_though_its_function_stays(
     assert "router: this eval is gone" in suite.oryx("diff").stdout
 
 
+@pytest.mark.parametrize("whole_file", [False, True])
+def test_an_eval_with_a_computed_name_is_missed_though_the_ref_has_no_results(suite, whole_file):
+    looped = EVAL.format(name="tone", answer='"right"').replace(
+        "ev.sweep(tone,", 'for tongue in ("en", "de"): ev.sweep(tone, name=f"tone-{tongue}",'
+    )
+    add_eval(suite, "tone", "", 30)
+    suite.write("evals/tone/eval.py", looped)
+    suite.commit()
+    if whole_file:
+        suite.git("rm", "-rq", "evals/tone")
+    else:
+        suite.edit("evals/tone/eval.py", '"en", "de"', '"en",')
+    suite.oryx("sweep", "--against", "HEAD")
+    gone = "an eval with a computed name" if whole_file else "tone-de"
+    removed = [name for name, rule in states(code=4) if rule == "eval removed"]
+    assert removed == [f"{gone} (evals/tone/eval.py)"]
+
+
 @pytest.mark.parametrize("evals", [2, 40, 2000])
 def test_a_comment_fits_and_keeps_text_as_text(evals):
     rules = Policy.parse({"rules": [{"id": "floor", "metric": "ok", "min": 0.8}]}, "policy=")

@@ -74,7 +74,7 @@ class CommitProcess(ProcessClient):
             self._loaded = self.ask("load", script)
             self._resources = stack.pop_all()
 
-    def find(self, title: str, cases: Iterable[PlainCase]) -> Loaded | list[str]:
+    def find(self, title: str | None, cases: Iterable[PlainCase]) -> Loaded | list[str]:
         """The eval with this title, or else the titles of those that the file defines."""
         self.send(pickle.dumps((title, sample_inputs(cases))))
         try:
@@ -82,6 +82,12 @@ class CommitProcess(ProcessClient):
         except OryxError as error:
             gaps = "".join(f"\n{reason}" for reason in list(self._tree.gaps.values())[:3])
             raise CheckoutError(f"{error}{gaps}") from None
+
+    def titles(self) -> list[str]:
+        """Those of the file's evals, as far as it gets without their results."""
+        with suppress(CheckoutError):  # a fault beyond the wanted eval need not stop that one
+            return cast(list[str], self.find(None, ()))
+        return []
 
     def arms_of(self, loaded: Loaded, title: str) -> list[ArmDefinition]:
         """The arms of the eval that was found. Their calls go to the commit's process."""
