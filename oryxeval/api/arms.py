@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
+from oryxeval.verdict.metric import SOLE_ARM
 from oryxstore import secrets
 from oryxstore.errors import InputError
 
@@ -36,7 +37,7 @@ def expand(keywords: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any], d
         if len(shown) > 1:
             name = ", ".join(f"{axis}={label}" for axis, label in shown.items())
         else:
-            name = str(next(iter(shown.values()), "default"))
+            name = str(next(iter(shown.values()), SOLE_ARM))
         yield name, {**keywords, **{axis: axes[axis][at] for axis, at in chosen.items()}}, shown
 
 

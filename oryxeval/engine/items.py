@@ -6,6 +6,7 @@ from copy import deepcopy
 from typing import Any, NamedTuple
 
 from oryxeval.cases.case import FLAGS, PlainCase
+from oryxeval.cases.words import FLAG_WORDS
 from oryxstore import records
 from oryxstore.errors import InputError
 from oryxstore.keys import Key, digest
@@ -54,7 +55,7 @@ def _is_flat_model(value: Any) -> bool:
 
 def is_held_out(case: PlainCase) -> bool:
     flag = _fields(case.metadata).get("holdout")
-    return flag.strip().lower() in ("true", "yes", "1") if isinstance(flag, str) else bool(flag)
+    return bool(FLAG_WORDS.get(flag.strip().lower()) if isinstance(flag, str) else flag)
 
 
 def prepare(cases: Sequence[PlainCase]) -> list[Item]:

@@ -6,6 +6,7 @@ import datetime as dt
 import math
 import threading
 import time
+import types
 
 import numpy as np
 import pytest
@@ -258,6 +259,12 @@ def test_it_works_inside_a_running_loop(parity, calls):
 
     assert asyncio.run(notebook()) == [10, 12, 12]
     assert len(calls) == 12
+
+
+def test_a_flag_in_a_model_takes_the_words_that_a_file_does(parity):
+    flags = [types.SimpleNamespace(holdout=word) for word in ("y", " X", "no", "")]
+    cases = [Case(inputs=n, expected_output=0, metadata=flag) for n, flag in enumerate(flags)]
+    assert sweep(parity, cases=cases).to_dict()["holdout_cases"] == 2
 
 
 def test_held_out_cases_are_never_called(parity, calls):
