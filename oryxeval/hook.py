@@ -6,6 +6,7 @@ time is kept in `outside`. Audit hooks cannot be removed, so an event of no inte
 dictionary lookup.
 """
 
+import atexit
 import genericpath
 import os
 import sys
@@ -83,6 +84,20 @@ class _OwnThreads(ReadListener):
         return False
 
 
+class Last:
+    """An exit handler that works after all others, when `atexit` lets go of them."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._work, self._due = work, False
+
+    def __call__(self) -> None:
+        self._due = True  # A forked child may let go of them without exiting.
+
+    def __del__(self) -> None:
+        if self._due:
+            self._work()
+
+
 class _Thread(threading.local):
     busy = False
     copying: list[str] | None = None
@@ -130,6 +145,13 @@ def install() -> None:
     if os.name == "posix":
         os.environb.__class__ = _Environ
         os.register_at_fork(after_in_child=_forked)
+    atexit.register(Last(_retire))
+
+
+def _retire() -> None:
+    """Python is about to empty this module, and finalizers may still use files and variables."""
+    _EVENTS.clear()
+    os.environ.__class__ = getattr(os, "environb", os.environ).__class__ = os._Environ
 
 
 def listen(sweep: Callable[[Event], None]) -> None:
@@ -300,13 +322,6 @@ def _is_housekeeping(action: str, package: str, code: CodeType) -> bool:
     return code.co_name == "getproxies_environment" or (globbing and action in ("folder", "exists"))
 
 
-def _audit(event: str, args: tuple[Any, ...]) -> None:
-    if event in _EVENTS and not thread.busy:
-        caller = sys._getframe().f_back
-        for action, target in _EVENTS[event](*args):
-            _report(action, target, caller)
-
-
 def _opened(path: Any, mode: Any, flags: int) -> list[tuple[str, Any]]:
     if flags & (os.O_TRUNC | os.O_EXCL):
         return [("write", path)]
@@ -372,6 +387,14 @@ _EVENTS: dict[str, Callable[..., list[tuple[str, Any]]]] = {
     "pathlib.Path.glob": lambda folder, pattern: [("glob", os.path.join(folder, pattern))],
     "pathlib.Path.rglob": lambda folder, pattern: [("glob", os.path.join(folder, "**", pattern))],
 }
+
+
+def _audit(event: str, args: tuple[Any, ...], events: dict[str, Any] = _EVENTS) -> None:
+    """It outlives this module's globals, so it holds `events` itself."""
+    if event in events and not thread.busy:
+        caller = sys._getframe().f_back
+        for action, target in events[event](*args):
+            _report(action, target, caller)
 
 
 def _stat(path: Any, *args: Any, **options: Any) -> os.stat_result:

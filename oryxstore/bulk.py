@@ -1,24 +1,29 @@
-"""Sparing Python's garbage collector the walks that would free nothing."""
+"""Sparing Python's garbage collector the walks that free nothing, and doing its work at exit."""
 
 import atexit
 import gc
 import io
+import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import compress
+from stat import S_ISREG
+from typing import Any
 
 _ALLOCATIONS = 200_000
 _PLAIN_FILES = (
     io.TextIOWrapper,
     io.BufferedReader,
     io.BufferedWriter,
+    io.BufferedRandom,
     io.FileIO,
     io.StringIO,
     io.BytesIO,
 )
-_HOLD_NO_DATA = ("builtins", "asyncio", "_asyncio", "filelock")
-"""Generators, tasks and locks."""
+_HOLD_NO_DATA = ("builtins", "asyncio", "_asyncio", "filelock", "oryxeval")
+"""Generators, tasks, locks and our own exit handlers."""
 
 
 @contextmanager
@@ -49,11 +54,42 @@ def exit_quickly() -> None:
 
     @atexit.register
     def skip_if_idle() -> None:
-        objects = gc.get_objects()
-        kinds = list(map(type, objects))
-        finalized = {kind for kind in set(kinds) if hasattr(kind, "__del__")}
-        if not any(map(_may_hold_data, compress(objects, map(finalized.__contains__, kinds)))):
+        if not any(map(_may_hold_data, _with_finalizers())):
             gc.freeze()
+
+
+def save_open_files() -> None:
+    """Write out every open file on disk. Pipes and sockets are left alone, as they may block.
+
+    Plain files are only flushed, since a finalizer may yet write to them. Python's wrappers of
+    them, such as gzip and zip, are whole only once closed.
+    """
+    things = _with_finalizers()
+    files = {id(thing): thing for thing in things if _writes_to_disk(thing)}
+    wrappers = [
+        thing
+        for thing in things
+        if _package(thing) in sys.stdlib_module_names and not isinstance(thing, _PLAIN_FILES)
+        if files.keys() & map(id, list(getattr(thing, "__dict__", {}).values()))
+    ]
+    flushes = [(file, "flush") for file in files.values()]
+    for thing, step in (*flushes, *((wrapper, "close") for wrapper in wrappers), *flushes):
+        with suppress(Exception):  # one that is closed by now must not cost the others
+            getattr(thing, step)()
+
+
+def _writes_to_disk(thing: Any) -> bool:
+    with suppress(Exception):  # it is closed, or in memory
+        if isinstance(thing, _PLAIN_FILES) and thing.writable():
+            return S_ISREG(os.fstat(thing.fileno()).st_mode)
+    return False
+
+
+def _with_finalizers() -> list[Any]:
+    objects = gc.get_objects()
+    kinds = list(map(type, objects))
+    finalized = {kind for kind in set(kinds) if hasattr(kind, "__del__")}
+    return list(compress(objects, map(finalized.__contains__, kinds)))
 
 
 def _may_hold_data(thing: object) -> bool:
@@ -63,5 +99,8 @@ def _may_hold_data(thing: object) -> bool:
         except ValueError:  # it is closed, or in memory
             return False
     # HTTP clients hold only sockets, and the system closes those.
-    package = type(thing).__module__.partition(".")[0]
-    return package not in _HOLD_NO_DATA and not hasattr(type(thing), "is_closed")
+    return _package(thing) not in _HOLD_NO_DATA and not hasattr(type(thing), "is_closed")
+
+
+def _package(thing: object) -> str:
+    return type(thing).__module__.partition(".")[0]

@@ -1,12 +1,11 @@
 """Letting the process exit, though a call left a thread or a child behind.
 
 Python waits at exit for every thread, pool and child process. It cannot be told to give up on one,
-so the threads that calls start are made daemons, and oryx does the waiting in its place: for as
-long as they take, as Python would, unless a call is known to have left work unfinished.
+so the threads that calls start are made daemons, and oryx does the waiting in its place, for a
+few seconds.
 """
 
 import atexit
-import gc
 import logging
 import os
 import sys
@@ -14,11 +13,11 @@ import threading
 import time
 from collections.abc import Collection
 from functools import cache, partial
-from types import ModuleType
 from typing import Any
 from weakref import WeakSet
 
 from oryxeval import hook
+from oryxstore.bulk import save_open_files
 
 _GRACE_SECONDS = 3.0
 
@@ -41,8 +40,6 @@ def children() -> set[Any]:
 
 def give_up_at_exit(started: Collection[Any]) -> None:
     """Threads, and the child processes that were `started`, get a few seconds to finish."""
-    if _drop_globals not in gc.callbacks:
-        gc.callbacks.append(_drop_globals)
     # Pools are joined before `atexit` has its turn. This hook is the one that they use.
     threading._register_atexit(_give_up, os.getpid(), started)  # type: ignore[attr-defined]
 
@@ -60,27 +57,25 @@ def end_if_forked(pid: int) -> None:
 def _wait_at_exit() -> None:
     @atexit.register
     def wait() -> None:
-        for thread in filter(threading.Thread.is_alive, list(_awaited)):
+        _set_deadline(threads := [thread for thread in list(_awaited) if thread.is_alive()])
+        for thread in threads:
             thread.join()
 
 
-def _drop_globals(*_: object) -> None:
-    """Close the files that the project left open, at the first collection after `atexit`.
-
-    A hung thread keeps the globals of its code alive, so Python itself would never do so.
-    """
-    for module in list(sys.modules.values()) if sys.is_finalizing() else ():
-        names = vars(module) if type(module) is ModuleType else {}
-        file = names.get("__file__")  # which a script no longer has
-        if hook.origin(file) == hook.PROJECT if file else module is sys.modules["__main__"]:
-            for name, value in reversed(list(names.items())):
-                if not (callable(value) or type(value) is ModuleType or name.startswith("__")):
-                    del names[name]
+def _save_files() -> None:
+    """Python never frees what a running thread refers to, so it would not close the user's log."""
+    if threading.active_count() > 1:
+        save_open_files()
 
 
 def _give_up(pid: int, started: Collection[Any]) -> None:
+    if os.getpid() == pid:
+        _set_deadline((*threading.enumerate(), *started))
+
+
+def _set_deadline(workers: Collection[Any]) -> None:
     until = time.monotonic() + _GRACE_SECONDS
-    for each in (*threading.enumerate(), *started) if os.getpid() == pid else ():
+    for each in workers:
         vars(each).setdefault("join", partial(_join_until, until, each))
 
 
@@ -95,3 +90,6 @@ def _join_until(until: float, worker: Any, timeout: float | None = None) -> None
 @cache
 def _say_so() -> None:
     logging.getLogger("oryx").warning("Exiting, though work that a call started has not ended.")
+
+
+atexit.register(hook.Last(_save_files))

@@ -1,6 +1,7 @@
 """A command ends quickly, but still closes whatever an eval file left open."""
 
 import gzip
+import zipfile
 
 import pytest
 
@@ -46,28 +47,70 @@ def test_what_an_eval_file_leaves_open_is_closed_at_exit(folder):
 
 
 LEAVING_A_THREAD = """
-    import gzip, threading
+    import atexit
+    atexit.register(lambda: [log.write("end") for log in LOGS])
+
+    import asyncio, gzip, os, threading, zipfile
     import httpx
     import oryxeval as ev
 
-    LOG, CLIENT = gzip.open("log.gz", "wt"), httpx.Client()
+    LOGS, CLIENT = [open("log.txt", "w"), gzip.open("log.gz", "wt")], httpx.Client()
+    ARCHIVE = zipfile.ZipFile("log.zip", "w")
+    ARCHIVE.writestr("entry", "kept")
+    FULL = open(os.pipe()[1], "wb")
+
+    def hang():
+        FULL.write(bytes(1 << 24))
 
     def asks(text):
+        LOGS[0].write(".")
         body = {{"model": "gpt-4o", "messages": [{{"role": "user", "content": text}}]}}
         return CLIENT.post("{url}/v1/chat/completions", json=body).text
 
     def hangs(text):
-        return threading.Event().wait() if text == "7" else text
+        LOGS[0].write(".")
+        return hang() if text == "7" else text
 
-    cases = [{{"input": str(n)}} for n in range(24)]
-    ev.sweep({function}, cases=cases, timeout={timeout}, retries=0)
-    LOG.write("kept")
+    async def leaves_a_task(text):
+        LOGS[0].write(".")
+        asyncio.create_task(waits())
+
+    async def waits():
+        await asyncio.sleep(3600)
+
+    async def as_in_a_notebook():
+        cases = [{{"input": str(n)}} for n in range(24)]
+        ev.sweep({function}, cases=cases, timeout={timeout}, retries=0)
+
+    asyncio.run(as_in_a_notebook())
 """
 
 
-@pytest.mark.parametrize(("function", "timeout"), [("asks", None), ("hangs", 0.5)])
+@pytest.mark.parametrize(
+    ("function", "timeout"), [("asks", None), ("hangs", 0.5), ("leaves_a_task", None)]
+)
 def test_no_thread_of_a_sweep_keeps_a_file_from_closing(folder, provider, function, timeout):
     script = LEAVING_A_THREAD.format(url=provider.url, function=function, timeout=timeout)
     folder.write("eval.py", script)
     folder.python("eval.py")
-    assert gzip.decompress((folder.root / "log.gz").read_bytes()) == b"kept"
+    assert (folder.root / "log.txt").read_text() == "." * 24 + "end"
+    assert gzip.decompress((folder.root / "log.gz").read_bytes()) == b"end"
+    assert zipfile.Path(folder.root / "log.zip", "entry").read_text() == "kept"
+
+
+def test_a_late_finalizer_may_use_files_and_variables(folder):
+    script = """
+        import os, sys
+        import oryxeval
+
+        class Late:
+            def __del__(self, open=open, variables=os.environ):
+                with open("late.txt", "wb") as file:
+                    file.write(variables["WORD"].encode())
+
+        # Python empties the modules that are still held, the newest first.
+        sys.held, os._late = list(sys.modules.values()), Late()
+    """
+    folder.write("late.py", script)
+    assert not folder.python("late.py", env={"WORD": "kept"}).stderr
+    assert (folder.root / "late.txt").read_text() == "kept"
