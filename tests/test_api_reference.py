@@ -28,6 +28,16 @@ def test_every_keyword_is_there():
     assert keywords - DOCUMENTED == set()
 
 
+def test_every_signature_can_be_called_as_shown():
+    for name, shown in re.findall(r"`@?(\w+)\(([^`.]*)\)`", PROSE):
+        if name in PUBLIC:
+            # As a definition, it says how each argument may be given.
+            spec = inspect.getfullargspec(eval(f"lambda {shown}: None"))
+            bare = len(spec.args) - len(spec.defaults or ())
+            by_name = dict.fromkeys(spec.args[bare:] + spec.kwonlyargs)
+            inspect.signature(PUBLIC[name]).bind(*spec.args[:bare], **by_name)
+
+
 @pytest.mark.parametrize("kind", [ev.EvalResult, ev.TaskEval, ev.PromptArm, ev.Variant])
 def test_every_public_attribute_is_there(kind):
     assert {name for name in vars(kind) if name[0] != "_"} - INTERNAL - DOCUMENTED == set()
