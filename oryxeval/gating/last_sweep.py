@@ -159,7 +159,8 @@ def _refusal(problem: str) -> IncompleteError:
 def _under_pytest() -> bool:
     """Whether this process runs tests. A program that a test starts has the variables too."""
     running = "PYTEST_VERSION" in os.environ or "PYTEST_CURRENT_TEST" in os.environ
-    return running and "pytest" in sys.modules
+    # numpy imports pytest too, but only a run of it loads its plugins.
+    return running and "_pytest.helpconfig" in sys.modules
 
 
 def _path(project: Project) -> Path:

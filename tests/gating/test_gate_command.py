@@ -96,6 +96,7 @@ def test_a_gate_that_cannot_decide_still_prints_its_report(project):
         assert not gate(*words, code=code).stdout
 
     check("No sweep has run", code=5, kind="INCOMPLETE")
+    project.edit("eval.py", "import os", "import os, pytest")  # which is not to run under it
     project.python("eval.py")
     check("abcdef12", "abcdef12", code=2, kind="BAD_INPUT")
     check("which does not exist", "--eval", "<\x1b&\ufffe>", code=2, kind="BAD_INPUT")
