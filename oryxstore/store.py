@@ -257,7 +257,7 @@ class Store:
                 raise error.__cause__ from None
             raise
         except duckdb.Error as error:  # or, if it came while DuckDB was calling Python, as text
-            if str(error).rstrip().endswith("\nKeyboardInterrupt:"):
+            if str(error).rstrip(": \n").endswith("\nKeyboardInterrupt"):
                 raise KeyboardInterrupt from None
             raise
 

@@ -23,7 +23,10 @@ def test_a_kill_costs_at_most_the_calls_in_flight(folder, seed):
 
 def test_ctrl_c_says_what_was_kept(folder):
     folder.write("eval.py", EVAL.replace("0.002", "0.02"))
+    # A shell's background job ignores Ctrl-C, and would hand that down.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = start(folder, ORYX)
+    signal.signal(signal.SIGINT, usual)
     wait_for_calls(folder, process, 40)
     process.send_signal(signal.SIGINT)
     _, message = process.communicate()
