@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
+from contextvars import Context
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
@@ -17,8 +18,7 @@ from oryxeval.engine.threads import Threads, run_isolated
 from oryxeval.engine.tracked import Calling
 from oryxeval.identity import Reader, Tracker
 from oryxeval.requests import adapters, leftovers, threads
-from oryxeval.requests.claims import AnyLedger, Sender
-from oryxeval.requests.exchange import Refused
+from oryxeval.requests.claims import AnyLedger, Refused, Sender
 from oryxeval.requests.traffic import Report, Traffic, row_usage
 from oryxstore import secrets
 from oryxstore.errors import IncompleteError
@@ -30,6 +30,7 @@ threads.CARRIED += [RUNNING, READER]
 
 _GLANCE = 0.02
 _TIMEOUTS_TO_HANG = 10
+_SECONDS_TO_UNWIND = 1.0
 
 
 @dataclass(slots=True)
@@ -111,6 +112,7 @@ class Runtime:
             await self._wait_for_room()
         case = CurrentCase(sender.case_name or "", sender.rep)
         traffic = Traffic(sender, self.ledger, self.options.requests, job.version, job.timed)
+        traffic.on_refusal = partial(_cancel_if_stuck, asyncio.current_task())
         attempt = Attempt()
         self._running += 1
         try:
@@ -133,7 +135,8 @@ class Runtime:
         self.left_work_behind = True
         if traffic.abandoned or self.ending():
             traffic.abandon(adapters.installed())  # so it sends nothing after the sweep either
-            self._abandoned.append(traffic)
+            if not traffic.refused:  # what waits for a dead helper does no work
+                self._abandoned.append(traffic)
 
     async def _run(
         self, work: Callable[[], Any], job: Job, attempt: Attempt, traffic: Traffic
@@ -193,6 +196,23 @@ class Runtime:
                     f"({hung:,} of them). Give its client a timeout too, or raise concurrency=."
                 )
             await asyncio.sleep(_GLANCE)
+
+
+def _cancel_if_stuck(task: "asyncio.Task[Any] | None", traffic: Traffic) -> None:
+    """A refusal may end only a helper of the call, which then waits for that helper for ever."""
+    assert task
+    loop = task.get_loop()
+
+    def look() -> None:
+        if traffic.closed:
+            return
+        if traffic.in_flight:  # these are paid for
+            loop.call_later(_SECONDS_TO_UNWIND, look)
+        else:
+            traffic.abandoned = True
+            task.cancel()
+
+    loop.call_soon_threadsafe(loop.call_later, _SECONDS_TO_UNWIND, look, context=Context())
 
 
 async def _observed(running: Awaitable[None], attempt: Attempt) -> None:

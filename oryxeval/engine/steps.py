@@ -25,7 +25,7 @@ from oryxeval.engine.tracked import tracked
 from oryxeval.identity import Fingerprinter, Freshness, Reader, note_again
 from oryxeval.requests import adapters
 from oryxeval.requests.budget import Budget
-from oryxeval.requests.claims import Recording, Sender
+from oryxeval.requests.claims import Recording, Refused, Sender
 from oryxeval.requests.ledger import Ledger
 from oryxeval.requests.replies import Replies
 from oryxeval.requests.settings import Requests
@@ -124,6 +124,8 @@ class _StepCall:
         with self._store.journal() as journal, self._requests(journal) as traffic:
             with tracked(project, self._code, journal.append, traffic=traffic) as used:
                 yield made
+            if traffic.refused:  # and the step caught that
+                raise Refused
             took = time.perf_counter() - started
             encoded = encode(made[0], f"{self._name}'s result")
             output = Output(new_id(), self._key, self._key, used.group, now(), took, services=False)
@@ -155,6 +157,7 @@ class _StepCall:
             in_recheck = None if outer.sender.recorded is None else Recording()
             own = own._replace(call=outer.sender.call, eval=outer.sender.eval, recorded=in_recheck)
             traffic = Traffic(own, outer.ledger, outer.settings, self._version)
+            traffic.on_refusal = lambda _: outer.refuse()
         else:
             ledger = Ledger(Replies(self._store, ()), journal.append, Budget())
             traffic = Traffic(own, ledger, Requests(), self._version)

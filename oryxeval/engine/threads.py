@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar
 
+from oryxeval.requests.claims import Refused
+
 MOST_CALLS_AT_ONCE = 1024
 
 T = TypeVar("T")
@@ -123,7 +125,14 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     """By default `asyncio.to_thread` gets a few threads, which would set the pace of a sweep."""
     loop = asyncio.new_event_loop()
     loop.set_default_executor(ThreadPoolExecutor(MOST_CALLS_AT_ONCE, "oryx-to-thread"))
+    loop.set_exception_handler(_report_unless_refused)
     return loop
+
+
+def _report_unless_refused(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A cap may end tasks that nobody awaits. Their tracebacks would bury the sweep's message."""
+    if not isinstance(context.get("exception"), Refused):
+        loop.default_exception_handler(context)
 
 
 # Both loops last as long as the process: an HTTP client kept between sweeps is bound to its loop.

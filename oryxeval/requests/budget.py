@@ -126,14 +126,17 @@ class Budget:
             call.reserved = self._rest() if price is None else price
         return True
 
-    def settle_request(self, claim: Claim, cost: float | None, refused: bool) -> None:
+    def settle_request(
+        self, claim: Claim, told: float | None, rough: float | None, refused: bool
+    ) -> None:
         """One that neither tells its cost nor was refused counts at the most that it could cost."""
         sent = self._sent.pop(claim.id, None)
-        if cost is not None:
+        if (cost := rough if told is None else told) is not None:
             self.spent += cost
             self._kinds[claim.endpoint].note_cost(cost)
         elif sent and not refused:
             self.spent += sent.most
+        if sent and told is None and not refused:
             self._caveat = " Requests that told no cost were counted at the most they could cost."
 
     def settle_call(self, id: int, cost: float | None, failed: bool) -> None:

@@ -70,7 +70,7 @@ class Claim(NamedTuple):
     patient: bool
     """False if waiting for other requests could keep them from ever finishing."""
     timed: bool = False
-    """Given a stored reply, the call waits as if for the provider, and then settles the claim."""
+    """The call measures time. It waits for a stored reply as if for the provider, then settles."""
 
 
 class Answer(NamedTuple):
@@ -82,6 +82,13 @@ class Answer(NamedTuple):
     refused: bool = False
 
 
+class Refused(BaseException):
+    """A request may not be sent. It is no `Exception`, so that no client tries it again."""
+
+    def __str__(self) -> str:
+        return "oryx did not send this request, and will not use what the call gives"
+
+
 class Outcome(NamedTuple):
     """What became of a request that was sent."""
 
@@ -90,7 +97,7 @@ class Outcome(NamedTuple):
     nearly_spent: bool
     """Its headers warn of a rate limit."""
     rough_cost: float | None = None
-    """Under a cap: what a whole reply that states no usage cost, going by its length."""
+    """Under a cap: what a whole reply that states no usage may have cost."""
 
 
 class Spent(TypedDict):

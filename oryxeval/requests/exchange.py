@@ -15,11 +15,12 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from oryxeval import hook
-from oryxeval.requests import threads
-from oryxeval.requests.claims import Answer, Claim, Outcome, was_answered
+from oryxeval.requests import deadlines, threads
+from oryxeval.requests.claims import Answer, Claim, Outcome, Refused, was_answered
 from oryxeval.requests.formats import FIGURES, Asked, Usage, read_reply, recognise
 from oryxeval.requests.keys import (
     Headers,
+    Period,
     address_of,
     days_in,
     headers_key,
@@ -40,10 +41,6 @@ _PIECE = re.compile(
     r'"(?:content|text|delta|partial_json|arguments|input|response|thinking|reasoning\w*)"'
     r'\s*:\s*"((?:[^"\\]|\\.)*)"'
 )
-
-
-class Refused(BaseException):
-    """A request may not be sent. It is no `Exception`, so that no client tries it again."""
 
 
 class Reply(NamedTuple):
@@ -91,6 +88,8 @@ class Exchange:
         self._sent_at = self._delay = 0.0
         self._rejected: set[int] = set()
         self._replayed = False
+        self.held: Period = (0.0, 0.0)
+        deadlines.note(self)
 
         keyed = without_credentials(body) if asked.format == "other" else body
         exact = traffic.settings.masked(f"{self._address.url}\n{keyed}")
@@ -163,6 +162,9 @@ class Exchange:
         traffic.trouble = outcome.trouble
         traffic.ledger.settle(self._id, outcome)
 
+    def in_flight_for(self, now: float) -> float:
+        return now - self._sent_at if self in self._traffic.in_flight else 0.0
+
     def accepts(self, reply: str) -> bool:
         """Whether a stored reply still holds. One from a model always does."""
         return True
@@ -170,7 +172,7 @@ class Exchange:
     @contextmanager
     def _waiting(self) -> Iterator[None]:
         traffic, since = self._traffic, time.time()
-        traffic.waits[self] = since, math.inf
+        traffic.waits[self] = self.held = since, math.inf
         try:
             yield
         except BaseException:
@@ -179,7 +181,8 @@ class Exchange:
         finally:
             if not self._sent_at and (traffic.timed or not self._replayed):
                 traffic.ledger.settle(self._id, None)
-            traffic.waits[self] = since, time.time()
+            traffic.waits[self] = since, (now := time.time())
+            self.held = since, min(self.held[1], now)
 
     def _claim(self, patient: bool) -> "Future[Answer]":
         traffic, asked = self._traffic, self.asked
@@ -211,8 +214,9 @@ class Exchange:
             if answer.earlier:
                 traffic.earlier.add(request.id)
             return self._replay(request, text)
+        if answer.refused:
+            traffic.refuse()
         if answer.refused or traffic.abandoned:
-            traffic.refused |= answer.refused
             raise Refused
         self._sent_at = time.time()
         traffic.in_flight.add(self)
@@ -227,8 +231,10 @@ class Exchange:
         traffic.replayed.append((start, start + request.duration))
         if days_in(text, [period := period_of(request)]):
             traffic.quoted.append(period)
-        if traffic.timed or (traffic.sender.recorded and traffic.sender.recorded.timed):
+        is_timed = traffic.timed or (traffic.sender.recorded and traffic.sender.recorded.timed)
+        if is_timed or deadlines.would_be_missed(request.duration):
             self._delay = traffic.waits[self][0] + request.duration - time.time()
+        self.held = self.held[0], time.time()  # the delay stands for the provider's own time
         traffic.trouble, self._replayed = None, True
         body = text.encode("utf-8", "surrogateescape")
         kind = request.content_type or "application/json"
@@ -243,7 +249,7 @@ class Exchange:
             request = playback.answer(self._keys, self._address.url, secrets.hide(self._body))
         stored = (request and request.reply) or ""
         if request is None or not self.accepts(text := secrets.reveal(stored) or stored):
-            self._traffic.refused = True
+            self._traffic.refuse()
             raise Refused
         if not was_answered(request):
             self._taken.discard(self._occurrence)
@@ -291,7 +297,8 @@ class Exchange:
         )
         rough = None
         if usage.complete and request.cost is None and self._traffic.ledger.needs_prices:
-            rough = rough_cost(asked, self._address.url, self._body, reply)
+            written = "".join(_PIECE.findall(reply))
+            rough = rough_cost(asked, self._address.url, self._body, written)
         return Outcome(request, trouble, nearly_spent(self._headers), rough)
 
     def _usage(self, error: BaseException | None, content_type: str | None, raw: bytes) -> Usage:

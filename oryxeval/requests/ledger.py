@@ -34,6 +34,8 @@ class _Entry:
     answer: "Future[Answer]"
     sent_at: float | None = None
     replayed: bool = False
+    early: bool = False
+    """It left before there was room, so its call still counts as queueing."""
     leader: "_Entry | None" = None
     """The equal request whose reply it waits for."""
     followers: "list[_Entry]" = field(default_factory=list)
@@ -225,9 +227,12 @@ class Ledger:
             sent_at, time.monotonic(), trouble, answered, low
         )
         refused = was_refused(request) if request else not lost
-        cost = request.cost if request and rough is None else rough
-        self._budget.settle_request(entry.claim, cost, refused)
-        self._count_wait(entry.claim, -1, still=bool(trouble and trouble.throttled))
+        if lost:
+            self.spent["requests"] += 1
+            self.spent["unpriced"] += 1
+        self._budget.settle_request(entry.claim, request.cost if request else None, rough, refused)
+        if not entry.early:
+            self._count_wait(entry.claim, -1, still=bool(trouble and trouble.throttled))
 
     def _count_wait(self, claim: Claim, change: int, still: bool = False) -> None:
         """Keep `waiting` up to date. A throttled call is `still` waiting, inside its client."""
@@ -261,7 +266,9 @@ class Ledger:
         while queue and not self.stop:
             entry, now = queue[0], time.monotonic()
             claim = entry.claim
-            if (delay := max(pace.delay(now, claim.patient), self._next_at - now)) > 0:
+            entry.early = claim.timed and pace.may_overfill()  # or it would time our queue
+            needs_room = claim.patient and not entry.early
+            if (delay := max(pace.delay(now, needs_room), self._next_at - now)) > 0:
                 return delay
             can_wait = self._budget.is_capped and claim.patient and self._others_will_finish()
             if not self._budget.reserve_request(claim, can_wait):
@@ -269,7 +276,8 @@ class Ledger:
             queue.popleft()
             pace.sent(now)
             entry.sent_at, self._next_at = now, now + self._gap
-            self._count_wait(claim, 1)
+            if not entry.early:
+                self._count_wait(claim, 1)
             self._answer(entry, Answer())
         return math.inf
 

@@ -30,6 +30,8 @@ class Window:
         self.latency = 0.0
         self.filled = False
         """Whether a request had to wait for room in this round."""
+        self.peak = self._peak_before = 0
+        """The most in flight in this round, which requests that cannot wait take past `size`."""
         self._since = 0.0
         self._latencies: list[float] = []
         self._narrower: int | None = None
@@ -52,7 +54,7 @@ class Window:
         before, latency = self.latency, median(self._latencies)
         narrower, self._narrower = self._narrower, None
         if narrower:
-            growth = self.size / narrower
+            growth = max(max(self.size, self.peak) / max(narrower, self._peak_before), 1.01)
             gained = (growth * before / latency - 1) / (growth - 1)  # 1 if nothing queued
             if gained < 0.25:
                 self._rest, self._next_rest = self._next_rest, self._next_rest * 2
@@ -75,6 +77,7 @@ class Window:
         if size != self.size:
             self.size, self._since = size, now
         self._latencies, self.filled = [], False
+        self._peak_before, self.peak = self.peak, 0
 
 
 class RateLimit:
@@ -140,12 +143,19 @@ class Pace:
                 return math.inf if self._fixed else self._moved_at + stall - now
         return self._next_at - now
 
+    def may_overfill(self) -> bool:
+        """Whether the window is full, but is only a guess. If so, it will try to grow."""
+        is_full = self.in_flight >= self._window.size
+        self._window.filled |= is_full
+        return is_full and not self._fixed
+
     def sent(self, now: float) -> None:
         self._stalls += self.in_flight >= self._window.size
         self.in_flight += 1
         self._moved_at = now
         self._rate.sent(now)
         window = self._window
+        window.peak = max(window.peak, self.in_flight)
         # A wide window is filled gradually, so that the first refusal stops the rest.
         spread = window.latency / (2 * window.size) if window.size > 4 * FIRST_WINDOW else 0.0
         self._next_at = max(self._next_at, now - _CATCH_UP_SECONDS) + max(spread, self._rate.gap)

@@ -11,9 +11,9 @@ _OUTPUT_LIMITS = (
 # For a request that states no limit. A model that reasons can write far more than earlier ones.
 _LONGEST_OUTPUT, _LONGEST_EARLY_OUTPUT = 128_000, 16_384
 _EARLY_MODELS = re.compile(r"gpt-(3|4o|4-|4$)")
+_NO_HIDDEN_REASONING = re.compile(r"gpt-[34]")
 # Prose has about four characters a token, and an image far more. Little has fewer than two.
 _MOST_CHARACTERS_A_TOKEN, _FEWEST_CHARACTERS_A_TOKEN = 8, 2
-_MOST_TOKENS_AN_EVENT = 4
 _LONGEST_PROMPT = 200_000
 
 
@@ -24,10 +24,12 @@ def price_range(asked: Asked, url: str, length: int) -> tuple[float, float] | No
     return None if least is None or most is None else (least, most)
 
 
-def rough_cost(asked: Asked, url: str, body: str, reply: str) -> float | None:
-    """A high estimate for a reply that states no usage, from its length or its events."""
-    events = reply.count("data:")
-    written = events * _MOST_TOKENS_AN_EVENT or len(reply) // _FEWEST_CHARACTERS_A_TOKEN
+def rough_cost(asked: Asked, url: str, body: str, text: str) -> float | None:
+    """A high estimate for a reply that states no usage."""
+    size = len(text.encode(errors="replace"))  # in bytes, since some scripts take a token a letter
+    written = _most_output(asked)
+    if _NO_HIDDEN_REASONING.search(asked.model or ""):
+        written = min(written, size // _FEWEST_CHARACTERS_A_TOKEN)
     return _price(asked, url, len(body) // _FEWEST_CHARACTERS_A_TOKEN, written)
 
 

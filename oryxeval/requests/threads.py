@@ -14,6 +14,7 @@ live. Two signs give it away:
 import dis
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import lru_cache, partial
 from itertools import takewhile
@@ -23,6 +24,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from oryxeval.requests import leftovers
+from oryxeval.requests.claims import Refused
 from oryxeval.requests.traffic import CALL, SENDING
 
 Method = Callable[..., Any]
@@ -121,7 +123,8 @@ def thread_patches(threading: Any) -> list[Patch]:
 
 def _run_thread(thread: Any, values: _Values, run: Method) -> None:
     vars(thread).pop("run", None)  # or the thread would refer to itself
-    _run(values, run)
+    with suppress(Refused):  # the sweep says why it stops
+        _run(values, run)
 
 
 def _may_serve(function: Any) -> bool:

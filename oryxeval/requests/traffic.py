@@ -4,7 +4,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple, Protocol
@@ -42,7 +42,14 @@ class Report(NamedTuple):
         return [each for each in self.requests if was_answered(each)]
 
 
-class Unfinished(Protocol):
+class Passing(Protocol):
+    """A request on its way."""
+
+    held: Period
+    """When it waited for its turn. The end is infinite while it does."""
+
+    def in_flight_for(self, now: float) -> float: ...
+
     def end(self, error: BaseException | None = None) -> None: ...
 
 
@@ -51,9 +58,10 @@ class Traffic:
 
     services = False
     """The try reached something other than a model."""
-    closed = abandoned = used = False
+    closed = abandoned = used = refused = False
     workers = 0
     """How many tasks and threads are running its code, which may outlast the try."""
+    on_refusal: "Callable[[Traffic], object] | None" = None
     _held: ExitStack | None = None
 
     def __init__(
@@ -79,13 +87,12 @@ class Traffic:
             self.paid: set[int] = set()
             self.earlier: set[int] = set()
             self.trouble: Trouble | None = None
-            self.refused = False
             recording = self.sender.recorded
             self.playback = recording and Playback(recording, self.settings, self.periods)
             self.occurrences: dict[Key, set[int]] = {}
-            self.in_flight: set[Unfinished] = set()
-            self.streams: set[Unfinished] = set()
-            self.waits: dict[object, Period] = {}
+            self.in_flight: set[Passing] = set()
+            self.streams: set[Passing] = set()
+            self.waits: dict[Passing, Period] = {}
             self.replayed: list[Period] = []
             self.quoted: list[Period] = []
             self.used = True
@@ -110,6 +117,13 @@ class Traffic:
                 self._held = ExitStack()
                 self._held.enter_context(guard)
 
+    def refuse(self) -> None:
+        """A request may not be sent, which makes the try void."""
+        self.prepare()
+        is_known, self.refused = self.refused, True
+        if self.on_refusal and not is_known:
+            self.on_refusal(self)
+
     def periods(self) -> list[Period]:
         """The present: this try, and the time of any replayed reply that quotes its date."""
         return [(self.began, time.time()), *self.quoted]
@@ -124,7 +138,7 @@ class Traffic:
         if not self.used:
             return 0.0
         now = time.time()
-        return _covered((start, min(end, now)) for start, end in list(self.waits.values()))
+        return covered((start, min(end, now)) for start, end in list(self.waits.values()))
 
     def close(self) -> Report | None:
         self.closed = True
@@ -137,7 +151,7 @@ class Traffic:
             frozenset(self.paid),
             frozenset(self.earlier),
             self.trouble,
-            _covered(self.replayed) - self.waited(),
+            covered(self.replayed) - self.waited(),
             self.refused,
             tuple(self.playback.mismatches if self.playback else ()),
         )
@@ -188,7 +202,7 @@ def _totals(requests: list[Request]) -> dict[str, float]:
     return totals
 
 
-def _covered(periods: Iterable[Period]) -> float:
+def covered(periods: Iterable[Period]) -> float:
     """The length of time in at least one of the periods."""
     total, reached = 0.0, 0.0
     for start, end in sorted(periods):

@@ -1,11 +1,14 @@
 """Caps and failures, at the request."""
 
 import asyncio
+import contextlib
+import queue
+import threading
 
 import httpx
 import openai
 import pytest
-from support.chat import CLIENT, ask, sweep
+from support.chat import CLIENT, aask, ask, sweep
 from support.provider import Answer
 
 import oryxeval as ev
@@ -66,6 +69,46 @@ def test_max_calls_counts_a_clients_own_retries_and_no_replay(provider):
     provider.steer = None
     sweep(agent, provider)
     assert len(sweep(lambda text, url: agent(text, url), provider, max_calls=1).df) == 4
+
+
+async def through_a_task(text, url):
+    replies = asyncio.Queue()
+
+    async def helper():
+        await replies.put(await aask(url, text))
+
+    task = asyncio.create_task(helper())
+    return [await replies.get(), await task]
+
+
+def through_a_thread(text, url):
+    replies = queue.SimpleQueue()
+    threading.Thread(target=lambda: replies.put(ask(url, text))).start()
+    return replies.get()
+
+
+@pytest.mark.parametrize("function", [through_a_task, through_a_thread])
+def test_a_call_that_waits_for_a_refused_helper_is_ended(provider, function):
+    with pytest.raises(ev.CapReachedError, match="Kept 5 new outputs"):
+        sweep(function, provider, cases=9, max_calls=5)
+    assert provider.paid() == 5
+
+
+def test_a_step_that_swallows_a_refusal_is_not_stored(provider):
+    @ev.step
+    def notes(url):
+        found = []
+        for topic in "abc":
+            with contextlib.suppress(BaseException):
+                found.append(ask(url, topic))
+        return found
+
+    def noted(text, url):
+        return len(notes(url))
+
+    with pytest.raises(ev.CapReachedError):
+        sweep(noted, provider, max_calls=2)
+    assert list(sweep(noted, provider).df.output) == [3] * 4
 
 
 def test_an_unknown_price_needs_a_figure_under_a_cap(provider):
@@ -168,12 +211,23 @@ def test_long_replies_after_short_ones_pass_the_cap_by_one_at_most(provider):
     assert ev.query("select sum(cost) as cost from requests").cost[0] <= 2.5
 
 
-def test_a_stream_that_states_no_usage_counts_by_its_length(provider):
-    def streamed(text, url):
-        body = {"model": "gpt-4o", "stream": True, "messages": [{"content": text}]}
-        return len(CLIENT.post(f"{url}/v1/chat/completions", json=body).text)
+def streamed(text, url, **settings):
+    body = {"stream": True, "messages": [{"content": text}], **settings}
+    return len(CLIENT.post(f"{url}/v1/chat/completions", json=body).text)
 
-    assert sweep(streamed, provider, cases=20, max_cost=1).df.error.isna().all()
+
+def test_a_short_stream_that_states_no_usage_counts_for_little(provider):
+    assert sweep(streamed, provider, cases=20, max_cost=1, model="gpt-4o").df.error.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("model", "text", "affordable"), [("gpt-4o", "word " * 1000, 5), ("o3", "Yes.", 6)]
+)
+def test_such_a_stream_counts_all_that_it_may_have_cost(provider, model, text, affordable):
+    provider.steer = lambda request: Answer(text=text)
+    with pytest.raises(ev.CapReachedError):
+        sweep(streamed, provider, cases=40, max_cost=0.055, model=model, max_tokens=1000)
+    assert provider.paid() == affordable
 
 
 @pytest.mark.parametrize("cap", [None, 100])

@@ -1,13 +1,17 @@
 """The pace, against simulated providers on a simulated clock, and the sweep that follows it."""
 
+import asyncio
 import heapq
 import itertools
 import math
 import random
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
+import anyio
 import pytest
-from support.chat import ask, sweep
+from support.chat import aask, ask, said, sweep
 from support.provider import Answer
 
 import oryxeval as ev
@@ -147,6 +151,84 @@ def test_a_slow_judge_does_not_hold_the_arms_back(provider):
     judge = lambda ctx: bool(ask(url, ctx.output, model="gpt-4o"))  # noqa: E731
     df = sweep(lambda text, url: ask(url, text), provider, cases=30, evaluators=[judge]).df
     assert "score_error" not in df
+
+
+def test_a_calls_own_deadlines_count_only_the_providers_time(provider):
+    never = threading.Event()
+    provider.steer = lambda request: Answer(gate=never) if said(request) == "slow" else None
+    seconds = 1.5
+
+    async def in_a_block(url, limit):
+        async with limit:
+            return await aask(url, "in a block")
+
+    async def in_a_scope(url):
+        with anyio.fail_after(seconds):
+            return await aask(url, "in a scope")
+
+    def in_a_pool(url):
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(ask, url, "in a pool").result(seconds)
+
+    async def hurried(text, url):
+        ahead = [asyncio.create_task(aask(url, f"ahead {n}")) for n in range(12)]
+        await ahead[0]  # the rest now queue for longer than any deadline
+        results = await asyncio.gather(
+            asyncio.wait_for(aask(url, "alone"), seconds),
+            asyncio.wait_for(asyncio.gather(*ahead), seconds),
+            in_a_block(url, asyncio.timeout(seconds)),
+            in_a_scope(url),
+            asyncio.to_thread(in_a_pool, url),
+            asyncio.wait_for(aask(url, "slow"), seconds),
+            return_exceptions=True,
+        )
+        return [isinstance(result, TimeoutError) for result in results]
+
+    df = sweep(hurried, provider, cases=1, requests=ev.Requests(per_minute=360)).df
+    never.set()
+    assert list(df.output) == [[False] * 5 + [True]]
+
+
+def test_a_deadline_ends_a_request_that_others_of_its_call_queue_behind(provider):
+    never = threading.Event()
+    provider.steer = lambda request: Answer(gate=never)
+
+    async def hurried(text, url):
+        both = asyncio.gather(aask(url, "one"), aask(url, "two"))
+        return await asyncio.wait_for(both, 0.3)
+
+    with pytest.raises(ev.PreflightError, match="TimeoutError"):
+        sweep(hurried, provider, concurrency=1, retries=0)
+    never.set()
+
+
+def test_a_stored_reply_that_was_slow_misses_a_shortened_deadline(provider):
+    provider.steer = lambda request: Answer(delay=0.5)
+
+    async def in_time(text, url, seconds):
+        try:
+            return bool(await asyncio.wait_for(aask(url, text), seconds))
+        except TimeoutError:
+            return False
+
+    found = [sweep(in_time, provider, 1, seconds=each).df.output[0] for each in (60, 0.2, 30)]
+    assert (found, provider.paid()) == ([True, False, True], 1)
+
+
+def test_code_with_a_stopwatch_sends_its_requests_together(provider):
+    together = threading.Barrier(16, timeout=20)
+
+    def steer(request):
+        together.wait()
+
+    provider.steer = steer
+
+    async def timed(text, url):
+        started = time.perf_counter()
+        await asyncio.gather(*(aask(url, f"{text} {n}") for n in range(16)))
+        return time.perf_counter() - started
+
+    assert sweep(timed, provider, cases=1, retries=0).df.error.isna().all()
 
 
 def test_per_minute_is_kept_to(provider):

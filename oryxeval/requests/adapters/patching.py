@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from oryxeval.requests import threads
+from oryxeval.requests import deadlines, threads
 from oryxeval.requests.adapters import for_aiohttp, for_dspy, for_httpx, for_urllib3, unseen
 from oryxeval.requests.threads import Patch
 
@@ -20,11 +20,12 @@ _ADAPTERS: dict[str, Callable[[Any], list[Patch]]] = {
     "aiohttp": for_aiohttp.patches,
     "urllib3": for_urllib3.patches,
     "dspy._vendor.lm15.transports": for_dspy.patches,
-    "threading": threads.thread_patches,
+    "threading": lambda module: threads.thread_patches(module) + deadlines.lock_patches(module),
     "concurrent.futures.thread": threads.executor_patches,
     "multiprocessing.pool": threads.pool_patches,
     "queue": threads.queue_patches,
     "asyncio": threads.async_queue_patches,
+    "asyncio.base_events": deadlines.loop_patches,
 }
 
 
