@@ -6,14 +6,17 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from unittest import mock
 
 import dask
 import pytest
-from distributed import get_task_stream
+from distributed import Client, get_task_stream
 from support.chat import ask, said, sweep
 from support.dask_cluster import LOOPBACK, DaskCluster
 from support.provider import Answer
@@ -106,8 +109,13 @@ def numbers(count):
 SCRIPT = """
     import sys
     from dask.distributed import Client
+    from app import UNPICKLABLE
     import app
     import oryxeval as ev
+
+    def guarded(text):
+        with UNPICKLABLE:
+            return text
 
     def right(ctx):
         return ctx.output.startswith("a:")
@@ -119,12 +127,17 @@ SCRIPT = """
         first = ev.sweep(app.reply, style="one", **given)
         print(first.metrics[0].estimate)
         print(ev.sweep(app.reply, style="two", **given).metrics[0].estimate)
+        ev.sweep(guarded, **given)
 """
 
 
 def test_a_script_makes_its_own_client_and_uses_one_result_before_the_next(project, small):
     project.write("script.py", SCRIPT)
-    assert project.python("script.py", small.address).stdout.split() == ["1.0", "0.0"]
+    done = project.python("script.py", small.address, code=1)
+    assert done.stdout.split() == ["1.0", "0.0"]
+    assert "guarded cannot be sent to the workers" in done.stderr
+    assert "uses an earlier eval's result" in done.stderr
+    assert "notebook" not in done.stderr
     assert noted(project.root)[0] == {"used": 1, "call": 2}
 
 
@@ -170,9 +183,10 @@ NOTEBOOK = '''
 def test_a_notebook_function_runs_or_is_refused_before_any_call(project, small, tmp_path):
     project.write("notebook.py", NOTEBOOK)
     done = project.python("notebook.py", small.address, env={"IPYTHONDIR": str(tmp_path)})
-    output, refusal = done.stdout.splitlines()
+    output, refusal, cause = done.stdout.splitlines()
     assert output == "a:X!"
     assert refusal.startswith("guarded cannot be sent to the workers: cannot pickle '_thread.lock'")
+    assert "in a notebook" in cause
     assert noted(project.root)[0] == {"call": 1}
 
 
@@ -242,6 +256,57 @@ def test_a_lost_call_counts_against_the_cost_cap(small, tmp_path):
     assert log.read_text().split() == ["0", "1"]
 
 
+EDITED = """
+    from pathlib import Path
+    import httpx
+    import oryxeval as ev
+
+    def answer(text, url):
+        prompt = Path("prompt.md").read_text() + text
+        body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": prompt}]}
+        return httpx.post(f"{url}/v1/chat/completions", json=body, verify=False).text
+
+    ev.sweep(answer, cases=[{"input": text} for text in "abc"], url="URL", concurrency=1)
+"""
+
+
+def test_an_edit_during_a_sweep_stops_it_and_wastes_nothing(repo, small, provider):
+    def edit(request):
+        repo.write("prompt.md", "new ")
+
+    repo.write("eval.py", EDITED.replace("URL", provider.url))
+    repo.write("prompt.md", "old ")
+    provider.steer = edit
+    message = repo.oryx("sweep", "eval.py", "--scheduler", small.address, code=2).stderr
+    assert "an edit during the sweep:\n  prompt.md changed" in message
+    assert "paid for is kept" in message
+    repo.oryx("sweep", "eval.py")
+    assert sorted(map(said, provider.requests)) == ["new a", "new b", "new c", "old a"]
+
+
+KILLS = """
+    import os
+    import signal
+    import threading
+    import oryxeval as ev
+
+    def kill_and_hang(pid):
+        os.kill(pid, signal.SIGKILL)
+        threading.Event().wait()
+
+    ev.sweep(kill_and_hang, cases=[{"input": VICTIM}])
+"""
+
+
+def test_a_killed_sweep_gives_back_the_workers_thread(folder, small):
+    """The worker may not fall back on noticing that the sweep has gone quiet."""
+    silence = "oryxeval.workers.cluster.task.SILENCE"
+    small.client.run(lambda: mock.patch(silence, None).start())
+    folder.write("eval.py", KILLS.replace("VICTIM", "os.getpid()"))
+    folder.oryx("sweep", "eval.py", "--scheduler", small.address, code=-signal.SIGKILL)
+    small.client.submit(lambda: mock.patch.stopall()).result(timeout=120)
+
+
 def test_workers_share_keys_with_a_local_run_and_follow_edits(project, cluster):
     command = ("sweep", "eval.py", "--format", "json")
     on_cluster = (*command, "--scheduler", cluster.address)
@@ -275,7 +340,7 @@ def test_a_worker_that_differs_is_refused(project, cluster, copy):
     (copy / "app.py").write_text(app.replace("upper", "title"))
     (copy / "eval.py").write_text(script.replace("==", "!="))
     message = project.oryx(*command, code=2).stderr
-    assert f"Worker {cluster.workers[0]} is refused" in message
+    assert f"Worker {cluster.workers[0]} differs from this machine" in message
     assert "app.py: reply changed\n  eval.py: right changed" in message
     assert not noted(project.root)[0] + noted(copy)[0]
 
@@ -399,6 +464,27 @@ def test_calls_that_crash_both_processes_fail_alone(cluster):
     errors = ev.sweep(fragile, cases=numbers(10), **options).df.error.dropna()
     assert list(errors.index) == [2, 3]
     assert errors[2].startswith("WorkerLost")
+
+
+def test_losing_the_scheduler_leaves_the_sweep_incomplete(folder):
+    file = folder.root / "scheduler.json"
+    options = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard"]
+    options += ["--dashboard-address", "127.0.0.1:0"]
+    scheduler, worker = (
+        subprocess.Popen([sys.executable, "-m", "dask", *role, *options], cwd=folder.root)
+        for role in (["scheduler", "--port", "0"], ["worker", "--no-nanny"])
+    )
+    try:
+        with Client(scheduler_file=str(file), set_as_default=False) as client:
+            address = client.scheduler.address
+        folder.write("eval.py", KILLS.replace("VICTIM", str(scheduler.pid)))
+        message = folder.oryx("sweep", "eval.py", "--scheduler", address, code=5).stderr
+    finally:
+        for process in (worker, scheduler):
+            process.kill()
+            process.wait()
+    assert "The Dask scheduler was lost.\nKept 0 new outputs" in message
+    assert "Traceback" not in message
 
 
 @pytest.mark.parametrize("executor", ["", 4, ThreadPoolExecutor])

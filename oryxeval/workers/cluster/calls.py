@@ -6,18 +6,20 @@ task costs far more than a scorer does. See `task` for the worker's side.
 """
 
 import asyncio
+import logging
 import pickle
 import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from distributed import Client, Event, KilledWorker
+from distributed import Client, KilledWorker
+from distributed.comm.core import CommClosedError
 
 from oryxeval.engine.attempt import Attempt, Runtime
 from oryxeval.engine.events import tell
@@ -34,7 +36,6 @@ from oryxeval.workers.messages import Waiting, case_values
 from oryxstore.errors import IncompleteError, InputError, OryxError
 from oryxstore.records import Read
 
-_NO_SCHEDULER = "The Dask scheduler was lost."
 _LOOK_EVERY = 1.0
 _TASK_SECONDS = 1.0
 """After this long a task takes no further try, and Dask may give its thread to other work."""
@@ -59,11 +60,22 @@ class _Try(NamedTuple):
 @asynccontextmanager
 async def on_dask(plan: Plan, check: WorkerCheck, runtime: Runtime) -> AsyncIterator["DaskCalls"]:
     """The cluster, once the workers that it has now have shown that they have the same code."""
-    client = await runtime.threads.run(partial(_own_client, plan.options.executor))
-    with closing(client), closing(DaskCalls(plan.eval.name, check, runtime, client)) as cluster:
+    with ExitStack() as stack:
+        for log in map(logging.getLogger, ("distributed.client", "distributed.batched")):
+            log.addFilter(_worth_logging)
+            stack.callback(log.removeFilter, _worth_logging)
+        client = await runtime.threads.run(partial(_own_client, plan.options.executor))
+        stack.callback(client.close)
+        cluster = stack.enter_context(closing(DaskCalls(plan.eval.name, check, runtime, client)))
         await cluster.check_workers()
         yield cluster
         await cluster.finish()
+
+
+def _worth_logging(record: logging.LogRecord) -> bool:
+    """Dask logs tracebacks when the scheduler is lost, which the sweep says in one line."""
+    error = record.exc_info and record.exc_info[1]
+    return not isinstance(error, CommClosedError | asyncio.CancelledError)
 
 
 def _own_client(executor: Any) -> Any:
@@ -137,9 +149,7 @@ class DaskCalls:
         """The futures of the tasks that have not yet taken a try, by key."""
         self._settled = asyncio.Event()
         """Is set when there is no such task, or the sweep has to stop."""
-        self._running: Any = Event(self._sweep, client)  # type: ignore[no-untyped-call]
-        self._running.set()  # type: ignore[no-untyped-call]
-        self._closed = False
+        self._closed = self._lost = False
         self._jobs = {asyncio.create_task(self._watch_workers())}
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -149,7 +159,7 @@ class DaskCalls:
         checked = None
         while checked is not self._check.setup():
             checked = self._check.setup()
-            if workers := await self._runtime.threads.run(self._client.nthreads):
+            if workers := await self._workers():
                 for worker in workers:
                     self._submit(workers=[worker], allow_other_workers=True)
                 await self._settled.wait()
@@ -176,8 +186,7 @@ class DaskCalls:
         self._closed = True
         for job in self._jobs:
             job.cancel()
-        if self._client.status == "running":
-            self._running.clear()
+        if self._client.status == "running" and not self._lost:  # or Dask would wait to connect
             for process in self._processes.values():
                 process.loaded.cancel()
                 process.outbox.close()
@@ -236,7 +245,9 @@ class DaskCalls:
         self._keep_up()
 
     def _task_over(self, key: str, error: BaseException | None) -> None:
-        if isinstance(error, KilledWorker):
+        if self._client.status != "running":
+            self._lose_scheduler()
+        elif isinstance(error, KilledWorker):
             self._unused.pop(key, None)
         elif isinstance(error, ImportError):
             self._check.refuse(InputError(f"Install this release of oryx on each worker: {error}."))
@@ -251,12 +262,23 @@ class DaskCalls:
             process.ended(reason)
         self._keep_up()
 
+    def _lose_scheduler(self) -> None:
+        self._lost = True
+        self._stop(IncompleteError("The Dask scheduler was lost."))
+
+    async def _workers(self) -> Any:
+        """Their addresses, or None if the scheduler is lost."""
+        try:
+            return await self._runtime.threads.run(self._client.nthreads)
+        except Exception:  # Dask tells of it in many ways
+            return self._lose_scheduler()
+
     def _listen(self) -> None:
         for name, batch in inbox(self._client, self._sweep, timeout=None):
             if name is None:
                 return
             self._soon(self._receive, name, batch)
-        self._soon(self._stop, IncompleteError(_NO_SCHEDULER))
+        self._soon(self._lose_scheduler)
 
     def _soon(self, function: Callable[..., None], *arguments: Any) -> None:
         """Run it on the sweep's event loop, unless the sweep is over by then."""
@@ -289,10 +311,8 @@ class DaskCalls:
         had_workers = True
         while True:
             alive = [each for each in self._processes.values() if not each.end]
-            try:
-                workers = await self._runtime.threads.run(self._client.nthreads)
-            except Exception:  # Dask tells of it in many ways
-                return self._stop(IncompleteError(_NO_SCHEDULER))
+            if (workers := await self._workers()) is None:
+                return
             for process in alive:
                 if process.worker not in workers or time.monotonic() > process.heard_at + SILENCE:
                     tell(f"  worker {process.worker} has left")

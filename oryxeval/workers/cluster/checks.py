@@ -3,7 +3,7 @@
 from oryxeval.engine.plan import Plan
 from oryxeval.escape import terminal
 from oryxeval.identity import Checker, probes
-from oryxeval.workers.cluster.setup import Script, Setup, pickled, setup_for
+from oryxeval.workers.cluster.setup import NOT_REACHED, Script, Setup, pickled, setup_for
 from oryxstore.errors import InputError, OryxError
 from oryxstore.git import Repository
 from oryxstore.records import Read
@@ -47,7 +47,8 @@ class WorkerCheck:
     def accepts(self, worker: str, setup: Setup, differences: list[str] | None) -> bool:
         """Judge a process's answer to `setup`. None says that the script never reached the eval."""
         if differences is None and isinstance(self._setup.source, Script):
-            self._setup = self._setup._replace(source=pickled(self._plan))
+            source = pickled(self._plan, NOT_REACHED)
+            self._setup = self._setup._replace(source=source, cure=NOT_REACHED)
         self._refuse_if(worker, differences or [], setup.cure)
         return differences == []
 
@@ -79,10 +80,11 @@ class WorkerCheck:
             if more := len(differences) - len(shown):
                 shown.append(f"and {more:,} more")
             self.refusal = InputError(
-                f"Worker {worker} is refused, because it differs from this machine. There:\n"
+                f"Worker {worker} differs from this machine, or there was an edit during the "
+                "sweep:\n"
                 + "".join(f"  {terminal(difference)}\n" for difference in shown)
-                + "Give it the same files, libraries and environment variables, and run again."
-                + cure
+                + "See that it has the same files, libraries and environment variables, and run "
+                "again. Whatever was paid for is kept." + cure
             )
 
     def _in_every_clone(self, reads: set[Read]) -> set[Read]:

@@ -27,8 +27,17 @@ from oryxstore.project import Project
 from oryxstore.records import Read
 
 _PICKLING_CURE = (
-    "Code from a notebook or a test is pickled, and some objects do not survive that. "
-    "Move them to a module that the workers can import."
+    "Some objects, such as a model's client, do not survive pickling. "
+    "Move them, and the functions that use them, to a module that the workers can import."
+)
+_NO_SCRIPT = (
+    "\nThe code had to be pickled, because the eval is in a notebook, a test or a module, and not "
+    f"in the script being run. {_PICKLING_CURE}"
+)
+NOT_REACHED = (
+    "\nThe code had to be pickled, because a worker ran the script and did not reach this eval. "
+    "That happens if the script first uses an earlier eval's result. "
+    f"{_PICKLING_CURE} Or use results only after the last eval."
 )
 
 
@@ -81,25 +90,22 @@ class Setup(NamedTuple):
     """Files and variables that the worker must have as they are here."""
     traced: bool
     options: Options
-
-    @property
-    def cure(self) -> str:
-        """What to add to the message if the worker cannot use it."""
-        return "" if isinstance(self.source, Script) else f"\n{_PICKLING_CURE}"
+    cure: str
+    """What to add to the message if the worker cannot use it."""
 
 
 def setup_for(plan: Plan, reads: list[Read]) -> Setup:
     def expected(name: str, fingerprint: Fingerprint, earlier: list[Read]) -> Expected:
         return Expected(name, fingerprint.key, fingerprint.parts, earlier)
 
-    project = plan.eval.project
+    project, script = plan.eval.project, _script(plan.eval)
     places = (os.path.join(os.path.abspath(entry), "") for entry in sys.path)
     return Setup(
         version("oryxeval"),
         project,
         project.name_of("."),
         [project.name_of(place) for place in places if hook.origin(place) == hook.PROJECT],
-        _script(plan.eval) or pickled(plan),
+        script or pickled(plan, _NO_SCRIPT),
         [
             expected(arm.name, arm.caller.fingerprint, plan.earlier_reads(arm))
             for arm in plan.arms
@@ -110,6 +116,7 @@ def setup_for(plan: Plan, reads: list[Read]) -> Setup:
         reads,
         plan.traced,
         plan.options.for_a_worker(),
+        "" if script else _NO_SCRIPT,
     )
 
 
@@ -141,7 +148,7 @@ def _dask_classes() -> list[str]:
     ]
 
 
-def pickled(plan: Plan) -> Pickled:
+def pickled(plan: Plan, cure: str) -> Pickled:
     shaped = {
         shape: value
         for item in plan.items
@@ -154,5 +161,5 @@ def pickled(plan: Plan) -> Pickled:
     try:
         return Pickled.of(EvalCode.of(plan.eval, shaped.values()))
     except Exception as error:
-        problem = f"{plan.eval.name} cannot be sent to the workers: {error}. {_PICKLING_CURE}"
+        problem = f"{plan.eval.name} cannot be sent to the workers: {error}.{cure}"
         raise InputError(secrets.message(problem)) from None

@@ -9,11 +9,12 @@ worker, cannot repeat one.
 """
 
 import threading
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import NamedTuple
 from uuid import uuid4
 
-from distributed import Event, get_client, get_worker, secede
+from distributed import get_client, get_worker, secede
 
 from oryxeval.workers.cluster.queues import SILENCE, Outbox, inbox
 from oryxeval.workers.pipes import Child
@@ -36,21 +37,27 @@ class FreeThread(NamedTuple):
     done: bool
 
 
+_LOOK_EVERY = 0.5
 _lock = threading.Lock()
 _processes: dict[tuple[str, str], "_SweepProcess"] = {}
 
 
 def run_task(sweep: str, key: str) -> None:
-    """`sweep` names the queue that the sweep reads, and an event that is set while it lasts."""
-    place = sweep, get_worker().address
+    """`sweep` names the queue that the sweep reads."""
+    worker = get_worker()
+    place = sweep, worker.address
     with _lock:
         if place not in _processes:
-            if not Event(sweep, get_client()).is_set():  # type: ignore[no-untyped-call]
-                return
             _processes[place] = _SweepProcess(*place)
-        done = _processes[place].announce(key)
-    while not done.get():
-        secede()  # type: ignore[no-untyped-call]
+        process = _processes[place]
+        done = process.announce(key)
+    # However a sweep ends, Dask cancels its tasks. But it leaves a running one to notice that.
+    while worker.state.tasks[key].state != "cancelled":
+        with suppress(Empty):
+            if done.get(timeout=_LOOK_EVERY):
+                return
+            secede()  # type: ignore[no-untyped-call]
+    process.child.close()
 
 
 class _SweepProcess:
@@ -61,7 +68,7 @@ class _SweepProcess:
         self._tasks: dict[str, SimpleQueue[bool]] = {}
         name = ProcessName(worker, f"{sweep}-{uuid4().hex}")
         self._outbox = Outbox(self._client, sweep, name)
-        self._child = Child("oryxeval.workers.cluster.child", self._from_child)
+        self.child = Child("oryxeval.workers.cluster.child", self._from_child)
         threading.Thread(target=self._from_sweep, args=[name.queue], daemon=True).start()
 
     def announce(self, key: str) -> SimpleQueue[bool]:
@@ -83,7 +90,7 @@ class _SweepProcess:
             if message is None:
                 break
             if isinstance(message, bytes):
-                self._child.send(message)
+                self.child.send(message)
             elif done := (self._tasks.pop if message.done else self._tasks.get)(message.key, None):
                 done.put(message.done)
-        self._child.close()
+        self.child.close()
