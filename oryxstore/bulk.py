@@ -54,7 +54,9 @@ def exit_quickly() -> None:
 
     @atexit.register
     def skip_if_idle() -> None:
-        if not any(map(_may_hold_data, _with_finalizers())):
+        if not any(map(_may_hold_data, things := _with_finalizers())):
+            # A frozen cycle is never freed. Their finalizers would run late, in emptied modules.
+            things.append(things)
             gc.freeze()
 
 

@@ -14,6 +14,12 @@ EVAL = """
             with open("notes.txt", "w") as file:
                 file.write("closed")
 
+    class Client:
+        is_closed = False
+
+        def __del__(self):
+            gzip.compress(b"")  # which fails once Python has emptied that module
+
     LEFT_OPEN = {}
 
     def answer(inputs):
@@ -24,13 +30,15 @@ EVAL = """
 
 
 def test_the_last_collections_are_skipped_when_nothing_is_left_open(folder):
-    folder.write("eval.py", EVAL.format("None"))
+    folder.write("eval.py", EVAL.format("gzip.os._client = Client(), gzip"))
     report = (
         "import atexit, gc; atexit.register(lambda: print('frozen', gc.get_freeze_count() > 0))"
     )
     for _ in ("cold", "cached"):
         command = f"{report}; from oryxeval.commands.main import main; main()"
-        assert "frozen True" in folder.python("-c", command, "sweep", "eval.py").stdout
+        done = folder.python("-c", command, "sweep", "eval.py")
+        assert "frozen True" in done.stdout
+        assert "Exception" not in done.stderr
 
 
 def test_what_an_eval_file_leaves_open_is_closed_at_exit(folder):
