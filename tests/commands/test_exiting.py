@@ -30,7 +30,7 @@ EVAL = """
 
 
 def test_the_last_collections_are_skipped_when_nothing_is_left_open(folder):
-    folder.write("eval.py", EVAL.format("gzip.os._client = Client(), gzip"))
+    folder.write("eval.py", EVAL.format("None; gzip.os._client = Client(), gzip"))
     report = (
         "import atexit, gc; atexit.register(lambda: print('frozen', gc.get_freeze_count() > 0))"
     )
