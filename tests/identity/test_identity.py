@@ -306,7 +306,9 @@ def test_a_file_edited_during_a_sweep_leaves_no_output_under_the_wrong_text(
             (edit_from_outside if editor == "a person" else Path.write_text)(prompt, "two")
         return text
 
-    assert outputs(answer) == ["one", "one", "two"]
+    mixed = ev.sweep(answer, cases=CASES, concurrency=1)
+    assert list(mixed.df.output) == ["one", "one", "two"]
+    assert "prompt.md changed during the sweep" in str(mixed.to_dict()["alarms"])
     prompt.write_text(afterwards)
     calls.clear()
     assert outputs(answer) == [afterwards] * 3
