@@ -32,6 +32,12 @@ def before_start(thread: threading.Thread) -> None:
         _wait_at_exit()
 
 
+def in_our_daemon() -> bool:
+    """Whether the running thread is a daemon only because oryx made it one."""
+    thread = threading.current_thread()
+    return thread in _awaited or thread.name.startswith("oryx-")
+
+
 def children() -> set[Any]:
     """The processes that `multiprocessing` would wait for."""
     module = sys.modules.get("multiprocessing")

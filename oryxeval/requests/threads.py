@@ -118,7 +118,17 @@ def thread_patches(threading: Any) -> list[Patch]:
 
         return start_in_call
 
-    return [(threading.Thread, "start", wrap)]
+    return [(threading.Thread, "start", wrap), (threading.Thread, "__init__", _creating)]
+
+
+def _creating(init: Method) -> Method:
+    def create_in_call(thread: Any, /, *args: Any, **kwargs: Any) -> None:
+        init(thread, *args, **kwargs)
+        # A thread is a daemon if its maker is one, which without oryx it would not be.
+        if kwargs.get("daemon") is None and CALL.get() and leftovers.in_our_daemon():
+            thread.daemon = False
+
+    return create_in_call
 
 
 def _run_thread(thread: Any, values: _Values, run: Method) -> None:

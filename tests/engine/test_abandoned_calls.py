@@ -129,21 +129,34 @@ def test_nothing_that_a_call_leaves_behind_stops_the_process_from_exiting(folder
     assert "work that a call started has not ended" in done.stderr
 
 
-def test_a_thread_that_a_finished_call_started_is_waited_for(folder):
+def test_a_thread_that_a_finished_call_started_is_waited_for_but_not_for_ever(folder):
     script = """
-        import threading
+        import asyncio, atexit, threading
         import oryxeval as ev
 
-        def upload():
+        uploaded = []
+        atexit.register(lambda: print(*sorted(uploaded)))
+
+        def upload(name):
             threading.main_thread().join()
             for _ in range(1_000_000):
                 pass
-            print("uploaded")
+            uploaded.append(name)
 
-        async def answer(n):
-            threading.Thread(target=upload).start()
+        def plain(name):
+            threading.Thread(target=upload, args=[name]).start()
 
-        ev.sweep(answer, cases=[{"input": 1}])
+        async def in_loop(name):
+            plain(name)
+            await asyncio.to_thread(plain, "to_thread")
+
+        def hangs(name):
+            threading.Thread(target=threading.Event().wait).start()
+
+        for function in (plain, in_loop, hangs):
+            ev.sweep(function, cases=[{"input": function.__name__}])
     """
     folder.write("eval.py", script)
-    assert folder.python("eval.py").stdout == "uploaded\n"
+    done = folder.python("eval.py")
+    assert done.stdout == "in_loop plain to_thread\n"
+    assert "work that a call started has not ended" in done.stderr
