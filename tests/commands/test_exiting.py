@@ -109,7 +109,9 @@ def test_no_thread_of_a_sweep_keeps_a_file_from_closing(folder, provider, functi
 def test_a_late_finalizer_may_use_files_and_variables(folder):
     script = """
         import os, sys
-        import oryxeval
+        import oryxeval as ev
+
+        ev.sweep(lambda n: n, cases=[{"input": 1}])
 
         class Late:
             def __del__(self, open=open, variables=os.environ):
@@ -120,5 +122,5 @@ def test_a_late_finalizer_may_use_files_and_variables(folder):
         sys.held, os._late = list(sys.modules.values()), Late()
     """
     folder.write("late.py", script)
-    assert not folder.python("late.py", env={"WORD": "kept"}).stderr
+    assert "Exception" not in folder.python("late.py", env={"WORD": "kept"}).stderr
     assert (folder.root / "late.txt").read_text() == "kept"

@@ -18,7 +18,8 @@ def watch() -> None:
 
 
 def _note_service(event: str, args: tuple[object, ...]) -> None:
-    if event in _EVENTS and (traffic := CALL.get()) and not SENDING.get():
+    # A hook outlives its module's globals, which Python sets to None at exit.
+    if event in (_EVENTS or ()) and (traffic := CALL.get()) and not SENDING.get():
         frames = traceback.walk_stack(sys._getframe())
         if _PROBES.isdisjoint(frame.f_globals.get("__name__") for frame, _ in frames):
             traffic.services = True

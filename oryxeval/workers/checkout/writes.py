@@ -32,7 +32,8 @@ def keep_writes_in(root: Path) -> None:
     lock = threading.RLock()
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
-        if event in _CHANGED_BY and not hook.thread.busy:
+        # A hook outlives its module's globals, which Python sets to None at exit.
+        if event in (_CHANGED_BY or ()) and not hook.thread.busy:
             for path in _CHANGED_BY[event](*args):
                 if not isinstance(path, int):
                     with lock:
