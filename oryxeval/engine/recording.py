@@ -1,5 +1,6 @@
 """A finished plan becomes a run: its verdict, and the exact records that it rests on."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -13,7 +14,7 @@ from oryxeval.engine.plan import ArmPlan, Plan, dependencies_among
 from oryxeval.engine.revealing import seeing_true_outputs
 from oryxeval.engine.scorer import Scorer
 from oryxeval.engine.stored import StoredRun, annotated
-from oryxeval.identity import script_sources, sources
+from oryxeval.identity import probes, script_sources, sources
 from oryxeval.verdict.types import Verdict
 from oryxstore import secrets
 from oryxstore.git import head_state, user_name
@@ -65,6 +66,8 @@ def record(
         verdict={},
         notes={**definition.notes, **notes},
     )
+    if edited := _edited_meanwhile(plan):
+        run.notes["edited"] = edited
     run = run._replace(id=_run_id(run, [each for each in plan.labels if each.name in spec.columns]))
     known = store.run(run.id) if store.has_run(run.id) else None
     if known and known.notes.get("method") == _method():
@@ -138,6 +141,14 @@ def _arms(plan: Plan, rows: Mapping[str, Sequence[Row]]) -> tuple[Arm, ...]:
         )
 
     return tuple(map(arm_of, plan.arms))
+
+
+def _edited_meanwhile(plan: Plan) -> list[str]:
+    """The files of which today's arms and scorers read more than one version."""
+    slots = [slot for arm in plan.arms if not arm.caller.ref for slot in arm.slots]
+    reads = plan.reads_of(record for slot in slots for record in (slot.output, *slot.scores))
+    versions = Counter(name for kind, name, _ in dependencies_among(reads) if kind == probes.FILE)
+    return sorted(name for name, number in versions.items() if number > 1)
 
 
 def _shared_sources(plan: Plan) -> Iterable[Source]:

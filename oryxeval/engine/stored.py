@@ -1,6 +1,5 @@
 """A recorded run, read back. None of the eval's code is needed."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -10,7 +9,6 @@ from typing import cast
 
 from oryxeval.engine.events import tell
 from oryxeval.engine.table import CaseTable, case_table
-from oryxeval.identity import probes
 from oryxeval.requests.versions import mixed_versions
 from oryxeval.verdict.metric import Spec
 from oryxeval.verdict.partial import of_a_part
@@ -82,7 +80,11 @@ class StoredRun:
 
 def annotated(verdict: Verdict, run: Run, rows: Mapping[str, Sequence[Row]]) -> Verdict:
     """The verdict with what its table cannot show: remarks, mixed versions, cases left out."""
-    texts = [*_edited_meanwhile(run), *mixed_versions(chain(*rows.values()))]
+    texts = [
+        f"{name} changed during the sweep, so these rows mix its versions. Sweep again."
+        for name in run.notes.get("edited", ())
+    ]
+    texts += mixed_versions(chain(*rows.values()))
     mixed = [Alarm(kind="versions", text=text) for text in texts]
     verdict = {
         **verdict,
@@ -91,20 +93,6 @@ def annotated(verdict: Verdict, run: Run, rows: Mapping[str, Sequence[Row]]) -> 
     }
     partial = run.notes.get("partial")
     return of_a_part(verdict, partial) if partial and "partial" not in verdict else verdict
-
-
-def _edited_meanwhile(run: Run) -> list[str]:
-    """A sentence for each file of which one arm, or its scorers, read several versions."""
-    edited = {
-        name
-        for arm in run.arms
-        for (_, kind, name), versions in Counter(source[:3] for source in arm.sources).items()
-        if kind == probes.FILE and versions > 1
-    }
-    return [
-        f"{name} changed during the sweep, so these rows mix its versions. Sweep again."
-        for name in sorted(edited)
-    ]
 
 
 def left_out_by(run: Run) -> str | None:
