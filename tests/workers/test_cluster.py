@@ -409,7 +409,7 @@ def test_plain_calls_take_a_thread_each_and_keep_to_the_cap(cluster, tmp_path):
     assert [sign for _, sign in marks] == ["+", "-"] * 13
 
 
-def test_a_lost_worker_costs_only_the_request_in_flight(cluster, provider):
+def test_a_lost_worker_costs_only_the_request_in_flight(cluster, provider, capsys):
     """Dask runs the lost task again, and the sweep tries the call again. Only one may go on."""
 
     def chat(text, url):
@@ -427,6 +427,7 @@ def test_a_lost_worker_costs_only_the_request_in_flight(cluster, provider):
     df = sweep(chat, provider, cases=1, executor=cluster.address).df
     assert [said(request)[0] for request in provider.requests] == list("012334")
     assert (list(df.output), len(cluster.workers)) == (["reply 6"], 1)
+    assert "for 6 requests" in capsys.readouterr().err
 
 
 ADAPTIVE = f"""
