@@ -41,6 +41,8 @@ class Host:
     folder: Path = field(default_factory=Path)
     environment: dict[str, str] = field(default_factory=dict)
     """The working directory and the variables before the script changed them."""
+    cut_short: bool = False
+    """The script used the result of an eval that was passed over, and so did not reach its end."""
 
 
 _hosts: list[Host] = []
@@ -153,7 +155,7 @@ def _user_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except NotRun:
-        pass
+        _hosts[-1].cut_short = True
     except SystemExit as ending:
         if ending.code:
             raise

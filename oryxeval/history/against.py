@@ -12,7 +12,7 @@ from oryxeval.engine.events import tell
 from oryxeval.history.case_changes import by_fate, case_changes, lost_cases
 from oryxeval.history.changes import scorer_changes
 from oryxeval.history.declarations import declarations
-from oryxeval.history.renames import EvalId, follow
+from oryxeval.history.renames import EvalId, follow, may_declare
 from oryxeval.history.results import Differences, name_at
 from oryxeval.history.versions import Tree, Trees, WorkingTree
 from oryxeval.verdict.numbers import some
@@ -130,7 +130,14 @@ def baseline_at(
                 arms = process.arms_of(past, then.title)
                 yield Baseline(tree, arms, differences, remarks, past.baseline)
                 return
-        differences["other_evals"] = [(then.file, title) for title in past]
+        if past.cut_short and may_declare(tree, then):  # to call it new would skip its gate
+            raise CheckoutError(
+                f"At {commit}, {then.file} uses the result of {past.titles[-1]} before it reaches "
+                f"{then.title}, so that has no baseline. Use results only after the last eval, or "
+                f"give each its own file. Until {label} does so, sweep there and here without "
+                f"--against, and compare with `oryx gate --against {label}` or `oryx diff`."
+            )
+        differences["other_evals"] = [(then.file, title) for title in past.titles]
     if not borrow:
         remark = (
             f"This eval is new since {label}, so it has no baseline there. "

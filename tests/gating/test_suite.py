@@ -240,6 +240,15 @@ def test_an_eval_with_a_computed_name_is_missed_though_the_ref_has_no_results(su
     assert removed == [f"{gone} (evals/tone/eval.py)"]
 
 
+def test_an_eval_that_the_refs_script_does_not_reach_is_not_taken_for_new(suite):
+    first = 'print(len(ev.sweep(route, cases=cases, name="router").df))'
+    suite.edit("evals/steady/eval.py", "ev.sweep(", f"{first}\nev.sweep(")
+    suite.commit()
+    done = suite.oryx("sweep", "evals/steady/eval.py", "--against", "HEAD", code=2)
+    assert "uses the result of router before it reaches steady" in done.stderr
+    gate(code=5)
+
+
 @pytest.mark.parametrize("evals", [2, 40, 2000])
 def test_a_comment_fits_and_keeps_text_as_text(evals):
     rules = Policy.parse({"rules": [{"id": "floor", "metric": "ok", "min": 0.8}]}, "policy=")

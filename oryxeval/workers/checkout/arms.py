@@ -22,7 +22,7 @@ from oryxeval.engine.items import Item
 from oryxeval.engine.script import current_host
 from oryxeval.identity import Fingerprinter, probes
 from oryxeval.requests.claims import Sender
-from oryxeval.workers.checkout.contents import CommitScript, Loaded, RemoteArm
+from oryxeval.workers.checkout.contents import CommitScript, Loaded, NotFound, RemoteArm
 from oryxeval.workers.checkout.writes import detach
 from oryxeval.workers.client import ProcessClient
 from oryxeval.workers.messages import case_values, sample_inputs, scorers_of
@@ -74,11 +74,11 @@ class CommitProcess(ProcessClient):
             self._loaded = self.ask("load", script)
             self._resources = stack.pop_all()
 
-    def find(self, title: str | None, cases: Iterable[PlainCase]) -> Loaded | list[str]:
-        """The eval with this title, or else the titles of those that the file defines."""
+    def find(self, title: str | None, cases: Iterable[PlainCase]) -> Loaded | NotFound:
+        """Run the file up to the eval with this title."""
         self.send(pickle.dumps((title, sample_inputs(cases))))
         try:
-            return cast(Loaded | list[str], self._loaded.result())
+            return cast(Loaded | NotFound, self._loaded.result())
         except OryxError as error:
             gaps = "".join(f"\n{reason}" for reason in list(self._tree.gaps.values())[:3])
             raise CheckoutError(f"{error}{gaps}") from None
@@ -86,7 +86,7 @@ class CommitProcess(ProcessClient):
     def titles(self) -> list[str]:
         """Those of the file's evals, as far as it gets without their results."""
         with suppress(CheckoutError):  # a fault beyond the wanted eval need not stop that one
-            return cast(list[str], self.find(None, ()))
+            return cast(NotFound, self.find(None, ())).titles
         return []
 
     def arms_of(self, loaded: Loaded, title: str) -> list[ArmDefinition]:

@@ -13,7 +13,7 @@ from oryxeval.engine.definition import Eval
 from oryxeval.engine.script import Host, NotRun, run_script
 from oryxeval.engine.threads import run_sync
 from oryxeval.identity import probes, reads_outside_calls, script_sources
-from oryxeval.workers.checkout.contents import Loaded, RemoteArm, contents_of
+from oryxeval.workers.checkout.contents import Loaded, NotFound, RemoteArm, contents_of
 from oryxeval.workers.checkout.imports import import_from
 from oryxeval.workers.checkout.writes import keep_writes_in
 from oryxeval.workers.server import Parent, Server
@@ -73,4 +73,4 @@ def main() -> None:
         keep_writes_in(script.root)
         host = Host(handle, project=script.today._replace(root=script.root))
         run_script(script.root / script.file, host)
-        answer(titles)
+        answer(NotFound(titles, host.cut_short))

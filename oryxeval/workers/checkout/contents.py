@@ -48,6 +48,15 @@ class RemoteArm(NamedTuple):
     sources: list[Source]
 
 
+class NotFound(NamedTuple):
+    """The commit's script ended before the wanted eval."""
+
+    titles: list[str]
+    """Those of the evals that it did reach."""
+    cut_short: bool
+    """It needed a result of one of them to go on, so there may be more."""
+
+
 class Loaded(NamedTuple):
     arms: list[RemoteArm]
     baseline: str | None
