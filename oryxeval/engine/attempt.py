@@ -206,7 +206,7 @@ def _cancel_if_stuck(task: "asyncio.Task[Any] | None", traffic: Traffic) -> None
     def look() -> None:
         if traffic.closed:
             return
-        if traffic.in_flight:  # these are paid for
+        if len(traffic.in_flight) > len(traffic.stalled()):  # these are paid for
             loop.call_later(_SECONDS_TO_UNWIND, look)
         else:
             traffic.abandoned = True

@@ -17,7 +17,7 @@ from pathlib import Path
 from oryxeval.engine.attempt import Attempt, runtime
 from oryxeval.engine.options import USUAL_CONCURRENCY
 from oryxeval.engine.plan import ArmPlan, Plan, Slot
-from oryxeval.requests.claims import NoLedger, Recording
+from oryxeval.requests.claims import NoLedger, Recording, was_refused
 from oryxeval.requests.keys import undated
 from oryxeval.requests.noise import change
 from oryxeval.requests.settings import Requests
@@ -30,16 +30,18 @@ _SLOW_SECONDS = 2.0
 _LARGEST_BATCH = 256
 
 
-async def recheck(plan: Plan, wholly: Collection[ArmPlan]) -> bool:
+async def recheck(plan: Plan, standing_in: Collection[ArmPlan]) -> bool:
     """Void the outputs of each arm whose calls have changed, and say whether there was one.
 
-    Every call of the arms in `wholly` is checked, and of the others as many as there is time for.
+    Every call of the arms that are `standing_in` has to pass. Of the others, as many are checked as
+    there is time for, or with `--recheck`, all.
     """
     options, sweep = plan.options, asyncio.current_task()
     stored = (_stored(slot) for arm in plan.arms for slot in arm.recheckable())
     first = min(stored, key=attrgetter("created"))
     warm_up = tuple(plan.store.requests(first.requests or ()))
-    checks = [each for arm in plan.arms if (each := _ArmCheck(plan, arm, warm_up)).slots]
+    every = (_ArmCheck(plan, arm, warm_up, arm in standing_in) for arm in plan.arms)
+    checks = [each for each in every if each.slots]
     with ExitStack() as stack:
         shared = stack.enter_context(
             runtime(plan.eval.project, lambda _: None, NoLedger(), options)
@@ -52,7 +54,7 @@ async def recheck(plan: Plan, wholly: Collection[ArmPlan]) -> bool:
         for each in checks:
             await each.check(1, deadline=None)
         until = time.monotonic() + _SECONDS
-        deadlines = {each: None if each.arm in wholly else until for each in checks}
+        deadlines = {each: None if each.must_pass or options.recheck else until for each in checks}
         for each in checks:
             if not each.is_slow:
                 await each.check(_AT_LEAST - 1, deadline=None)
@@ -69,8 +71,10 @@ async def recheck(plan: Plan, wholly: Collection[ArmPlan]) -> bool:
 class _ArmCheck:
     """One arm's stored calls, starting where the last sweep's re-check ended."""
 
-    def __init__(self, plan: Plan, arm: ArmPlan, warm_up: tuple[Request, ...]) -> None:
-        self._plan, self.arm, self._warm_up = plan, arm, warm_up
+    def __init__(
+        self, plan: Plan, arm: ArmPlan, warm_up: tuple[Request, ...], must_pass: bool
+    ) -> None:
+        self._plan, self.arm, self._warm_up, self.must_pass = plan, arm, warm_up, must_pass
         self.change: str | None = None
         self._checked = 0
         self._took = 0.0
@@ -124,9 +128,11 @@ class _ArmCheck:
                 self.change = "its recorded requests are missing"
                 return
             requests = tuple(recorded[id] for id in output.requests or ())
-            if all(request.reply is not None or not request.status for request in requests):
+            if all(map(_can_be_played_back, requests)):
                 found = await self._change_in(taken[0], requests)
                 self.change = self.change or found
+            elif self.must_pass:
+                self.change = "a call cannot be re-checked"
 
     async def _change_in(self, slot: Slot, requests: tuple[Request, ...]) -> str | None:
         """Each try gets at least one noisy request further than the last."""
@@ -189,6 +195,11 @@ class _Outputs:
 
     def _timeless(self, text: str | None) -> str:
         return undated(self._settings.masked(text or ""), [*self._then, (self._began, time.time())])
+
+
+def _can_be_played_back(request: Request) -> bool:
+    """Not if it timed out or was cancelled: without the wait, the call goes another way."""
+    return request.reply is not None and (request.error is None or was_refused(request))
 
 
 def _stored(slot: Slot) -> Output:

@@ -77,7 +77,7 @@ class Sweep:
 
     async def _recheck(self) -> None:
         plan, standing_in = self.plan, self._stand_ins.arms
-        changed = await recheck(plan, plan.arms if plan.options.recheck else standing_in)
+        changed = await recheck(plan, standing_in)
         self._stand_ins.withdraw([arm for arm in standing_in if arm.change])
         if changed:
             plan.lay_out()  # an early stop may have cut it short, on outputs now stale

@@ -39,7 +39,8 @@ class Tries:
             waiting: Holds the id of each try while it waits for a provider.
         """
         first = await self._once(kind, sender, once, waiting)
-        if first.failure is None or (kind is None and first.requests is None):
+        is_final = first.failure is None and not _gave_up(first)
+        if is_final or (kind is None and first.requests is None):
             waiting.discard(sender.call)
             return first
         # Most calls work at once, and are spared the cost of the retry machinery.
@@ -64,7 +65,8 @@ class Tries:
 
     def _wait(self, history: "_Retries", backoff: float) -> float:
         attempt = history.attempts[-1]
-        assert attempt.failure is not None
+        if attempt.failure is None:
+            return backoff
         wait = attempt.failure.retry_after
         # The limit is the account's, so every call waits. The pace sees to that for requests.
         if attempt.failure.throttled and not (attempt.requests and attempt.requests.trouble):
@@ -97,6 +99,11 @@ class Tries:
         return attempt
 
 
+def _gave_up(attempt: Attempt) -> bool:
+    """Its fallback for a 429 may be due to the sweep's pace, and says nothing about the case."""
+    return bool(attempt.requests and attempt.requests.gave_up)
+
+
 class _Retries:
     """The tries of one call so far, and how the next should differ."""
 
@@ -110,7 +117,8 @@ class _Retries:
     def wants_another(self, attempt: Attempt) -> bool:
         self.attempts.append(attempt)
         if (failure := attempt.failure) is None:
-            return False
+            self._retries -= 1
+            return _gave_up(attempt) and self._retries >= 0
         self.on_replay = not failure.passing and self._reject_replies(attempt)
         if self.on_replay or not failure.retryable:
             return self.on_replay

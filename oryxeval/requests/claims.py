@@ -123,6 +123,9 @@ class AnyLedger(Protocol):
 
     def claim(self, claim: Claim) -> "Future[Answer]": ...
 
+    def hurry(self, id: int) -> None:
+        """A claim that is still queueing is no longer `patient`."""
+
     def settle(self, id: int, outcome: Outcome | None) -> None:
         """Close a claim that was not answered with a reply. None says that it was never sent."""
 
@@ -136,6 +139,9 @@ class NoLedger:
         refusal: Future[Answer] = Future()
         refusal.set_result(Answer(refused=True))
         return refusal
+
+    def hurry(self, id: int) -> None:
+        pass
 
     def settle(self, id: int, outcome: Outcome | None) -> None:
         pass

@@ -8,9 +8,10 @@ import asyncio
 import itertools
 import math
 import re
+import threading
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -20,7 +21,6 @@ from oryxeval.requests.claims import Answer, Claim, Outcome, Refused, was_answer
 from oryxeval.requests.formats import FIGURES, Asked, Usage, read_reply, recognise
 from oryxeval.requests.keys import (
     Headers,
-    Period,
     address_of,
     days_in,
     headers_key,
@@ -29,7 +29,7 @@ from oryxeval.requests.keys import (
     without_credentials,
 )
 from oryxeval.requests.quotes import price_range, rough_cost
-from oryxeval.requests.traffic import CALL, SENDING, Traffic
+from oryxeval.requests.traffic import CALL, SENDING, STALL_SECONDS, Traffic
 from oryxeval.requests.trouble import nearly_spent, trouble_of
 from oryxstore import secrets
 from oryxstore.keys import digest
@@ -85,10 +85,13 @@ class Exchange:
         self._status: int | None = None
         self._headers: Mapping[str, str] = {}
         self._chunks: list[bytes] = []
-        self._sent_at = self._delay = 0.0
+        self._sent_at = self._delay = self.skipped = 0.0
         self._rejected: set[int] = set()
         self._replayed = False
-        self.held: Period = (0.0, 0.0)
+        self.queued = self.flown = (0.0, 0.0)
+        self.unread_since = math.inf
+        on_loop = asyncio._get_running_loop()
+        self.strand: object = (on_loop and asyncio.current_task()) or threading.get_ident()
         deadlines.note(self)
 
         keyed = without_credentials(body) if asked.format == "other" else body
@@ -110,6 +113,8 @@ class Exchange:
             while not (reply or self._sent_at):
                 # To block on an event loop would stop the tasks that this one waits for.
                 claim = self._claim(patient=asyncio._get_running_loop() is None)
+                while not (claim.done() or wait([claim], STALL_SECONDS).done):
+                    self._hurry_if_stalled()
                 reply = self._take(claim.result())
             if self._delay > 0:
                 time.sleep(self._delay)
@@ -119,9 +124,11 @@ class Exchange:
         with self._waiting():
             reply = self._played_back()
             while not (reply or self._sent_at):
-                pending = self._claim(patient=True)
-                answer = pending.result() if pending.done() else await asyncio.wrap_future(pending)
-                reply = self._take(answer)
+                claim = self._claim(patient=True)
+                pending = [] if claim.done() else [asyncio.wrap_future(claim)]
+                while pending and not (await asyncio.wait(pending, timeout=STALL_SECONDS))[0]:
+                    self._hurry_if_stalled()
+                reply = self._take(claim.result())
             if self._delay > 0:
                 await asyncio.sleep(self._delay)
         return reply
@@ -140,11 +147,12 @@ class Exchange:
 
     def answered(self, status: int, headers: Mapping[str, str]) -> None:
         """`headers` has its names in lower case."""
-        self._status, self._headers = status, headers
+        self._status, self._headers, self.unread_since = status, headers, time.time()
         self._traffic.streams.add(self)
 
     def add(self, chunk: bytes) -> None:
         self._chunks.append(chunk)
+        self.unread_since = time.time()
 
     def end(self, error: BaseException | None = None, usage: Usage | None = None) -> None:
         """Record the request. Only the first call counts. `usage` replaces reading the reply."""
@@ -154,6 +162,7 @@ class Exchange:
                 return
             traffic.in_flight.remove(self)
         traffic.streams.discard(self)
+        self.flown = self._sent_at, time.time()
         outcome = hook.unobserved(self._outcome, error, usage)
         if outcome.trouble:  # so that the client's own retry counts as the same request
             self._taken.discard(self._occurrence)
@@ -162,9 +171,6 @@ class Exchange:
         traffic.trouble = outcome.trouble
         traffic.ledger.settle(self._id, outcome)
 
-    def in_flight_for(self, now: float) -> float:
-        return now - self._sent_at if self in self._traffic.in_flight else 0.0
-
     def accepts(self, reply: str) -> bool:
         """Whether a stored reply still holds. One from a model always does."""
         return True
@@ -172,7 +178,7 @@ class Exchange:
     @contextmanager
     def _waiting(self) -> Iterator[None]:
         traffic, since = self._traffic, time.time()
-        traffic.waits[self] = self.held = since, math.inf
+        traffic.waits[self] = self.queued = since, math.inf
         try:
             yield
         except BaseException:
@@ -182,7 +188,7 @@ class Exchange:
             if not self._sent_at and (traffic.timed or not self._replayed):
                 traffic.ledger.settle(self._id, None)
             traffic.waits[self] = since, (now := time.time())
-            self.held = since, min(self.held[1], now)
+            self.queued = since, min(self.queued[1], now)
 
     def _claim(self, patient: bool) -> "Future[Answer]":
         traffic, asked = self._traffic, self.asked
@@ -202,6 +208,11 @@ class Exchange:
         )
         return hook.unobserved(traffic.ledger.claim, claim)
 
+    def _hurry_if_stalled(self) -> None:
+        """The call may read its open streams only after this request, which waits for them."""
+        if self._traffic.stalled():
+            hook.unobserved(self._traffic.ledger.hurry, self._id)
+
     def _take(self, answer: Answer) -> Reply | None:
         """Act on the ledger's answer. None means send, or with `_sent_at` unset, claim again."""
         traffic, request = self._traffic, answer.request
@@ -219,7 +230,9 @@ class Exchange:
         if answer.refused or traffic.abandoned:
             raise Refused
         self._sent_at = time.time()
+        self.flown = self._sent_at, math.inf
         traffic.in_flight.add(self)
+        deadlines.bring_forward()
         return None
 
     def _replay(self, request: Request, text: str) -> Reply:
@@ -231,10 +244,13 @@ class Exchange:
         traffic.replayed.append((start, start + request.duration))
         if days_in(text, [period := period_of(request)]):
             traffic.quoted.append(period)
+        self.queued = self.queued[0], time.time()
         is_timed = traffic.timed or (traffic.sender.recorded and traffic.sender.recorded.timed)
-        if is_timed or deadlines.would_be_missed(request.duration):
+        # A stream's deadline may be for its first word only.
+        if not (is_timed or _is_stream(text, request.content_type)):
+            self.skipped = request.duration
+        if is_timed or deadlines.is_missed():
             self._delay = traffic.waits[self][0] + request.duration - time.time()
-        self.held = self.held[0], time.time()  # the delay stands for the provider's own time
         traffic.trouble, self._replayed = None, True
         body = text.encode("utf-8", "surrogateescape")
         kind = request.content_type or "application/json"
@@ -266,7 +282,7 @@ class Exchange:
         if not usage.complete:
             said = reply if refused else usage.error or ""
             trouble = trouble_of(status, self._headers, said)
-        kept = _storable(reply, content_type or "") if status else None
+        kept = _storable(reply, content_type) if status else None
         others: dict[str, Any] = dict(usage.figures)
         figures = {name: others.pop(name, None) for name in FIGURES}
         request = Request(
@@ -311,10 +327,16 @@ class Exchange:
         return usage
 
 
-def _storable(reply: str, content_type: str) -> str | None:
+def _is_stream(reply: str, content_type: str | None) -> bool:
+    return reply.startswith("[") or any(
+        word in (content_type or "") for word in ("stream", "ndjson")
+    )
+
+
+def _storable(reply: str, content_type: str | None) -> str | None:
     """The reply with credentials hidden, or None if a stream spells one out in pieces."""
     hidden = secrets.hide(reply)
-    if reply.startswith("[") or "stream" in content_type or "ndjson" in content_type:
+    if _is_stream(reply, content_type):
         joined = "".join(_PIECE.findall(hidden))
         if secrets.hide(joined) != joined:
             return None

@@ -140,6 +140,16 @@ class Ledger:
             self._advance()
         return entry.answer
 
+    def hurry(self, id: int) -> None:
+        with self._lock:
+            entry = self._entries.get(id)
+            if entry and not (entry.sent_at or entry.leader or entry.replayed):
+                entry.claim = entry.claim._replace(patient=False)
+                queue = self._queues[entry.claim.endpoint][1]
+                queue.remove(entry)
+                queue.appendleft(entry)
+                self._advance()
+
     def settle(self, id: int, outcome: Outcome | None) -> None:
         with self._lock:
             if outcome:
@@ -266,7 +276,7 @@ class Ledger:
         while queue and not self.stop:
             entry, now = queue[0], time.monotonic()
             claim = entry.claim
-            entry.early = claim.timed and pace.may_overfill()  # or it would time our queue
+            entry.early = claim.timed and pace.squeeze_in()  # or it would time our queue
             needs_room = claim.patient and not entry.early
             if (delay := max(pace.delay(now, needs_room), self._next_at - now)) > 0:
                 return delay
@@ -297,9 +307,11 @@ class Ledger:
     def _refuse_all(self) -> None:
         while self._starting:
             self._starting.popleft()[2].set_result(False)
+        # A refusal ends the call, and would take with it the replies that are on their way.
+        awaited = {each.claim.sender.call for each in self._entries.values() if each.sent_at}
         for _, queue in list(self._queues.values()):
-            while queue:
-                self._close(queue[0], None)
+            while entry := next((e for e in queue if not _waits_for(e.claim, awaited)), None):
+                self._close(entry, None)
 
     def _set_alarm(self, moment: float) -> None:
         if self._alarm_at is None:
@@ -317,6 +329,10 @@ class Ledger:
                     self._alarm_at = math.inf
                     self._advance()
             self._alarm_at = None
+
+
+def _waits_for(claim: Claim, calls: set[int]) -> bool:
+    return claim.patient and claim.sender.call in calls
 
 
 def _most_in_flight() -> int:

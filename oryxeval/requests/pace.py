@@ -30,8 +30,8 @@ class Window:
         self.latency = 0.0
         self.filled = False
         """Whether a request had to wait for room in this round."""
-        self.peak = self._peak_before = 0
-        """The most in flight in this round, which requests that cannot wait take past `size`."""
+        self.extra = 0
+        """How many more are let in, for code that would time its wait."""
         self._since = 0.0
         self._latencies: list[float] = []
         self._narrower: int | None = None
@@ -54,7 +54,7 @@ class Window:
         before, latency = self.latency, median(self._latencies)
         narrower, self._narrower = self._narrower, None
         if narrower:
-            growth = max(max(self.size, self.peak) / max(narrower, self._peak_before), 1.01)
+            growth = (self.size + self.extra) / (narrower + self.extra)
             gained = (growth * before / latency - 1) / (growth - 1)  # 1 if nothing queued
             if gained < 0.25:
                 self._rest, self._next_rest = self._next_rest, self._next_rest * 2
@@ -70,14 +70,13 @@ class Window:
         if self._rest >= 0 or not self.filled or self.size == self._most:
             return self.size
         self._narrower = self.size
-        return self.size * (4 if roomy else 2)
+        return self.size * 4 - self.extra if roomy else self.size * 2
 
     def _resize(self, size: int, now: float) -> None:
         size = max(self._least, min(size, self._most))
         if size != self.size:
             self.size, self._since = size, now
         self._latencies, self.filled = [], False
-        self._peak_before, self.peak = self.peak, 0
 
 
 class RateLimit:
@@ -143,11 +142,13 @@ class Pace:
                 return math.inf if self._fixed else self._moved_at + stall - now
         return self._next_at - now
 
-    def may_overfill(self) -> bool:
-        """Whether the window is full, but is only a guess. If so, it will try to grow."""
-        is_full = self.in_flight >= self._window.size
-        self._window.filled |= is_full
-        return is_full and not self._fixed
+    def squeeze_in(self) -> bool:
+        """Take one of a few places beyond a full window. False if there is none, or no need."""
+        window = self._window
+        if self._fixed or not window.size <= self.in_flight < window.size + FIRST_WINDOW:
+            return False
+        window.filled, window.extra = True, FIRST_WINDOW
+        return True
 
     def sent(self, now: float) -> None:
         self._stalls += self.in_flight >= self._window.size
@@ -155,7 +156,6 @@ class Pace:
         self._moved_at = now
         self._rate.sent(now)
         window = self._window
-        window.peak = max(window.peak, self.in_flight)
         # A wide window is filled gradually, so that the first refusal stops the rest.
         spread = window.latency / (2 * window.size) if window.size > 4 * FIRST_WINDOW else 0.0
         self._next_at = max(self._next_at, now - _CATCH_UP_SECONDS) + max(spread, self._rate.gap)

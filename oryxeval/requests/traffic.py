@@ -17,6 +17,7 @@ from oryxeval.requests.trouble import Trouble
 from oryxstore.keys import Key
 from oryxstore.records import Request
 
+STALL_SECONDS = 1.0
 _DETAILS = ("cached_tokens", "reasoning_tokens")
 
 
@@ -41,14 +42,25 @@ class Report(NamedTuple):
     def answered(self) -> list[Request]:
         return [each for each in self.requests if was_answered(each)]
 
+    @property
+    def gave_up(self) -> bool:
+        """Whether the code went on without a reply that a rate limit had denied it."""
+        denied = {each.key for each in self.requests if each.status == 429}
+        return bool(denied and denied - {each.key for each in self.answered})
+
 
 class Passing(Protocol):
     """A request on its way."""
 
-    held: Period
-    """When it waited for its turn. The end is infinite while it does."""
-
-    def in_flight_for(self, now: float) -> float: ...
+    queued: Period
+    flown: Period
+    """When it waited for its turn, and when it was with the provider. An end may be infinite."""
+    skipped: float
+    """The provider's time that replay has spared it."""
+    strand: object
+    """The task or thread that made it."""
+    unread_since: float
+    """Since when its reply has waited for the call to read on. Infinite while it does not."""
 
     def end(self, error: BaseException | None = None) -> None: ...
 
@@ -123,6 +135,11 @@ class Traffic:
         is_known, self.refused = self.refused, True
         if self.on_refusal and not is_known:
             self.on_refusal(self)
+
+    def stalled(self) -> list[Passing]:
+        """The open streams that the call has stopped reading. These will not land by themselves."""
+        since = time.time() - STALL_SECONDS
+        return [each for each in list(self.streams) if each.unread_since < since]
 
     def periods(self) -> list[Period]:
         """The present: this try, and the time of any replayed reply that quotes its date."""

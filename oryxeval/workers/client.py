@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from oryxeval.requests.claims import AnyLedger, Claim
-from oryxeval.workers.messages import Ask, Returned, Settled
+from oryxeval.workers.messages import Ask, Hurry, Returned, Settled
 from oryxstore.errors import OryxError
 from oryxstore.records import Read
 
@@ -57,6 +57,8 @@ class ProcessClient(ABC):
         match message:
             case Read():
                 self.note_read(message)
+            case Hurry():
+                self.ledger.hurry(*message)
             case Settled():
                 self.ledger.settle(*message)
             case Claim(id=claim) if not self.end:

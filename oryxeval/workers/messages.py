@@ -38,6 +38,12 @@ class Settled(NamedTuple):
     outcome: Outcome | None
 
 
+class Hurry(NamedTuple):
+    """This claim can no longer wait for others to land."""
+
+    claim: int
+
+
 class Waiting(NamedTuple):
     """An async call has got to its first `await`, and leaves the processor to others."""
 

@@ -19,7 +19,7 @@ from oryxeval.engine.local_caller import LocalCaller
 from oryxeval.engine.options import Options
 from oryxeval.identity import Fingerprinter
 from oryxeval.requests.claims import Answer, Claim, Outcome, Sender
-from oryxeval.workers.messages import Ask, Returned, Settled
+from oryxeval.workers.messages import Ask, Hurry, Returned, Settled
 from oryxeval.workers.pipes import parent_pipes
 from oryxstore import secrets
 from oryxstore.errors import OryxError
@@ -70,6 +70,9 @@ class Parent:
         answer.set_running_or_notify_cancel()
         self.send(claim)
         return answer
+
+    def hurry(self, id: int) -> None:
+        self.send(Hurry(id))
 
     def settle(self, id: int, outcome: Outcome | None) -> None:
         self.send(Settled(id, outcome))

@@ -94,6 +94,17 @@ def test_a_call_that_waits_for_a_refused_helper_is_ended(provider, function):
     assert provider.paid() == 5
 
 
+def test_a_refusal_waits_for_the_replies_that_its_call_has_paid_for(provider):
+    async def votes(text, url):
+        return await asyncio.gather(*(aask(url, f"{n} {text}") for n in range(4)))
+
+    provider.steer = lambda request: Answer(delay=0.2)
+    with pytest.raises(ev.CapReachedError):
+        sweep(votes, provider, cases=2, max_calls=7)
+    sweep(votes, provider, cases=2)
+    assert provider.paid() == 8
+
+
 def test_a_step_that_swallows_a_refusal_is_not_stored(provider):
     @ev.step
     def notes(url):

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import anyio
+import httpx
 import pytest
 from support.chat import aask, ask, said, sweep
 from support.provider import Answer
@@ -215,8 +216,52 @@ def test_a_stored_reply_that_was_slow_misses_a_shortened_deadline(provider):
     assert (found, provider.paid()) == ([True, False, True], 1)
 
 
+def test_a_call_that_ran_out_of_time_is_kept_and_is_late_on_replay_too(provider):
+    provider.steer = lambda request: Answer(delay=0.6)
+
+    async def steps(text, url):
+        try:
+            async with asyncio.timeout(1.1):
+                return [await aask(url, step) for step in "ab"]
+        except TimeoutError:
+            return "late"
+
+    async def refactored(text, url):
+        return await steps(text, url)
+
+    first = sweep(steps, provider, cases=1)
+    assert list(first.df.output) == ["late"]
+    provider.paid()
+    assert (sweep(steps, provider, cases=1).run_id, provider.paid()) == (first.run_id, 0)
+    assert list(sweep(refactored, provider, cases=1).df.output) == ["late"]
+
+
+def test_a_fallback_that_a_rate_limit_caused_is_not_the_cases_output(provider):
+    provider.steer = lambda request: Answer(status=429) if request.number == 1 else None
+
+    def forgiving(text, url):
+        try:
+            return ask(url, text)
+        except httpx.HTTPStatusError:
+            return "fallback"
+
+    assert list(sweep(forgiving, provider, cases=1).df.output) == ["reply 2"]
+
+
+@pytest.mark.parametrize("limit", [{"concurrency": 1}, {"max_cost": 0.1}])
+def test_a_call_may_open_several_streams_before_it_reads_any(provider, limit):
+    async def opens_both(text, url):
+        async with httpx.AsyncClient(base_url=url, verify=False) as client:
+            bodies = [{"model": "gpt-4o", "stream": True, "messages": [n]} for n in "ab"]
+            asked = [client.build_request("POST", "/v1/chat/completions", json=b) for b in bodies]
+            streams = await asyncio.gather(*(client.send(each, stream=True) for each in asked))
+            return [bool(await stream.aread()) for stream in streams]
+
+    assert list(sweep(opens_both, provider, cases=1, **limit).df.output) == [[True, True]]
+
+
 def test_code_with_a_stopwatch_sends_its_requests_together(provider):
-    together = threading.Barrier(16, timeout=20)
+    together = threading.Barrier(8, timeout=20)
 
     def steer(request):
         together.wait()
@@ -225,7 +270,7 @@ def test_code_with_a_stopwatch_sends_its_requests_together(provider):
 
     async def timed(text, url):
         started = time.perf_counter()
-        await asyncio.gather(*(aask(url, f"{text} {n}") for n in range(16)))
+        await asyncio.gather(*(aask(url, f"{text} {n}") for n in range(8)))
         return time.perf_counter() - started
 
     assert sweep(timed, provider, cases=1, retries=0).df.error.isna().all()

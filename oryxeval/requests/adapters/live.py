@@ -1,5 +1,6 @@
 """What the adapters share: copying a live reply as the client reads it."""
 
+import math
 import sys
 import zlib
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
@@ -48,6 +49,7 @@ class Tap:
 
     @contextmanager
     def reading(self) -> Iterator[None]:
+        self._awaited()
         try:
             yield
         except BaseException as error:
@@ -59,6 +61,7 @@ class Tap:
             for chunk in chunks:
                 self.add(chunk, decoded=decoded)
                 yield chunk
+                self._awaited()
         self.end()
 
     async def acopy(
@@ -68,7 +71,12 @@ class Tap:
             async for chunk in chunks:
                 self.add(chunk, decoded=decoded)
                 yield chunk
+                self._awaited()
         self.end()
+
+    def _awaited(self) -> None:
+        if self._live is not None:
+            self._live.unread_since = math.inf
 
 
 class _Decoder:
