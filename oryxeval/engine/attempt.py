@@ -103,7 +103,7 @@ class Runtime:
     """Whether the sweep is being cancelled. Any other cancellation is a case's own error."""
     left_work_behind: bool = False
     """A try was cut short, or ended while a pool's thread still worked for it."""
-    _running: int = 0
+    _running: set[Traffic] = field(default_factory=set)
     _abandoned: list[Traffic] = field(default_factory=list)
     _pid: int = field(default_factory=os.getpid)
 
@@ -114,13 +114,13 @@ class Runtime:
         traffic = Traffic(sender, self.ledger, self.options.requests, job.version, job.timed)
         traffic.on_refusal = partial(_cancel_if_stuck, asyncio.current_task())
         attempt = Attempt()
-        self._running += 1
+        self._running.add(traffic)
         try:
             with Calling(job.reader, case, traffic) as call:
                 running = self._run(work, job, attempt, traffic)
                 await (_observed(running, attempt) if job.observed else running)
         finally:
-            self._running -= 1
+            self._running.remove(traffic)
             if traffic.abandoned or traffic.workers:
                 self._leave_behind(traffic)
         attempt.reads, attempt.named, attempt.services = call.group, case.named, traffic.services
@@ -135,8 +135,11 @@ class Runtime:
         self.left_work_behind = True
         if traffic.abandoned or self.ending():
             traffic.abandon(adapters.installed())  # so it sends nothing after the sweep either
-            if not traffic.refused:  # what waits for a dead helper does no work
+            if not traffic.refused:
                 self._abandoned.append(traffic)
+            elif traffic.workers:  # it is stuck for good, and may hold a lock that the others need
+                for other in self._running:
+                    other.refuse()
 
     async def _run(
         self, work: Callable[[], Any], job: Job, attempt: Attempt, traffic: Traffic
@@ -188,7 +191,7 @@ class Runtime:
             self._abandoned = [traffic for traffic in self._abandoned if traffic.workers]
             if not (hung := len(self._abandoned)):
                 return
-            if hung + self._running < most if most else hung < USUAL_CONCURRENCY:
+            if hung + len(self._running) < most if most else hung < USUAL_CONCURRENCY:
                 return
             if not self._running and time.monotonic() > give_up_at:
                 raise IncompleteError(

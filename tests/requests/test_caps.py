@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import queue
-import threading
 
 import httpx
 import openai
@@ -71,27 +69,46 @@ def test_max_calls_counts_a_clients_own_retries_and_no_replay(provider):
     assert len(sweep(lambda text, url: agent(text, url), provider, max_calls=1).df) == 4
 
 
-async def through_a_task(text, url):
-    replies = asyncio.Queue()
+def test_a_call_that_waits_for_a_refused_task_is_ended(provider):
+    async def through_a_task(text, url):
+        replies = asyncio.Queue()
 
-    async def helper():
-        await replies.put(await aask(url, text))
+        async def helper():
+            await replies.put(await aask(url, text))
 
-    task = asyncio.create_task(helper())
-    return [await replies.get(), await task]
+        task = asyncio.create_task(helper())
+        return [await replies.get(), await task]
 
-
-def through_a_thread(text, url):
-    replies = queue.SimpleQueue()
-    threading.Thread(target=lambda: replies.put(ask(url, text))).start()
-    return replies.get()
-
-
-@pytest.mark.parametrize("function", [through_a_task, through_a_thread])
-def test_a_call_that_waits_for_a_refused_helper_is_ended(provider, function):
     with pytest.raises(ev.CapReachedError, match="Kept 5 new outputs"):
-        sweep(function, provider, cases=9, max_calls=5)
+        sweep(through_a_task, provider, cases=9, max_calls=5)
     assert provider.paid() == 5
+
+
+def test_so_is_one_that_waits_for_a_thread_and_those_that_need_its_lock(repo, provider):
+    script = f"""
+        import queue, threading
+        import httpx
+        import oryxeval as ev
+
+        lock = threading.Lock()
+
+        def through_a_thread(text):
+            replies = queue.SimpleQueue()
+
+            def helper():
+                body = {{"model": "gpt-4o", "messages": [text]}}
+                replies.put(httpx.post("{provider.url}/v1/chat/completions", json=body).text)
+
+            with lock:
+                threading.Thread(target=helper).start()
+                return replies.get()
+
+        ev.sweep(through_a_thread, cases=[{{"input": n}} for n in range(9)], max_calls=5)
+    """
+    repo.write("eval.py", script)
+    said = repo.oryx("sweep", "eval.py", code=5).stderr
+    assert "Kept 5 new outputs" in said
+    assert "Traceback" not in said
 
 
 def test_a_refusal_waits_for_the_replies_that_its_call_has_paid_for(provider):
