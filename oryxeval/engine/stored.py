@@ -69,13 +69,14 @@ class StoredRun:
 
     def failing(self, arms: Sequence[str] = ()) -> Iterator[tuple[str, Row, list[str]]]:
         """Each failing row, its arm and the metrics that it fails. By default, no baseline's."""
-        from oryxeval.verdict.failing import failing_rows
+        from oryxeval.verdict.failing import FailingRows
         from oryxeval.verdict.rows import Rows
 
         rows = Rows(self.table.blanks(self.spec.columns) | self.table, self.spec)
         flat = [(arm, row) for arm, own in self.rows.items() for row in own]
-        for at, metrics in failing_rows(rows, list(map(rows.position, arms))).items():
-            yield *flat[at], [metric.label for metric in metrics]
+        failing = FailingRows(rows, list(map(rows.position, arms)))
+        for at in failing.positions.tolist():
+            yield *flat[at], [metric.label for metric in failing.metrics(at)]
 
 
 def annotated(verdict: Verdict, run: Run, rows: Mapping[str, Sequence[Row]]) -> Verdict:

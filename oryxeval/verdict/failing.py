@@ -15,36 +15,40 @@ from oryxeval.verdict.metric import AMOUNTS, Metric
 from oryxeval.verdict.rows import Rows
 from oryxeval.verdict.scale import UNIT
 from oryxeval.verdict.types import FailingCase, Failures
-from oryxstore.lists import grouped
 
 _CASES_NAMED = 3
 _WHY_CHARS = 200
 
 
-def failing_rows(rows: Rows, arms: Sequence[int] | None = None) -> dict[int, list[Metric]]:
-    """Each failing row's position, with the metrics that it fails: none, if it only raised."""
-    counted = rows.run & np.isin(rows.arm, arms or rows.candidates or range(len(rows.arms)))
-    wrong = [(metric, flags) for metric in _metrics(rows) if (flags := _wrong(rows, metric)).any()]
-    failing = np.any([rows.raised, *(flags for _, flags in wrong)], axis=0)
-    return {
-        at: [metric for metric, flags in wrong if flags[at]]
-        for at in np.flatnonzero(counted & failing).tolist()
-    }
+class FailingRows:
+    """The failing rows of some arms: by default, of those that are no baseline."""
+
+    def __init__(self, rows: Rows, arms: Sequence[int] | None = None) -> None:
+        counted = rows.run & np.isin(rows.arm, arms or rows.candidates or range(len(rows.arms)))
+        self._wrong = [(metric, _wrong(rows, metric)) for metric in _metrics(rows)]
+        failing = np.any([rows.raised, *(flags for _, flags in self._wrong)], axis=0)
+        self.positions = np.flatnonzero(counted & failing)
+
+    def metrics(self, at: int) -> list[Metric]:
+        """Those that the row at this position fails: none, if it only raised."""
+        return [metric for metric, flags in self._wrong if flags[at]]
 
 
 def failures(rows: Rows) -> Failures:
     """How many cases fail, and the first few of them."""
-    found = failing_rows(rows)
-    by_case = grouped(found, lambda at: int(rows.case[at]))
-    first = [
-        FailingCase(
+    failing = FailingRows(rows)
+    case_of = rows.case[failing.positions]
+    cases = np.flatnonzero(np.bincount(case_of))
+
+    def described(case: int) -> FailingCase:
+        positions = failing.positions[case_of == case].tolist()
+        return FailingCase(
             case=str(rows.case_names[case]),
             arms=list(dict.fromkeys(rows.arms[rows.arm[at]] for at in positions)),
-            why=_why(rows, positions[0], found[positions[0]])[:_WHY_CHARS],
+            why=_why(rows, positions[0], failing.metrics(positions[0]))[:_WHY_CHARS],
         )
-        for case, positions in sorted(by_case.items())[:_CASES_NAMED]
-    ]
-    return Failures(cases=len(by_case), first=first)
+
+    return Failures(cases=len(cases), first=list(map(described, cases[:_CASES_NAMED])))
 
 
 def _metrics(rows: Rows) -> list[Metric]:
