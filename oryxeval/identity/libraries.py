@@ -62,7 +62,7 @@ def _release(package: str, place: str) -> str:
     """Looked up once, since an upgrade does not change what this process has loaded."""
     start = Path(place).parent if Path(place).name.startswith("__init__.") else Path(place)
     folder = str(start.parent)
-    if origin(place) != LIBRARY and not any(start.parent.glob("*.dist-info")):
+    if origin(place) != LIBRARY and not _has_installs(folder):
         return ""
     from importlib import metadata  # It imports the email package.
 
@@ -74,6 +74,12 @@ def _release(package: str, place: str) -> str:
     # Copied in by hand, so only its text can tell one release from the next.
     files = sorted(start.rglob("*.py")) if start.is_dir() else [start]
     return digest([blob_id(file.read_bytes()) for file in files]).hex()[:12]
+
+
+@cache
+def _has_installs(folder: str) -> bool:
+    """Listing a folder once for each of its modules would take seconds in a large project."""
+    return any(Path(folder).glob("*.dist-info"))
 
 
 def _holds(distribution: "Distribution", package: str) -> bool:
