@@ -147,6 +147,8 @@ class _ArmCheck:
             if sent.keys() <= recording.sent_before.keys():
                 return "a step or a function that it calls has to run again"
             recording = recording._replace(sent_before={**sent, **recording.sent_before})
+        if new.requests and new.requests.mistimed and not (new.failure or self.must_pass):
+            return None  # its requests are the same, and its output may hold a time to first word
         comparison = _Outputs(_stored(slot), requests, began, self._plan.options.requests)
         # What the call measured of its own time differs only between a quick try and a timed one.
         found = comparison.change(new, new)

@@ -246,8 +246,9 @@ class Exchange:
             traffic.quoted.append(period)
         self.queued = self.queued[0], time.time()
         is_timed = traffic.timed or (traffic.sender.recorded and traffic.sender.recorded.timed)
-        # A stream's deadline may be for its first word only.
-        if not (is_timed or _is_stream(text, request.content_type)):
+        if _is_stream(text, request.content_type):  # when its first word came is not stored
+            traffic.mistimed |= traffic.timed
+        elif not is_timed:
             self.skipped = request.duration
         if is_timed or deadlines.is_missed():
             self._delay = traffic.waits[self][0] + request.duration - time.time()

@@ -37,11 +37,16 @@ class Window:
         self._narrower: int | None = None
         self._rest, self._next_rest = 0, _FIRST_REST
 
+    @property
+    def has_met_limit(self) -> bool:
+        """Whether the last try at a wider window gained nothing."""
+        return self._next_rest > _FIRST_REST
+
     def replied(self, sent_at: float, now: float) -> None:
         self.latency = self.latency or now - sent_at
         if sent_at >= self._since:
             self._latencies.append(now - sent_at)
-            if len(self._latencies) >= self.size:
+            if len(self._latencies) >= self.size + self.extra:
                 self._resize(self._next_size(), now)
 
     def unanswered(self, sent_at: float, now: float) -> None:
@@ -61,7 +66,7 @@ class Window:
                 return narrower
             roomy, self._next_rest = gained > 0.7, _FIRST_REST
         else:
-            first_try = self._next_rest == _FIRST_REST
+            first_try = not (self.has_met_limit or self.extra)
             roomy = first_try and max(self._latencies) < 2 * min(self._latencies)
         self.latency = latency
         if not narrower and latency > 2 * before and self.size > self._least:
@@ -70,7 +75,7 @@ class Window:
         if self._rest >= 0 or not self.filled or self.size == self._most:
             return self.size
         self._narrower = self.size
-        return self.size * 4 - self.extra if roomy else self.size * 2
+        return self.size * (4 if roomy else 2)
 
     def _resize(self, size: int, now: float) -> None:
         size = max(self._least, min(size, self._most))
@@ -145,10 +150,12 @@ class Pace:
     def squeeze_in(self) -> bool:
         """Take one of a few places beyond a full window. False if there is none, or no need."""
         window = self._window
-        if self._fixed or not window.size <= self.in_flight < window.size + FIRST_WINDOW:
-            return False
-        window.filled, window.extra = True, FIRST_WINDOW
-        return True
+        if self._fixed or window.has_met_limit:  # then the provider's own queue would delay it
+            window.extra = 0
+        elif window.size <= self.in_flight < window.size + FIRST_WINDOW:
+            window.filled, window.extra = True, FIRST_WINDOW
+            return True
+        return False
 
     def sent(self, now: float) -> None:
         self._stalls += self.in_flight >= self._window.size

@@ -37,6 +37,8 @@ class Report(NamedTuple):
     refused: bool
     """A request was held back, so whatever the try gave is void."""
     mismatches: tuple[Mismatch, ...]
+    mistimed: bool
+    """Its code reads a clock, and was given a stored stream all at once."""
 
     @property
     def answered(self) -> list[Request]:
@@ -70,7 +72,7 @@ class Traffic:
 
     services = False
     """The try reached something other than a model."""
-    closed = abandoned = used = refused = False
+    closed = abandoned = used = refused = mistimed = False
     workers = 0
     """How many tasks and threads are running its code, which may outlast the try."""
     on_refusal: "Callable[[Traffic], object] | None" = None
@@ -171,6 +173,7 @@ class Traffic:
             covered(self.replayed) - self.waited(),
             self.refused,
             tuple(self.playback.mismatches if self.playback else ()),
+            self.mistimed,
         )
 
 

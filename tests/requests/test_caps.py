@@ -76,11 +76,13 @@ def test_a_call_that_waits_for_a_refused_task_is_ended(provider):
         async def helper():
             await replies.put(await aask(url, text))
 
-        task = asyncio.create_task(helper())
-        return [await replies.get(), await task]
+        body = {"model": "gpt-4o", "stream": True, "messages": [text]}
+        with CLIENT.stream("POST", f"{url}/v1/chat/completions", json=body):  # it is never read
+            task = asyncio.create_task(helper())
+            return [await replies.get(), await task]
 
-    with pytest.raises(ev.CapReachedError, match="Kept 5 new outputs"):
-        sweep(through_a_task, provider, cases=9, max_calls=5)
+    with pytest.raises(ev.CapReachedError, match="Kept 2 new outputs"):
+        sweep(through_a_task, provider, cases=9, max_calls=5, concurrency=1)
     assert provider.paid() == 5
 
 

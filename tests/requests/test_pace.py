@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import anyio
 import httpx
 import pytest
-from support.chat import aask, ask, said, sweep
+from support.chat import CLIENT, aask, ask, said, sweep
 from support.provider import Answer
 
 import oryxeval as ev
@@ -40,13 +40,13 @@ class PerSecond:
         return self.counts[int(now)] <= self.rate
 
 
-def simulate(total, latency, allows=lambda now: True, servers=None, spread=0.0):
+def simulate(total, latency, allows=lambda now: True, servers=None, spread=0.0, timed=False):
     """Gives the seconds taken, the refusals, and the most requests that were in flight."""
     pace, draw, order = Pace(None, 768), random.Random(1), itertools.count()
     now, left, refused, most, landings = 0.0, total, 0, 0, []
     free_at = [0.0] * (servers or 0)
     while left or landings:
-        delay = pace.delay(now, True) if left else math.inf
+        delay = pace.delay(now, not (timed and pace.squeeze_in())) if left else math.inf
         if landings and landings[0][0] <= now + max(delay, 0):
             now, _, sent_at, accepted = heapq.heappop(landings)
             pace.landed(sent_at, now, None if accepted else Trouble(True, True, 1.0), True, False)
@@ -92,10 +92,13 @@ def test_it_grows_quickly_where_there_is_room():
 
 @pytest.mark.parametrize(("servers", "most"), [(1, 16), (32, 256)])
 @pytest.mark.parametrize("spread", [0, 0.3])
-def test_a_server_that_only_queues_is_kept_busy_and_not_flooded(servers, most, spread):
-    seconds, _, in_flight = simulate(300 * servers, 0.2, servers=servers, spread=spread)
+@pytest.mark.parametrize("timed", [False, True])
+def test_a_server_that_only_queues_is_kept_busy_and_not_flooded(servers, most, spread, timed):
+    seconds, _, in_flight = simulate(
+        300 * servers, 0.2, servers=servers, spread=spread, timed=timed
+    )
     assert seconds < 1.15 * 60
-    assert in_flight <= most
+    assert in_flight <= most + (4 if timed and spread else 0)
 
 
 def test_a_window_in_which_nothing_moves_lets_one_more_through():
@@ -203,6 +206,19 @@ def test_a_deadline_ends_a_request_that_others_of_its_call_queue_behind(provider
     never.set()
 
 
+def test_one_tasks_wait_gives_another_no_more_time(provider):
+    provider.steer = lambda request: Answer(delay=0.2)
+
+    async def chain(text, url):
+        return [await aask(url, f"{step} {text}") for step in range(3)]
+
+    async def hurried(text, url):
+        return await asyncio.wait_for(asyncio.gather(chain("a", url), chain("b", url)), 0.5)
+
+    with pytest.raises(ev.PreflightError, match="TimeoutError"):
+        sweep(hurried, provider, concurrency=1, retries=0)
+
+
 def test_a_stored_reply_that_was_slow_misses_a_shortened_deadline(provider):
     provider.steer = lambda request: Answer(delay=0.5)
 
@@ -258,6 +274,21 @@ def test_a_call_may_open_several_streams_before_it_reads_any(provider, limit):
             return [bool(await stream.aread()) for stream in streams]
 
     assert list(sweep(opens_both, provider, cases=1, **limit).df.output) == [[True, True]]
+
+
+def test_a_recheck_keeps_a_measured_time_to_first_word(provider):
+    rest = threading.Event()
+    resume = threading.Timer(0.6, rest.set)
+
+    def first_word(text, url):
+        body = {"model": "gpt-4o", "stream": True, "messages": [text]}
+        started = time.perf_counter()
+        with CLIENT.stream("POST", f"{url}/v1/chat/completions", json=body) as reply:
+            times = [time.perf_counter() - started for _ in reply.iter_raw()]
+        return times[-1] - times[0] > 0.1
+
+    provider.steer = lambda request: resume.start() or Answer(pause=rest)
+    assert [sweep(first_word, provider, cases=1).df.output[0] for _ in range(2)] == [True, True]
 
 
 def test_code_with_a_stopwatch_sends_its_requests_together(provider):
