@@ -18,6 +18,8 @@ from stat import S_ISREG
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, TypeVar
 
+from oryxstore.exiting import Last
+
 T = TypeVar("T")
 Signature = tuple[int, ...] | None
 
@@ -82,20 +84,6 @@ class _OwnThreads(ReadListener):
         for sweep in list(_sweeps):
             sweep(event)
         return False
-
-
-class Last:
-    """An exit handler that works after all others, when `atexit` lets go of them."""
-
-    def __init__(self, work: Callable[[], None]) -> None:
-        self._work, self._due = work, False
-
-    def __call__(self) -> None:
-        self._due = True  # A forked child may let go of them without exiting.
-
-    def __del__(self) -> None:
-        if self._due:
-            self._work()
 
 
 class _Thread(threading.local):

@@ -26,7 +26,8 @@ from oryxeval.commands.options import (
     share,
     yes_option,
 )
-from oryxstore.bulk import exit_quickly, in_bulk
+from oryxstore.bulk import in_bulk
+from oryxstore.exiting import exit_quickly
 
 
 def _load(module: str) -> Any:

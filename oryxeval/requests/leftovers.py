@@ -16,8 +16,7 @@ from functools import cache, partial
 from typing import Any
 from weakref import WeakSet
 
-from oryxeval import hook
-from oryxstore.bulk import save_open_files
+from oryxstore.exiting import Last, save_open_files
 
 _GRACE_SECONDS = 3.0
 
@@ -98,4 +97,4 @@ def _say_so() -> None:
     logging.getLogger("oryx").warning("Exiting, though work that a call started has not ended.")
 
 
-atexit.register(hook.Last(_save_files))
+atexit.register(Last(_save_files))

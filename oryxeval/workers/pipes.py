@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from oryxstore.bulk import exit_quickly
+from oryxstore.exiting import exit_quickly
 
 CHECKOUT = "oryxeval.workers.checkout.child"
 _PROGRAM = "from oryxstore.bulk import in_bulk\nwith in_bulk(): from {} import main; main()"
