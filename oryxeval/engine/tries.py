@@ -117,14 +117,16 @@ class _Retries:
     def wants_another(self, attempt: Attempt) -> bool:
         self.attempts.append(attempt)
         if (failure := attempt.failure) is None:
-            self._retries -= 1
-            return _gave_up(attempt) and self._retries >= 0
+            return _gave_up(attempt) and self._take_retry()
         self.on_replay = not failure.passing and self._reject_replies(attempt)
         if self.on_replay or not failure.retryable:
             return self.on_replay
         if failure.throttled and self._waits and self._retries:
             self._waits -= 1
             return True
+        return self._take_retry()
+
+    def _take_retry(self) -> bool:
         self._retries -= 1
         return self._retries >= 0
 

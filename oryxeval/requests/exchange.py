@@ -314,8 +314,7 @@ class Exchange:
         )
         rough = None
         if usage.complete and request.cost is None and self._traffic.ledger.needs_prices:
-            written = "".join(_PIECE.findall(reply))
-            rough = rough_cost(asked, self._address.url, self._body, written)
+            rough = rough_cost(asked, self._address.url, self._body, _written_in(reply))
         return Outcome(request, trouble, nearly_spent(self._headers), rough)
 
     def _usage(self, error: BaseException | None, content_type: str | None, raw: bytes) -> Usage:
@@ -334,11 +333,16 @@ def _is_stream(reply: str, content_type: str | None) -> bool:
     )
 
 
+def _written_in(reply: str) -> str:
+    """What the model wrote, with a stream's pieces joined."""
+    return "".join(_PIECE.findall(reply))
+
+
 def _storable(reply: str, content_type: str | None) -> str | None:
     """The reply with credentials hidden, or None if a stream spells one out in pieces."""
     hidden = secrets.hide(reply)
     if _is_stream(reply, content_type):
-        joined = "".join(_PIECE.findall(hidden))
+        joined = _written_in(hidden)
         if secrets.hide(joined) != joined:
             return None
     return hidden
